@@ -1,0 +1,123 @@
+"""Durable memory for supervisors of AI coding agents. Start with `Store.open()`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from planstore.errors import (
+    PlanstoreError,
+    InvalidInput,
+    InvalidState,
+    ClaimLost,
+    WorkerLost,
+    NotFound,
+    ProjectNotFound,
+    PlanNotFound,
+    TaskNotFound,
+    SessionNotFound,
+    WorkerNotFound,
+    ClaimNotFound,
+    UnknownDependency,
+    DuplicateSlug,
+    DuplicateTask,
+    DependencyCycle,
+    StoreBusy,
+    StoreUnavailable,
+    SchemaError,
+)
+from planstore.records import (
+    ClaimOutcome,
+    Claim,
+    EventKind,
+    Event,
+    EventPayload,
+    Message,
+    PlanStatus,
+    Plan,
+    Progress,
+    FingerprintKind,
+    Fingerprint,
+    Project,
+    Spend,
+    StatusCounts,
+    Problem,
+    TaskStatus,
+    TaskSpec,
+    Task,
+    WorkerStatus,
+    Session,
+    Worker,
+)
+
+# The pytest plugin and `planstore --help` import this package, and must not pay for SQLAlchemy.
+_LAZY = {
+    "Attachment": "planstore.repositories.attachment",
+    "Store": "planstore.store",
+    "database_url": "planstore.db.targets",
+    "fingerprints": "planstore.identity",
+    "migrate": "planstore.db.schema",
+}
+
+if TYPE_CHECKING:
+    from planstore.store import Store
+    from planstore.db.targets import database_url
+    from planstore.db.schema import migrate
+    from planstore.identity import fingerprints
+    from planstore.repositories.attachment import Attachment
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'planstore' has no attribute {name!r}")
+        return getattr(import_module(_LAZY[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})
+
+
+__all__ = [
+    "Attachment",
+    "Claim",
+    "ClaimLost",
+    "ClaimNotFound",
+    "ClaimOutcome",
+    "DependencyCycle",
+    "DuplicateSlug",
+    "DuplicateTask",
+    "Event",
+    "EventKind",
+    "EventPayload",
+    "Fingerprint",
+    "FingerprintKind",
+    "InvalidInput",
+    "InvalidState",
+    "Message",
+    "NotFound",
+    "Plan",
+    "PlanNotFound",
+    "PlanStatus",
+    "PlanstoreError",
+    "Problem",
+    "Progress",
+    "Project",
+    "ProjectNotFound",
+    "SchemaError",
+    "Session",
+    "SessionNotFound",
+    "Spend",
+    "StatusCounts",
+    "Store",
+    "StoreBusy",
+    "StoreUnavailable",
+    "Task",
+    "TaskNotFound",
+    "TaskSpec",
+    "TaskStatus",
+    "UnknownDependency",
+    "Worker",
+    "WorkerLost",
+    "WorkerNotFound",
+    "WorkerStatus",
+    "database_url",
+    "fingerprints",
+    "migrate",
+]

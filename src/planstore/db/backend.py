@@ -1,0 +1,121 @@
+"""What planstore needs from a database, whichever it is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from sqlalchemy import Connection, Engine, exc
+
+from planstore.db import targets
+from planstore.errors import InvalidInput, InvalidState, PlanstoreError, StoreBusy, StoreUnavailable
+
+VERSION_TABLE = "planstore_alembic_version"
+
+
+class Deadlock(StoreBusy):
+    """The database rolled this transaction back to let another through."""
+
+
+class Backend(ABC):
+    """An engine, and the way that its database does transactions."""
+
+    #: What the driver raises where SQLAlchemy does not wrap it.
+    driver_errors: tuple[type[Exception], ...] = ()
+
+    def __init__(self, engine: Engine, *, owned: bool) -> None:
+        self.engine = engine
+        self.owned = owned
+        self.name = targets.describe(engine.url)
+
+    @abstractmethod
+    def reading(self, *, snapshot: bool = False) -> AbstractContextManager[Connection]:
+        """A transaction that takes no write lock. With `snapshot`, all its reads agree."""
+
+    @abstractmethod
+    def writing(self) -> AbstractContextManager[Connection]:
+        """A transaction that commits if the block ends well."""
+
+    @abstractmethod
+    def migrating(self) -> AbstractContextManager[Connection]:
+        """A transaction for changing the schema, which one process holds at a time."""
+
+    @abstractmethod
+    def join(self, connection: Connection, *, write: bool) -> None:
+        """Make a transaction that is not ours fit for a call, or raise `InvalidState`."""
+
+    @abstractmethod
+    def backup(self, path: Path) -> None:
+        """Write a consistent copy into an empty SQLite file."""
+
+    @abstractmethod
+    def classify(self, error: BaseException) -> PlanstoreError:
+        """Our error for one of the driver's."""
+
+    def exists(self) -> bool:
+        """False if connecting would create the database."""
+        return True
+
+    def create(self) -> None:  # noqa: B027
+        """Make the database if it is missing and that is our job."""
+
+    def prepare(self) -> None:  # noqa: B027
+        """Apply lasting settings, once the database is known to be one that we may change."""
+
+    def now(self, connection: Connection) -> datetime:
+        """The time that all users of this database agree on."""
+        return datetime.now(UTC)
+
+    def lock(self, connection: Connection, name: str) -> None:  # noqa: B027
+        """Keep out other writers that lock this name, until the transaction ends."""
+
+    def event_horizon(self, connection: Connection) -> int | None:
+        """The id up to which no event can still appear. None if events commit in order."""
+        return None
+
+    def damage(self, connection: Connection) -> list[str]:
+        """What the database's own checks find."""
+        return []
+
+    def close(self) -> None:
+        """Close our connections. An engine that was lent to us stays as it is."""
+        if self.owned:
+            self.engine.dispose()
+
+    @contextmanager
+    def translating(self) -> Iterator[None]:
+        """Turn errors of the driver and of SQLAlchemy into ours."""
+        try:
+            yield
+        except (exc.SQLAlchemyError, *self.driver_errors) as error:
+            # SQLAlchemy's wrapper prints the parameters, and so tokens and users' text.
+            cause = getattr(error, "orig", None) or error
+            raise self._translate(error, cause) from (None if cause is error else cause)
+
+    def _translate(self, error: Exception, cause: BaseException) -> PlanstoreError:
+        if isinstance(cause, PlanstoreError):
+            return type(cause)(*cause.args)
+        if isinstance(error, exc.TimeoutError):
+            return self.busy()
+        if isinstance(error, exc.IntegrityError):
+            return InvalidState(f"the write conflicts with what is stored: {summary(cause)}")
+        if isinstance(error, exc.DataError):
+            return InvalidInput(f"the database cannot hold a value: {summary(cause)}")
+        return self.classify(cause)
+
+    def busy(self) -> StoreBusy:
+        """The error for a lock that was not free in time."""
+        return StoreBusy(
+            f"{self.name} stayed locked for too long; try again, or look for a transaction "
+            "that was left open"
+        )
+
+    def unavailable(self, cause: BaseException, advice: str) -> StoreUnavailable:
+        """The error for a database that cannot be used just now."""
+        return StoreUnavailable(f"cannot use {self.name}: {summary(cause)}; {advice}")
+
+
+def summary(error: BaseException) -> str:
+    """The first line of an error. PostgreSQL quotes stored values in the others."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

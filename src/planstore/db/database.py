@@ -1,0 +1,213 @@
+"""Transactions: each call's own, or a savepoint in one that is already open."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, CursorResult, Executable
+from sqlalchemy.exc import SQLAlchemyError
+
+from planstore import validation
+from planstore.db.backend import Backend
+from planstore.db.sql import AnyRow
+from planstore.errors import InvalidState, PlanstoreError, StoreUnavailable
+
+Clock = Callable[[], datetime]
+
+_enclosing: ContextVar[tuple["JoinedDatabase", ...]] = ContextVar("enclosing", default=())
+
+
+class _RollBack(Exception):
+    pass
+
+
+class Transaction:
+    """The connection that one call runs on, and the time at which it does."""
+
+    __slots__ = ("_database", "_now", "connection")
+
+    def __init__(self, connection: Connection, database: "Database") -> None:
+        self.connection = connection
+        self._database = database
+        self._now: datetime | None = None
+
+    @property
+    def now(self) -> datetime:
+        """One reading of the clock for the whole call."""
+        if self._now is None:
+            clock = self._database.clock
+            if clock is None:
+                self._now = self.backend.now(self.connection)
+            else:
+                self._now = validation.moment(clock(), "the result of clock()")
+        return self._now
+
+    @property
+    def backend(self) -> Backend:
+        return self._database.backend
+
+    def new_id(self) -> str:
+        return validation.identifier(self._database.ids(), "the result of ids()")
+
+    def run(self, statement: Executable, /, **parameters: Any) -> CursorResult[Any]:
+        return self.connection.execute(statement, parameters)
+
+    def run_many(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            self.connection.execute(statement, rows)
+
+    def all(self, statement: Executable, /, **parameters: Any) -> Sequence[AnyRow]:
+        return self.connection.execute(statement, parameters).all()
+
+    def first(self, statement: Executable, /, **parameters: Any) -> AnyRow | None:
+        return self.connection.execute(statement, parameters).first()
+
+    def one(self, statement: Executable, /, **parameters: Any) -> AnyRow:
+        return self.connection.execute(statement, parameters).one()
+
+    def scalar(self, statement: Executable, /, **parameters: Any) -> Any:
+        return self.connection.execute(statement, parameters).scalar()
+
+    def scalars(self, statement: Executable, /, **parameters: Any) -> Sequence[Any]:
+        return self.connection.execute(statement, parameters).scalars().all()
+
+
+class Database(ABC):
+    """Where repositories get their transactions."""
+
+    #: Whether calls are part of a larger transaction, and so can neither wait nor be retried.
+    joined: bool
+
+    def __init__(self, backend: Backend, clock: Clock | None, ids: Callable[[], str]) -> None:
+        self.backend = backend
+        self.clock = clock
+        self.ids = ids
+        self.closed = False
+
+    @abstractmethod
+    def read(self, *, snapshot: bool = False) -> AbstractContextManager[Transaction]:
+        """For a call that only reads. With `snapshot`, all of its statements see one state."""
+
+    @abstractmethod
+    def write(self) -> AbstractContextManager[Transaction]:
+        """For a call that writes: all of it happens, or none."""
+
+    def close(self) -> None:
+        self.closed = True
+
+    def refuse_waiting(self, call: str) -> None:
+        """Raise `InvalidState` if waiting would keep a transaction open."""
+        if self.joined or self._is_enclosed():
+            raise InvalidState(f"{call} waits, so it cannot be used inside a transaction")
+
+    @contextmanager
+    def transaction(self) -> Iterator["JoinedDatabase"]:
+        """A transaction for several calls. The block's own errors pass through unchanged."""
+        with ExitStack() as stack:
+            connection = stack.enter_context(self.write()).connection
+            inner = JoinedDatabase(self, lambda: connection, foreign=False)
+            stack.callback(inner.close)
+            try:
+                with inner.enclosing():
+                    yield inner
+            except BaseException:
+                # The write must roll back without seeing the error, which it would translate.
+                with suppress(_RollBack, PlanstoreError), stack.pop_all():
+                    raise _RollBack from None
+                raise
+            if inner.broken:
+                raise inner.broken
+
+    def _is_enclosed(self) -> bool:
+        return any(inner.parent is self and not inner.closed for inner in _enclosing.get())
+
+
+class OwnDatabase(Database):
+    """Gives each call a transaction of its own."""
+
+    joined = False
+
+    @contextmanager
+    def read(self, *, snapshot: bool = False) -> Iterator[Transaction]:
+        self._refuse_if_closed()
+        with self.backend.translating(), self.backend.reading(snapshot=snapshot) as connection:
+            yield Transaction(connection, self)
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        self._refuse_if_closed()
+        if self._is_enclosed():
+            raise InvalidState(
+                "this write would wait for the transaction around it; inside "
+                "`with store.transaction() as tx`, call tx and not store"
+            )
+        with self.backend.translating(), self.backend.writing() as connection:
+            yield Transaction(connection, self)
+
+    def close(self) -> None:
+        super().close()
+        with self.backend.translating():
+            self.backend.close()
+
+    def _refuse_if_closed(self) -> None:
+        if self.closed:
+            raise InvalidState("the store is closed; open it again")
+
+
+class JoinedDatabase(Database):
+    """Makes each call a savepoint in an open transaction, which is `foreign` if it is a host's."""
+
+    joined = True
+
+    def __init__(
+        self, parent: Database, connection: Callable[[], Connection], *, foreign: bool
+    ) -> None:
+        super().__init__(parent.backend, parent.clock, parent.ids)
+        self.parent = parent
+        self.connection = connection
+        self.broken: StoreUnavailable | None = None
+        self._foreign = foreign
+
+    def read(self, *, snapshot: bool = False) -> AbstractContextManager[Transaction]:
+        return self._savepoint(write=False)
+
+    def write(self) -> AbstractContextManager[Transaction]:
+        return self._savepoint(write=True)
+
+    @contextmanager
+    def enclosing(self) -> Iterator[None]:
+        """Mark the running thread or task as being inside this transaction."""
+        outside = _enclosing.get()
+        _enclosing.set((*outside, self))
+        try:
+            yield
+        finally:
+            _enclosing.set(outside)
+
+    @contextmanager
+    def _savepoint(self, *, write: bool) -> Iterator[Transaction]:
+        if self.closed or self.parent.closed:
+            raise InvalidState("the transaction has ended; call the store itself")
+        if self.broken:
+            raise self.broken
+        with self.backend.translating():
+            connection = self.connection()
+            if self._foreign:
+                if not connection.in_transaction():
+                    connection.begin()
+                self.backend.join(connection, write=write)
+            savepoint = connection.begin_nested()
+            try:
+                yield Transaction(connection, self)
+            except BaseException:
+                try:
+                    savepoint.rollback()
+                except SQLAlchemyError:
+                    # A full disk makes SQLite drop the whole transaction. If the caller went on,
+                    # the later calls would commit without the earlier ones.
+                    self.broken = StoreUnavailable("the transaction was lost; start it again")
+                raise
+            savepoint.commit()

@@ -1,0 +1,93 @@
+"""Runs the Alembic revisions, for `Store.open` and for the `alembic` command alike."""
+
+import logging.config
+import threading
+from typing import Any, Literal
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.environment import EnvironmentContext
+from alembic.util import CommandError
+from sqlalchemy import MetaData, TypeDecorator
+
+from planstore.db import schema
+from planstore.db.backend import VERSION_TABLE, Backend
+from planstore.db.engines import open_backend
+from planstore.errors import PlanstoreError, SchemaError
+
+# `alembic.context` and `alembic.op` are globals.
+_ALEMBIC = threading.Lock()
+
+
+def upgrade(backend: Backend, revision: str = "head") -> None:
+    """Run the revisions that the database lacks, all in one transaction."""
+    config = Config(attributes={"backend": backend})
+    config.set_main_option("script_location", str(schema.SCRIPTS).replace("%", "%%"))
+    with _ALEMBIC:
+        try:
+            command.upgrade(config, revision)
+        except CommandError as error:
+            raise SchemaError(f"cannot migrate {backend.name}: {error}") from error
+
+
+def run_environment(context: EnvironmentContext, metadata: MetaData) -> None:
+    """All that `env.py` does."""
+    config = context.config
+    if backend := config.attributes.get("backend"):
+        _run(context, metadata, backend)
+        return
+    # Logging is the host's business, unless the host is the `alembic` command.
+    if config.cmd_opts is not None and config.config_file_name:
+        logging.config.fileConfig(config.config_file_name, disable_existing_loggers=False)
+    arguments = context.get_x_argument(as_dictionary=True)
+    try:
+        backend = open_backend(arguments.get("url", config.get_main_option("sqlalchemy.url")))
+        try:
+            with backend.translating():
+                if not context.is_offline_mode():
+                    backend.create()
+                    schema.stored_revision(backend)
+                    backend.prepare()
+                _run(context, metadata, backend)
+        finally:
+            backend.close()
+    except PlanstoreError as error:
+        raise CommandError(str(error)) from error  # Alembic prints these without a traceback.
+
+
+def _run(context: EnvironmentContext, metadata: MetaData, backend: Backend) -> None:
+    options: dict[str, Any] = {
+        "target_metadata": metadata,
+        "version_table": VERSION_TABLE,
+        "transactional_ddl": True,
+        "render_as_batch": True,
+        "include_name": _is_ours,
+        "render_item": _render_plain_type,
+        "process_revision_directives": _number_revision,
+    }
+    if context.is_offline_mode():
+        context.configure(dialect_name=backend.engine.dialect.name, literal_binds=True, **options)
+        with context.begin_transaction():
+            context.run_migrations()
+        return
+    # Alembic reads the revision under this lock, so the loser of a race finds nothing to do.
+    with backend.migrating() as connection:
+        context.configure(connection=connection, **options)
+        context.run_migrations()
+
+
+def _is_ours(name: str | None, kind: str, parents: object) -> bool:
+    return kind != "table" or (name or "").startswith("planstore_")
+
+
+def _render_plain_type(kind: str, item: Any, context: object) -> str | Literal[False]:
+    """Keep our classes out of revisions, which must not change when the package does."""
+    if kind == "type" and isinstance(item, TypeDecorator):
+        return f"sa.{item.impl_instance!r}"
+    if kind == "type" and getattr(item, "enum_class", None):
+        return f"sa.String({item.length})"
+    return False
+
+
+def _number_revision(context: Any, heads: object, scripts: list[Any]) -> None:
+    scripts[0].rev_id = f"{sum(1 for _ in context.script.walk_revisions()) + 1:04}"

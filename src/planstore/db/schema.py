@@ -1,0 +1,78 @@
+"""Whether a database has today's schema, found out without importing Alembic."""
+
+import functools
+from pathlib import Path
+
+from sqlalchemy import Connection, column, inspect, select, table
+
+from planstore.db.backend import VERSION_TABLE, Backend
+from planstore.db.engines import open_backend
+from planstore.db.targets import Target
+from planstore.errors import SchemaError
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+_INSTALLED = _PACKAGE / "_alembic"
+
+#: A wheel carries the checkout's `alembic` folder inside the package.
+SCRIPTS = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parents[1] / "alembic"
+
+
+@functools.cache
+def revisions() -> list[str]:
+    """Every revision, oldest first. Their files are numbered, which spares us reading them."""
+    return sorted(path.name.partition("_")[0] for path in SCRIPTS.glob("versions/[0-9]*.py"))
+
+
+def current_revision(connection: Connection) -> str | None:
+    """The database's revision, or None if it has no planstore tables."""
+    if not inspect(connection).has_table(VERSION_TABLE):
+        return None
+    return connection.scalar(select(table(VERSION_TABLE, column("version_num"))))
+
+
+def stored_revision(backend: Backend) -> str | None:
+    """The revision of the backend's database, which is not created by asking."""
+    with backend.translating():
+        if not backend.exists():
+            return None
+        with backend.reading(snapshot=True) as connection:
+            return current_revision(connection)
+
+
+def ensure_current(backend: Backend, *, migrate: bool) -> None:
+    """Bring the database to the latest revision, or raise `SchemaError`."""
+    with backend.translating():
+        if migrate:
+            backend.create()
+        found, latest = stored_revision(backend), revisions()[-1]
+        if found is not None and found not in revisions():
+            raise SchemaError(
+                f"{backend.name} is at revision {found!r}, which is newer than this planstore "
+                f"(revision {latest}); upgrade the planstore package"
+            )
+        if found != latest and not migrate:
+            state = f"is at revision {found}, not {latest}" if found else "holds no store"
+            raise SchemaError(
+                f"{backend.name} {state}; run `alembic upgrade head` in a checkout, "
+                "or call planstore.migrate()"
+            )
+        backend.prepare()
+        if found != latest:
+            from planstore.db import migrations
+
+            migrations.upgrade(backend)
+
+
+def migrate(target: Target = None) -> None:
+    """Create the store at `target`, or bring it to the latest revision. Processes may race.
+
+    Raises:
+        InvalidInput: `target` names no database that planstore runs on.
+        SchemaError: The database is newer than this planstore, or is not a database.
+        StoreBusy, StoreUnavailable: It is locked, or cannot be reached or written.
+    """
+    backend = open_backend(target)
+    try:
+        ensure_current(backend, migrate=True)
+    finally:
+        backend.close()

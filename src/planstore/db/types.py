@@ -1,0 +1,111 @@
+"""Column types that store and return the same values on both databases."""
+
+import json
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import BigInteger, DateTime, Dialect, Enum, Integer, Text, TypeDecorator
+
+from planstore import validation
+
+# SQLite numbers rows by itself only in a column that is spelled INTEGER.
+RowNumber = BigInteger().with_variant(Integer(), "sqlite")
+
+
+def by_value(enum: type[StrEnum]) -> Enum:
+    """An enum stored as its value in a plain string column."""
+    return Enum(
+        enum,
+        native_enum=False,
+        length=32,
+        validate_strings=True,
+        values_callable=lambda members: [member.value for member in members],
+    )
+
+
+class UtcDateTime(TypeDecorator[datetime]):
+    """An aware datetime in UTC. SQLite keeps it as text of fixed width, which sorts."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def bind_processor(self, dialect: Dialect) -> Callable[[datetime | None], Any]:
+        as_text = dialect.name == "sqlite"
+
+        def process(value: datetime | None) -> datetime | str | None:
+            if value is None:
+                return None
+            if value.tzinfo is not UTC:
+                value = validation.moment(value, "a time")
+            return value.isoformat(" ", "microseconds")[:-6] if as_text else value
+
+        return process
+
+    def result_processor(self, dialect: Dialect, coltype: Any) -> Callable[[Any], datetime | None]:
+        if dialect.name == "sqlite":
+            return lambda value: value and datetime.fromisoformat(value + "+00:00")
+        return lambda value: value and value.astimezone(UTC)
+
+
+class Microseconds(TypeDecorator[timedelta]):
+    """A duration."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: timedelta | None, dialect: Dialect) -> int | None:
+        return None if value is None else value // timedelta(microseconds=1)
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> timedelta | None:
+        return None if value is None else timedelta(microseconds=value)
+
+
+class NanoDollars(TypeDecorator[Decimal]):
+    """Dollars as a whole number of billionths, so that sums are exact on SQLite too."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: Decimal | None, dialect: Dialect) -> int | None:
+        if value is None:
+            return None
+        return int(validation.money(value, "an amount").scaleb(9, validation.MONEY))
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> Decimal | None:
+        if value is None:
+            return None
+        dollars, nanos = divmod(int(value), 10**9)
+        return Decimal(f"{dollars}.{f'{nanos:09}'.rstrip('0'):0<2}")
+
+
+class Json(TypeDecorator[Any]):
+    """JSON as escaped text. PostgreSQL's `jsonb` would refuse NUL and reorder keys."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        if value is None:
+            return None
+        if not isinstance(value, validation.EncodedJson):
+            value = validation.document(value, "a JSON column")
+        return str(value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
+
+class Strings(TypeDecorator[tuple[str, ...]]):
+    """A tuple of strings as a JSON array. The empty tuple is NULL, which an index can leave out."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Sequence[str] | None, dialect: Dialect) -> str | None:
+        return json.dumps(list(value)) if value else None
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> tuple[str, ...]:
+        return tuple(json.loads(value)) if value else ()

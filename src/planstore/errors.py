@@ -1,0 +1,90 @@
+"""Everything planstore raises. No driver error reaches a caller."""
+
+from collections.abc import Sequence
+from typing import Any
+
+
+class PlanstoreError(Exception):
+    """The base of every planstore error."""
+
+
+class InvalidInput(PlanstoreError, ValueError):
+    """An argument is malformed or past a limit. Nothing was written."""
+
+
+class InvalidState(PlanstoreError):
+    """The call is not allowed in the state that things are in. Nothing was written."""
+
+
+class ClaimLost(PlanstoreError):
+    """The claim has ended, and the task may be another worker's. Stop working on it."""
+
+
+class WorkerLost(PlanstoreError):
+    """The worker has ended and its claims are gone. Register a new one to go on."""
+
+
+class NotFound(PlanstoreError, LookupError):
+    """An id names nothing in this store."""
+
+
+class ProjectNotFound(NotFound):
+    """No project has this id."""
+
+
+class PlanNotFound(NotFound):
+    """No plan has this id."""
+
+
+class TaskNotFound(NotFound):
+    """The plan has no task with this id."""
+
+
+class SessionNotFound(NotFound):
+    """No session has this id."""
+
+
+class WorkerNotFound(NotFound, WorkerLost):
+    """No worker has this id. It may have been deleted, so this is a `WorkerLost` too."""
+
+
+class ClaimNotFound(NotFound, ClaimLost):
+    """No claim has this token. Its plan may have been deleted, so this is a `ClaimLost` too."""
+
+
+class UnknownDependency(TaskNotFound, InvalidInput):
+    """A `TaskSpec` names a dependency or a parent that is not in the plan."""
+
+
+class DuplicateSlug(PlanstoreError):
+    """The project already has a plan with this slug."""
+
+
+class DuplicateTask(PlanstoreError):
+    """The plan already has a task with this id."""
+
+
+class DependencyCycle(PlanstoreError):
+    """Tasks would wait for each other. In `path` each waits for the next; the ends are the same."""
+
+    def __init__(self, path: Sequence[str]) -> None:
+        self.path = list(path)
+        names = [repr(task_id) for task_id in path]
+        if len(names) > 20:
+            names[10:-9] = [f"({len(names) - 19} more)"]
+        super().__init__(f"dependency cycle: {' -> '.join(names)}; remove one of these edges")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.path,)
+
+
+class StoreBusy(PlanstoreError):
+    """A lock was not free in time. Nothing was written; try again."""
+
+
+class StoreUnavailable(PlanstoreError):
+    """The database cannot be reached or written. A write in progress may have committed."""
+
+
+class SchemaError(PlanstoreError):
+    """The database does not have the schema that this version of planstore needs."""

@@ -1,0 +1,18 @@
+"""Generated ids and claim tokens."""
+
+import secrets
+import time
+import uuid
+
+
+def uuid7() -> str:
+    """A UUID version 7, with the fraction of the millisecond in it (RFC 9562, method 3)."""
+    milliseconds, nanoseconds = divmod(time.time_ns(), 1_000_000)
+    fraction = nanoseconds * 4096 // 1_000_000
+    bits = milliseconds << 80 | 7 << 76 | fraction << 64 | 2 << 62 | secrets.randbits(62)
+    return str(uuid.UUID(int=bits))
+
+
+def new_token() -> str:
+    """128 random bits. The time goes first, so that new tokens share a page of their index."""
+    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(16)}"

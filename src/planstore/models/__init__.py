@@ -1,0 +1,27 @@
+"""The tables as declarative models, for queries of your own and for factories."""
+
+from planstore.models.base import Base
+from planstore.models.claims import Claim
+from planstore.models.events import Event, Message
+from planstore.models.plans import Plan
+from planstore.models.projects import Project, ProjectIdentifier, ProjectConfig
+from planstore.models.spend import Spend
+from planstore.models.tasks import TaskOrigin, Task, Dependency
+from planstore.models.workers import Session, Worker
+
+__all__ = [
+    "Base",
+    "Claim",
+    "Dependency",
+    "Event",
+    "Message",
+    "Plan",
+    "Project",
+    "ProjectConfig",
+    "ProjectIdentifier",
+    "Session",
+    "Spend",
+    "Task",
+    "TaskOrigin",
+    "Worker",
+]

@@ -1,0 +1,57 @@
+"""Claims."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from sqlalchemy import CheckConstraint, ForeignKey, Index, UniqueConstraint, column
+from sqlalchemy.ext.associationproxy import AssociationProxy, association_proxy
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from planstore.db.sql import partial_index
+from planstore.db.types import by_value
+from planstore.ids import new_token
+from planstore.models.base import Base, RowNumber, Timestamp, owned_by
+from planstore.models.tasks import Task
+from planstore.records import ClaimOutcome
+
+if TYPE_CHECKING:
+    from planstore.models.workers import Worker
+
+
+class Claim(Base):
+    """One attempt at a task. It is live while `ended_at` is NULL."""
+
+    __tablename__ = "planstore_claims"
+
+    pk: Mapped[RowNumber]
+    token: Mapped[str] = mapped_column(unique=True, default=new_token)
+    task_pk: Mapped[int] = mapped_column(owned_by("tasks.pk"))
+    attempt: Mapped[int]
+    worker_id: Mapped[str] = mapped_column(ForeignKey("planstore_workers.id"))
+    session_id: Mapped[str]
+    claimed_at: Mapped[Timestamp]
+    ended_at: Mapped[datetime | None]
+    outcome: Mapped[ClaimOutcome | None] = mapped_column(by_value(ClaimOutcome))
+    reason: Mapped[str | None]
+
+    task: Mapped[Task] = relationship(back_populates="claims")
+    worker: Mapped["Worker"] = relationship(back_populates="claims")
+    task_id: AssociationProxy[str] = association_proxy("task", "id")
+    plan_id: AssociationProxy[str] = association_proxy("task", "plan_id")
+    project_id: AssociationProxy[str] = association_proxy("task", "project_id")
+
+    __table_args__ = (
+        UniqueConstraint("task_pk", "attempt"),
+        CheckConstraint(
+            column("ended_at").is_(None).self_group() == column("outcome").is_(None).self_group(),
+            name="ended_with_outcome",
+        ),
+        # One holder, whatever writes to the table.
+        partial_index(
+            "uq_planstore_claims_live", "task_pk", where=column("ended_at").is_(None), unique=True
+        ),
+        Index("ix_planstore_claims_worker", "worker_id", "ended_at"),
+    )
+
+
+IS_LIVE = Claim.ended_at.is_(None)

@@ -1,0 +1,152 @@
+"""Tasks, and the edges between them."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+from sqlalchemy import CheckConstraint, ForeignKeyConstraint, Index, UniqueConstraint, column
+from sqlalchemy.ext.associationproxy import AssociationProxy, association_proxy
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from planstore.db.sql import constant, one_of, partial_index
+from planstore.db.types import by_value
+from planstore.models.base import (
+    Base,
+    Count,
+    Json,
+    RowNumber,
+    Strings,
+    Timestamp,
+    holds_member,
+    owned_by,
+)
+from planstore.models.plans import Plan
+from planstore.records import TaskStatus
+
+if TYPE_CHECKING:
+    from planstore.models.claims import Claim
+    from planstore.models.events import Message
+
+QUEUED = (TaskStatus.PENDING, TaskStatus.READY)
+SUCCEEDED = (TaskStatus.DONE, TaskStatus.SKIPPED, TaskStatus.DECOMPOSED)
+
+#: The `sort_ordinal` of a task with no `sequence_ordinal`.
+UNORDERED = 2**62
+
+
+class TaskOrigin(StrEnum):
+    """What made a task."""
+
+    PLAN = "plan"
+    DECOMPOSE = "decompose"
+    SPAWN = "spawn"
+
+
+class Task(Base):
+    """A node of a plan. Callers name it by `plan_id` and `id`, other tables by `pk`."""
+
+    __tablename__ = "planstore_tasks"
+
+    pk: Mapped[RowNumber]
+    plan_id: Mapped[str] = mapped_column(owned_by("plans.id"))
+    id: Mapped[str]
+    status: Mapped[TaskStatus] = mapped_column(by_value(TaskStatus), default=TaskStatus.PENDING)
+    priority: Mapped[Count]
+    parallel_group: Mapped[int | None]
+    sequence_ordinal: Mapped[int | None]
+    parent_task_id: Mapped[str | None]
+    origin: Mapped[TaskOrigin] = mapped_column(by_value(TaskOrigin), default=TaskOrigin.PLAN)
+    requires_approval: Mapped[bool] = mapped_column(default=False)
+    approved_at: Mapped[datetime | None]
+    attempts: Mapped[Count]
+    retry_count: Mapped[Count]
+    reclaim_count: Mapped[Count]
+    created_at: Mapped[Timestamp]
+    updated_at: Mapped[Timestamp]
+
+    # Derived, so that no hot path has to search. `Store.check` compares them with their sources.
+    project_id: Mapped[str]
+    unmet_dependencies: Mapped[Count]
+    #: Higher than the level of every task that this one waits for.
+    level: Mapped[Count]
+    #: `sequence_ordinal` without NULL, which a SQLite index cannot sort last.
+    sort_ordinal: Mapped[int] = mapped_column(default=UNORDERED)
+    claimed_by_session: Mapped[str | None]
+    claimed_by_worker_id: Mapped[str | None]
+
+    # Long values go last: SQLite reads a row from the front.
+    resources: Mapped[Strings]
+    description: Mapped[str]
+    reason: Mapped[str | None]
+    acceptance: Mapped[Json]
+    input: Mapped[Json]
+    evidence: Mapped[Json]
+
+    plan: Mapped[Plan] = relationship(back_populates="tasks")
+    dependencies: Mapped[list["Dependency"]] = relationship(
+        back_populates="task",
+        foreign_keys="Dependency.task_pk",
+        cascade="all, delete-orphan",
+        passive_deletes=True,
+    )
+    depends_on: AssociationProxy[list["Task"]] = association_proxy(
+        "dependencies", "depends_on", creator=lambda task: Dependency(depends_on=task)
+    )
+    claims: Mapped[list["Claim"]] = relationship(
+        back_populates="task",
+        cascade="all, delete-orphan",
+        passive_deletes=True,
+        order_by="Claim.attempt",
+    )
+    messages: Mapped[list["Message"]] = relationship(
+        back_populates="task",
+        cascade="all, delete-orphan",
+        passive_deletes=True,
+        order_by="Message.id",
+    )
+
+    __table_args__ = (
+        UniqueConstraint("plan_id", "id"),
+        ForeignKeyConstraint(
+            ["plan_id", "parent_task_id"],
+            ["planstore_tasks.plan_id", "planstore_tasks.id"],
+            deferrable=True,
+            initially="DEFERRED",
+        ),
+        holds_member("status", TaskStatus),
+        Index("ix_planstore_tasks_status", "status", "plan_id", "unmet_dependencies"),
+        partial_index(
+            "ix_planstore_tasks_children",
+            "parent_task_id",
+            "plan_id",
+            where=column("parent_task_id").is_not(None),
+        ),
+    )
+
+
+#: The task's dependencies and its gate are met.
+IS_READY = one_of(Task.status, QUEUED) & (Task.unmet_dependencies == constant(0))
+
+#: The order in which one plan hands out its tasks.
+CLAIM_ORDER = (Task.priority.desc(), Task.sort_ordinal, Task.pk)
+
+partial_index("ix_planstore_tasks_claimable", Task.plan_id, *CLAIM_ORDER, where=IS_READY)
+
+
+class Dependency(Base):
+    """`task` waits for `depends_on`."""
+
+    __tablename__ = "planstore_dependencies"
+
+    task_pk: Mapped[int] = mapped_column(owned_by("tasks.pk"), primary_key=True)
+    depends_on_pk: Mapped[int] = mapped_column(owned_by("tasks.pk"), primary_key=True, index=True)
+    #: An edge made by `claims.spawn` is also met by a task that has failed for good.
+    spawned: Mapped[bool] = mapped_column(default=False)
+
+    task: Mapped[Task] = relationship(back_populates="dependencies", foreign_keys=task_pk)
+    depends_on: Mapped[Task] = relationship(foreign_keys=depends_on_pk)
+
+    __table_args__ = (
+        CheckConstraint(column("task_pk") != column("depends_on_pk"), name="not_itself"),
+        {"sqlite_with_rowid": False},
+    )

@@ -1,0 +1,66 @@
+"""Claims: one for each attempt at a task."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Protocol
+
+from planstore.records.tasks import Task
+
+
+class ClaimOutcome(StrEnum):
+    """How a claim ended."""
+
+    COMPLETED = "completed"
+    RETRIED = "retried"  # It failed, and the task went back to the queue.
+    FAILED = "failed"
+    BLOCKED = "blocked"
+    RELEASED = "released"
+    DECOMPOSED = "decomposed"
+    CANCELLED = "cancelled"
+    REAPED = "reaped"  # Its worker went silent.
+    RECLAIMED = "reclaimed"  # Its worker or session was ended.
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """A worker's hold on a task. It is live until `ended_at`.
+
+    `token` stands in for the claim in any call, so hand it only to whoever may report.
+    """
+
+    token: str = field(repr=False)
+    task: Task
+    worker_id: str
+    session_id: str
+    attempt: int
+    claimed_at: datetime
+    ended_at: datetime | None = None
+    outcome: ClaimOutcome | None = None
+    reason: str | None = None
+
+    @property
+    def task_id(self) -> str:
+        """The id of the claimed task."""
+        return self.task.id
+
+    @property
+    def plan_id(self) -> str:
+        """The id of the task's plan."""
+        return self.task.plan_id
+
+    @property
+    def project_id(self) -> str:
+        """The id of the task's project."""
+        return self.task.project_id
+
+
+class HasToken(Protocol):
+    """A `Claim`, or the row that `ClaimFactory` makes."""
+
+    @property
+    def token(self) -> str:
+        """The claim's token."""
+
+
+ClaimRef = HasToken | str

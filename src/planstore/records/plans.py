@@ -1,0 +1,55 @@
+"""Plans and their progress."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+from planstore.records.tasks import TaskStatus
+
+
+class PlanStatus(StrEnum):
+    """Set by `plans.set_status` and by nothing else."""
+
+    DRAFT = "draft"
+    ACTIVE = "active"
+    PAUSED = "paused"
+    DONE = "done"
+    FAILED_PARTIAL = "failed_partial"
+    ARCHIVED = "archived"
+    ABANDONED = "abandoned"
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """A graph of tasks in a project. `last_session_at` is only ever set by an import."""
+
+    id: str
+    project_id: str
+    slug: str
+    title: str
+    status: PlanStatus
+    source_markdown: str | None = field(repr=False)
+    tags: tuple[str, ...]
+    created_at: datetime
+    updated_at: datetime
+    last_session_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """How far a plan has come.
+
+    `counts` has every task status. `ready` counts what `tasks.ready` lists. `finished` is true
+    once nothing more can run without `tasks.requeue` or `tasks.skip`; it does not mean success.
+    """
+
+    total: int
+    done: int
+    ready: int
+    running: int
+    approval: int
+    blocked: int
+    failed: int
+    finished: bool
+    counts: Mapping[TaskStatus, int] = field(hash=False)

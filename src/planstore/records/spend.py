@@ -1,0 +1,24 @@
+"""Money and tokens."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    """One charge. A `cost_usd` of None means that the cost is unknown, not that it is zero."""
+
+    id: int
+    project_id: str
+    plan_id: str | None
+    task_id: str | None
+    worker_id: str | None
+    provider: str
+    model: str | None
+    cost_usd: Decimal | None
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    key: str | None
+    occurred_at: datetime

@@ -1,0 +1,27 @@
+"""What a store says about itself."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class StatusCounts:
+    """Active plans, and tasks in plans of any status. `ready` counts what `tasks.ready` lists."""
+
+    active_plans: int
+    ready: int
+    running: int
+    approval: int
+    blocked: int
+    failed: int
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """Something that `Store.check` found."""
+
+    kind: str
+    message: str
+    repaired: bool = False
+
+    def __str__(self) -> str:
+        return self.message

@@ -1,0 +1,216 @@
+"""Checks on callers' arguments. Each returns the value to store, or raises `InvalidInput`."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime, timedelta
+from decimal import Context, Decimal, InvalidOperation
+from enum import StrEnum
+from typing import TypeVar
+
+from planstore.errors import InvalidInput
+
+T = TypeVar("T")
+E = TypeVar("E", bound=StrEnum)
+
+Duration = float | timedelta
+Amount = Decimal | str | int | float
+
+MAX_ID_LENGTH = 255  # Two ids of four-byte characters still fit a PostgreSQL index entry.
+MAX_TEXT_LENGTH = 64 * 2**20
+MAX_JSON_LENGTH = 128 * 2**20
+MAX_JSON_DEPTH = 128
+MAX_PAGE_SIZE = 1_000_000
+MAX_INTEGER = 2**53
+MAX_SECONDS = 100 * 365 * 86_400
+MAX_USD = 10**9
+
+# Money must not depend on the decimal context of the calling thread.
+MONEY = Context(prec=38)
+_NANO = Decimal("1e-9")
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_ENCODER = json.JSONEncoder(allow_nan=False, separators=(",", ":"), check_circular=False)
+
+
+class EncodedJson(str):
+    """JSON that has been checked and serialized, so that no lock is held while that happens."""
+
+    __slots__ = ()
+
+
+def instance(value: object, kind: type[T], name: str) -> T:
+    """A value of the given class."""
+    if not isinstance(value, kind):
+        raise InvalidInput(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+    return value
+
+
+def identifier(value: object, name: str, max_length: int = MAX_ID_LENGTH) -> str:
+    """A short string that is stored exactly, because it will be looked up."""
+    checked = instance(value, str, name)
+    if not 0 < len(checked) <= max_length:
+        raise InvalidInput(f"{name} must have 1 to {max_length} characters, not {len(checked)}")
+    if _UNSTORABLE.search(checked):
+        raise InvalidInput(f"{name} must not hold NUL or a lone surrogate: {checked!r}")
+    return checked
+
+
+def optional_identifier(value: object, name: str) -> str | None:
+    """An identifier, or None."""
+    return None if value is None else identifier(value, name)
+
+
+def text(value: object, name: str) -> str:
+    """Free text that is not blank. What a database cannot store becomes U+FFFD."""
+    checked = optional_text(instance(value, str, name), name)
+    if checked is None or checked.isspace():
+        raise InvalidInput(f"{name} must not be blank")
+    return checked
+
+
+def optional_text(value: object, name: str) -> str | None:
+    """Free text, or None if there is none."""
+    if value is None:
+        return None
+    checked = instance(value, str, name)
+    if len(checked) > MAX_TEXT_LENGTH:
+        raise InvalidInput(f"{name} is longer than {MAX_TEXT_LENGTH:,} characters")
+    return storable(checked) or None
+
+
+def storable(value: str) -> str:
+    """The string with U+FFFD in place of NUL and lone surrogates."""
+    return _UNSTORABLE.sub("\ufffd", value)
+
+
+def integer(value: object, name: str, minimum: int = 0, maximum: int = MAX_INTEGER) -> int:
+    """A whole number in a range."""
+    if isinstance(value, bool) or not isinstance(value, int):
+        raise InvalidInput(f"{name} must be an int, not {type(value).__name__}")
+    if not minimum <= value <= maximum:
+        raise InvalidInput(f"{name} must be from {minimum:,} to {maximum:,}")
+    return value
+
+
+def optional_integer(value: object, name: str, minimum: int = 0) -> int | None:
+    """A whole number, or None."""
+    return None if value is None else integer(value, name, minimum)
+
+
+def page_size(value: object) -> int:
+    """How many records to return at the most."""
+    return integer(value, "limit", 1, MAX_PAGE_SIZE)
+
+
+def seconds(value: object, name: str, *, endless: bool = False) -> float:
+    """A duration that is not negative. With `endless`, infinity is one."""
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise InvalidInput(f"{name} must be seconds or a timedelta, not {type(value).__name__}")
+    if not (0 <= value <= MAX_SECONDS or (endless and value == float("inf"))):
+        raise InvalidInput(f"{name} must be from 0 seconds to 100 years")
+    return float(value)
+
+
+def positive_seconds(value: object, name: str) -> float:
+    """A duration that is more than zero."""
+    checked = seconds(value, name)
+    if not checked:
+        raise InvalidInput(f"{name} must be more than 0 seconds")
+    return checked
+
+
+def moment(value: object, name: str) -> datetime:
+    """An aware datetime, in UTC."""
+    checked = instance(value, datetime, name)
+    if checked.utcoffset() is None:
+        raise InvalidInput(f"{name} must have a time zone, as datetime.now(UTC) has")
+    try:
+        return checked.astimezone(UTC)
+    except OverflowError:
+        raise InvalidInput(f"{name} is out of range") from None
+
+
+def money(value: object, name: str, maximum: int = MAX_USD) -> Decimal:
+    """Dollars, rounded to the nano-dollar. A float counts as it prints."""
+    if isinstance(value, bool) or not isinstance(value, Decimal | str | int | float):
+        raise InvalidInput(f"{name} must be a Decimal, str, int or float")
+    try:
+        amount = Decimal(str(value) if isinstance(value, float) else value, MONEY)
+    except InvalidOperation:
+        raise InvalidInput(f"{name} must be a number, such as '0.42'") from None
+    if not amount.is_finite() or not 0 <= amount <= maximum:
+        raise InvalidInput(f"{name} must be from 0 to {maximum:,} dollars")
+    return amount.quantize(_NANO, context=MONEY)
+
+
+def optional_money(value: object, name: str, maximum: int = MAX_USD) -> Decimal | None:
+    """Dollars, or None."""
+    return None if value is None else money(value, name, maximum)
+
+
+def member(value: object, enum: type[E], name: str) -> E:
+    """A member of the enum, given as one or by its value."""
+    try:
+        return enum(instance(value, str, name))
+    except ValueError:
+        raise InvalidInput(f"{name} must be one of: {', '.join(enum)}") from None
+
+
+def members(values: Iterable[object] | None, enum: type[E], name: str) -> list[E]:
+    """Members of the enum. None means all of them."""
+    return list(enum) if values is None else [member(v, enum, name) for v in items(values, name)]
+
+
+def items(values: Iterable[T], name: str) -> list[T]:
+    """A collection as a list. A lone string is refused, not split into letters."""
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise InvalidInput(f"{name} must be a list, not {type(values).__name__}")
+    return list(values)
+
+
+def identifiers(values: Iterable[object], name: str) -> list[str]:
+    """Identifiers in their order, each once."""
+    return list(dict.fromkeys(identifier(value, name) for value in items(values, name)))
+
+
+def document(value: object, name: str) -> EncodedJson:
+    """A JSON value that will come back equal, except that tuples come back as lists."""
+    _check_structure(value, name)
+    try:
+        encoded = _ENCODER.encode(value)
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"{name} is not JSON: {error}") from None
+    if len(encoded) > MAX_JSON_LENGTH:
+        raise InvalidInput(f"{name} is longer than {MAX_JSON_LENGTH:,} characters as JSON")
+    return EncodedJson(encoded)
+
+
+def optional_document(value: object, name: str) -> EncodedJson | None:
+    """A JSON value, or None."""
+    return None if value is None else document(value, name)
+
+
+def _check_structure(value: object, name: str) -> None:
+    """Refuse what `json` would change in silence (keys) or could not finish (depth, size)."""
+    layer = [value]
+    length = 0
+    for _ in range(MAX_JSON_DEPTH + 1):
+        below: list[object] = []
+        for item in layer:
+            if isinstance(item, str):
+                length += len(item)
+            elif isinstance(item, dict):
+                if not all(isinstance(key, str) for key in item):
+                    raise InvalidInput(f"{name} is not JSON: keys must be strings")
+                below += item.values()
+            elif isinstance(item, list | tuple):
+                below += item
+            if length + 2 * len(below) > MAX_JSON_LENGTH:
+                raise InvalidInput(f"{name} is longer than {MAX_JSON_LENGTH:,} characters as JSON")
+        if not below:
+            return
+        length += 2 * len(below)
+        layer = below
+    raise InvalidInput(f"{name} is nested more than {MAX_JSON_DEPTH} deep, or contains itself")
