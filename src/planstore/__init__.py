@@ -4,48 +4,48 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from planstore.errors import (
-    PlanstoreError,
-    InvalidInput,
-    InvalidState,
     ClaimLost,
-    WorkerLost,
-    NotFound,
-    ProjectNotFound,
-    PlanNotFound,
-    TaskNotFound,
-    SessionNotFound,
-    WorkerNotFound,
     ClaimNotFound,
-    UnknownDependency,
+    DependencyCycle,
     DuplicateSlug,
     DuplicateTask,
-    DependencyCycle,
+    InvalidInput,
+    InvalidState,
+    NotFound,
+    PlanNotFound,
+    PlanstoreError,
+    ProjectNotFound,
+    SchemaError,
+    SessionNotFound,
     StoreBusy,
     StoreUnavailable,
-    SchemaError,
+    TaskNotFound,
+    UnknownDependency,
+    WorkerLost,
+    WorkerNotFound,
 )
 from planstore.records import (
-    ClaimOutcome,
     Claim,
-    EventKind,
+    ClaimOutcome,
     Event,
+    EventKind,
     EventPayload,
-    Message,
-    PlanStatus,
-    Plan,
-    Progress,
-    FingerprintKind,
     Fingerprint,
+    FingerprintKind,
+    Message,
+    Plan,
+    PlanStatus,
+    Problem,
+    Progress,
     Project,
+    Session,
     Spend,
     StatusCounts,
-    Problem,
-    TaskStatus,
-    TaskSpec,
     Task,
-    WorkerStatus,
-    Session,
+    TaskSpec,
+    TaskStatus,
     Worker,
+    WorkerStatus,
 )
 
 # The pytest plugin and `planstore --help` import this package, and must not pay for SQLAlchemy.
@@ -58,11 +58,11 @@ _LAZY = {
 }
 
 if TYPE_CHECKING:
-    from planstore.store import Store
-    from planstore.db.targets import database_url
     from planstore.db.schema import migrate
+    from planstore.db.targets import database_url
     from planstore.identity import fingerprints
     from planstore.repositories.attachment import Attachment
+    from planstore.store import Store
 else:
 
     def __getattr__(name: str) -> object:

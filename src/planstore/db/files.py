@@ -6,9 +6,19 @@ import threading
 from datetime import datetime
 from pathlib import Path
 
+from planstore.errors import InvalidInput
+
 # Closing any descriptor of a file drops all of the process's POSIX locks on it. So no thread may
 # connect to a new file until the descriptor that created it is closed.
 _CREATING = threading.Lock()
+
+
+def folder(name: object) -> Path:
+    """The absolute path of a folder that a caller names."""
+    path = os.fspath(name) if isinstance(name, os.PathLike) else name
+    if not isinstance(path, str) or not path or "\0" in path:
+        raise InvalidInput("directory must be the path of a folder")
+    return Path(os.path.expanduser(path)).absolute()
 
 
 def create_private(path: Path) -> bool:

@@ -4,9 +4,9 @@ from planstore.models.base import Base
 from planstore.models.claims import Claim
 from planstore.models.events import Event, Message
 from planstore.models.plans import Plan
-from planstore.models.projects import Project, ProjectIdentifier, ProjectConfig
+from planstore.models.projects import Project, ProjectConfig, ProjectIdentifier
 from planstore.models.spend import Spend
-from planstore.models.tasks import TaskOrigin, Task, Dependency
+from planstore.models.tasks import Dependency, Task, TaskOrigin
 from planstore.models.workers import Session, Worker
 
 __all__ = [

@@ -1,13 +1,13 @@
 """What callers see: frozen values, safe to keep, pickle and pass between threads."""
 
-from planstore.records.claims import ClaimOutcome, Claim, ClaimRef
-from planstore.records.events import EventKind, Event, EventPayload, Message
-from planstore.records.plans import PlanStatus, Plan, Progress
-from planstore.records.projects import FingerprintKind, Fingerprint, Project
+from planstore.records.claims import Claim, ClaimOutcome, ClaimRef
+from planstore.records.events import Event, EventKind, EventPayload, Message
+from planstore.records.plans import Plan, PlanStatus, Progress
+from planstore.records.projects import Fingerprint, FingerprintKind, Project
 from planstore.records.spend import Spend
-from planstore.records.store import StatusCounts, Problem
-from planstore.records.tasks import TaskStatus, TaskSpec, Task
-from planstore.records.workers import WorkerStatus, Session, Worker
+from planstore.records.store import Problem, StatusCounts
+from planstore.records.tasks import Task, TaskSpec, TaskStatus
+from planstore.records.workers import Session, Worker, WorkerStatus
 
 __all__ = [
     "Claim",

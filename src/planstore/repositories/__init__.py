@@ -1,0 +1,1 @@
+"""The calls on a `Store`, a module for each noun, and the modules that they share."""

@@ -1,0 +1,105 @@
+"""The thread that keeps an attached worker alive, and reaps the others."""
+
+import logging
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+
+from planstore import validation
+from planstore.db.database import Database
+from planstore.errors import InvalidInput, PlanstoreError, WorkerLost
+from planstore.records import Worker
+from planstore.repositories import liveness
+from planstore.repositories.sessions import Sessions
+
+DEFAULT_HEARTBEAT = 20
+
+_logger = logging.getLogger("planstore")
+
+
+class Attachment:
+    """The worker that `workers.attach` keeps alive."""
+
+    def __init__(self, worker: Worker) -> None:
+        self.id = worker.id
+        self.session_id = worker.session_id
+        self.provider = worker.provider
+        #: True once a heartbeat finds that the worker was ended. Its claims are gone.
+        self.lost = False
+
+    def __repr__(self) -> str:
+        return f"Attachment(id={self.id!r}, provider={self.provider!r}, lost={self.lost})"
+
+
+class HoldUps:
+    """The times at which a reaper could not run, by sleep, a lock or an outage.
+
+    What held it up has probably held up the workers too, so they get one stale period to beat.
+    """
+
+    def __init__(self, now: datetime, interval: float) -> None:
+        self._seen = now
+        self._interval = timedelta(seconds=interval)
+        self._ended: deque[tuple[datetime, timedelta]] = deque(maxlen=1000)
+
+    def note(self, now: datetime) -> None:
+        """The reaper is running at this time."""
+        if (late := now - self._seen - self._interval) > timedelta(milliseconds=10):
+            self._ended.append((now, late))
+        self._seen = now
+
+    def excuse(self, now: datetime, period: timedelta) -> bool:
+        """Whether a hold-up that matters to a worker with this stale period has just ended."""
+        self.note(now)
+        return any(late > period / 2 and now - end <= period for end, late in self._ended)
+
+
+def heartbeat_interval(heartbeat: object, stale_after: object) -> float:
+    """The seconds between beats."""
+    limit = validation.positive_seconds(stale_after, "stale_after")
+    if heartbeat is None:
+        return min(DEFAULT_HEARTBEAT, limit / 4)
+    interval = validation.positive_seconds(heartbeat, "heartbeat")
+    if interval >= limit:
+        raise InvalidInput("heartbeat must be shorter than stale_after, or the worker is reaped")
+    return interval
+
+
+@contextmanager
+def keeping_alive(
+    database: Database, worker: Worker, beat: Callable[[str], None], interval: float, *, reap: bool
+) -> Iterator[Attachment]:
+    """Beat for a new worker until the block ends, then close its session."""
+    attachment = Attachment(worker)
+    hold_ups = HoldUps(worker.started_at, interval)
+    stop = threading.Event()
+
+    def run() -> None:
+        while not stop.wait(interval) and not database.closed:
+            try:
+                beat(worker.id)
+                if reap:
+                    liveness.reap(database, None, liveness.DEFAULT_MAX_RECLAIMS, hold_ups.excuse)
+            except WorkerLost:
+                attachment.lost = True
+                return
+            except Exception as error:  # The next beat may get through.
+                unexpected = not isinstance(error, PlanstoreError)
+                _logger.warning("worker %s: %s", worker.id, error, exc_info=unexpected)
+
+    thread = threading.Thread(target=run, name=f"planstore-heartbeat-{worker.id}", daemon=True)
+    pid = os.getpid()
+    thread.start()
+    try:
+        yield attachment
+    finally:
+        if os.getpid() == pid:  # A forked child must not end its parent's worker.
+            stop.set()
+            thread.join()
+            try:
+                Sessions(database).close(worker.session_id)
+            except PlanstoreError as error:
+                _logger.warning("worker %s is left for the reaper: %s", worker.id, error)

@@ -1,0 +1,270 @@
+"""Claims: taking tasks, and reporting on them."""
+
+import builtins
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from sqlalchemy import bindparam
+
+from planstore import models, validation
+from planstore.db.database import Database, Transaction
+from planstore.db.sql import AnyRow, among
+from planstore.errors import InvalidInput
+from planstore.models.claims import IS_LIVE
+from planstore.records import Claim, ClaimOutcome, ClaimRef, EventPayload, Task, TaskSpec
+from planstore.repositories import fence, liveness, lookups, offspring, picking, readiness, reports
+from planstore.repositories.base import Repository, retried
+from planstore.repositories.picking import Request
+from planstore.repositories.reports import Reason
+from planstore.repositories.shapes import TASK
+from planstore.repositories.specs import Batch
+from planstore.repositories.waiting import looks
+from planstore.validation import Duration
+
+_OWN_COLUMNS = (
+    models.Claim.token,
+    models.Claim.worker_id,
+    models.Claim.session_id,
+    models.Claim.attempt,
+    models.Claim.claimed_at,
+    models.Claim.ended_at,
+    models.Claim.outcome,
+    models.Claim.reason.label("claim_reason"),
+)
+_CLAIMS = TASK.select(*_OWN_COLUMNS).join_from(models.Claim, models.Task).order_by(models.Claim.pk)
+_BY_TOKEN = _CLAIMS.where(models.Claim.token == bindparam("token"))
+_OF_WORKER = _CLAIMS.where(models.Claim.worker_id == bindparam("worker"), IS_LIVE)
+_OF_TASK = _CLAIMS.where(models.Claim.task_pk == bindparam("task_pk"))
+_STILL_LIVE = fence.CLAIMS.where(among(models.Claim.token, "tokens"), IS_LIVE).with_for_update(
+    key_share=True, of=models.Claim
+)
+
+
+class Claims(Repository):
+    """`store.claims`. Wherever a call takes a claim, the claim's token will do."""
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        #: By worker, tokens of claims that may have committed though their call raised.
+        self._in_doubt: dict[str, builtins.list[str]] = {}
+
+    def next(
+        self,
+        worker_id: str,
+        plan_id: str | None = None,
+        *,
+        project_id: str | None = None,
+        wait: Duration = 0,
+    ) -> Claim | None:
+        """Claim the first ready task, waiting up to `wait` for one. None never means finished.
+
+        The order is: higher priority, older plan, `sequence_ordinal`, creation. A named plan hands
+        out tasks while it is a draft or active; otherwise only active plans do.
+
+        Raises:
+            WorkerLost: The worker has ended, or is unknown.
+            PlanNotFound, ProjectNotFound: An id is unknown.
+            InvalidState: `wait` is used inside a transaction.
+        """
+        claims = self.batch(worker_id, plan_id, limit=1, project_id=project_id, wait=wait)
+        return claims[0] if claims else None
+
+    def batch(
+        self,
+        worker_id: str,
+        plan_id: str | None = None,
+        *,
+        limit: int,
+        project_id: str | None = None,
+        wait: Duration = 0,
+    ) -> builtins.list[Claim]:
+        """Claim up to `limit` ready tasks in one transaction. It waits only while there is none.
+
+        Raises:
+            WorkerLost, NotFound, InvalidState: As for `next`.
+        """
+        request = Request(
+            validation.identifier(worker_id, "worker_id"),
+            validation.optional_identifier(plan_id, "plan_id"),
+            validation.optional_identifier(project_id, "project_id"),
+            limit=validation.page_size(limit),
+        )
+        return self._claim_within(request, wait)
+
+    def take(
+        self,
+        worker_id: str,
+        plan_id: str,
+        task_id: str,
+        *,
+        project_id: str | None = None,
+        wait: Duration = 0,
+    ) -> Claim:
+        """Claim one task by name, under the rules of `next`.
+
+        Raises:
+            InvalidState: The task cannot be claimed; the message says why.
+            WorkerLost, NotFound: As for `next`.
+        """
+        request = Request(
+            validation.identifier(worker_id, "worker_id"),
+            validation.identifier(plan_id, "plan_id"),
+            validation.optional_identifier(project_id, "project_id"),
+            task_id=validation.identifier(task_id, "task_id"),
+        )
+        return (self._claim_within(request, wait) or self._claim(request))[0]
+
+    def check(self, claim: ClaimRef) -> Claim:
+        """The claim as it is now, if it is still live.
+
+        Raises:
+            ClaimLost: It has ended.
+        """
+        token = fence.token_of(claim)
+        with self._db.read() as tx:
+            return _record(fence.admit(tx.first(_BY_TOKEN, token=token)))
+
+    def held(self, worker_id: str) -> builtins.list[Claim]:
+        """A worker's live claims, oldest first. It finds one whose reply was lost.
+
+        Raises:
+            WorkerNotFound: The id is unknown.
+        """
+        with self._db.read() as tx:
+            lookups.worker(tx, worker_id)
+            claims = [_record(row) for row in tx.all(_OF_WORKER, worker=worker_id)]
+        received = {claim.token for claim in claims}
+        if doubts := [t for t in self._in_doubt.pop(worker_id, ()) if t not in received]:
+            self._in_doubt.setdefault(worker_id, []).extend(doubts)
+        return claims
+
+    @retried
+    def complete(self, claim: ClaimRef, evidence: Any = None) -> builtins.list[Task]:
+        """Mark the task done, with JSON `evidence`. Returns the tasks that this made ready.
+
+        Raises:
+            ClaimLost: The claim has ended in some other way.
+            InvalidInput: `evidence` is not JSON. The claim is still good.
+        """
+        report = {fence.token_of(claim): validation.optional_document(evidence, "evidence")}
+        with self._db.write() as tx:
+            return readiness.tasks(tx, reports.complete(tx, report))
+
+    @retried
+    def complete_many(
+        self, claims: Iterable[ClaimRef], evidence: Mapping[str, Any] | None = None
+    ) -> builtins.list[Task]:
+        """Complete all of the claims or none. `evidence` is by token.
+
+        Raises:
+            ClaimLost: One of them has ended in some other way.
+            InvalidInput: `evidence` is not JSON, or has a key that is not one of the tokens.
+        """
+        report = dict.fromkeys(map(fence.token_of, validation.items(claims, "claims")))
+        if evidence is not None:
+            if not isinstance(evidence, Mapping) or not evidence.keys() <= report.keys():
+                raise InvalidInput("evidence must map the tokens of these claims to JSON")
+            report |= {t: validation.optional_document(e, "evidence") for t, e in evidence.items()}
+        with self._db.write() as tx:
+            return readiness.tasks(tx, reports.complete(tx, report))
+
+    @retried
+    def fail(self, claim: ClaimRef, reason: str | EventPayload, *, max_retries: int) -> bool:
+        """Report a failed attempt. True if the task will be retried, False if it has failed.
+
+        Raises:
+            ClaimLost: The claim has ended in some other way.
+        """
+        token, why = fence.token_of(claim), Reason.given(reason)
+        max_retries = validation.integer(max_retries, "max_retries")
+        with self._db.write() as tx:
+            return reports.fail(tx, token, why, max_retries)
+
+    @retried
+    def block(self, claim: ClaimRef, reason: str | EventPayload) -> None:
+        """Set the task aside until someone calls `tasks.requeue`.
+
+        Raises:
+            ClaimLost: The claim has ended in some other way.
+        """
+        token, why = fence.token_of(claim), Reason.given(reason)
+        with self._db.write() as tx:
+            reports.end(tx, [token], ClaimOutcome.BLOCKED, why)
+
+    @retried
+    def release(self, claim: ClaimRef, reason: str | EventPayload | None = None) -> None:
+        """Put the task back in the queue, charging no retry.
+
+        Raises:
+            ClaimLost: The claim has ended in some other way.
+        """
+        token, why = fence.token_of(claim), Reason.given(reason)
+        with self._db.write() as tx:
+            reports.end(tx, [token], ClaimOutcome.RELEASED, why)
+
+    @retried
+    def decompose(self, claim: ClaimRef, tasks: Iterable[TaskSpec]) -> builtins.list[Task]:
+        """Replace the task with children, and return them. What waits for it waits for them.
+
+        Raises:
+            ClaimLost: The claim has ended in some other way.
+            DuplicateTask, UnknownDependency, DependencyCycle: The children do not fit the plan.
+            InvalidInput: There are none, or one is malformed.
+        """
+        token, batch = fence.token_of(claim), Batch(tasks)
+        if not batch.specs:
+            raise InvalidInput("decompose needs at least one task; with none, use complete")
+        with self._db.write() as tx:
+            return readiness.tasks(tx, offspring.decompose(tx, token, batch))
+
+    def list(self, plan_id: str, task_id: str) -> builtins.list[Claim]:
+        """Every attempt at a task, the first first, each with how it ended.
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown.
+        """
+        with self._db.read(snapshot=True) as tx:
+            task = lookups.task(tx, plan_id, task_id)
+            return [_record(row) for row in tx.all(_OF_TASK, task_pk=task.pk)]
+
+    def _claim_within(self, request: Request, wait: Duration) -> builtins.list[Claim]:
+        seconds = validation.seconds(wait, "wait", endless=True)
+        if not seconds:
+            return self._claim(request)
+        self._db.refuse_waiting("a claim with wait=")
+        for _ in looks(seconds):
+            with self._db.read() as tx:
+                possible = picking.looks_possible(tx, request)
+            if possible or request.worker_id in self._in_doubt:
+                try:
+                    if claims := self._claim(request):
+                        return claims
+                except picking.Refused:
+                    continue  # Another worker came first.
+        return []
+
+    @retried
+    def _claim(self, request: Request) -> builtins.list[Claim]:
+        doubts = self._in_doubt.pop(request.worker_id, [])
+        claims = []
+        try:
+            with self._db.write() as tx:
+                worker = liveness.beat(tx, request.worker_id, assigned_task_pk=None)
+                if doubts:
+                    _release_undelivered(tx, doubts)
+                claims = picking.pick(tx, request, worker)
+        except BaseException:
+            if doubts := doubts + [claim.token for claim in claims]:
+                self._in_doubt.setdefault(request.worker_id, []).extend(doubts)
+            raise
+        return claims
+
+
+def _release_undelivered(tx: Transaction, tokens: list[str]) -> None:
+    live = [claim.token for claim in tx.all(_STILL_LIVE, tokens=tokens)]
+    reports.end(tx, live, ClaimOutcome.RELEASED, Reason.given("its worker never received it"))
+
+
+def _record(row: AnyRow) -> Claim:
+    token, *rest = row[-len(_OWN_COLUMNS) :]
+    return Claim(token, TASK.one(row), *rest)

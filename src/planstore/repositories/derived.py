@@ -1,0 +1,50 @@
+"""The columns of a task that are worked out from others, each with its definition."""
+
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy.orm import aliased
+
+from planstore.db.database import Transaction
+from planstore.db.sql import among, constant, one_of
+from planstore.models import Claim, Dependency, Plan, Task
+from planstore.models.claims import IS_LIVE
+from planstore.models.tasks import SUCCEEDED, UNORDERED
+from planstore.records import TaskStatus
+
+_Target = aliased(Task, name="target")
+_OF_TASK = Claim.task_pk == Task.pk
+
+
+def _of_task(query: Any) -> Any:
+    return query.correlate(Task).scalar_subquery()
+
+
+DEFINITIONS: dict[str, ColumnElement[Any]] = {
+    "project_id": _of_task(select(Plan.project_id).where(Plan.id == Task.plan_id)),
+    "unmet_dependencies": _of_task(
+        select(func.count())
+        .join_from(Dependency, _Target, _Target.pk == Dependency.depends_on_pk)
+        .where(
+            Dependency.task_pk == Task.pk,
+            ~one_of(_Target.status, SUCCEEDED),
+            ~(Dependency.spawned & (_Target.status == constant(TaskStatus.FAILED))),
+        )
+    ),
+    "sort_ordinal": func.coalesce(Task.sequence_ordinal, constant(UNORDERED)),
+    "attempts": _of_task(select(func.coalesce(func.max(Claim.attempt), 0)).where(_OF_TASK)),
+    "claimed_by_session": _of_task(select(Claim.session_id).where(_OF_TASK, IS_LIVE)),
+    "claimed_by_worker_id": _of_task(select(Claim.worker_id).where(_OF_TASK, IS_LIVE)),
+}
+
+_GIVEN = among(Task.pk, "pks")
+_LOCK = select(Task.pk).where(_GIVEN).order_by(Task.pk).with_for_update(key_share=True)
+_REFRESH = update(Task).where(_GIVEN).values(DEFINITIONS)
+
+
+def refresh(tx: Transaction, task_pks: Collection[int]) -> None:
+    """Work the columns out again for these tasks."""
+    if task_pks:
+        tx.all(_LOCK, pks=task_pks)  # So that the count is of what is there after any wait.
+        tx.run(_REFRESH, pks=task_pks)

@@ -1,0 +1,71 @@
+"""Writes events, in the transaction of the change that they tell of."""
+
+from typing import Any, Protocol
+
+from sqlalchemy import insert
+
+from planstore.db.database import Transaction
+from planstore.models import Event
+from planstore.validation import EncodedJson
+
+#: Who caused an event: a claim's holder, the supervisor or an operator, or the store itself.
+WORKER, ORCHESTRATOR, SERVICE = "worker", "orch", "service"
+
+_NO_PAYLOAD = EncodedJson("{}")
+_INSERT = insert(Event).inline()
+
+
+class TaskKeys(Protocol):
+    """A task, as a record or a row."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def plan_id(self) -> str: ...
+    @property
+    def project_id(self) -> str: ...
+
+
+def entry(
+    tx: Transaction,
+    kind: str,
+    stream: str | None,
+    actor: str | None = None,
+    payload: Any = None,
+    *,
+    project_id: str | None = None,
+    plan_id: str | None = None,
+    task_id: str | None = None,
+) -> dict[str, Any]:
+    """The row of an event."""
+    return {
+        "kind": str(kind),
+        "stream": stream,
+        "actor": actor,
+        "payload": _NO_PAYLOAD if payload is None else payload,
+        "project_id": project_id,
+        "plan_id": plan_id,
+        "task_id": task_id,
+        "occurred_at": tx.now,
+    }
+
+
+def task_entry(
+    tx: Transaction, task: TaskKeys, kind: str, stream: str, actor: str | None, payload: Any = None
+) -> dict[str, Any]:
+    """The row of an event about a task."""
+    return entry(
+        tx,
+        kind,
+        stream,
+        actor,
+        payload,
+        project_id=task.project_id,
+        plan_id=task.plan_id,
+        task_id=task.id,
+    )
+
+
+def write(tx: Transaction, *entries: dict[str, Any]) -> None:
+    """Append events to the log."""
+    tx.run_many(_INSERT, entries)

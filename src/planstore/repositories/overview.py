@@ -1,0 +1,41 @@
+"""The counts of `Store.status`, read from indexes that finished tasks are not in the way of."""
+
+from typing import Any
+
+from sqlalchemy import bindparam, func, select
+
+from planstore.db.database import Transaction
+from planstore.db.sql import AnySelect, constant
+from planstore.models import Plan, Task
+from planstore.models.tasks import IS_READY
+from planstore.records import PlanStatus, StatusCounts, TaskStatus
+from planstore.repositories import lookups
+
+_COUNTED = (
+    TaskStatus.RUNNING,
+    TaskStatus.READY_PENDING_APPROVAL,
+    TaskStatus.BLOCKED,
+    TaskStatus.FAILED,
+)
+
+
+def _counts(plans: list[Any], tasks: list[Any]) -> AnySelect:
+    count = select(func.count())
+    queries = [
+        count.where(Plan.status == constant(PlanStatus.ACTIVE), *plans),
+        count.where(IS_READY, *tasks),
+        *(count.where(Task.status == constant(status), *tasks) for status in _COUNTED),
+    ]
+    return select(*(query.scalar_subquery() for query in queries))
+
+
+_IN_PROJECT = Plan.project_id == bindparam("project")
+_OF_STORE = _counts([], [])
+_OF_PROJECT = _counts([_IN_PROJECT], [Task.plan_id.in_(select(Plan.id).where(_IN_PROJECT))])
+
+
+def status(tx: Transaction, project_id: str | None) -> StatusCounts:
+    """The counts for a project, or for the whole store."""
+    if project_id is None:
+        return StatusCounts(*tx.one(_OF_STORE))
+    return StatusCounts(*tx.one(_OF_PROJECT, project=lookups.project(tx, project_id)))

@@ -1,0 +1,104 @@
+"""Which project a set of fingerprints belongs to, and who may have each."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import bindparam, delete, insert, select
+
+from planstore import validation
+from planstore.db.database import Transaction
+from planstore.db.sql import among
+from planstore.errors import InvalidInput
+from planstore.models import ProjectIdentifier
+from planstore.records import Fingerprint, FingerprintKind
+
+PATH, ROOT, REMOTE = (
+    FingerprintKind.ABS_PATH,
+    FingerprintKind.GIT_ROOT_COMMIT,
+    FingerprintKind.GIT_REMOTE,
+)
+MAX_VALUE_BYTES = 2000  # It must fit a PostgreSQL index entry.
+
+_IS_FINGERPRINT = (ProjectIdentifier.kind == bindparam("of_kind")) & (
+    ProjectIdentifier.value == bindparam("of_value")
+)
+_OWNERS = select(ProjectIdentifier.project_id).where(_IS_FINGERPRINT).order_by(ProjectIdentifier.pk)
+_OF_PROJECTS = select(
+    ProjectIdentifier.project_id, ProjectIdentifier.kind, ProjectIdentifier.value
+).where(among(ProjectIdentifier.project_id, "ids"))
+_INSERT = insert(ProjectIdentifier).inline()
+_REMOVE = delete(ProjectIdentifier).where(
+    _IS_FINGERPRINT, ProjectIdentifier.project_id == bindparam("project")
+)
+
+
+def checked(fingerprints: Iterable[Fingerprint]) -> list[Fingerprint]:
+    """The fingerprints in their order, each once."""
+    found = {}
+    for given in validation.items(fingerprints, "fingerprints"):
+        each = validation.instance(given, Fingerprint, "a fingerprint")
+        kind = validation.identifier(each.kind, "a fingerprint's kind", 64)
+        value = validation.identifier(each.value, "a fingerprint's value", MAX_VALUE_BYTES)
+        if len(value.encode()) > MAX_VALUE_BYTES:
+            raise InvalidInput(f"a fingerprint's value must have at most {MAX_VALUE_BYTES} bytes")
+        found[kind, value] = each
+    return list(found.values())
+
+
+def lock(tx: Transaction) -> None:
+    """Keep out others who would give a fingerprint an owner."""
+    tx.backend.lock(tx.connection, "fingerprints")
+
+
+def resolve(tx: Transaction, fingerprints: Sequence[Fingerprint]) -> str | None:
+    """The id of the project that these identify, by the strongest sign first."""
+    roots, remotes = ({f.value for f in fingerprints if f.kind == kind} for kind in (ROOT, REMOTE))
+    strength = {REMOTE.value: 0, PATH.value: 2, ROOT.value: 3}
+    for fingerprint in sorted(fingerprints, key=lambda each: strength.get(each.kind, 1)):
+        owners = _owners(tx, fingerprint)
+        known: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        for owner, kind, value in tx.all(_OF_PROJECTS, ids=owners) if owners else ():
+            known[owner, kind].add(value)
+        for owner in owners:
+            other_remote = _differ(remotes, known[owner, REMOTE])
+            if fingerprint.kind == PATH and roots and known[owner, ROOT]:
+                contradicted = _differ(roots, known[owner, ROOT])
+            else:
+                contradicted = fingerprint.kind in (PATH, ROOT) and other_remote
+            if not contradicted:
+                return owner
+    return None
+
+
+def add(
+    tx: Transaction,
+    project_id: str,
+    fingerprints: Sequence[Fingerprint],
+    *,
+    take_path: bool = False,
+) -> list[Fingerprint]:
+    """Give a project fingerprints, and return those that are another's."""
+    refused = []
+    for each in fingerprints:
+        owners = _owners(tx, each)
+        if each.kind == ROOT:  # Forks share it.
+            if project_id in owners:
+                continue
+            owners = []
+        elif owners and owners != [project_id] and not (take_path and each.kind == PATH):
+            refused.append(each)
+            continue
+        for owner in owners:  # Adding it anew makes it the latest.
+            tx.run(_REMOVE, project=owner, of_kind=str(each.kind), of_value=each.value)
+        tx.run(
+            _INSERT, project_id=project_id, kind=str(each.kind), value=each.value, added_at=tx.now
+        )
+    return refused
+
+
+def _owners(tx: Transaction, fingerprint: Fingerprint) -> list[str]:
+    return list(tx.scalars(_OWNERS, of_kind=str(fingerprint.kind), of_value=fingerprint.value))
+
+
+def _differ(ours: set[str], theirs: set[str]) -> bool:
+    return bool(ours and theirs and ours.isdisjoint(theirs))

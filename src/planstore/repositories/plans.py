@@ -1,0 +1,191 @@
+"""Plans."""
+
+import builtins
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import bindparam, func, insert, select, update
+
+from planstore import models, validation
+from planstore.db.cascade import delete_rows
+from planstore.db.database import Transaction
+from planstore.db.sql import AnyRow, among, constant, one_of
+from planstore.errors import DuplicateSlug, InvalidState
+from planstore.models import Task
+from planstore.models.tasks import QUEUED
+from planstore.records import EventKind, Plan, PlanStatus, Progress, TaskSpec, TaskStatus
+from planstore.repositories import graph, log, lookups
+from planstore.repositories.base import Repository, retried
+from planstore.repositories.shapes import PLAN
+from planstore.repositories.specs import Batch
+
+_IS_PLAN = models.Plan.id == bindparam("plan")
+_IN_PROJECT = models.Plan.project_id == bindparam("project")
+_INSERT = insert(models.Plan).returning(*PLAN.columns)
+_UPDATE = update(models.Plan).where(_IS_PLAN)
+_GET = PLAN.select().where(_IS_PLAN)
+_FIND = PLAN.select().where(_IN_PROJECT, models.Plan.slug == bindparam("slug"))
+_LIST = (
+    PLAN.select()
+    .where(among(models.Plan.status, "statuses"))
+    .order_by(models.Plan.updated_at.desc(), models.Plan.number.desc())
+)
+_LIST_OF_PROJECT = _LIST.where(_IN_PROJECT)
+_COUNTS = (
+    select(Task.status, func.count(), func.count().filter(Task.unmet_dependencies == constant(0)))
+    .where(one_of(Task.status, TaskStatus), Task.plan_id == bindparam("plan"))
+    .group_by(Task.status)
+)
+_LOCK_TASKS = (
+    select(Task.id, Task.status)
+    .where(Task.plan_id == bindparam("plan"))
+    .order_by(Task.pk)
+    .with_for_update()
+)
+
+
+class Plans(Repository):
+    """`store.plans`."""
+
+    @retried
+    def create(
+        self,
+        project_id: str,
+        slug: str,
+        title: str,
+        *,
+        tasks: Iterable[TaskSpec] = (),
+        status: str = PlanStatus.DRAFT,
+        source_markdown: str | None = None,
+        tags: Iterable[str] = (),
+        actor: str | None = None,
+    ) -> Plan:
+        """Create a plan with its whole graph, or nothing. The tasks may come in any order.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+            DuplicateSlug: The project has a plan with this slug.
+            DuplicateTask, UnknownDependency, DependencyCycle: The tasks are not a graph.
+            InvalidInput: An argument or a task is malformed.
+        """
+        values = {
+            "slug": validation.identifier(slug, "slug"),
+            "title": validation.text(title, "title"),
+            "status": validation.member(status, PlanStatus, "status"),
+            "source_markdown": validation.optional_text(source_markdown, "source_markdown"),
+            "tags": validation.identifiers(tags, "tags"),
+        }
+        batch = Batch(tasks)
+        with self._db.write() as tx:
+            lookups.project(tx, project_id)
+            tx.backend.lock(tx.connection, f"slug {project_id} {slug}")
+            if tx.first(_FIND, project=project_id, slug=slug):
+                raise DuplicateSlug(f"the project has a plan {slug!r}; choose another slug")
+            times = {"created_at": tx.now, "updated_at": tx.now}
+            plan = tx.one(_INSERT, id=tx.new_id(), project_id=project_id, **values, **times)
+            graph.add_tasks(tx, plan, batch)
+            payload = {"slug": slug, "status": str(plan.status), "tasks": len(batch.specs)}
+            log_plan(tx, plan, EventKind.PLAN_CREATED, actor, payload)
+            return PLAN.one(plan)
+
+    def get(self, id: str) -> Plan:
+        """One plan.
+
+        Raises:
+            PlanNotFound: The id is unknown.
+        """
+        with self._db.read(snapshot=True) as tx:
+            return PLAN.one(tx.one(_GET, plan=lookups.plan(tx, id).id))
+
+    def find(self, project_id: str, slug: str) -> Plan | None:
+        """The project's plan with this slug, or None.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+        """
+        slug = validation.identifier(slug, "slug")
+        with self._db.read() as tx:
+            row = tx.first(_FIND, project=lookups.project(tx, project_id), slug=slug)
+            return None if row is None else PLAN.one(row)
+
+    @retried
+    def set_status(self, id: str, status: str, *, actor: str | None = None) -> None:
+        """Change a plan's status. Its running tasks can still report.
+
+        Raises:
+            PlanNotFound: The id is unknown.
+            InvalidInput: The status is unknown.
+        """
+        to = validation.member(status, PlanStatus, "status")
+        with self._db.write() as tx:
+            plan = lookups.plan(tx, id, lock=True)
+            if plan.status != to:
+                tx.run(_UPDATE, plan=id, status=to, updated_at=tx.now)
+                payload = {"from": str(plan.status), "to": str(to)}
+                log_plan(tx, plan, EventKind.PLAN_STATUS_CHANGED, actor, payload)
+
+    def progress(self, id: str) -> Progress:
+        """Counts of the plan's tasks, and whether anything more can run.
+
+        Raises:
+            PlanNotFound: The id is unknown.
+        """
+        counts = dict.fromkeys(TaskStatus, 0)
+        unhindered: Counter[TaskStatus] = Counter()
+        with self._db.read() as tx:
+            for status, count, free in tx.all(_COUNTS, plan=lookups.plan(tx, id).id):
+                counts[status], unhindered[status] = count, free
+        ready = sum(unhindered[status] for status in QUEUED)
+        running = counts[TaskStatus.RUNNING]
+        return Progress(
+            total=sum(counts.values()),
+            done=counts[TaskStatus.DONE],
+            ready=ready,
+            running=running,
+            approval=counts[TaskStatus.READY_PENDING_APPROVAL],
+            blocked=counts[TaskStatus.BLOCKED],
+            failed=counts[TaskStatus.FAILED],
+            finished=not (ready or running or unhindered[TaskStatus.READY_PENDING_APPROVAL]),
+            counts=counts,
+        )
+
+    @retried
+    def delete(self, id: str, *, actor: str | None = None) -> None:
+        """Delete a plan with its tasks, claims and messages. Its events and spend stay.
+
+        Raises:
+            PlanNotFound: The id is unknown.
+            InvalidState: One of its tasks is running.
+        """
+        with self._db.write() as tx:
+            plan = lookups.plan(tx, id, lock=True)
+            for task_id, status in tx.all(_LOCK_TASKS, plan=id):
+                if status == TaskStatus.RUNNING:
+                    raise InvalidState(f"task {task_id!r} is running; cancel it, or let it end")
+            slug = tx.one(_GET, plan=id).slug
+            delete_rows(tx, models.Plan.__table__, models.Plan.id == id)
+            log_plan(tx, plan, EventKind.PLAN_DELETED, actor, {"slug": slug})
+
+    def list(
+        self, project_id: str | None = None, statuses: Iterable[str] | None = None
+    ) -> builtins.list[Plan]:
+        """Plans, the one changed last first.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+            InvalidInput: A status is unknown.
+        """
+        wanted = [str(s) for s in validation.members(statuses, PlanStatus, "statuses")]
+        with self._db.read() as tx:
+            if project_id is None:
+                return PLAN.all(tx.run(_LIST, statuses=wanted))
+            project_id = lookups.project(tx, project_id)
+            return PLAN.all(tx.run(_LIST_OF_PROJECT, project=project_id, statuses=wanted))
+
+
+def log_plan(tx: Transaction, plan: AnyRow, kind: EventKind, actor: object, payload: Any) -> None:
+    """Log an event about a plan."""
+    who = validation.optional_identifier(actor, "actor")
+    scope = {"project_id": plan.project_id, "plan_id": plan.id}
+    log.write(tx, log.entry(tx, kind, log.ORCHESTRATOR, who, payload, **scope))

@@ -1,0 +1,113 @@
+"""The ways in which a claim ends, and what each does to its task."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from planstore import validation
+from planstore.db.database import Transaction
+from planstore.db.sql import AnyRow
+from planstore.errors import InvalidInput
+from planstore.records import ClaimOutcome, EventKind, EventPayload, TaskStatus
+from planstore.repositories import fence, log, transitions
+from planstore.repositories.transitions import Move
+from planstore.validation import EncodedJson
+
+
+class Reason(NamedTuple):
+    """A caller's reason: as the text that the task keeps, and as the event's payload."""
+
+    text: str | None = None
+    payload: EncodedJson | None = None
+    needs_context: bool = False
+
+    @classmethod
+    def given(cls, reason: object) -> "Reason":
+        """Check text, an `EventPayload` or None."""
+        if reason is None or isinstance(reason, str):
+            reason = EventPayload(reason=reason)
+        if not isinstance(reason, EventPayload):
+            raise InvalidInput(
+                f"reason must be text or an EventPayload, not {type(reason).__name__}"
+            )
+        fields = {field.name: getattr(reason, field.name) for field in dataclasses.fields(reason)}
+        for name in ("evidence", "needs_context"):
+            fields[name] = validation.items(fields[name] or (), name)
+        payload = {name: value for name, value in fields.items() if value}
+        text = validation.optional_text(reason.reason or reason.summary, "reason")
+        return cls(text, validation.document(payload, "reason"), bool(reason.needs_context))
+
+
+def complete(tx: Transaction, evidence: Mapping[str, EncodedJson | None]) -> list[int]:
+    """Complete the claims with these tokens. Returns the tasks that this made ready."""
+    moves = [
+        Move(pk, TaskStatus.RUNNING, session_id, evidence[token], {"evidence": evidence[token]})
+        for token, pk, session_id in fence.end(tx, list(evidence), ClaimOutcome.COMPLETED)
+    ]
+    return transitions.move(tx, moves, TaskStatus.DONE, EventKind.WORKER_COMPLETED, log.WORKER)
+
+
+def fail(tx: Transaction, token: str, reason: Reason, max_retries: int) -> bool:
+    """Fail a claim. Returns whether its task gets another try."""
+    claim = fence.hold(tx, token, repeats=(ClaimOutcome.RETRIED, ClaimOutcome.FAILED))
+    if claim.outcome is not None:
+        return bool(claim.outcome == ClaimOutcome.RETRIED)
+    if claim.retry_count >= max_retries:
+        end(tx, [token], ClaimOutcome.FAILED, reason)
+        return False
+    end(tx, [token], ClaimOutcome.RETRIED, reason, retry_count=claim.retry_count + 1)
+    return True
+
+
+_ENDINGS = {
+    ClaimOutcome.RETRIED: (TaskStatus.PENDING, EventKind.TASK_FAILED, log.WORKER),
+    ClaimOutcome.FAILED: (TaskStatus.FAILED, EventKind.TASK_FAILED_TERMINAL, log.WORKER),
+    ClaimOutcome.BLOCKED: (TaskStatus.BLOCKED, EventKind.TASK_BLOCKED, log.WORKER),
+    ClaimOutcome.RELEASED: (TaskStatus.PENDING, EventKind.TASK_RELEASED, log.ORCHESTRATOR),
+    ClaimOutcome.DECOMPOSED: (TaskStatus.DECOMPOSED, EventKind.TASK_DECOMPOSED, log.WORKER),
+}
+
+
+def end(
+    tx: Transaction, tokens: Sequence[str], outcome: ClaimOutcome, reason: Reason, **changes: Any
+) -> None:
+    """End claims for their holder, and move their tasks on."""
+    status, kind, stream = _ENDINGS[outcome]
+    if outcome == ClaimOutcome.BLOCKED and reason.needs_context:
+        kind = EventKind.TASK_CONTEXT_REQUESTED
+    if reason.text:
+        changes["reason"] = reason.text
+    moves = [
+        Move(claim.task_pk, TaskStatus.RUNNING, claim.session_id, reason.payload, changes)
+        for claim in fence.end(tx, tokens, outcome, reason.text)
+    ]
+    transitions.move(tx, moves, status, kind, stream)
+
+
+def take_back(
+    tx: Transaction, claims: Sequence[AnyRow], reason: str, *, max_reclaims: int | None = None
+) -> None:
+    """End locked claims whose workers are gone. With `max_reclaims`, it counts against the task."""
+    if not claims:
+        return
+    reaped = max_reclaims is not None
+    outcome = ClaimOutcome.REAPED if reaped else ClaimOutcome.RECLAIMED
+    fence.end(tx, [claim.token for claim in claims], outcome, reason)
+    workers = [claim.worker_id for claim in claims]
+    held = {worker_id: workers.count(worker_id) for worker_id in set(workers)}
+    requeued, blocked = [], []
+    for claim in claims:
+        count = claim.reclaim_count + reaped
+        hopeless = max_reclaims is not None and count > max_reclaims
+        changes = {
+            "reason": f"reaped {count} times: its workers went silent" if hopeless else reason,
+            "reclaim_count": count,
+        }
+        payload = changes | {
+            "worker_id": claim.worker_id,
+            "concurrent_claims": held[claim.worker_id],
+        }
+        move = Move(claim.task_pk, TaskStatus.RUNNING, None, payload, changes)
+        (blocked if hopeless else requeued).append(move)
+    transitions.move(tx, requeued, TaskStatus.PENDING, EventKind.TASK_RECLAIMED, log.SERVICE)
+    transitions.move(tx, blocked, TaskStatus.BLOCKED, EventKind.TASK_BLOCKED, log.SERVICE)

@@ -1,0 +1,90 @@
+"""Checks the tasks that a caller wants, before any lock is taken."""
+
+import posixpath
+from collections.abc import Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from planstore import validation
+from planstore.errors import DependencyCycle, DuplicateTask, InvalidInput
+from planstore.records import TaskSpec
+from planstore.validation import MAX_INTEGER
+
+MAX_TASKS = 10_000_000
+MAX_PATH_LENGTH = 4096
+
+
+class Batch:
+    """Checked specs by id, in the caller's order, with no cycle among them."""
+
+    def __init__(self, specs: Iterable[TaskSpec]) -> None:
+        given = validation.items(specs, "tasks")
+        if len(given) > MAX_TASKS:
+            raise InvalidInput(f"one call takes up to {MAX_TASKS:,} tasks")
+        self.specs: dict[str, TaskSpec] = {}
+        for spec in map(_checked, given):
+            if self.specs.setdefault(spec.id, spec) is not spec:
+                raise DuplicateTask(f"task {spec.id!r} is given twice; ids must differ")
+        #: The ids, each after those that it waits for.
+        self.order = [
+            id
+            for id in dependencies_first({id: s.depends_on for id, s in self.specs.items()})
+            if id in self.specs
+        ]
+        parents = {id: [s.parent_task_id] for id, s in self.specs.items() if s.parent_task_id}
+        try:
+            dependencies_first(parents)
+        except DependencyCycle as cycle:
+            raise InvalidInput(f"task {cycle.path[0]!r} would be its own ancestor") from None
+
+    def outside(self) -> dict[str, str]:
+        """The ids that the specs name and do not define, each with a task that names it."""
+        return {
+            named: spec.id
+            for spec in self.specs.values()
+            for named in (*spec.depends_on, spec.parent_task_id)
+            if named is not None and named not in self.specs
+        }
+
+
+def dependencies_first(graph: Mapping[str, Iterable[str]]) -> list[str]:
+    """Every id in the graph, each after those that it waits for."""
+    try:
+        return list(TopologicalSorter(graph).static_order())
+    except CycleError as error:
+        raise DependencyCycle(error.args[1][::-1]) from None
+
+
+def resource(value: object) -> str:
+    """A path in its one spelling."""
+    path = validation.identifier(value, "a resource", MAX_PATH_LENGTH)
+    return posixpath.normpath(path.replace("\\", "/"))
+
+
+def _checked(given: object) -> TaskSpec:
+    spec = validation.instance(given, TaskSpec, "a task")
+    id = validation.identifier(spec.id, "a task's id")
+    try:
+        return TaskSpec(
+            id,
+            validation.text(spec.description, "description"),
+            depends_on=validation.identifiers(spec.depends_on, "depends_on"),
+            priority=validation.integer(spec.priority, "priority", -MAX_INTEGER),
+            requires_approval=validation.instance(
+                spec.requires_approval, bool, "requires_approval"
+            ),
+            parallel_group=validation.optional_integer(
+                spec.parallel_group, "parallel_group", -MAX_INTEGER
+            ),
+            sequence_ordinal=validation.optional_integer(
+                spec.sequence_ordinal, "sequence_ordinal", -MAX_INTEGER
+            ),
+            acceptance=validation.optional_document(spec.acceptance, "acceptance"),
+            input=validation.optional_document(spec.input, "input"),
+            parent_task_id=validation.optional_identifier(spec.parent_task_id, "parent_task_id"),
+            resources=tuple(
+                dict.fromkeys(map(resource, validation.items(spec.resources, "resources")))
+            ),
+            done=validation.instance(spec.done, bool, "done"),
+        )
+    except InvalidInput as error:
+        raise InvalidInput(f"task {id!r}: {error}") from None

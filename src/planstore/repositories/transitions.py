@@ -1,0 +1,95 @@
+"""The one place where a task changes status. Each change is logged, and passed to dependants."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Executable, bindparam, select, update
+
+from planstore import records
+from planstore.db.database import Transaction
+from planstore.db.sql import AnyRow, AnySelect, among, constant
+from planstore.models import Task
+from planstore.records import EventKind, TaskStatus
+from planstore.repositories import log, readiness
+from planstore.repositories.shapes import TASK
+
+_GIVEN = select(Task.pk).where(among(Task.pk, "pks")).order_by(Task.pk)
+_KEYS = (Task.pk, Task.id, Task.plan_id, Task.project_id)
+_MOVE = update(Task).where(among(Task.pk, "pks")).returning(*_KEYS)
+# FOR UPDATE waits for whoever is adding an edge to the task, and has read its old status.
+_SETTLE = update(Task).where(among(Task.pk, _GIVEN.with_for_update())).returning(*_KEYS)
+_AMEND = update(Task).where(Task.pk == bindparam("task_pk"))
+
+
+@dataclass(slots=True)
+class Move:
+    """One task's part in a change of status: columns to set with it, and its event."""
+
+    task_pk: int
+    before: TaskStatus
+    actor: str | None = None
+    payload: Any = None
+    changes: Mapping[str, Any] = field(default_factory=dict)
+
+
+def move(
+    tx: Transaction, moves: Sequence[Move], to: TaskStatus, kind: EventKind, stream: str
+) -> list[int]:
+    """Give tasks a status other than `running`. Returns the other tasks that this made ready.
+
+    The caller holds the lock of each task, or of its live claim.
+    """
+    if not moves:
+        return []
+    settled = {
+        each.task_pk: (each.before, to)
+        for each in moves
+        if readiness.affects_dependants(each.before, to)
+    }
+    alike = all(each.changes == moves[0].changes for each in moves)
+    rows = tx.all(
+        _SETTLE if settled else _MOVE,
+        pks=[each.task_pk for each in moves],
+        status=to,
+        updated_at=tx.now,
+        claimed_by_session=None,
+        claimed_by_worker_id=None,
+        **(moves[0].changes if alike else {}),
+    )
+    if not alike:
+        tx.run_many(_AMEND, [{"task_pk": each.task_pk, **each.changes} for each in moves])
+    tasks = {row.pk: row for row in rows}
+    log.write(
+        tx, *(log.task_entry(tx, tasks[m.task_pk], kind, stream, m.actor, m.payload) for m in moves)
+    )
+    return readiness.propagate(tx, settled) if settled else []
+
+
+def starting(chosen: AnySelect) -> Executable:
+    """The statement with which `start` runs the tasks that a query chooses."""
+    return (
+        update(Task)
+        .where(among(Task.pk, chosen))
+        .values(
+            status=constant(TaskStatus.RUNNING),
+            attempts=Task.attempts + constant(1),
+            claimed_by_worker_id=bindparam("worker"),
+            claimed_by_session=bindparam("session"),
+            updated_at=bindparam("now"),
+        )
+        .returning(*TASK.columns, Task.sort_ordinal, Task.pk)
+    )
+
+
+def start(
+    tx: Transaction, statement: Executable, worker: AnyRow, **parameters: Any
+) -> dict[int, records.Task]:
+    """Make tasks `running` under a worker. Returns them by key, in claim order."""
+    session_id = worker.session_id
+    rows = tx.all(statement, worker=worker.id, session=session_id, now=tx.now, **parameters)
+    in_order = sorted(rows, key=lambda row: (-row.priority, row.sort_ordinal, row.pk))
+    started = {row.pk: TASK.one(row) for row in in_order}
+    kind = EventKind.TASK_CLAIMED
+    log.write(tx, *(log.task_entry(tx, t, kind, log.WORKER, session_id) for t in started.values()))
+    return started
