@@ -21,8 +21,8 @@ class Deadlock(StoreBusy):
 class Backend(ABC):
     """An engine, and the way that its database does transactions."""
 
-    #: What the driver raises where SQLAlchemy does not wrap it.
-    driver_errors: tuple[type[Exception], ...] = ()
+    #: What SQLAlchemy raises, and what the driver does where SQLAlchemy does not wrap it.
+    errors: tuple[type[Exception], ...]
 
     def __init__(self, engine: Engine, *, owned: bool) -> None:
         self.engine = engine
@@ -88,7 +88,7 @@ class Backend(ABC):
         """Turn errors of the driver and of SQLAlchemy into ours."""
         try:
             yield
-        except (exc.SQLAlchemyError, *self.driver_errors) as error:
+        except self.errors as error:
             # SQLAlchemy's wrapper prints the parameters, and so tokens and users' text.
             cause = getattr(error, "orig", None) or error
             raise self._translate(error, cause) from (None if cause is error else cause)

@@ -59,6 +59,9 @@ class Transaction:
         if rows:
             self.connection.execute(statement, rows)
 
+    def each(self, statement: Executable, /, **parameters: Any) -> Iterator[AnyRow]:
+        return iter(self.connection.execute(statement, parameters))
+
     def all(self, statement: Executable, /, **parameters: Any) -> Sequence[AnyRow]:
         return self.connection.execute(statement, parameters).all()
 

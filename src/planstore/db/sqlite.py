@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, QueuePool, create_engine, event
+from sqlalchemy.exc import SQLAlchemyError
 
 from planstore.db import files, forking, targets
 from planstore.db.backend import VERSION_TABLE, Backend, summary
@@ -21,7 +22,7 @@ OLDEST_VERSION = (3, 36)  # For RETURNING, and memory databases that connections
 class SqliteBackend(Backend):
     """A SQLite database behind an engine that may be set up in any way."""
 
-    driver_errors = (sqlite3.Error, OSError)
+    errors = (SQLAlchemyError, sqlite3.Error, OSError)
 
     def __init__(self, engine: Engine, *, owned: bool = False) -> None:
         if sqlite3.sqlite_version_info < OLDEST_VERSION:

@@ -71,7 +71,7 @@ def add_tasks(
 
     insert_all(tx, _INSERT, task_rows())
     pks = {id: row.pk for id, row in stored.items()}
-    pks.update((id, pk) for id, pk in tx.run(_KEYS, plan=plan.id, ids=batch.specs))
+    pks.update((id, pk) for id, pk in tx.each(_KEYS, plan=plan.id, ids=batch.specs))
     edge_rows = (
         {"task_pk": pks[id], "depends_on_pk": pks[target], "spawned": spawned}
         for id, spec in batch.specs.items()

@@ -63,7 +63,7 @@ def corrections(tx: Transaction, plan_id: str) -> dict[int, int]:
     """The right level for each task of a plan whose level is too low."""
     nodes = {row.pk: row for row in tx.all(_ALL_NODES, plan=plan_id)}
     graph = defaultdict(list)
-    for task_pk, depends_on_pk in tx.run(_ALL_EDGES, plan=plan_id):
+    for task_pk, depends_on_pk in tx.each(_ALL_EDGES, plan=plan_id):
         if depends_on_pk in nodes:
             graph[nodes[task_pk].id].append(nodes[depends_on_pk].id)
     levels = {row.id: row.level for row in nodes.values()}

@@ -1,11 +1,13 @@
 """Writes events, in the transaction of the change that they tell of."""
 
-from typing import Any, Protocol
+from typing import Any
 
 from sqlalchemy import insert
 
 from planstore.db.database import Transaction
+from planstore.db.sql import AnyRow
 from planstore.models import Event
+from planstore.records import Task
 from planstore.validation import EncodedJson
 
 #: Who caused an event: a claim's holder, the supervisor or an operator, or the store itself.
@@ -13,17 +15,6 @@ WORKER, ORCHESTRATOR, SERVICE = "worker", "orch", "service"
 
 _NO_PAYLOAD = EncodedJson("{}")
 _INSERT = insert(Event).inline()
-
-
-class TaskKeys(Protocol):
-    """A task, as a record or a row."""
-
-    @property
-    def id(self) -> str: ...
-    @property
-    def plan_id(self) -> str: ...
-    @property
-    def project_id(self) -> str: ...
 
 
 def entry(
@@ -51,7 +42,12 @@ def entry(
 
 
 def task_entry(
-    tx: Transaction, task: TaskKeys, kind: str, stream: str, actor: str | None, payload: Any = None
+    tx: Transaction,
+    task: Task | AnyRow,
+    kind: str,
+    stream: str,
+    actor: str | None,
+    payload: Any = None,
 ) -> dict[str, Any]:
     """The row of an event about a task."""
     return entry(

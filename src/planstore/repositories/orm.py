@@ -31,7 +31,7 @@ class StoreSession(Session):
             with database.write() as tx:
                 connection = tx.connection
             super().__init__(
-                connection, expire_on_commit=False, join_transaction_mode="create_savepoint"
+                connection, expire_on_commit=False, join_transaction_mode="rollback_only"
             )
         else:
             super().__init__(database.backend.engine, expire_on_commit=False)

@@ -1,6 +1,7 @@
 """The ways in which a claim ends, and what each does to its task."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -93,9 +94,9 @@ def take_back(
     reaped = max_reclaims is not None
     outcome = ClaimOutcome.REAPED if reaped else ClaimOutcome.RECLAIMED
     fence.end(tx, [claim.token for claim in claims], outcome, reason)
-    workers = [claim.worker_id for claim in claims]
-    held = {worker_id: workers.count(worker_id) for worker_id in set(workers)}
-    requeued, blocked = [], []
+    held = Counter(claim.worker_id for claim in claims)
+    requeued: list[Move] = []
+    blocked: list[Move] = []
     for claim in claims:
         count = claim.reclaim_count + reaped
         hopeless = max_reclaims is not None and count > max_reclaims

@@ -21,7 +21,7 @@ class Batch:
         if len(given) > MAX_TASKS:
             raise InvalidInput(f"one call takes up to {MAX_TASKS:,} tasks")
         self.specs: dict[str, TaskSpec] = {}
-        for spec in map(_checked, given):
+        for spec in map(checked, given):
             if self.specs.setdefault(spec.id, spec) is not spec:
                 raise DuplicateTask(f"task {spec.id!r} is given twice; ids must differ")
         #: The ids, each after those that it waits for.
@@ -60,7 +60,8 @@ def resource(value: object) -> str:
     return posixpath.normpath(path.replace("\\", "/"))
 
 
-def _checked(given: object) -> TaskSpec:
+def checked(given: object) -> TaskSpec:
+    """The spec with every field as it will be stored."""
     spec = validation.instance(given, TaskSpec, "a task")
     id = validation.identifier(spec.id, "a task's id")
     try:

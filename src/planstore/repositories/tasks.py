@@ -130,7 +130,7 @@ class Tasks(Repository):
         """
         found: dict[str, builtins.list[str]] = {}
         with self._db.read() as tx:
-            for id, target in tx.run(_EDGES, plan=lookups.plan(tx, plan_id).id):
+            for id, target in tx.each(_EDGES, plan=lookups.plan(tx, plan_id).id):
                 targets = found.setdefault(id, [])
                 if target is not None:
                     targets.append(target)

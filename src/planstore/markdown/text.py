@@ -1,0 +1,92 @@
+"""The text of Markdown nodes, spelled one way whatever the bullets and indents were."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+
+from markdown_it.tree import SyntaxTreeNode as Node
+
+LISTS = ("bullet_list", "ordered_list")
+
+_CODE_SPAN = re.compile(r"(?<![`\\])(`+)(?!`)(.+?)(?<!`)\1(?!`)", re.DOTALL)
+# Formatters escape the brackets, and authors make them bold. "[approval](url)" is a link.
+_GATE = re.compile(
+    r" ?(?P<bold>[*_]{0,3})\\?\[\s*[*_]{0,3}approval[*_]{0,3}\s*\\?\](?!\(\S*\))(?P=bold)",
+    re.IGNORECASE,
+)
+_GATE_AS_CODE = re.compile(r" ?`\[approval\]`\W*$", re.IGNORECASE)
+
+
+def line(node: Node) -> int:
+    """The line on which a node starts."""
+    return node.map[0] + 1 if node.map else 1
+
+
+def of(block: Node) -> str:
+    """A paragraph or heading on one line. Code spans keep their spacing."""
+    pieces = _split(block.children[0].content.replace("\n", " "))
+    return "".join(p if is_code else re.sub(r"\s+", " ", p) for p, is_code in pieces).strip()
+
+
+def opens_item(inline: Node) -> bool:
+    """Whether this is the first text of a list item."""
+    block = inline.parent
+    item = block and block.parent
+    return bool(item and item.type == "list_item" and item.children[0] is block)
+
+
+def code_spans(source: str) -> list[str]:
+    """What the code spans hold."""
+    return [found[2].strip() for found in _CODE_SPAN.finditer(source)]
+
+
+def has_gate(source: str) -> bool:
+    """Whether `[approval]` is there as a marker, and not just quoted in mid-sentence."""
+    return without_gate(source) != source.strip()
+
+
+def without_gate(source: str) -> str:
+    """The text less its `[approval]` markers."""
+    pieces = _split(_GATE_AS_CODE.sub("", source) if source.rstrip().endswith("`") else source)
+    return "".join(p if is_code else _GATE.sub("", p) for p, is_code in pieces).strip()
+
+
+def render(blocks: Iterable[Node]) -> str:
+    """Blocks as Markdown. List items that follow each other make one list."""
+    rendered, after_item = "", False
+    for block in blocks:
+        is_item = block.type in (*LISTS, "list_item")
+        if part := _render(block):
+            rendered += ("\n" if is_item and after_item else "\n\n") + part
+            after_item = is_item
+    return rendered.lstrip("\n")
+
+
+def _render(block: Node) -> str:
+    match block.type:
+        case "paragraph":
+            return "\n".join(" ".join(row.split()) for row in block.children[0].content.split("\n"))
+        case "heading":
+            return f"{'#' * int(block.tag[1])} {of(block)}"
+        case "bullet_list" | "ordered_list":
+            return render(block.children)
+        case "list_item":
+            bullet = f"{block.info}. " if block.info else "- "
+            return bullet + textwrap.indent(render(block.children), " " * len(bullet)).lstrip()
+        case "blockquote":
+            return textwrap.indent(render(block.children), "> ", lambda _: True)
+        case "fence":
+            return f"{block.markup}{block.info}\n{textwrap.dedent(block.content)}{block.markup}"
+        case "code_block":
+            return textwrap.indent(textwrap.dedent(block.content), "    ").rstrip()
+    return block.content.rstrip()
+
+
+def _split(source: str) -> Iterable[tuple[str, bool]]:
+    """The text in pieces, each with whether it is a code span."""
+    start = 0
+    for found in _CODE_SPAN.finditer(source):
+        yield source[start : found.start()], False
+        yield found[0], True
+        start = found.end()
+    yield source[start:], False

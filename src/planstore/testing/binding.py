@@ -1,0 +1,34 @@
+"""Which store the factories write to."""
+
+from contextlib import AbstractContextManager, ExitStack
+
+from planstore import validation
+from planstore.errors import InvalidState
+from planstore.repositories.orm import StoreSession
+from planstore.store import Store
+
+_sessions: list[StoreSession] = []
+
+
+def bind(store: Store) -> AbstractContextManager[object]:
+    """Make the factories write to a store, from now on or for the length of a `with` block.
+
+    Raises:
+        InvalidInput: `store` is not a `Store`.
+    """
+    session = StoreSession(validation.instance(store, Store, "store")._db)
+    _sessions.append(session)
+    undo = ExitStack()
+    undo.callback(session.close)
+    undo.callback(_sessions.remove, session)
+    return undo
+
+
+def bound_session() -> StoreSession:
+    """The session of the store that was bound last."""
+    if not _sessions or _sessions[-1].database.closed:
+        raise InvalidState(
+            "the factories have no open store; use the planstore_store fixture, "
+            "or call planstore.testing.bind(store)"
+        )
+    return _sessions[-1]

@@ -1,0 +1,214 @@
+"""A factory for each model. They write rows and log no events."""
+
+from typing import Any
+
+from planstore import models
+from planstore.records import ClaimOutcome, FingerprintKind, PlanStatus, TaskStatus
+from planstore.testing.base import RowFactory, row_of
+from planstore.testing.binding import bound_session
+
+from factory.declarations import (  # isort: skip  # After `base`, which says how to install it.
+    LazyAttribute,
+    LazyFunction,
+    SelfAttribute,
+    Sequence,
+    SubFactory,
+    Trait,
+)
+
+NOW = LazyFunction(lambda: bound_session().store_transaction().now)
+
+
+class ProjectFactory(RowFactory[models.Project]):
+    """A project."""
+
+    class Meta:
+        model = models.Project
+
+    name = Sequence("Project {}".format)
+
+
+class ProjectIdentifierFactory(RowFactory[models.ProjectIdentifier]):
+    """A fingerprint of a project: by default, a path."""
+
+    class Meta:
+        model = models.ProjectIdentifier
+
+    project = SubFactory(ProjectFactory)
+    kind = FingerprintKind.ABS_PATH.value
+    value = Sequence("/projects/{}".format)
+
+
+class ProjectConfigFactory(RowFactory[models.ProjectConfig]):
+    """A setting of a project."""
+
+    class Meta:
+        model = models.ProjectConfig
+
+    project = SubFactory(ProjectFactory)
+    key = Sequence("setting-{}".format)
+    value = True
+
+
+class PlanFactory(RowFactory[models.Plan]):
+    """An active plan."""
+
+    class Meta:
+        model = models.Plan
+
+    project = SubFactory(ProjectFactory)
+    slug = Sequence("plan-{}".format)
+    title = Sequence("Plan {}".format)
+    status = PlanStatus.ACTIVE
+
+
+class TaskFactory(RowFactory[models.Task]):
+    """A task. `depends_on` takes tasks or ids, and the first task's plan is the default plan.
+
+    Its traits are `gated`, `approved`, `running` (with a claim), `blocked`, `done`, `failed`,
+    `skipped`, `decomposed` and `cancelled`.
+    """
+
+    class Meta:
+        model = models.Task
+
+    class Params:
+        gated = Trait(requires_approval=True)
+        approved = Trait(requires_approval=True, approved_at=NOW, status=TaskStatus.READY)
+        running = Trait(status=TaskStatus.RUNNING)
+        blocked = Trait(status=TaskStatus.BLOCKED, reason="blocked")
+        done = Trait(status=TaskStatus.DONE)
+        failed = Trait(status=TaskStatus.FAILED, reason="failed")
+        skipped = Trait(status=TaskStatus.SKIPPED)
+        decomposed = Trait(status=TaskStatus.DECOMPOSED)
+        cancelled = Trait(status=TaskStatus.CANCELLED)
+
+    plan = SubFactory(PlanFactory)
+    id = Sequence("task-{}".format)
+    description = LazyAttribute(lambda task: f"Do {task.id}")
+    requires_approval = LazyAttribute(lambda _: False)
+    status = LazyAttribute(
+        lambda task: (
+            TaskStatus.READY_PENDING_APPROVAL if task.requires_approval else TaskStatus.PENDING
+        )
+    )
+
+    @classmethod
+    def create(cls, **given: Any) -> models.Task:
+        plan_id = getattr(given.get("plan"), "id", given.get("plan_id"))
+        targets = [row_of(models.Task, each, plan_id) for each in given.pop("depends_on", ())]
+        if targets and plan_id is None:
+            given["plan_id"] = targets[0].plan_id
+        if given.get("status") == TaskStatus.READY_PENDING_APPROVAL:
+            given["requires_approval"] = True
+        task = super().create(**given, depends_on=list(dict.fromkeys(targets)))
+        if task.status == TaskStatus.RUNNING:
+            ClaimFactory.create(task=task)
+            return row_of(models.Task, task)
+        return task
+
+
+class DependencyFactory(RowFactory[models.Dependency]):
+    """An edge between two tasks of a plan."""
+
+    class Meta:
+        model = models.Dependency
+
+    task = SubFactory(TaskFactory)
+    depends_on = SubFactory(TaskFactory, plan=SelfAttribute("..task.plan"))
+
+
+class SessionFactory(RowFactory[models.Session]):
+    """A session. Its trait is `closed`."""
+
+    class Meta:
+        model = models.Session
+
+    class Params:
+        closed = Trait(ended_at=NOW)
+
+    role = "worker"
+
+
+class WorkerFactory(RowFactory[models.Worker]):
+    """A worker that has just beaten. Its traits are `terminated` and `crashed`."""
+
+    class Meta:
+        model = models.Worker
+
+    class Params:
+        terminated = Trait(ended_at=NOW)
+
+    session = SubFactory(SessionFactory)
+    provider = "claude"
+
+    @classmethod
+    def _complete(cls, row: models.Worker) -> None:
+        if row.crashed and row.ended_at is None:
+            row.ended_at = bound_session().store_transaction().now
+
+
+class ClaimFactory(RowFactory[models.Claim]):
+    """A live claim that `store.claims` accepts, or with an `outcome`, a past attempt."""
+
+    class Meta:
+        model = models.Claim
+
+    task = SubFactory(TaskFactory)
+    worker = SubFactory(WorkerFactory)
+    session_id = SelfAttribute("worker.session_id")
+    attempt = LazyAttribute(lambda claim: (claim.task.attempts or 0) + 1)
+
+    @classmethod
+    def _complete(cls, row: models.Claim) -> None:
+        if row.outcome is None and row.ended_at is None:
+            row.task.status = TaskStatus.RUNNING
+        else:
+            row.outcome = row.outcome or ClaimOutcome.RELEASED
+            row.ended_at = row.ended_at or bound_session().store_transaction().now
+
+
+class EventFactory(RowFactory[models.Event]):
+    """An event. It names its project, plan and task by id."""
+
+    class Meta:
+        model = models.Event
+
+    kind = "test.event"
+    payload = LazyFunction(dict)
+
+    @classmethod
+    def _complete(cls, row: models.Event) -> None:
+        if row.plan_id and not row.project_id:
+            plan = bound_session().get(models.Plan, row.plan_id)
+            row.project_id = plan.project_id if plan else None
+
+
+class MessageFactory(RowFactory[models.Message]):
+    """A message about a task."""
+
+    class Meta:
+        model = models.Message
+
+    task = SubFactory(TaskFactory)
+    role = "agent"
+    content = Sequence("Message {}".format)
+
+
+class SpendFactory(RowFactory[models.Spend]):
+    """A charge of ten cents, to a project or under a `claim`."""
+
+    class Meta:
+        model = models.Spend
+
+    project = SubFactory(ProjectFactory)
+    provider = "claude"
+    cost_usd = "0.10"
+
+    @classmethod
+    def create(cls, **given: Any) -> models.Spend:
+        if given.get("claim") is not None:
+            claim = row_of(models.Claim, given["claim"])
+            names = ("project_id", "plan_id", "task_id", "worker_id")
+            given = {name: getattr(claim, name) for name in names} | given
+        return super().create(**given)
