@@ -8,6 +8,42 @@ down_revision = None
 
 ROW_NUMBER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
+# On PostgreSQL, events can commit out of id order, and a reader must not pass one that is still
+# to come. So before a transaction draws its first id, it takes a shared lock whose key is the last
+# id drawn by anyone. The lock blocks nobody: it is a notice that readers can see in pg_locks.
+NEXT_EVENT_ID = """
+CREATE FUNCTION planstore_next_event_id(counter regclass) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    flag text := 'planstore.has_logged_' || CAST(counter AS oid);
+BEGIN
+    IF current_setting(flag, true) IS DISTINCT FROM 'yes' THEN
+        PERFORM pg_advisory_xact_lock_shared(
+            CAST(CAST(counter AS oid) AS integer),
+            CAST(CAST(coalesce(pg_sequence_last_value(counter), 0) AS bit(32)) AS integer)
+        );
+        PERFORM set_config(flag, 'yes', true);
+    END IF;
+    RETURN nextval(counter);
+END $$
+"""
+# Every id drawn so far has either settled, or lies above one of those notices. A key holds only
+# the low 32 bits of an id, so it is read as a distance behind the last id.
+EVENT_HORIZON = """
+CREATE FUNCTION planstore_event_horizon(counter regclass) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    drawn bigint := coalesce(pg_sequence_last_value(counter), 0);
+BEGIN
+    RETURN drawn - (
+        SELECT coalesce(max(behind), 0)
+        FROM pg_locks, LATERAL (SELECT (drawn - CAST(objid AS bigint)) & 4294967295) AS _ (behind)
+        WHERE locktype = 'advisory' AND classid = counter AND objsubid = 2
+            AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+            AND pid IS DISTINCT FROM pg_backend_pid()
+            AND behind < 2147483648
+    );
+END $$
+"""
+
 
 def where(condition: str) -> dict[str, sa.TextClause]:
     return {"sqlite_where": sa.text(condition), "postgresql_where": sa.text(condition)}
@@ -28,6 +64,11 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_planstore_events"),
         sqlite_autoincrement=True,
     )
+    if op.get_context().dialect.name == "postgresql":
+        op.execute(NEXT_EVENT_ID)
+        op.execute(EVENT_HORIZON)
+        next_id = sa.text("planstore_next_event_id('planstore_events_id_seq')")
+        op.alter_column("planstore_events", "id", server_default=next_id)
     op.create_index("ix_planstore_events_project", "planstore_events", ["project_id", "id"])
     op.create_index("ix_planstore_events_task", "planstore_events", ["plan_id", "task_id", "id"])
 
@@ -377,3 +418,5 @@ def downgrade() -> None:
     op.drop_table("planstore_sessions")
     op.drop_table("planstore_projects")
     op.drop_table("planstore_events")
+    if op.get_context().dialect.name == "postgresql":
+        op.execute("DROP FUNCTION planstore_next_event_id, planstore_event_horizon")

@@ -1,21 +1,22 @@
 """The store: it opens a database, and holds the repositories."""
 
 import os
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, Self
 
-from sqlalchemy import Engine, orm
+from sqlalchemy import Connection, Engine
+from sqlalchemy.orm import Session
 
-from planstore.db import files, schema
+from planstore.db import copying, files, schema
 from planstore.db.database import Database, OwnDatabase
 from planstore.db.engines import DEFAULT_BUSY_TIMEOUT, open_backend
 from planstore.db.targets import Target
 from planstore.errors import InvalidInput
 from planstore.ids import uuid7
+from planstore.models import Base
 from planstore.records import Problem, StatusCounts
 from planstore.repositories import integrity, overview
 from planstore.repositories.claims import Claims
@@ -111,7 +112,7 @@ class Store:
         """The SQLAlchemy engine, for queries of your own."""
         return self._db.backend.engine
 
-    def orm(self) -> orm.Session:
+    def orm(self) -> Session:
         """A new SQLAlchemy session for `planstore.models`. Its flushes keep readiness right.
 
         It logs no events and checks no claims, and its errors are SQLAlchemy's.
@@ -132,6 +133,18 @@ class Store:
         """
         with self._db.transaction() as database:
             yield Store(database)
+
+    def using(self, connection_or_session: Connection | Session) -> "Store":
+        """A store whose calls are part of your transaction, on this store's database.
+
+        They commit or roll back with it, and a call that raises undoes only itself.
+
+        Raises:
+            InvalidInput: It is no SQLAlchemy connection or session on this kind of database.
+            InvalidState: From calls that wait, and from any call if the connection is in
+                autocommit mode or, on PostgreSQL, is not at READ COMMITTED.
+        """
+        return Store(self._db.joining(connection_or_session))
 
     def status(self, project_id: str | None = None) -> StatusCounts:
         """Counts of what is under way and what needs a person, in a project or in all.
@@ -159,13 +172,24 @@ class Store:
             InvalidState: It is called inside a transaction.
         """
         self._db.refuse_waiting("backup")
-        draft = files.folder(directory) / f".store-{uuid.uuid4().hex}.partial"
+        folder = files.folder(directory)
         with self._db.read() as tx:
             now = tx.now
-        with self._db.backend.translating():
-            files.create_private(draft)
-            try:
-                self._db.backend.backup(draft)
-                return files.publish_backup(draft, now)
-            finally:
-                draft.unlink(missing_ok=True)
+        return copying.backup(self._db.backend, folder, Base.metadata, now)
+
+    def copy_to(
+        self, target: Target, *, on_progress: Callable[[int, int], object] | None = None
+    ) -> int:
+        """Copy the whole store, as it is at one moment, into an empty SQLite or PostgreSQL one.
+
+        Ids, tokens and event cursors stay valid. Stop the workers first, or what they do next is
+        in the old store only. `on_progress` gets the rows done and their total, which is returned.
+
+        Raises:
+            InvalidState: The target holds data, or this is called inside a transaction.
+            InvalidInput, SchemaError: As for `open`.
+        """
+        self._db.refuse_waiting("copy_to")
+        if target is None:
+            raise InvalidInput("copy_to needs a target: a path, a URL or an Engine")
+        return copying.copy(self._db.backend, target, Base.metadata, on_progress)

@@ -4,9 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
 
-from sqlalchemy import Connection, Engine, exc
+from sqlalchemy import Connection, Engine, Executable, Insert, Table, exc
 
 from planstore.db import targets
 from planstore.errors import InvalidInput, InvalidState, PlanstoreError, StoreBusy, StoreUnavailable
@@ -27,6 +26,7 @@ class Backend(ABC):
     def __init__(self, engine: Engine, *, owned: bool) -> None:
         self.engine = engine
         self.owned = owned
+        self.inserts: dict[Table, Executable] = {}
         self.name = targets.describe(engine.url)
 
     @abstractmethod
@@ -46,8 +46,16 @@ class Backend(ABC):
         """Make a transaction that is not ours fit for a call, or raise `InvalidState`."""
 
     @abstractmethod
-    def backup(self, path: Path) -> None:
-        """Write a consistent copy into an empty SQLite file."""
+    def insert_if_new(self, table: Table) -> Insert:
+        """An INSERT that does nothing where it would break a unique index."""
+
+    @abstractmethod
+    def last_number(self, connection: Connection, table: Table) -> int:
+        """The highest key that the table has given out, if the database keeps count; else 0."""
+
+    @abstractmethod
+    def number_after(self, connection: Connection, table: Table, last: int) -> None:
+        """Have the table give out only keys above `last`."""
 
     @abstractmethod
     def classify(self, error: BaseException) -> PlanstoreError:

@@ -8,12 +8,13 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, CursorResult, Executable
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import InvalidRequestError, SQLAlchemyError
+from sqlalchemy.orm import Session, scoped_session
 
 from planstore import validation
-from planstore.db.backend import Backend
+from planstore.db.backend import Backend, summary
 from planstore.db.sql import AnyRow
-from planstore.errors import InvalidState, PlanstoreError, StoreUnavailable
+from planstore.errors import InvalidInput, InvalidState, PlanstoreError, StoreUnavailable
 
 Clock = Callable[[], datetime]
 
@@ -59,6 +60,14 @@ class Transaction:
         if rows:
             self.connection.execute(statement, rows)
 
+    def insert_if_new(self, model: Any, /, **values: Any) -> bool:
+        """Insert a row, unless it would break a unique index. It waits for a racing insert."""
+        table = model.__table__
+        if (statement := self.backend.inserts.get(table)) is None:
+            statement = self.backend.insert_if_new(table).returning(*table.primary_key)
+            self.backend.inserts[table] = statement
+        return self.connection.execute(statement, values).first() is not None
+
     def each(self, statement: Executable, /, **parameters: Any) -> Iterator[AnyRow]:
         return iter(self.connection.execute(statement, parameters))
 
@@ -103,6 +112,8 @@ class Database(ABC):
 
     def refuse_waiting(self, call: str) -> None:
         """Raise `InvalidState` if waiting would keep a transaction open."""
+        if self.closed:
+            raise InvalidState("the store is closed; open it again")
         if self.joined or self._is_enclosed():
             raise InvalidState(f"{call} waits, so it cannot be used inside a transaction")
 
@@ -123,6 +134,30 @@ class Database(ABC):
                 raise
             if inner.broken:
                 raise inner.broken
+
+    def joining(self, host: object) -> "JoinedDatabase":
+        """The database as seen through a caller's connection or session."""
+        if not isinstance(host, Connection | Session | scoped_session):
+            raise InvalidInput(f"using takes a Connection or a Session, not {type(host).__name__}")
+        ours = self.backend.engine.dialect
+
+        def connection() -> Connection:
+            try:
+                found = host if isinstance(host, Connection) else host.connection()
+            except InvalidRequestError as error:
+                raise InvalidState(f"the session cannot be used: {summary(error)}") from None
+            if found.closed:
+                raise InvalidState("the connection is closed")
+            return found
+
+        with self.backend.translating():
+            theirs = connection().dialect
+        if theirs.name != ours.name or (ours.name != "sqlite" and theirs.driver != ours.driver):
+            raise InvalidInput(
+                f"the store is on {ours.name}+{ours.driver}, and the connection is on "
+                f"{theirs.name}+{theirs.driver}"
+            )
+        return JoinedDatabase(self, connection, foreign=True)
 
     def _is_enclosed(self) -> bool:
         return any(inner.parent is self and not inner.closed for inner in _enclosing.get())
@@ -172,6 +207,7 @@ class JoinedDatabase(Database):
         self.parent = parent
         self.connection = connection
         self.broken: StoreUnavailable | None = None
+        self._broken_transaction: object = None
         self._foreign = foreign
 
     def read(self, *, snapshot: bool = False) -> AbstractContextManager[Transaction]:
@@ -194,10 +230,10 @@ class JoinedDatabase(Database):
     def _savepoint(self, *, write: bool) -> Iterator[Transaction]:
         if self.closed or self.parent.closed:
             raise InvalidState("the transaction has ended; call the store itself")
-        if self.broken:
-            raise self.broken
         with self.backend.translating():
             connection = self.connection()
+            if self.broken and connection.get_transaction() is self._broken_transaction:
+                raise self.broken
             if self._foreign:
                 if not connection.in_transaction():
                     connection.begin()
@@ -212,5 +248,6 @@ class JoinedDatabase(Database):
                     # A full disk makes SQLite drop the whole transaction. If the caller went on,
                     # the later calls would commit without the earlier ones.
                     self.broken = StoreUnavailable("the transaction was lost; start it again")
+                    self._broken_transaction = connection.get_transaction()
                 raise
             savepoint.commit()

@@ -7,7 +7,7 @@ from planstore import validation
 from planstore.db import targets
 from planstore.db.backend import Backend
 from planstore.db.sqlite import OwnSqliteBackend, SqliteBackend
-from planstore.errors import InvalidInput
+from planstore.errors import InvalidInput, StoreUnavailable
 
 DEFAULT_BUSY_TIMEOUT = 30
 _LONGEST_BUSY_TIMEOUT = 24 * 86_400  # Both databases count milliseconds in 32 bits.
@@ -26,17 +26,40 @@ def open_backend(
     timeout = min(validation.seconds(busy_timeout, "busy_timeout"), _LONGEST_BUSY_TIMEOUT)
 
     if isinstance(target, Engine):
-        if target.dialect.name == "sqlite" and not target.dialect.is_async:
-            return SqliteBackend(target)
-        url = target.url
-    else:
-        url = targets.resolve(target)
-        try:
-            if url.drivername in ("sqlite", "sqlite+pysqlite"):
-                return OwnSqliteBackend(url, synchronous=synchronous, busy_timeout=timeout)
-        except (ArgumentError, ValueError):
-            raise InvalidInput(
-                "the database URL is malformed; a SQLite file is sqlite:///relative.db or "
-                "sqlite:////absolute.db"
-            ) from None
-    raise InvalidInput(f"planstore runs on sqlite, not on {url.drivername}")
+        return _for_engine(target)
+    url = targets.resolve(target)
+    try:
+        if url.drivername in ("sqlite", "sqlite+pysqlite"):
+            return OwnSqliteBackend(url, synchronous=synchronous, busy_timeout=timeout)
+        if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+            _require_psycopg()
+            from planstore.db.postgres import OwnPostgresBackend
+
+            return OwnPostgresBackend(url, busy_timeout=timeout)
+    except InvalidInput:
+        raise
+    except (ArgumentError, ValueError):
+        raise InvalidInput(
+            "the database URL is malformed; write sqlite:///relative.db, sqlite:////absolute.db "
+            "or postgresql://user@host/database"
+        ) from None
+    raise InvalidInput(f"planstore runs on sqlite and postgresql+psycopg, not {url.drivername}")
+
+
+def _for_engine(engine: Engine) -> Backend:
+    dialect = engine.dialect
+    if dialect.name == "sqlite" and not dialect.is_async:
+        return SqliteBackend(engine)
+    if dialect.driver == "psycopg" and not dialect.is_async:
+        from planstore.db.postgres import PostgresBackend
+
+        return PostgresBackend(engine, owned=False)
+    driver = engine.url.drivername
+    raise InvalidInput(f"the engine must be sync, on sqlite or postgresql+psycopg, not {driver}")
+
+
+def _require_psycopg() -> None:
+    try:
+        import psycopg  # noqa: F401
+    except ImportError:
+        raise StoreUnavailable("PostgreSQL needs: pip install 'planstore[postgres]'") from None

@@ -9,7 +9,8 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, QueuePool, create_engine, event
+from sqlalchemy import URL, Connection, Engine, Insert, QueuePool, Table, create_engine, event
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
 from planstore.db import files, forking, targets
@@ -70,7 +71,22 @@ class SqliteBackend(Backend):
         if write:
             _take_write_lock(connection)
 
+    def insert_if_new(self, table: Table) -> Insert:
+        return sqlite.insert(table).on_conflict_do_nothing()
+
+    def last_number(self, connection: Connection, table: Table) -> int:
+        query = "SELECT seq FROM sqlite_sequence WHERE name = ?"
+        return connection.exec_driver_sql(query, (table.name,)).scalar() or 0
+
+    def number_after(self, connection: Connection, table: Table, last: int) -> None:
+        if table.kwargs.get("sqlite_autoincrement") and last > self.last_number(connection, table):
+            connection.exec_driver_sql("DELETE FROM sqlite_sequence WHERE name = ?", (table.name,))
+            connection.exec_driver_sql(
+                "INSERT INTO sqlite_sequence VALUES (?, ?)", (table.name, last)
+            )
+
     def backup(self, path: Path) -> None:
+        """Write a consistent copy into an empty file."""
         with self.reading(snapshot=True) as connection, closing(sqlite3.connect(path)) as copy:
             _driver(connection).backup(copy)
             copy.execute("PRAGMA journal_mode = DELETE")  # One file, with no WAL beside it.
@@ -112,6 +128,7 @@ class OwnSqliteBackend(SqliteBackend):
             url,
             poolclass=QueuePool,
             max_overflow=-1,
+            hide_parameters=True,
             # IMMEDIATE is for `store.engine` and `store.orm()`, where the driver begins.
             connect_args={
                 "timeout": busy_timeout,

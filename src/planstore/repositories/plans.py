@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import bindparam, func, insert, select, update
+from sqlalchemy import bindparam, func, select, update
 
 from planstore import models, validation
 from planstore.db.cascade import delete_rows
@@ -22,7 +22,6 @@ from planstore.repositories.specs import Batch
 
 _IS_PLAN = models.Plan.id == bindparam("plan")
 _IN_PROJECT = models.Plan.project_id == bindparam("project")
-_INSERT = insert(models.Plan).returning(*PLAN.columns)
 _UPDATE = update(models.Plan).where(_IS_PLAN)
 _GET = PLAN.select().where(_IS_PLAN)
 _FIND = PLAN.select().where(_IN_PROJECT, models.Plan.slug == bindparam("slug"))
@@ -69,7 +68,7 @@ class Plans(Repository):
             DuplicateTask, UnknownDependency, DependencyCycle: The tasks are not a graph.
             InvalidInput: An argument or a task is malformed.
         """
-        values = {
+        values: dict[str, Any] = {
             "slug": validation.identifier(slug, "slug"),
             "title": validation.text(title, "title"),
             "status": validation.member(status, PlanStatus, "status"),
@@ -79,11 +78,12 @@ class Plans(Repository):
         batch = Batch(tasks)
         with self._db.write() as tx:
             lookups.project(tx, project_id)
-            tx.backend.lock(tx.connection, f"slug {project_id} {slug}")
-            if tx.first(_FIND, project=project_id, slug=slug):
+            values |= {"id": tx.new_id(), "created_at": tx.now, "updated_at": tx.now}
+            if not tx.insert_if_new(models.Plan, project_id=project_id, **values):
+                if not tx.first(_FIND, project=project_id, slug=slug):
+                    raise InvalidState(f"ids() gave {values['id']!r}, which a plan already has")
                 raise DuplicateSlug(f"the project has a plan {slug!r}; choose another slug")
-            times = {"created_at": tx.now, "updated_at": tx.now}
-            plan = tx.one(_INSERT, id=tx.new_id(), project_id=project_id, **values, **times)
+            plan = tx.one(_GET, plan=values["id"])
             graph.add_tasks(tx, plan, batch)
             payload = {"slug": slug, "status": str(plan.status), "tasks": len(batch.specs)}
             log_plan(tx, plan, EventKind.PLAN_CREATED, actor, payload)

@@ -58,7 +58,7 @@ class Spending(Repository):
             "output_tokens": output_tokens,
             "cached_tokens": cached_tokens,
         }
-        charge = {
+        charge: dict[str, Any] = {
             "provider": validation.identifier(provider, "provider"),
             "model": validation.optional_identifier(model, "model"),
             "cost_usd": validation.optional_money(cost_usd, "cost_usd", MAX_CHARGE_USD),
@@ -71,12 +71,12 @@ class Spending(Repository):
             charge["worker_id"] = validation.identifier(worker_id, "worker_id")
         with self._db.write() as tx:
             lookups.project(tx, project_id)
-            if key is not None:
-                tx.backend.lock(tx.connection, f"spend {project_id} {key}")
-                if earlier := tx.first(_BY_KEY, project=project_id, key=key):
-                    return _SPEND.one(earlier)
             charge = _charged_to(tx, project_id, claim) | charge
-            return _SPEND.one(tx.one(_INSERT, project_id=project_id, occurred_at=tx.now, **charge))
+            charge |= {"project_id": project_id, "occurred_at": tx.now}
+            if key is None:
+                return _SPEND.one(tx.one(_INSERT, **charge))
+            tx.insert_if_new(models.Spend, **charge)
+            return _SPEND.one(tx.one(_BY_KEY, project=project_id, key=key))
 
     def by_provider(self, project_id: str) -> dict[str, Decimal | None]:
         """Each provider's total known cost. It is None if no charge of theirs had a cost.

@@ -9,14 +9,14 @@ from planstore.errors import NotFound
 from planstore.testing.binding import bound_session
 
 try:
-    import factory
+    from factory.base import Factory
 except ImportError:
     raise ImportError("the factories need: pip install 'planstore[testing]'") from None
 
 M = TypeVar("M", bound=models.Base)
 
 
-class RowFactory(factory.Factory[M]):
+class RowFactory(Factory[M]):
     """Creates a row in the bound store, and commits it."""
 
     class Meta:
@@ -41,7 +41,7 @@ class RowFactory(factory.Factory[M]):
         return super().create(**given)
 
     @classmethod
-    def _create(cls, model_class: type[M], /, *_: Any, **values: Any) -> M:
+    def _create(cls, model_class: type[M], *args: Any, **values: Any) -> M:
         session = bound_session()
         try:
             with session.no_autoflush:

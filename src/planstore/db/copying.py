@@ -1,0 +1,114 @@
+"""Copies every row of a store into another database, or into a backup file."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import (
+    Connection,
+    Enum,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    TableClause,
+    TypeDecorator,
+    column,
+    func,
+    select,
+    table,
+)
+from sqlalchemy.types import TypeEngine
+
+from planstore.db import files, schema
+from planstore.db.backend import Backend
+from planstore.db.engines import open_backend
+from planstore.db.sqlite import SqliteBackend
+from planstore.db.targets import Target
+from planstore.db.types import UtcDateTime
+from planstore.errors import InvalidState, StoreUnavailable
+
+#: Is told how many rows are done, and how many there are.
+OnProgress = Callable[[int, int], object]
+
+_MOST_ROWS, _MOST_BYTES = 2000, 16 * 2**20
+
+
+def copy(
+    source: Backend, target: Target, metadata: MetaData, on_progress: OnProgress | None
+) -> int:
+    """Copy one snapshot into an empty store, in one transaction. Returns the number of rows."""
+    with closing(open_backend(target)) as destination:
+        schema.ensure_current(destination, migrate=True)
+        with source.translating(), source.reading(snapshot=True) as reader:
+            tables = metadata.sorted_tables
+            total = sum(_count(reader, each) for each in tables)
+            done = 0
+            with destination.translating(), destination.writing() as writer:
+                destination.lock(writer, "copy")
+                if any(writer.execute(select(each).limit(1)).first() for each in tables):
+                    raise InvalidState(f"{destination.name} is not empty; copy to a new database")
+                for each in tables:
+                    raw = _as_stored(each)
+                    for rows in _chunks(source, reader, each):
+                        writer.execute(raw.insert(), rows)
+                        done += len(rows)
+                        if on_progress:
+                            on_progress(done, total)
+                    if (key := each.autoincrement_column) is not None:
+                        with source.translating():
+                            highest = reader.scalar(select(func.max(key))) or 0
+                            last = max(highest, source.last_number(reader, each))
+                        destination.number_after(writer, each, last)
+            return total
+
+
+def backup(source: Backend, folder: Path, metadata: MetaData, moment: datetime) -> Path:
+    """Write a SQLite file that gets its name only once it is whole."""
+    draft = folder / f".store-{uuid.uuid4().hex}.partial"
+    try:
+        files.create_private(draft)
+        try:
+            if isinstance(source, SqliteBackend):
+                with source.translating():
+                    source.backup(draft)
+            else:
+                copy(source, draft, metadata, None)
+            return files.publish_backup(draft, moment)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise StoreUnavailable(f"cannot write a backup into {folder}: {error.strerror}") from error
+
+
+def _chunks(source: Backend, reader: Connection, each: Table) -> Iterator[list[dict[str, Any]]]:
+    raw = _as_stored(each)
+    with source.translating():
+        long = [c for c in raw.c if isinstance(c.type, String | LargeBinary)]
+        longest = reader.execute(
+            select(func.count(), *(func.max(func.length(c)) for c in long)).select_from(raw)
+        )
+        widest = sum(length or 0 for length in longest.one()[1:])
+        size = max(1, min(_MOST_ROWS, _MOST_BYTES // (widest + 1)))
+        query = select(raw).order_by(*(raw.c[key.name] for key in each.primary_key))
+        with reader.execute(query.execution_options(yield_per=size)) as result:
+            for rows in result.partitions():
+                yield [row._asdict() for row in rows]
+
+
+def _count(connection: Connection, each: Table) -> int:
+    return connection.execute(select(func.count()).select_from(each)).scalar_one()
+
+
+def _as_stored(each: Table) -> TableClause:
+    """The table with the types that the database has, so that nothing is decoded on the way."""
+    return table(each.name, *(column(c.name, _stored_type(c.type)) for c in each.columns))
+
+
+def _stored_type(type: TypeEngine[Any]) -> TypeEngine[Any]:
+    if isinstance(type, TypeDecorator) and not isinstance(type, UtcDateTime):
+        return type.impl_instance
+    return String() if isinstance(type, Enum) else type

@@ -1,0 +1,145 @@
+"""Every test that uses `store` runs on both databases, and ends with `store.check()`."""
+
+import os
+import shutil
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+import planstore
+from planstore.testing import PlanFactory, WorkerFactory
+
+from support import postgres
+
+pytest_plugins = ["pytester"]
+
+DATABASES = ("sqlite", "postgres")
+SHARED = Path(__file__).parents[2] / "shared"
+NO_POSTGRES = "no PostgreSQL: install its server programs, or set PLANSTORE_TEST_URL"
+
+
+def pytest_configure(config):
+    # Nothing may rely on local time, so test processes run at UTC+14 and UTC-8.
+    number = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+    os.environ["TZ"] = os.environ.get("PLANSTORE_TEST_TZ") or ("LINT-14", "PST8")[number % 2]
+    time.tzset()
+    if hasattr(config, "workerinput") or os.environ.get("PLANSTORE_TEST_URL"):
+        return
+    if postgres.programs():
+        cleanup = ExitStack()
+        config.add_cleanup(cleanup.close)
+        server = cleanup.enter_context(postgres.Server(**postgres.FAST))
+        os.environ["PLANSTORE_TEST_URL"] = server.url
+
+
+def pytest_generate_tests(metafunc):
+    if "database" in metafunc.fixturenames:
+        marked = [name for name in DATABASES if metafunc.definition.get_closest_marker(name)]
+        metafunc.parametrize("database", marked or DATABASES)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not os.environ.get("PLANSTORE_TEST_URL"):
+        terminalreporter.write_line(f"Tested on SQLite only; {NO_POSTGRES}.", yellow=True)
+
+
+def missing(reason):
+    (pytest.fail if os.environ.get("PLANSTORE_TEST_REQUIRE_POSTGRES") else pytest.skip)(reason)
+
+
+@pytest.fixture(autouse=True)
+def _away_from_the_users_store(monkeypatch, tmp_path):
+    monkeypatch.delenv("PLANSTORE_URL", raising=False)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+
+
+@pytest.fixture(scope="session")
+def server_url():
+    return os.environ.get("PLANSTORE_TEST_URL") or missing(NO_POSTGRES)
+
+
+@pytest.fixture
+def own_server():
+    """A server that the test may stop and start."""
+    if not postgres.programs():
+        missing("no PostgreSQL server programs, so no server to restart")
+    with postgres.Server(**postgres.FAST) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "store.db"
+    planstore.migrate(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def postgres_template(server_url):
+    with postgres.database(server_url) as url:
+        planstore.migrate(url)
+        yield url
+
+
+@pytest.fixture
+def new_database(request, tmp_path_factory):
+    """Makes a database and gives its URL. Its schema is a copy of what the revisions built."""
+    with ExitStack() as cleanup:
+
+        def make(kind, *, migrated=True):
+            template = request.getfixturevalue(f"{kind}_template") if migrated else None
+            if kind == "postgres":
+                server = request.getfixturevalue("server_url")
+                return cleanup.enter_context(postgres.database(server, template))
+            path = tmp_path_factory.mktemp("database") / "store.db"
+            if template:
+                shutil.copy(template, path)
+            return planstore.database_url(path)
+
+        yield make
+
+
+@pytest.fixture
+def planstore_target(database, new_database):
+    return new_database(database)
+
+
+@pytest.fixture
+def url(planstore_target):
+    return planstore_target
+
+
+@pytest.fixture
+def empty_url(database, new_database):
+    return new_database(database, migrated=False)
+
+
+@pytest.fixture
+def store(planstore_store):
+    yield planstore_store
+    assert planstore_store.check() == []
+
+
+@pytest.fixture
+def clock(planstore_clock):
+    return planstore_clock
+
+
+@pytest.fixture
+def plan(store):
+    return PlanFactory()
+
+
+@pytest.fixture
+def worker(store):
+    return WorkerFactory()
+
+
+@pytest.fixture
+def shared():
+    """Real plans and databases from other projects, which are not ours to ship."""
+    if not SHARED.is_dir():
+        pytest.skip("the third-party samples are not beside this checkout")
+    return SHARED
