@@ -52,6 +52,26 @@ class ClaimNotFound(NotFound, ClaimLost):
     """No claim has this token. Its plan may have been deleted, so this is a `ClaimLost` too."""
 
 
+class RunNotFound(NotFound):
+    """No run has this id."""
+
+
+class StepNotFound(NotFound):
+    """The run has no step execution with this id."""
+
+
+class FrameNotFound(NotFound):
+    """The run has no frame with this id."""
+
+
+class ForkNotFound(NotFound):
+    """No fork with this id has paused in the run."""
+
+
+class UnknownParent(FrameNotFound, InvalidInput):
+    """A `WireFrame` names a parent that is not in the run."""
+
+
 class UnknownDependency(TaskNotFound, InvalidInput):
     """A `TaskSpec` names a dependency or a parent that is not in the plan."""
 
@@ -76,6 +96,10 @@ class DependencyCycle(PlanstoreError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.path,)
+
+
+class DepthExceeded(PlanstoreError):
+    """Spawned tasks would wait for each other more deeply than `max_depth`. Nothing was written."""
 
 
 class StoreBusy(PlanstoreError):

@@ -22,6 +22,10 @@ from planstore.repositories import integrity, overview
 from planstore.repositories.claims import Claims
 from planstore.repositories.config import Config
 from planstore.repositories.events import Events
+from planstore.repositories.ledger.forks import Forks
+from planstore.repositories.ledger.frames import Frames
+from planstore.repositories.ledger.runs import Runs
+from planstore.repositories.ledger.steps import Steps
 from planstore.repositories.messages import Messages
 from planstore.repositories.orm import StoreSession
 from planstore.repositories.plans import Plans
@@ -54,6 +58,10 @@ class Store:
         self.events = Events(database)
         self.messages = Messages(database)
         self.spend = Spending(database)
+        self.runs = Runs(database)
+        self.steps = Steps(database)
+        self.frames = Frames(database)
+        self.forks = Forks(database)
 
     @classmethod
     def open(

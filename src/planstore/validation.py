@@ -192,6 +192,11 @@ def optional_document(value: object, name: str) -> EncodedJson | None:
     return None if value is None else document(value, name)
 
 
+def decoded(value: object) -> object:
+    """A checked value as it will be read back."""
+    return json.loads(value) if isinstance(value, EncodedJson) else value
+
+
 def _check_structure(value: object, name: str) -> None:
     """Refuse what `json` would change in silence (keys) or could not finish (depth, size)."""
     layer = [value]

@@ -3,6 +3,7 @@
 from planstore.models.base import Base
 from planstore.models.claims import Claim
 from planstore.models.events import Event, Message
+from planstore.models.ledger import Fork, Run, StepExecution, WireFrame
 from planstore.models.plans import Plan
 from planstore.models.projects import Project, ProjectConfig, ProjectIdentifier
 from planstore.models.spend import Spend
@@ -14,14 +15,18 @@ __all__ = [
     "Claim",
     "Dependency",
     "Event",
+    "Fork",
     "Message",
     "Plan",
     "Project",
     "ProjectConfig",
     "ProjectIdentifier",
+    "Run",
     "Session",
     "Spend",
+    "StepExecution",
     "Task",
     "TaskOrigin",
+    "WireFrame",
     "Worker",
 ]

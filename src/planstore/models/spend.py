@@ -32,6 +32,7 @@ class Spend(Base):
     cached_tokens: Mapped[Count]
     key: Mapped[str | None]
     occurred_at: Mapped[Timestamp]
+    run_pk: Mapped[int | None]
 
     project: Mapped[Project] = relationship()
     claim: Mapped[Claim | None] = relationship()
@@ -42,6 +43,7 @@ class Spend(Base):
         partial_index(
             "ix_planstore_spend_claim", "claim_pk", where=column("claim_pk").is_not(None)
         ),
+        partial_index("ix_planstore_spend_run", "run_pk", where=column("run_pk").is_not(None)),
         partial_index(
             "uq_planstore_spend_key",
             "key",

@@ -26,9 +26,11 @@ from planstore.records import TaskStatus
 if TYPE_CHECKING:
     from planstore.models.claims import Claim
     from planstore.models.events import Message
+    from planstore.models.ledger import Run
 
 QUEUED = (TaskStatus.PENDING, TaskStatus.READY)
 SUCCEEDED = (TaskStatus.DONE, TaskStatus.SKIPPED, TaskStatus.DECOMPOSED)
+SETTLED = (*SUCCEEDED, TaskStatus.FAILED, TaskStatus.CANCELLED)
 
 #: The `sort_ordinal` of a task with no `sequence_ordinal`.
 UNORDERED = 2**62
@@ -103,6 +105,9 @@ class Task(Base):
         cascade="all, delete-orphan",
         passive_deletes=True,
         order_by="Message.id",
+    )
+    runs: Mapped[list["Run"]] = relationship(
+        back_populates="task", cascade="all, delete-orphan", passive_deletes=True, order_by="Run.pk"
     )
 
     __table_args__ = (

@@ -2,6 +2,16 @@
 
 from planstore.records.claims import Claim, ClaimOutcome, ClaimRef
 from planstore.records.events import Event, EventKind, EventPayload, Message
+from planstore.records.ledger import (
+    Fork,
+    ForkStatus,
+    Receipt,
+    Run,
+    RunStatus,
+    StepExecution,
+    StepStatus,
+    WireFrame,
+)
 from planstore.records.plans import Plan, PlanStatus, Progress
 from planstore.records.projects import Fingerprint, FingerprintKind, Project
 from planstore.records.spend import Spend
@@ -18,18 +28,26 @@ __all__ = [
     "EventPayload",
     "Fingerprint",
     "FingerprintKind",
+    "Fork",
+    "ForkStatus",
     "Message",
     "Plan",
     "PlanStatus",
     "Problem",
     "Progress",
     "Project",
+    "Receipt",
+    "Run",
+    "RunStatus",
     "Session",
     "Spend",
     "StatusCounts",
+    "StepExecution",
+    "StepStatus",
     "Task",
     "TaskSpec",
     "TaskStatus",
+    "WireFrame",
     "Worker",
     "WorkerStatus",
 ]

@@ -17,6 +17,7 @@ class ClaimOutcome(StrEnum):
     BLOCKED = "blocked"
     RELEASED = "released"
     DECOMPOSED = "decomposed"
+    SPAWNED = "spawned"  # It went back to the queue, to wait for prerequisites.
     CANCELLED = "cancelled"
     REAPED = "reaped"  # Its worker went silent.
     RECLAIMED = "reclaimed"  # Its worker or session was ended.

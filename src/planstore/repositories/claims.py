@@ -169,8 +169,12 @@ class Claims(Repository):
             return readiness.tasks(tx, reports.complete(tx, report))
 
     @retried
-    def fail(self, claim: ClaimRef, reason: str | EventPayload, *, max_retries: int) -> bool:
+    def fail(
+        self, claim: ClaimRef, reason: str | EventPayload, *, max_retries: int, resume: bool = False
+    ) -> bool:
         """Report a failed attempt. True if the task will be retried, False if it has failed.
+
+        The retry starts a new run, unless `resume` keeps this one for it.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
@@ -178,7 +182,7 @@ class Claims(Repository):
         token, why = fence.token_of(claim), Reason.given(reason)
         max_retries = validation.integer(max_retries, "max_retries")
         with self._db.write() as tx:
-            return reports.fail(tx, token, why, max_retries)
+            return reports.fail(tx, token, why, max_retries, resume=resume)
 
     @retried
     def block(self, claim: ClaimRef, reason: str | EventPayload) -> None:
@@ -216,6 +220,35 @@ class Claims(Repository):
             raise InvalidInput("decompose needs at least one task; with none, use complete")
         with self._db.write() as tx:
             return readiness.tasks(tx, offspring.decompose(tx, token, batch))
+
+    @retried
+    def spawn(
+        self,
+        claim: ClaimRef,
+        tasks: Iterable[TaskSpec] = (),
+        *,
+        depends_on: Iterable[str] = (),
+        max_depth: int = 8,
+        chain: bool = False,
+    ) -> builtins.list[Task]:
+        """Give the task back, uncharged, until prerequisites have run. Returns the new ones.
+
+        They are `tasks`, one after another if `chain`, and the stored tasks in `depends_on`. The
+        task and its run go on once each has succeeded or failed for good; see `runs.receipts`.
+
+        Raises:
+            ClaimLost: The claim has ended in some other way.
+            DepthExceeded: More than `max_depth` spawned edges would be waited on in a row.
+            DuplicateTask, UnknownDependency, DependencyCycle: They do not fit the plan.
+            InvalidInput: There are none, or one is malformed.
+        """
+        token, batch = fence.token_of(claim), Batch(tasks, chain=chain)
+        existing = validation.identifiers(depends_on, "depends_on")
+        max_depth = validation.integer(max_depth, "max_depth")
+        if not batch.specs and not existing:
+            raise InvalidInput("spawn needs tasks or depends_on; with neither, use release")
+        with self._db.write() as tx:
+            return readiness.tasks(tx, offspring.spawn(tx, token, batch, existing, max_depth))
 
     def list(self, plan_id: str, task_id: str) -> builtins.list[Claim]:
         """Every attempt at a task, the first first, each with how it ended.

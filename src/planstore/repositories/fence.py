@@ -20,6 +20,7 @@ CLAIMS = select(
     Claim.pk,
     Claim.token,
     Claim.task_pk,
+    Claim.attempt,
     Claim.worker_id,
     Claim.session_id,
     Claim.outcome,
@@ -52,9 +53,14 @@ def find(tx: Transaction, token: str) -> AnyRow | None:
     return tx.first(_FIND, token=token)
 
 
+def lock(tx: Transaction, token: str) -> AnyRow | None:
+    """Lock a claim, live or not."""
+    return tx.first(_LOCK, token=token)
+
+
 def hold(tx: Transaction, token: str, *, repeats: Collection[ClaimOutcome] = ()) -> AnyRow:
     """Lock a claim that is live, or that this same call has already ended in one of `repeats`."""
-    return admit(tx.first(_LOCK, token=token), repeats)
+    return admit(lock(tx, token), repeats)
 
 
 def admit(claim: AnyRow | None, repeats: Collection[ClaimOutcome] = ()) -> AnyRow:

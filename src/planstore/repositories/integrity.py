@@ -10,9 +10,11 @@ from planstore.db.sql import AnyRow, constant, one_of
 from planstore.errors import DependencyCycle
 from planstore.models import Claim, Dependency, Task, Worker
 from planstore.models.claims import IS_LIVE
-from planstore.models.tasks import QUEUED
+from planstore.models.ledger import RUN_IS_LIVE
+from planstore.models.tasks import QUEUED, SETTLED
 from planstore.records import ClaimOutcome, EventKind, Problem, TaskStatus
 from planstore.repositories import derived, fence, levels, log, reports, transitions
+from planstore.repositories.ledger import states
 
 _Target = aliased(Task, name="target")
 _TASKS = select(Task.pk, Task.plan_id, Task.id, Task.status).order_by(Task.pk)
@@ -87,6 +89,18 @@ def _derived_columns(tx: Transaction, repair: bool) -> Iterator[Problem]:
         derived.refresh(tx, wrong)
 
 
+def _runs(tx: Transaction, repair: bool) -> Iterator[Problem]:
+    for run in tx.all(states.RUNS.where(RUN_IS_LIVE, ~_IS_RUNNING)):
+        if run.task_status in SETTLED:
+            if repair:
+                states.finish(tx, run, str(run.task_status), None)
+        elif run.status == states.idle_status(run):
+            continue
+        elif repair:
+            states.change(tx, run, states.idle_status(run))
+        yield about(run, "run", f"is {run.task_status}, and its run is {run.status}", repair)
+
+
 def _graphs(tx: Transaction, repair: bool) -> Iterator[Problem]:
     for task in tx.all(_EDGES.where(Task.plan_id != _Target.plan_id)):
         yield about(task, "edge", "waits for a task of another plan", False)
@@ -114,5 +128,6 @@ CHECKS: list[Callable[[Transaction, bool], Iterator[Problem]]] = [
     _running_without_claim,
     _open_gates,
     _derived_columns,
+    _runs,
     _graphs,
 ]

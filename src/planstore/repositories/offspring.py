@@ -6,9 +6,10 @@ from sqlalchemy import bindparam, select
 
 from planstore import validation
 from planstore.db.database import Transaction
-from planstore.db.sql import AnyRow, among
-from planstore.errors import InvalidInput
-from planstore.models import Task, TaskOrigin
+from planstore.db.sql import AnyRow, AnySelect, among, one_of
+from planstore.errors import DepthExceeded, InvalidInput, UnknownDependency
+from planstore.models import Dependency, Task, TaskOrigin
+from planstore.models.tasks import SETTLED
 from planstore.records import ClaimOutcome
 from planstore.repositories import edges, fence, graph, lookups, reports
 from planstore.repositories.specs import Batch
@@ -23,6 +24,14 @@ _CHILDREN = (
     )
     .order_by(Task.pk)
 )
+_PREREQUISITES = (
+    select(Task.id)
+    .join(Dependency, Dependency.depends_on_pk == Task.pk)
+    .where(Dependency.task_pk == bindparam("pk"))
+)
+_UNFINISHED = select(Task.pk).where(Dependency.spawned, ~one_of(Task.status, SETTLED))
+_WAITERS = _UNFINISHED.where(Task.pk == Dependency.task_pk, among(Dependency.depends_on_pk, "pks"))
+_AWAITED = _UNFINISHED.where(Task.pk == Dependency.depends_on_pk, among(Dependency.task_pk, "pks"))
 
 
 def decompose(tx: Transaction, token: str, batch: Batch) -> list[int]:
@@ -35,6 +44,40 @@ def decompose(tx: Transaction, token: str, batch: Batch) -> list[int]:
     payload = validation.document({"tasks": list(batch.specs)}, "tasks")
     reports.end(tx, [token], ClaimOutcome.DECOMPOSED, reports.Reason(payload=payload))
     return pks
+
+
+def spawn(
+    tx: Transaction, token: str, batch: Batch, existing: list[str], max_depth: int
+) -> list[int]:
+    """Make the claim's task wait for the batch and for existing tasks. Returns the new tasks."""
+    claim = fence.hold(tx, token, repeats=[ClaimOutcome.SPAWNED])
+    ids = list(dict.fromkeys([*batch.specs, *existing]))
+    if claim.outcome is not None:
+        if not set(ids) <= set(tx.scalars(_PREREQUISITES, pk=claim.task_pk)):
+            raise fence.lost(claim)
+        return _added_before(tx, claim, batch, TaskOrigin.SPAWN)
+    pks = _add_children(tx, claim, batch, TaskOrigin.SPAWN)
+    found = edges.pin(tx, claim.plan_id, ids)
+    for unknown in (id for id in ids if id not in found):
+        raise UnknownDependency(f"depends_on names {unknown!r}, which is not in the plan")
+    targets = edges.with_parts(tx, claim.plan_id, found.values())
+    edges.link(tx, claim.plan_id, [claim.task_pk], targets, spawned=True)
+    if sum(_depth(tx, way, claim.task_pk, max_depth) for way in (_WAITERS, _AWAITED)) > max_depth:
+        raise DepthExceeded(
+            f"this would leave more than {max_depth} spawned edges in a row through {claim.id!r}; "
+            "do the work without spawning, or raise max_depth"
+        )
+    payload = validation.document({"tasks": ids}, "tasks")
+    reports.end(tx, [token], ClaimOutcome.SPAWNED, reports.Reason(payload=payload))
+    return pks
+
+
+def _depth(tx: Transaction, neighbours: AnySelect, task_pk: int, enough: int) -> int:
+    """The length of the longest path from a task, counted no further than past `enough`."""
+    depth, layer = 0, {task_pk}
+    while depth <= enough and (layer := set(tx.scalars(neighbours, pks=layer))):
+        depth += 1
+    return depth
 
 
 def _add_children(tx: Transaction, claim: AnyRow, batch: Batch, origin: TaskOrigin) -> list[int]:

@@ -11,6 +11,7 @@ from planstore.db.sql import among
 from planstore.errors import InvalidInput
 from planstore.models import Base, Claim, Dependency, Task
 from planstore.repositories import derived, levels, lookups
+from planstore.repositories.ledger import states
 
 _Target = aliased(Task, name="target")
 _DEPENDANTS = select(Dependency.task_pk).where(among(Dependency.depends_on_pk, "pks"))
@@ -85,6 +86,7 @@ def _refresh_derived_columns(session: StoreSession, *_: object) -> None:
     for plan_id in sorted(disordered):
         levels.rebuild(tx, lookups.plan(tx, plan_id, lock=True).id)
     derived.refresh(tx, touched)
+    states.follow_tasks(tx, touched)
     for pk in touched:
         if (task := session.identity_map.get(Session.identity_key(Task, pk))) is not None:
             session.expire(task, [*derived.DEFINITIONS, "level"])

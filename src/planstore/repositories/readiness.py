@@ -11,6 +11,7 @@ from planstore.db.sql import among
 from planstore.models import Dependency, Task
 from planstore.models.tasks import QUEUED, SUCCEEDED
 from planstore.records import TaskStatus
+from planstore.repositories.ledger import states
 from planstore.repositories.shapes import TASK
 
 _DEPENDANTS = (
@@ -55,6 +56,7 @@ def adjust(tx: Transaction, changes: Mapping[int, int]) -> list[int]:
         if change:
             alike[change].append(pk)
     rows = [row for change, pks in alike.items() for row in tx.all(_ADJUST, pks=pks, change=change)]
+    states.follow_tasks(tx, [pk for pk, _, unmet in rows if unmet in (0, changes[pk])])
     return [pk for pk, status, unmet in rows if status in QUEUED and not unmet]
 
 

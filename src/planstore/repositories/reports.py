@@ -48,7 +48,7 @@ def complete(tx: Transaction, evidence: Mapping[str, EncodedJson | None]) -> lis
     return transitions.move(tx, moves, TaskStatus.DONE, EventKind.WORKER_COMPLETED, log.WORKER)
 
 
-def fail(tx: Transaction, token: str, reason: Reason, max_retries: int) -> bool:
+def fail(tx: Transaction, token: str, reason: Reason, max_retries: int, *, resume: bool) -> bool:
     """Fail a claim. Returns whether its task gets another try."""
     claim = fence.hold(tx, token, repeats=(ClaimOutcome.RETRIED, ClaimOutcome.FAILED))
     if claim.outcome is not None:
@@ -56,7 +56,14 @@ def fail(tx: Transaction, token: str, reason: Reason, max_retries: int) -> bool:
     if claim.retry_count >= max_retries:
         end(tx, [token], ClaimOutcome.FAILED, reason)
         return False
-    end(tx, [token], ClaimOutcome.RETRIED, reason, retry_count=claim.retry_count + 1)
+    end(
+        tx,
+        [token],
+        ClaimOutcome.RETRIED,
+        reason,
+        fail_runs=not resume,
+        retry_count=claim.retry_count + 1,
+    )
     return True
 
 
@@ -66,11 +73,18 @@ _ENDINGS = {
     ClaimOutcome.BLOCKED: (TaskStatus.BLOCKED, EventKind.TASK_BLOCKED, log.WORKER),
     ClaimOutcome.RELEASED: (TaskStatus.PENDING, EventKind.TASK_RELEASED, log.ORCHESTRATOR),
     ClaimOutcome.DECOMPOSED: (TaskStatus.DECOMPOSED, EventKind.TASK_DECOMPOSED, log.WORKER),
+    ClaimOutcome.SPAWNED: (TaskStatus.PENDING, EventKind.TASK_SPAWNED, log.WORKER),
 }
 
 
 def end(
-    tx: Transaction, tokens: Sequence[str], outcome: ClaimOutcome, reason: Reason, **changes: Any
+    tx: Transaction,
+    tokens: Sequence[str],
+    outcome: ClaimOutcome,
+    reason: Reason,
+    *,
+    fail_runs: bool = False,
+    **changes: Any,
 ) -> None:
     """End claims for their holder, and move their tasks on."""
     status, kind, stream = _ENDINGS[outcome]
@@ -82,7 +96,7 @@ def end(
         Move(claim.task_pk, TaskStatus.RUNNING, claim.session_id, reason.payload, changes)
         for claim in fence.end(tx, tokens, outcome, reason.text)
     ]
-    transitions.move(tx, moves, status, kind, stream)
+    transitions.move(tx, moves, status, kind, stream, fail_runs=fail_runs)
 
 
 def take_back(

@@ -41,3 +41,4 @@ class Shape(Generic[R]):
 PROJECT = Shape(records.Project, models.Project)
 PLAN = Shape(records.Plan, models.Plan)
 TASK = Shape(records.Task, models.Task)
+STEP = Shape(records.StepExecution, models.StepExecution)

@@ -2,7 +2,9 @@
 
 import posixpath
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 
 from planstore import validation
 from planstore.errors import DependencyCycle, DuplicateTask, InvalidInput
@@ -16,7 +18,7 @@ MAX_PATH_LENGTH = 4096
 class Batch:
     """Checked specs by id, in the caller's order, with no cycle among them."""
 
-    def __init__(self, specs: Iterable[TaskSpec]) -> None:
+    def __init__(self, specs: Iterable[TaskSpec], *, chain: bool = False) -> None:
         given = validation.items(specs, "tasks")
         if len(given) > MAX_TASKS:
             raise InvalidInput(f"one call takes up to {MAX_TASKS:,} tasks")
@@ -24,6 +26,9 @@ class Batch:
         for spec in map(checked, given):
             if self.specs.setdefault(spec.id, spec) is not spec:
                 raise DuplicateTask(f"task {spec.id!r} is given twice; ids must differ")
+        for earlier, id in pairwise(list(self.specs) if chain else ()):
+            depends_on = dict.fromkeys([earlier, *self.specs[id].depends_on])
+            self.specs[id] = replace(self.specs[id], depends_on=tuple(depends_on))
         #: The ids, each after those that it waits for.
         self.order = [
             id

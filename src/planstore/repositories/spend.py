@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, func, insert, select
 from planstore import models, validation
 from planstore.db.database import Transaction
 from planstore.errors import InvalidInput
+from planstore.models import Run
 from planstore.records import Claim, ClaimRef, Spend
 from planstore.repositories import fence, lookups
 from planstore.repositories.base import Repository, retried
@@ -22,6 +23,11 @@ _SPEND = Shape(Spend, models.Spend)
 _IN_PROJECT = models.Spend.project_id == bindparam("project")
 _INSERT = insert(models.Spend).returning(*_SPEND.columns)
 _BY_KEY = _SPEND.select().where(_IN_PROJECT, models.Spend.key == bindparam("key"))
+RUN_OF_CLAIM = select(func.max(Run.pk)).where(
+    Run.task_pk == bindparam("task"),
+    Run.first_attempt <= bindparam("attempt"),
+    Run.last_attempt.is_(None) | (Run.last_attempt >= bindparam("attempt")),
+)
 _BY_PROVIDER = (
     select(models.Spend.provider, func.sum(models.Spend.cost_usd))
     .where(_IN_PROJECT)
@@ -91,7 +97,7 @@ class Spending(Repository):
 
 def _charged_to(tx: Transaction, project_id: str, claim: ClaimRef | None) -> dict[str, Any]:
     owner: Any
-    row = None if claim is None else fence.find(tx, fence.token_of(claim))
+    row = None if claim is None else fence.lock(tx, fence.token_of(claim))
     if row is not None:
         owner, task_id, pk = row, row.id, row.pk
     elif isinstance(claim, Claim):  # Its plan has been deleted.
@@ -102,6 +108,7 @@ def _charged_to(tx: Transaction, project_id: str, claim: ClaimRef | None) -> dic
         raise InvalidInput(f"the claim is in project {owner.project_id!r}, not {project_id!r}")
     return {
         "claim_pk": pk,
+        "run_pk": row and tx.scalar(RUN_OF_CLAIM, task=row.task_pk, attempt=row.attempt),
         "plan_id": owner.plan_id,
         "task_id": task_id,
         "worker_id": owner.worker_id,

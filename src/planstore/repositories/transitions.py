@@ -1,4 +1,4 @@
-"""The one place where a task changes status. Each change is logged, and passed to dependants."""
+"""The one place where a task changes status. It logs that, and tells runs and dependants."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,8 +10,10 @@ from planstore import records
 from planstore.db.database import Transaction
 from planstore.db.sql import AnyRow, AnySelect, among, constant
 from planstore.models import Task
+from planstore.models.tasks import SETTLED
 from planstore.records import EventKind, TaskStatus
 from planstore.repositories import log, readiness
+from planstore.repositories.ledger import states
 from planstore.repositories.shapes import TASK
 
 _GIVEN = select(Task.pk).where(among(Task.pk, "pks")).order_by(Task.pk)
@@ -34,11 +36,18 @@ class Move:
 
 
 def move(
-    tx: Transaction, moves: Sequence[Move], to: TaskStatus, kind: EventKind, stream: str
+    tx: Transaction,
+    moves: Sequence[Move],
+    to: TaskStatus,
+    kind: EventKind,
+    stream: str,
+    *,
+    fail_runs: bool = False,
 ) -> list[int]:
     """Give tasks a status other than `running`. Returns the other tasks that this made ready.
 
-    The caller holds the lock of each task, or of its live claim.
+    The caller holds the lock of each task, or of its live claim. A task's run ends when the task
+    settles, or with `fail_runs`, and takes the event's payload as its receipt.
     """
     if not moves:
         return []
@@ -63,6 +72,11 @@ def move(
     log.write(
         tx, *(log.task_entry(tx, tasks[m.task_pk], kind, stream, m.actor, m.payload) for m in moves)
     )
+    if to in SETTLED or fail_runs:
+        outcome = TaskStatus.FAILED if fail_runs else to
+        states.finish_with_tasks(tx, outcome, {each.task_pk: each.payload for each in moves})
+    else:
+        states.follow_tasks(tx, tasks)
     return readiness.propagate(tx, settled) if settled else []
 
 

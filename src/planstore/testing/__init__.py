@@ -10,14 +10,18 @@ __all__ = [
     "DependencyFactory",
     "EventFactory",
     "FakeClock",
+    "ForkFactory",
     "MessageFactory",
     "PlanFactory",
     "ProjectConfigFactory",
     "ProjectFactory",
     "ProjectIdentifierFactory",
+    "RunFactory",
     "SessionFactory",
     "SpendFactory",
+    "StepExecutionFactory",
     "TaskFactory",
+    "WireFrameFactory",
     "WorkerFactory",
     "bind",
 ]
@@ -39,13 +43,19 @@ if TYPE_CHECKING:
         TaskFactory,
         WorkerFactory,
     )
+    from planstore.testing.ledger import (
+        ForkFactory,
+        RunFactory,
+        StepExecutionFactory,
+        WireFrameFactory,
+    )
 else:
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'planstore.testing' has no attribute {name!r}")
-        module = "binding" if name == "bind" else "factories"
-        return getattr(import_module(f"planstore.testing.{module}"), name)
+        homes = (import_module(f"{__name__}.{home}") for home in ("binding", "factories", "ledger"))
+        return next(getattr(home, name) for home in homes if hasattr(home, name))
 
     def __dir__() -> list[str]:
         return __all__

@@ -4,6 +4,7 @@ from typing import Any
 
 from planstore import models
 from planstore.records import ClaimOutcome, FingerprintKind, PlanStatus, TaskStatus
+from planstore.repositories.spend import RUN_OF_CLAIM
 from planstore.testing.base import RowFactory, row_of
 from planstore.testing.binding import bound_session
 
@@ -209,6 +210,8 @@ class SpendFactory(RowFactory[models.Spend]):
     def create(cls, **given: Any) -> models.Spend:
         if given.get("claim") is not None:
             claim = row_of(models.Claim, given["claim"])
+            place = {"task": claim.task_pk, "attempt": claim.attempt}
+            given.setdefault("run_pk", bound_session().scalar(RUN_OF_CLAIM, place))
             names = ("project_id", "plan_id", "task_id", "worker_id")
             given = {name: getattr(claim, name) for name in names} | given
         return super().create(**given)
