@@ -107,7 +107,7 @@ def test_take_passes_over_the_queue_and_not_over_dependencies(store, plan, worke
     first, second = TaskFactory.create_batch(2, plan=plan)
     last = TaskFactory(depends_on=[first])
     assert store.claims.take(worker.id, plan.id, second.id).task_id == second.id
-    with pytest.raises(InvalidState, match="waits for 1"):
+    with pytest.raises(InvalidState, match=f"waits for {first.id!r}"):
         store.claims.take(worker.id, plan.id, last.id)
 
 

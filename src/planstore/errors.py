@@ -16,6 +16,10 @@ class InvalidState(PlanstoreError):
     """The call is not allowed in the state that things are in. Nothing was written."""
 
 
+class BudgetExceeded(InvalidState):
+    """A hold does not fit a budget, or a run's `max_cost_usd`. Nothing was written."""
+
+
 class ClaimLost(PlanstoreError):
     """The claim has ended, and the task may be another worker's. Stop working on it."""
 

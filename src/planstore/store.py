@@ -10,6 +10,7 @@ from typing import Literal, Self
 from sqlalchemy import Connection, Engine
 from sqlalchemy.orm import Session
 
+from planstore import validation
 from planstore.db import copying, files, schema
 from planstore.db.database import Database, OwnDatabase
 from planstore.db.engines import DEFAULT_BUSY_TIMEOUT, open_backend
@@ -17,8 +18,8 @@ from planstore.db.targets import Target
 from planstore.errors import InvalidInput
 from planstore.ids import uuid7
 from planstore.models import Base
-from planstore.records import Problem, StatusCounts
-from planstore.repositories import integrity, overview
+from planstore.records import Problem, Pruned, StatusCounts
+from planstore.repositories import integrity, overview, retention
 from planstore.repositories.claims import Claims
 from planstore.repositories.config import Config
 from planstore.repositories.events import Events
@@ -26,6 +27,7 @@ from planstore.repositories.ledger.forks import Forks
 from planstore.repositories.ledger.frames import Frames
 from planstore.repositories.ledger.runs import Runs
 from planstore.repositories.ledger.steps import Steps
+from planstore.repositories.limits.budgets import Budgets
 from planstore.repositories.messages import Messages
 from planstore.repositories.orm import StoreSession
 from planstore.repositories.plans import Plans
@@ -58,6 +60,7 @@ class Store:
         self.events = Events(database)
         self.messages = Messages(database)
         self.spend = Spending(database)
+        self.budgets = Budgets(database)
         self.runs = Runs(database)
         self.steps = Steps(database)
         self.frames = Frames(database)
@@ -171,6 +174,27 @@ class Store:
         """
         with self._db.write() if repair else self._db.read(snapshot=True) as tx:
             return integrity.check(tx, repair=repair)
+
+    def prune(
+        self,
+        older_than: datetime | Duration,
+        *,
+        dry_run: bool = False,
+        on_progress: Callable[[int, int], object] | None = None,
+    ) -> Pruned:
+        """Remove what has been over, and untouched, since a time or for a duration.
+
+        That is plans that are done, failed_partial, archived or abandoned, with their tasks, runs
+        and events; and ended workers and sessions. Spend stays. It works in short transactions,
+        and the next call finishes one that was cut off. `on_progress` gets plans done and in all.
+
+        Raises:
+            InvalidInput: `older_than` has no time zone, or is negative.
+        """
+        age = validation.when(older_than, "older_than")
+        with self._db.read() as tx:
+            cutoff = age if isinstance(age, datetime) else tx.now - age
+        return retention.prune(self._db, cutoff, dry_run, on_progress or (lambda done, total: None))
 
     def backup(self, directory: str | os.PathLike[str]) -> Path:
         """Write a consistent copy into a folder, as a SQLite file, and return its path.

@@ -132,6 +132,14 @@ def moment(value: object, name: str) -> datetime:
         raise InvalidInput(f"{name} is out of range") from None
 
 
+def when(value: object, name: str) -> datetime | timedelta:
+    """A time, or a duration from now."""
+    if isinstance(value, datetime):
+        # PostgreSQL answers in its own time zone, where the very last day may be out of range.
+        return min(moment(value, name), datetime(9999, 1, 1, tzinfo=UTC))
+    return timedelta(seconds=seconds(value, name))
+
+
 def money(value: object, name: str, maximum: int = MAX_USD) -> Decimal:
     """Dollars, rounded to the nano-dollar. A float counts as it prints."""
     if isinstance(value, bool) or not isinstance(value, Decimal | str | int | float):

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterable
+from datetime import date
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import (
     ColumnElement,
+    Date,
     Dialect,
     Index,
     Select,
@@ -91,3 +93,18 @@ def _among_rows(element: _AmongRows, compiler: SQLCompiler, **options: Any) -> s
     if compiler.dialect.name == "sqlite":
         return f"{column} IN {rows}"
     return f"{column} = ANY (ARRAY{rows})"
+
+
+class UtcDay(FunctionElement[date]):
+    """The date of a time, in UTC whatever the session's time zone is."""
+
+    type = Date()
+    inherit_cache = True
+
+
+@compiles(UtcDay)
+def _utc_day(element: UtcDay, compiler: SQLCompiler, **options: Any) -> str:
+    time = compiler.process(element.clauses, **options)
+    if compiler.dialect.name == "sqlite":
+        return f"substr({time}, 1, 10)"  # date() would round the last half millisecond up.
+    return f"CAST({time} AT TIME ZONE 'UTC' AS DATE)"

@@ -1,13 +1,14 @@
 """Claims."""
 
 from datetime import datetime
+from decimal import Decimal
 from typing import TYPE_CHECKING
 
-from sqlalchemy import CheckConstraint, ForeignKey, Index, UniqueConstraint, column
+from sqlalchemy import CheckConstraint, ForeignKey, Index, UniqueConstraint, column, text
 from sqlalchemy.ext.associationproxy import AssociationProxy, association_proxy
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from planstore.db.sql import partial_index
+from planstore.db.sql import constant, partial_index
 from planstore.db.types import by_value
 from planstore.ids import new_token
 from planstore.models.base import Base, RowNumber, Timestamp, owned_by
@@ -33,6 +34,11 @@ class Claim(Base):
     ended_at: Mapped[datetime | None]
     outcome: Mapped[ClaimOutcome | None] = mapped_column(by_value(ClaimOutcome))
     reason: Mapped[str | None]
+    #: What is left of its hold on the budgets. It counts only while the claim is live.
+    reserved_usd: Mapped[Decimal] = mapped_column(
+        "reserved_nano_usd", key="reserved_usd", server_default=text("0")
+    )
+    reserved_tokens: Mapped[int] = mapped_column(server_default=text("0"))
 
     task: Mapped[Task] = relationship(back_populates="claims")
     worker: Mapped["Worker"] = relationship(back_populates="claims")
@@ -55,3 +61,8 @@ class Claim(Base):
 
 
 IS_LIVE = Claim.ended_at.is_(None)
+HOLDS_RESERVATION = IS_LIVE & (
+    (Claim.reserved_usd > constant(0)) | (Claim.reserved_tokens > constant(0))
+)
+
+partial_index("ix_planstore_claims_reserving", Claim.task_pk, where=HOLDS_RESERVATION)

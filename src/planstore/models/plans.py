@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from sqlalchemy import UniqueConstraint, column, func, select, table
+from sqlalchemy import UniqueConstraint, column, false, func, select, table
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from planstore.db.types import by_value
@@ -13,6 +13,9 @@ from planstore.records import PlanStatus
 
 if TYPE_CHECKING:
     from planstore.models.tasks import Task
+
+#: A plan that is asked by name hands out tasks in these statuses.
+OPEN_BY_NAME = (PlanStatus.DRAFT, PlanStatus.ACTIVE)
 
 _earlier = table("planstore_plans", column("number")).alias("earlier")
 _NEXT_NUMBER = select(func.coalesce(func.max(_earlier.c.number), 0) + 1).scalar_subquery()
@@ -37,6 +40,8 @@ class Plan(Base):
     updated_at: Mapped[Timestamp]
     last_session_at: Mapped[datetime | None]
     source_markdown: Mapped[str | None]
+    #: `Store.prune` has begun to remove it, so it counts as gone.
+    pruning: Mapped[bool] = mapped_column(server_default=false())
 
     project: Mapped[Project] = relationship(back_populates="plans")
     tasks: Mapped[list["Task"]] = relationship(

@@ -60,6 +60,8 @@ class Task(Base):
     origin: Mapped[TaskOrigin] = mapped_column(by_value(TaskOrigin), default=TaskOrigin.PLAN)
     requires_approval: Mapped[bool] = mapped_column(default=False)
     approved_at: Mapped[datetime | None]
+    #: Set by `retry_in`. The first claim on the plan after this time clears it.
+    not_before: Mapped[datetime | None]
     attempts: Mapped[Count]
     retry_count: Mapped[Count]
     reclaim_count: Mapped[Count]
@@ -135,7 +137,15 @@ IS_READY = one_of(Task.status, QUEUED) & (Task.unmet_dependencies == constant(0)
 #: The order in which one plan hands out its tasks.
 CLAIM_ORDER = (Task.priority.desc(), Task.sort_ordinal, Task.pk)
 
-partial_index("ix_planstore_tasks_claimable", Task.plan_id, *CLAIM_ORDER, where=IS_READY)
+IS_CLAIMABLE = IS_READY & Task.not_before.is_(None)
+IS_DELAYED = Task.not_before.is_not(None)
+HAS_RESOURCES = Task.resources.is_not(None)
+HOLDS_RESOURCES = (Task.status == constant(TaskStatus.RUNNING)) & HAS_RESOURCES
+
+partial_index("ix_planstore_tasks_claimable", Task.plan_id, *CLAIM_ORDER, where=IS_CLAIMABLE)
+partial_index("ix_planstore_tasks_delayed", Task.plan_id, Task.not_before, where=IS_DELAYED)
+partial_index("ix_planstore_tasks_wanting", Task.plan_id, where=IS_CLAIMABLE & HAS_RESOURCES)
+partial_index("ix_planstore_tasks_holding", Task.project_id, where=HOLDS_RESOURCES)
 
 
 class Dependency(Base):

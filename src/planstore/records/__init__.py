@@ -12,20 +12,24 @@ from planstore.records.ledger import (
     StepStatus,
     WireFrame,
 )
+from planstore.records.limits import Budget, BudgetPeriod, Explanation, WaitReason
 from planstore.records.plans import Plan, PlanStatus, Progress
 from planstore.records.projects import Fingerprint, FingerprintKind, Project
-from planstore.records.spend import Spend
-from planstore.records.store import Problem, StatusCounts
+from planstore.records.spend import Spend, SpendTotal
+from planstore.records.store import Problem, Pruned, StatusCounts
 from planstore.records.tasks import Task, TaskSpec, TaskStatus
 from planstore.records.workers import Session, Worker, WorkerStatus
 
 __all__ = [
+    "Budget",
+    "BudgetPeriod",
     "Claim",
     "ClaimOutcome",
     "ClaimRef",
     "Event",
     "EventKind",
     "EventPayload",
+    "Explanation",
     "Fingerprint",
     "FingerprintKind",
     "Fork",
@@ -36,17 +40,20 @@ __all__ = [
     "Problem",
     "Progress",
     "Project",
+    "Pruned",
     "Receipt",
     "Run",
     "RunStatus",
     "Session",
     "Spend",
+    "SpendTotal",
     "StatusCounts",
     "StepExecution",
     "StepStatus",
     "Task",
     "TaskSpec",
     "TaskStatus",
+    "WaitReason",
     "WireFrame",
     "Worker",
     "WorkerStatus",

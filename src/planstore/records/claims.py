@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from decimal import Decimal
 from enum import StrEnum
 from typing import Protocol
 
@@ -28,6 +29,7 @@ class Claim:
     """A worker's hold on a task. It is live until `ended_at`.
 
     `token` stands in for the claim in any call, so hand it only to whoever may report.
+    `reserved_usd` and `reserved_tokens` are what its spend has left of its hold.
     """
 
     token: str = field(repr=False)
@@ -39,6 +41,8 @@ class Claim:
     ended_at: datetime | None = None
     outcome: ClaimOutcome | None = None
     reason: str | None = None
+    reserved_usd: Decimal = Decimal(0)
+    reserved_tokens: int = 0
 
     @property
     def task_id(self) -> str:

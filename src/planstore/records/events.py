@@ -13,6 +13,7 @@ class EventKind(StrEnum):
     PLAN_CREATED = "plan.created"
     PLAN_STATUS_CHANGED = "plan.status_changed"
     PLAN_DELETED = "plan.deleted"
+    PLAN_PRUNED = "plan.pruned"
     TASK_CREATED = "task.created"
     TASK_APPROVED = "task.approved"
     TASK_CLAIMED = "task.claimed"
@@ -34,6 +35,8 @@ class EventKind(StrEnum):
     WORKER_STARTED = "worker.started"
     WORKER_TERMINATED = "worker.terminated"
     WORKER_CRASHED = "worker.crashed"
+    PROVIDER_PAUSED = "provider.paused"
+    PROVIDER_RESUMED = "provider.resumed"
 
 
 @dataclass(frozen=True, slots=True)

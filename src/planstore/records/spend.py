@@ -22,3 +22,15 @@ class Spend:
     cached_tokens: int
     key: str | None
     occurred_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class SpendTotal:
+    """The sum of some charges. `cost_usd` leaves out the `unpriced` ones, and is None if all are."""
+
+    cost_usd: Decimal | None
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    charges: int
+    unpriced: int

@@ -25,3 +25,15 @@ class Problem:
 
     def __str__(self) -> str:
         return self.message
+
+
+@dataclass(frozen=True, slots=True)
+class Pruned:
+    """How much `Store.prune` removed, or in a dry run, would remove."""
+
+    plans: int
+    tasks: int
+    runs: int
+    events: int
+    workers: int
+    sessions: int

@@ -70,6 +70,7 @@ class Task:
     requires_approval: bool
     approved_at: datetime | None
     unmet_dependencies: int
+    not_before: datetime | None
     claimed_by_session: str | None
     claimed_by_worker_id: str | None
     attempts: int

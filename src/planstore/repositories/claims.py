@@ -2,6 +2,7 @@
 
 import builtins
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import bindparam
@@ -9,17 +10,18 @@ from sqlalchemy import bindparam
 from planstore import models, validation
 from planstore.db.database import Database, Transaction
 from planstore.db.sql import AnyRow, among
-from planstore.errors import InvalidInput
+from planstore.errors import InvalidInput, InvalidState
 from planstore.models.claims import IS_LIVE
 from planstore.records import Claim, ClaimOutcome, ClaimRef, EventPayload, Task, TaskSpec
-from planstore.repositories import fence, liveness, lookups, offspring, picking, readiness, reports
+from planstore.repositories import fence, liveness, lookups, offspring, readiness, reports
 from planstore.repositories.base import Repository, retried
-from planstore.repositories.picking import Request
+from planstore.repositories.limits.accounts import Amounts
+from planstore.repositories.picking import Picker, Request
 from planstore.repositories.reports import Reason
 from planstore.repositories.shapes import TASK
 from planstore.repositories.specs import Batch
 from planstore.repositories.waiting import looks
-from planstore.validation import Duration
+from planstore.validation import Amount, Duration
 
 _OWN_COLUMNS = (
     models.Claim.token,
@@ -30,6 +32,8 @@ _OWN_COLUMNS = (
     models.Claim.ended_at,
     models.Claim.outcome,
     models.Claim.reason.label("claim_reason"),
+    models.Claim.reserved_usd,
+    models.Claim.reserved_tokens,
 )
 _CLAIMS = TASK.select(*_OWN_COLUMNS).join_from(models.Claim, models.Task).order_by(models.Claim.pk)
 _BY_TOKEN = _CLAIMS.where(models.Claim.token == bindparam("token"))
@@ -55,18 +59,29 @@ class Claims(Repository):
         *,
         project_id: str | None = None,
         wait: Duration = 0,
+        reserve_usd: Amount | None = None,
+        reserve_tokens: int | None = None,
     ) -> Claim | None:
         """Claim the first ready task, waiting up to `wait` for one. None never means finished.
 
         The order is: higher priority, older plan, `sequence_ordinal`, creation. A named plan hands
-        out tasks while it is a draft or active; otherwise only active plans do.
+        out tasks while it is a draft or active; otherwise only active plans do. With `reserve_usd`
+        or `reserve_tokens`, it gets a task only if that hold fits every budget.
 
         Raises:
             WorkerLost: The worker has ended, or is unknown.
             PlanNotFound, ProjectNotFound: An id is unknown.
             InvalidState: `wait` is used inside a transaction.
         """
-        claims = self.batch(worker_id, plan_id, limit=1, project_id=project_id, wait=wait)
+        claims = self.batch(
+            worker_id,
+            plan_id,
+            limit=1,
+            project_id=project_id,
+            wait=wait,
+            reserve_usd=reserve_usd,
+            reserve_tokens=reserve_tokens,
+        )
         return claims[0] if claims else None
 
     def batch(
@@ -77,6 +92,8 @@ class Claims(Repository):
         limit: int,
         project_id: str | None = None,
         wait: Duration = 0,
+        reserve_usd: Amount | None = None,
+        reserve_tokens: int | None = None,
     ) -> builtins.list[Claim]:
         """Claim up to `limit` ready tasks in one transaction. It waits only while there is none.
 
@@ -87,6 +104,7 @@ class Claims(Repository):
             validation.identifier(worker_id, "worker_id"),
             validation.optional_identifier(plan_id, "plan_id"),
             validation.optional_identifier(project_id, "project_id"),
+            Amounts.to_reserve(reserve_usd, reserve_tokens),
             limit=validation.page_size(limit),
         )
         return self._claim_within(request, wait)
@@ -99,17 +117,21 @@ class Claims(Repository):
         *,
         project_id: str | None = None,
         wait: Duration = 0,
+        reserve_usd: Amount | None = None,
+        reserve_tokens: int | None = None,
     ) -> Claim:
         """Claim one task by name, under the rules of `next`.
 
         Raises:
-            InvalidState: The task cannot be claimed; the message says why.
+            InvalidState: The task cannot be claimed; the message says why. If a budget is the
+                reason, this is a `BudgetExceeded`.
             WorkerLost, NotFound: As for `next`.
         """
         request = Request(
             validation.identifier(worker_id, "worker_id"),
             validation.identifier(plan_id, "plan_id"),
             validation.optional_identifier(project_id, "project_id"),
+            Amounts.to_reserve(reserve_usd, reserve_tokens),
             task_id=validation.identifier(task_id, "task_id"),
         )
         return (self._claim_within(request, wait) or self._claim(request))[0]
@@ -170,11 +192,17 @@ class Claims(Repository):
 
     @retried
     def fail(
-        self, claim: ClaimRef, reason: str | EventPayload, *, max_retries: int, resume: bool = False
+        self,
+        claim: ClaimRef,
+        reason: str | EventPayload,
+        *,
+        max_retries: int,
+        resume: bool = False,
+        retry_in: Duration | None = None,
     ) -> bool:
         """Report a failed attempt. True if the task will be retried, False if it has failed.
 
-        The retry starts a new run, unless `resume` keeps this one for it.
+        The retry waits for `retry_in`, and starts a new run unless `resume` keeps this one for it.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
@@ -182,7 +210,9 @@ class Claims(Repository):
         token, why = fence.token_of(claim), Reason.given(reason)
         max_retries = validation.integer(max_retries, "max_retries")
         with self._db.write() as tx:
-            return reports.fail(tx, token, why, max_retries, resume=resume)
+            return reports.fail(
+                tx, token, why, max_retries, resume=resume, retry_in=_delay(retry_in)
+            )
 
     @retried
     def block(self, claim: ClaimRef, reason: str | EventPayload) -> None:
@@ -196,15 +226,22 @@ class Claims(Repository):
             reports.end(tx, [token], ClaimOutcome.BLOCKED, why)
 
     @retried
-    def release(self, claim: ClaimRef, reason: str | EventPayload | None = None) -> None:
-        """Put the task back in the queue, charging no retry.
+    def release(
+        self,
+        claim: ClaimRef,
+        reason: str | EventPayload | None = None,
+        *,
+        retry_in: Duration | None = None,
+    ) -> None:
+        """Put the task back in the queue, charging no retry. It waits there for `retry_in`.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
         """
         token, why = fence.token_of(claim), Reason.given(reason)
         with self._db.write() as tx:
-            reports.end(tx, [token], ClaimOutcome.RELEASED, why)
+            not_before = reports.later(tx, _delay(retry_in))
+            reports.end(tx, [token], ClaimOutcome.RELEASED, why, not_before=not_before)
 
     @retried
     def decompose(self, claim: ClaimRef, tasks: Iterable[TaskSpec]) -> builtins.list[Task]:
@@ -267,12 +304,13 @@ class Claims(Repository):
         self._db.refuse_waiting("a claim with wait=")
         for _ in looks(seconds):
             with self._db.read() as tx:
-                possible = picking.looks_possible(tx, request)
+                worker = lookups.live_worker(tx, request.worker_id)
+                possible = Picker(tx, request, worker).looks_possible()
             if possible or request.worker_id in self._in_doubt:
                 try:
                     if claims := self._claim(request):
                         return claims
-                except picking.Refused:
+                except InvalidState:
                     continue  # Another worker came first.
         return []
 
@@ -285,12 +323,16 @@ class Claims(Repository):
                 worker = liveness.beat(tx, request.worker_id, assigned_task_pk=None)
                 if doubts:
                     _release_undelivered(tx, doubts)
-                claims = picking.pick(tx, request, worker)
+                claims = Picker(tx, request, worker).pick()
         except BaseException:
             if doubts := doubts + [claim.token for claim in claims]:
                 self._in_doubt.setdefault(request.worker_id, []).extend(doubts)
             raise
         return claims
+
+
+def _delay(retry_in: Duration | None) -> timedelta:
+    return timedelta(seconds=0 if retry_in is None else validation.seconds(retry_in, "retry_in"))
 
 
 def _release_undelivered(tx: Transaction, tokens: list[str]) -> None:

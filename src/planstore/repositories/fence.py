@@ -24,6 +24,8 @@ CLAIMS = select(
     Claim.worker_id,
     Claim.session_id,
     Claim.outcome,
+    Claim.reserved_usd.label("reserved_usd"),
+    Claim.reserved_tokens,
     Task.id,
     Task.plan_id,
     Task.project_id,

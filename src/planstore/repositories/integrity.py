@@ -15,6 +15,7 @@ from planstore.models.tasks import QUEUED, SETTLED
 from planstore.records import ClaimOutcome, EventKind, Problem, TaskStatus
 from planstore.repositories import derived, fence, levels, log, reports, transitions
 from planstore.repositories.ledger import states
+from planstore.repositories.limits import accounts
 
 _Target = aliased(Task, name="target")
 _TASKS = select(Task.pk, Task.plan_id, Task.id, Task.status).order_by(Task.pk)
@@ -101,6 +102,18 @@ def _runs(tx: Transaction, repair: bool) -> Iterator[Problem]:
         yield about(run, "run", f"is {run.task_status}, and its run is {run.status}", repair)
 
 
+def _budgets(tx: Transaction, repair: bool) -> Iterator[Problem]:
+    budgets = accounts.BUDGETS.with_for_update(key_share=True) if repair else accounts.BUDGETS
+    for budget in tx.all(budgets):
+        if accounts.is_current(tx, budget):
+            right = (accounts.recount if repair else accounts.count)(tx, budget)
+            if right != (budget.spent_usd, budget.spent_tokens):
+                fault = f"counts ${budget.spent_usd} and {budget.spent_tokens} tokens"
+                truth = f"the spend is ${right.usd} and {right.tokens} tokens"
+                message = f"a budget of project {budget.project_id!r} {fault}, and {truth}"
+                yield Problem("budget", message, repair)
+
+
 def _graphs(tx: Transaction, repair: bool) -> Iterator[Problem]:
     for task in tx.all(_EDGES.where(Task.plan_id != _Target.plan_id)):
         yield about(task, "edge", "waits for a task of another plan", False)
@@ -129,5 +142,6 @@ CHECKS: list[Callable[[Transaction, bool], Iterator[Problem]]] = [
     _open_gates,
     _derived_columns,
     _runs,
+    _budgets,
     _graphs,
 ]

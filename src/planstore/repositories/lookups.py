@@ -15,7 +15,9 @@ from planstore.errors import (
 from planstore.models import Plan, Project, Task, Worker
 
 _PROJECT = select(Project.id).where(Project.id == bindparam("id"))
-_PLAN = select(Plan.id, Plan.project_id, Plan.status).where(Plan.id == bindparam("id"))
+_PLAN = select(Plan.id, Plan.project_id, Plan.status).where(
+    Plan.id == bindparam("id"), ~Plan.pruning
+)
 _TASK = select(
     Task.pk,
     Task.id,

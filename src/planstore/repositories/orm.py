@@ -3,19 +3,20 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import event, inspect, select
+from sqlalchemy import event, inspect, select, update
 from sqlalchemy.orm import Session, aliased
 
 from planstore.db.database import Database, JoinedDatabase, Transaction
 from planstore.db.sql import among
 from planstore.errors import InvalidInput
-from planstore.models import Base, Claim, Dependency, Task
+from planstore.models import Base, Budget, Claim, Dependency, Spend, Task
 from planstore.repositories import derived, levels, lookups
 from planstore.repositories.ledger import states
 
 _Target = aliased(Task, name="target")
 _DEPENDANTS = select(Dependency.task_pk).where(among(Dependency.depends_on_pk, "pks"))
 _SETTLE = select(Task.pk).where(among(Task.pk, "pks")).order_by(Task.pk).with_for_update()
+_COUNT_AFRESH = update(Budget).where(among(Budget.project_id, "projects")).values(counted_from=None)
 _EDGES = (
     select(Task.plan_id, Task.id, _Target.plan_id, Task.level <= _Target.level)
     .join(Dependency, Dependency.task_pk == Task.pk)
@@ -70,6 +71,8 @@ def _note_flushed_rows(session: StoreSession, *_: object) -> None:
     session.touched.update(task.pk for task in _of(Task, rows))
     session.touched.update(claim.task_pk for claim in _of(Claim, rows))
     session.rewired.update(edge.task_pk for edge in _of(Dependency, rows))
+    if projects := {row.project_id for row in (*_of(Spend, rows), *_of(Budget, rows))}:
+        session.store_transaction().run(_COUNT_AFRESH, projects=projects)
 
 
 @event.listens_for(StoreSession, "after_flush_postexec")

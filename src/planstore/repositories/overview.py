@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, func, select
 from planstore.db.database import Transaction
 from planstore.db.sql import AnySelect, constant
 from planstore.models import Plan, Task
-from planstore.models.tasks import IS_READY
+from planstore.models.tasks import IS_CLAIMABLE, IS_DELAYED
 from planstore.records import PlanStatus, StatusCounts, TaskStatus
 from planstore.repositories import lookups
 
@@ -23,7 +23,8 @@ def _counts(plans: list[Any], tasks: list[Any]) -> AnySelect:
     count = select(func.count())
     queries = [
         count.where(Plan.status == constant(PlanStatus.ACTIVE), *plans),
-        count.where(IS_READY, *tasks),
+        count.where(IS_CLAIMABLE, *tasks),
+        count.where(IS_DELAYED, Task.unmet_dependencies == constant(0), *tasks),
         *(count.where(Task.status == constant(status), *tasks) for status in _COUNTED),
     ]
     return select(*(query.scalar_subquery() for query in queries))
@@ -37,5 +38,8 @@ _OF_PROJECT = _counts([_IN_PROJECT], [Task.plan_id.in_(select(Plan.id).where(_IN
 def status(tx: Transaction, project_id: str | None) -> StatusCounts:
     """The counts for a project, or for the whole store."""
     if project_id is None:
-        return StatusCounts(*tx.one(_OF_STORE))
-    return StatusCounts(*tx.one(_OF_PROJECT, project=lookups.project(tx, project_id)))
+        row = tx.one(_OF_STORE)
+    else:
+        row = tx.one(_OF_PROJECT, project=lookups.project(tx, project_id))
+    active_plans, claimable, delayed, *by_status = row
+    return StatusCounts(active_plans, claimable + delayed, *by_status)

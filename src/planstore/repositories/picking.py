@@ -3,51 +3,67 @@
 import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import bindparam, insert, select
+from sqlalchemy import Executable, bindparam, exists, insert, select, update
 
 from planstore import records
 from planstore.db.database import Transaction
-from planstore.db.sql import AnyRow, constant
-from planstore.errors import InvalidInput, InvalidState
+from planstore.db.sql import AnyRow, among, constant
+from planstore.errors import BudgetExceeded, InvalidInput, InvalidState
 from planstore.ids import new_token
-from planstore.models import Claim, Plan, Task
-from planstore.models.tasks import CLAIM_ORDER, IS_READY, QUEUED
-from planstore.records import PlanStatus, TaskStatus
+from planstore.models import Budget, Claim, Plan, Task
+from planstore.models.plans import OPEN_BY_NAME
+from planstore.models.tasks import CLAIM_ORDER, HAS_RESOURCES, IS_CLAIMABLE, SUCCEEDED
+from planstore.records import PlanStatus, WaitReason
 from planstore.repositories import lookups, transitions
+from planstore.repositories.limits import accounts, pauses, resources
+from planstore.repositories.limits.obstacles import Obstacles
 from planstore.validation import MAX_INTEGER
 
-#: A plan that is asked by name hands out tasks in these statuses.
-OPEN_BY_NAME = (PlanStatus.DRAFT, PlanStatus.ACTIVE)
+_ANY_PRIORITY = -MAX_INTEGER
 
-_TOP_PRIORITY = select(Task.priority).where(IS_READY).order_by(Task.priority.desc()).limit(1)
+_TOP_PRIORITY = select(Task.priority).where(IS_CLAIMABLE).order_by(Task.priority.desc()).limit(1)
+_IS_DUE = Task.not_before <= bindparam("now")
+_OF_PLAN = Task.plan_id == Plan.id
+# One statement says which limits are in use, so that a store with none pays for nothing more.
 _PLANS = select(
     Plan.id,
     Plan.project_id,
     Plan.status,
-    _TOP_PRIORITY.where(Task.plan_id == Plan.id).scalar_subquery().label("top_priority"),
+    _TOP_PRIORITY.where(_OF_PLAN).scalar_subquery().label("top_priority"),
+    exists().where(_OF_PLAN, _IS_DUE).label("has_due"),
+    exists().where(_OF_PLAN, IS_CLAIMABLE, HAS_RESOURCES).label("has_resources"),
+    exists().where(Budget.project_id == Plan.project_id).label("has_budgets"),
+    pauses.UNTIL.exists().label("is_paused"),
 )
-_NAMED_PLAN = _PLANS.where(Plan.id == bindparam("plan"))
+_NAMED_PLAN = _PLANS.where(Plan.id == bindparam("plan"), ~Plan.pruning)
 _ACTIVE_PLANS = _PLANS.where(Plan.status == constant(PlanStatus.ACTIVE)).order_by(
     Plan.created_at, Plan.number
 )
 _ACTIVE_PLANS_OF_PROJECT = _ACTIVE_PLANS.where(Plan.project_id == bindparam("project"))
-_NEXT_PRIORITY = _TOP_PRIORITY.where(
-    Task.plan_id == bindparam("plan"), Task.priority < bindparam("floor")
+
+_IN_PLAN = Task.plan_id == bindparam("plan")
+_NEXT_PRIORITY = _TOP_PRIORITY.where(_IN_PLAN, Task.priority < bindparam("floor"))
+# SKIP LOCKED, so that claimers do not queue. FOR UPDATE would also skip a task that an
+# uncommitted message or edge merely refers to.
+_UNLOCKED = select(Task.pk).with_for_update(key_share=True, skip_locked=True)
+_END_DELAYS = (
+    update(Task).where(among(Task.pk, _UNLOCKED.where(_IN_PLAN, _IS_DUE))).values(not_before=None)
 )
 _START_NEXT = transitions.starting(
-    select(Task.pk)
-    .where(Task.plan_id == bindparam("plan"), IS_READY, Task.priority >= bindparam("floor"))
+    _UNLOCKED.where(
+        _IN_PLAN, IS_CLAIMABLE, Task.priority >= bindparam("floor"), Task.resources.is_(None)
+    )
     .order_by(*CLAIM_ORDER)
     .limit(bindparam("room"))
-    .with_for_update(key_share=True, skip_locked=True)
 )
-_START_ONE = transitions.starting(select(Task.pk).where(Task.pk == bindparam("task_pk")))
+_THIS_TASK = _UNLOCKED.where(Task.pk == bindparam("task_pk"))
+_START_LOCKED = transitions.starting(_THIS_TASK)
+_START_IF_UNCHANGED = transitions.starting(
+    _THIS_TASK.where(IS_CLAIMABLE, Task.resources.is_not_distinct_from(bindparam("paths")))
+)
 _INSERT = insert(Claim).inline()
-
-
-class Refused(InvalidState):
-    """A task that was asked for by name cannot be claimed now."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,91 +73,124 @@ class Request:
     worker_id: str
     plan_id: str | None
     project_id: str | None
+    hold: accounts.Amounts
     limit: int = 1
     task_id: str | None = None
 
 
-def looks_possible(tx: Transaction, request: Request) -> bool:
-    """Whether `pick` is worth the write lock."""
-    lookups.live_worker(tx, request.worker_id)
-    plans = _plans_with_work(tx, request)
-    if request.task_id is None:
-        return bool(plans)
-    task = lookups.task(tx, request.plan_id, request.task_id)
-    return _refusal(tx, task) is None
+class Picker:
+    """Serves one request in one transaction. To `pick`, the worker's row must be locked."""
 
+    def __init__(self, tx: Transaction, request: Request, worker: AnyRow) -> None:
+        self._tx, self._request, self._worker = tx, request, worker
+        self._claims: list[records.Claim] = []
 
-def pick(tx: Transaction, request: Request, worker: AnyRow) -> list[records.Claim]:
-    """Claim tasks for a worker whose row is locked."""
-    plans = _plans_with_work(tx, request)
-    if request.task_id is None:
-        started = _start_best(tx, plans, worker, request.limit)
-    else:
-        task = lookups.task(tx, request.plan_id, request.task_id, lock=True)
-        if reason := _refusal(tx, task):
-            raise Refused(f"task {task.id!r} cannot be claimed: {reason}")
-        started = transitions.start(tx, _START_ONE, worker, task_pk=task.pk)
-    claims = {
-        pk: records.Claim(new_token(), task, worker.id, worker.session_id, task.attempts, tx.now)
-        for pk, task in started.items()
-    }
-    rows = [
-        {
-            "token": claim.token,
-            "task_pk": pk,
-            "attempt": claim.attempt,
-            "worker_id": claim.worker_id,
-            "session_id": claim.session_id,
-            "claimed_at": claim.claimed_at,
+    def looks_possible(self) -> bool:
+        """Whether `pick` is worth the write lock."""
+        plans = self._plans_with_work()
+        if self._request.task_id is not None:
+            return self._refusal(self._named_task(lock=False), lock=False) is None
+        return any(self._room(plan, lock=False) and self._has_free_task(plan) for plan in plans)
+
+    def pick(self) -> list[records.Claim]:
+        """Make the claims."""
+        plans = self._plans_with_work()
+        if self._request.task_id is not None:
+            task = self._named_task(lock=True)
+            if refusal := self._refusal(task, lock=True):
+                raise refusal
+            self._start(_START_LOCKED, task_pk=task.pk)
+            return self._claims
+        if due := [{"plan": plan.id, "now": self._tx.now} for plan in plans if plan.has_due]:
+            self._tx.run_many(_END_DELAYS, due)
+            plans = self._plans_with_work()
+        self._merge_queues([plan for plan in plans if plan.top_priority is not None])
+        return self._claims
+
+    def _plans_with_work(self) -> list[AnyRow]:
+        """The plans that may hand out a task, the oldest first."""
+        tx, plan_id, project_id = self._tx, self._request.plan_id, self._request.project_id
+        when = {"paused": self._worker.provider, "now": tx.now}
+        if plan_id is not None:
+            plan = tx.first(_NAMED_PLAN, plan=plan_id, **when) or lookups.plan(tx, plan_id)
+            if project_id not in (None, plan.project_id):
+                lookups.project(tx, project_id)
+                raise InvalidInput(f"plan {plan_id!r} is not in project {project_id!r}")
+            plans: Sequence[AnyRow] = [plan] if plan.status in OPEN_BY_NAME else []
+        elif project_id is None:
+            plans = tx.all(_ACTIVE_PLANS, **when)
+        elif not (plans := tx.all(_ACTIVE_PLANS_OF_PROJECT, project=project_id, **when)):
+            lookups.project(tx, project_id)
+        return [p for p in plans if (p.top_priority is not None or p.has_due) and not p.is_paused]
+
+    def _merge_queues(self, plans: list[AnyRow]) -> None:
+        """Each plan hands out tasks until another has a better one."""
+        turns = sorted((-plan.top_priority, age) for age, plan in enumerate(plans))
+        while turns and len(self._claims) < self._request.limit:
+            _, age = heapq.heappop(turns)
+            plan = plans[age]
+            floor = -turns[0][0] + (turns[0][1] < age) if turns else _ANY_PRIORITY
+            if not (room := self._room(plan, lock=True)):
+                continue
+            if plan.has_resources:
+                self._start_around_held_paths(plan, floor, room)
+            else:
+                self._start(_START_NEXT, plan=plan.id, floor=floor, room=room)
+            if turns and len(self._claims) < self._request.limit:
+                priority = self._tx.scalar(_NEXT_PRIORITY, plan=plan.id, floor=floor)
+                if priority is not None:
+                    heapq.heappush(turns, (-priority, age))
+
+    def _room(self, plan: AnyRow, *, lock: bool) -> int:
+        """How many more of the plan's tasks the request and the budgets allow."""
+        room = self._request.limit - len(self._claims)
+        if plan.has_budgets:
+            scope = accounts.Scope(plan.project_id, plan.id, self._worker.provider)
+            for budget in accounts.matching(self._tx, scope, lock=lock):
+                room = min(room, accounts.room(budget, self._request.hold))
+        return room
+
+    def _has_free_task(self, plan: AnyRow) -> bool:
+        if plan.has_due or not plan.has_resources:
+            return True
+        held = resources.Held(self._tx, plan.project_id, lock=False)
+        return any(held.free_tasks(self._tx, plan.id, _ANY_PRIORITY))
+
+    def _start_around_held_paths(self, plan: AnyRow, floor: int, room: int) -> None:
+        held = resources.Held(self._tx, plan.project_id, lock=True)
+        for task in held.free_tasks(self._tx, plan.id, floor):
+            if self._start(_START_IF_UNCHANGED, task_pk=task.pk, paths=task.resources):
+                held.add(task)
+                if not (room := room - 1):
+                    return
+
+    def _named_task(self, *, lock: bool) -> AnyRow:
+        return lookups.task(self._tx, self._request.plan_id, self._request.task_id, lock=lock)
+
+    def _refusal(self, task: AnyRow, *, lock: bool) -> InvalidState | None:
+        if task.status in SUCCEEDED:
+            return InvalidState(f"task {task.id!r} cannot be claimed: it is {task.status}")
+        plan, provider = lookups.plan(self._tx, task.plan_id), self._worker.provider
+        why = Obstacles(self._tx, plan, provider, self._request.hold, lock=lock).of_one(task.pk)
+        if why.reason == WaitReason.CLAIMABLE:
+            return None
+        error = BudgetExceeded if why.reason == WaitReason.OVER_BUDGET else InvalidState
+        return error(f"task {task.id!r} cannot be claimed: it {why}")
+
+    def _start(self, statement: Executable, **parameters: object) -> bool:
+        """Claim the tasks that a statement starts. False if there were none."""
+        tx, worker, (usd, tokens) = self._tx, self._worker, self._request.hold
+        holder: dict[str, Any] = {
+            "worker_id": worker.id,
+            "session_id": worker.session_id,
+            "claimed_at": tx.now,
+            "reserved_usd": usd,
+            "reserved_tokens": tokens,
         }
-        for pk, claim in claims.items()
-    ]
-    tx.run_many(_INSERT, rows)
-    return list(claims.values())
-
-
-def _plans_with_work(tx: Transaction, request: Request) -> list[AnyRow]:
-    """The plans that may hand out a task, the oldest first."""
-    if request.plan_id is not None:
-        plan = tx.first(_NAMED_PLAN, plan=request.plan_id) or lookups.plan(tx, request.plan_id)
-        if request.project_id not in (None, plan.project_id):
-            lookups.project(tx, request.project_id)
-            raise InvalidInput(f"plan {plan.id!r} is not in project {request.project_id!r}")
-        plans: Sequence[AnyRow] = [plan] if plan.status in OPEN_BY_NAME else []
-    elif request.project_id is not None:
-        plans = tx.all(_ACTIVE_PLANS_OF_PROJECT, project=request.project_id)
-        if not plans:
-            lookups.project(tx, request.project_id)
-    else:
-        plans = tx.all(_ACTIVE_PLANS)
-    return [plan for plan in plans if plan.top_priority is not None]
-
-
-def _start_best(
-    tx: Transaction, plans: list[AnyRow], worker: AnyRow, limit: int
-) -> dict[int, records.Task]:
-    """Merge the plans' queues: each hands out tasks until another has a better one."""
-    started: dict[int, records.Task] = {}
-    turns = sorted((-plan.top_priority, age) for age, plan in enumerate(plans))
-    while turns and len(started) < limit:
-        _, age = heapq.heappop(turns)
-        floor = -turns[0][0] + (turns[0][1] < age) if turns else -MAX_INTEGER
-        scope = {"plan": plans[age].id, "floor": floor}
-        started |= transitions.start(tx, _START_NEXT, worker, room=limit - len(started), **scope)
-        if turns and len(started) < limit:
-            priority = tx.scalar(_NEXT_PRIORITY, **scope)
-            if priority is not None:
-                heapq.heappush(turns, (-priority, age))
-    return started
-
-
-def _refusal(tx: Transaction, task: AnyRow) -> str | None:
-    """Why a task cannot be claimed now, if there is a reason."""
-    if task.status == TaskStatus.READY_PENDING_APPROVAL:
-        return "it awaits approval; see tasks.approve()"
-    if task.status not in QUEUED:
-        return f"it is {task.status}"
-    if task.unmet_dependencies:
-        return f"it waits for {task.unmet_dependencies} of its dependencies"
-    plan = lookups.plan(tx, task.plan_id)
-    return None if plan.status in OPEN_BY_NAME else f"its plan is {plan.status}"
+        rows = []
+        for pk, task in transitions.start(tx, statement, worker, **parameters).items():
+            own = {"token": new_token(), "attempt": task.attempts, **holder}
+            self._claims.append(records.Claim(task=task, **own))
+            rows.append({"task_pk": pk, **own})
+        tx.run_many(_INSERT, rows)
+        return bool(rows)

@@ -14,11 +14,22 @@ from planstore.db.sql import AnyRow, among, constant, one_of
 from planstore.errors import DuplicateSlug, InvalidState
 from planstore.models import Task
 from planstore.models.tasks import QUEUED
-from planstore.records import EventKind, Plan, PlanStatus, Progress, TaskSpec, TaskStatus
+from planstore.records import (
+    EventKind,
+    Explanation,
+    Plan,
+    PlanStatus,
+    Progress,
+    TaskSpec,
+    TaskStatus,
+)
 from planstore.repositories import graph, log, lookups
 from planstore.repositories.base import Repository, retried
+from planstore.repositories.limits.accounts import Amounts
+from planstore.repositories.limits.obstacles import Obstacles
 from planstore.repositories.shapes import PLAN
 from planstore.repositories.specs import Batch
+from planstore.validation import Amount
 
 _IS_PLAN = models.Plan.id == bindparam("plan")
 _IN_PROJECT = models.Plan.project_id == bindparam("project")
@@ -27,7 +38,7 @@ _GET = PLAN.select().where(_IS_PLAN)
 _FIND = PLAN.select().where(_IN_PROJECT, models.Plan.slug == bindparam("slug"))
 _LIST = (
     PLAN.select()
-    .where(among(models.Plan.status, "statuses"))
+    .where(among(models.Plan.status, "statuses"), ~models.Plan.pruning)
     .order_by(models.Plan.updated_at.desc(), models.Plan.number.desc())
 )
 _LIST_OF_PROJECT = _LIST.where(_IN_PROJECT)
@@ -149,6 +160,27 @@ class Plans(Repository):
             finished=not (ready or running or unhindered[TaskStatus.READY_PENDING_APPROVAL]),
             counts=counts,
         )
+
+    def explain(
+        self,
+        id: str,
+        *,
+        worker_id: str | None = None,
+        reserve_usd: Amount | None = None,
+        reserve_tokens: int | None = None,
+    ) -> dict[str, Explanation]:
+        """For each task that has not succeeded, why it is where it is.
+
+        A provider's pause and budgets are looked at only for a `worker_id`. The reservations are
+        those that the worker would ask `claims.next` for.
+
+        Raises:
+            PlanNotFound, WorkerNotFound: An id is unknown.
+        """
+        hold = Amounts.to_reserve(reserve_usd, reserve_tokens)
+        with self._db.read(snapshot=True) as tx:
+            provider = None if worker_id is None else lookups.worker(tx, worker_id).provider
+            return Obstacles(tx, lookups.plan(tx, id), provider, hold, lock=False).of_all()
 
     @retried
     def delete(self, id: str, *, actor: str | None = None) -> None:

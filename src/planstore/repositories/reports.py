@@ -3,6 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from planstore import validation
@@ -48,7 +49,15 @@ def complete(tx: Transaction, evidence: Mapping[str, EncodedJson | None]) -> lis
     return transitions.move(tx, moves, TaskStatus.DONE, EventKind.WORKER_COMPLETED, log.WORKER)
 
 
-def fail(tx: Transaction, token: str, reason: Reason, max_retries: int, *, resume: bool) -> bool:
+def fail(
+    tx: Transaction,
+    token: str,
+    reason: Reason,
+    max_retries: int,
+    *,
+    resume: bool,
+    retry_in: timedelta,
+) -> bool:
     """Fail a claim. Returns whether its task gets another try."""
     claim = fence.hold(tx, token, repeats=(ClaimOutcome.RETRIED, ClaimOutcome.FAILED))
     if claim.outcome is not None:
@@ -56,15 +65,14 @@ def fail(tx: Transaction, token: str, reason: Reason, max_retries: int, *, resum
     if claim.retry_count >= max_retries:
         end(tx, [token], ClaimOutcome.FAILED, reason)
         return False
-    end(
-        tx,
-        [token],
-        ClaimOutcome.RETRIED,
-        reason,
-        fail_runs=not resume,
-        retry_count=claim.retry_count + 1,
-    )
+    changes = {"retry_count": claim.retry_count + 1, "not_before": later(tx, retry_in)}
+    end(tx, [token], ClaimOutcome.RETRIED, reason, fail_runs=not resume, **changes)
     return True
+
+
+def later(tx: Transaction, delay: timedelta) -> datetime | None:
+    """The `not_before` for a delay."""
+    return tx.now + delay if delay else None
 
 
 _ENDINGS = {

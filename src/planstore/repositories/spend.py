@@ -1,5 +1,6 @@
 """What the work has cost."""
 
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
@@ -7,13 +8,16 @@ from sqlalchemy import bindparam, func, insert, select
 
 from planstore import models, validation
 from planstore.db.database import Transaction
+from planstore.db.sql import AnyRow, UtcDay
 from planstore.errors import InvalidInput
 from planstore.models import Run
-from planstore.records import Claim, ClaimRef, Spend
+from planstore.records import Claim, ClaimRef, Spend, SpendTotal
 from planstore.repositories import fence, lookups
 from planstore.repositories.base import Repository, retried
+from planstore.repositories.limits import accounts
+from planstore.repositories.limits.budgets import SET_HOLD
 from planstore.repositories.shapes import Shape
-from planstore.validation import Amount
+from planstore.validation import MONEY, Amount
 
 # Far above any real charge, and low enough that sums stay within 64 bits.
 MAX_CHARGE_USD = 10**6
@@ -28,11 +32,21 @@ RUN_OF_CLAIM = select(func.max(Run.pk)).where(
     Run.first_attempt <= bindparam("attempt"),
     Run.last_attempt.is_(None) | (Run.last_attempt >= bindparam("attempt")),
 )
-_BY_PROVIDER = (
-    select(models.Spend.provider, func.sum(models.Spend.cost_usd))
-    .where(_IN_PROJECT)
-    .group_by(models.Spend.provider)
-)
+_TOTALS = select(
+    func.sum(models.Spend.cost_usd),
+    func.sum(models.Spend.input_tokens),
+    func.sum(models.Spend.output_tokens),
+    func.sum(models.Spend.cached_tokens),
+    func.count(),
+    func.count().filter(models.Spend.cost_usd.is_(None)),
+).where(_IN_PROJECT)
+_GROUPS: dict[str, list[Any]] = {
+    "provider": [models.Spend.provider],
+    "model": [models.Spend.model],
+    "plan": [models.Spend.plan_id],
+    "task": [models.Spend.plan_id, models.Spend.task_id],
+    "day": [UtcDay(models.Spend.occurred_at)],
+}
 
 
 class Spending(Repository):
@@ -77,12 +91,18 @@ class Spending(Repository):
             charge["worker_id"] = validation.identifier(worker_id, "worker_id")
         with self._db.write() as tx:
             lookups.project(tx, project_id)
-            charge = _charged_to(tx, project_id, claim) | charge
+            held = None if claim is None else fence.lock(tx, fence.token_of(claim))
+            charge = _charged_to(tx, project_id, claim, held) | charge
             charge |= {"project_id": project_id, "occurred_at": tx.now}
             if key is None:
-                return _SPEND.one(tx.one(_INSERT, **charge))
-            tx.insert_if_new(models.Spend, **charge)
-            return _SPEND.one(tx.one(_BY_KEY, project=project_id, key=key))
+                spend = _SPEND.one(tx.one(_INSERT, **charge))
+            else:
+                is_new = tx.insert_if_new(models.Spend, **charge)
+                spend = _SPEND.one(tx.one(_BY_KEY, project=project_id, key=key))
+                if not is_new:
+                    return spend
+            _count(tx, spend, held)
+            return spend
 
     def by_provider(self, project_id: str) -> dict[str, Decimal | None]:
         """Each provider's total known cost. It is None if no charge of theirs had a cost.
@@ -90,14 +110,59 @@ class Spending(Repository):
         Raises:
             ProjectNotFound: The id is unknown.
         """
+        return {provider: total.cost_usd for provider, total in self.summary(project_id).items()}
+
+    def summary(
+        self,
+        project_id: str,
+        by: str = "provider",
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> dict[Any, SpendTotal]:
+        """Totals of the charges from `since` and before `until`, in the order of their keys.
+
+        `by` is "provider", "model", "plan" (keyed by id), "task" (by plan id and task id) or "day"
+        (by `date`, in UTC). Charges that name no model, plan or task are under None.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+        """
+        if not isinstance(by, str) or by not in _GROUPS:
+            raise InvalidInput(f"by must be one of: {', '.join(_GROUPS)}")
+        query = _TOTALS.add_columns(*_GROUPS[by]).group_by(*_GROUPS[by])
+        if since is not None:
+            query = query.where(models.Spend.occurred_at >= validation.moment(since, "since"))
+        if until is not None:
+            query = query.where(models.Spend.occurred_at < validation.moment(until, "until"))
         with self._db.read() as tx:
-            rows = tx.all(_BY_PROVIDER, project=lookups.project(tx, project_id))
-        return {provider: total for provider, total in sorted(rows)}  # noqa: C416
+            rows = tx.all(query, project=lookups.project(tx, project_id))
+        totals = {}
+        for row in rows:
+            key = None if row[-1] is None else tuple(row[-2:]) if by == "task" else row[-1]
+            totals[key] = SpendTotal(row[0], *map(int, row[1:6]))
+        return dict(sorted(totals.items(), key=lambda item: (item[0] is None, item[0])))
 
 
-def _charged_to(tx: Transaction, project_id: str, claim: ClaimRef | None) -> dict[str, Any]:
+def _count(tx: Transaction, spend: Spend, claim: AnyRow | None) -> None:
+    """Move a charge from its claim's hold to its budgets' counts."""
+    amounts = accounts.Amounts(
+        spend.cost_usd or Decimal(0), spend.input_tokens + spend.output_tokens
+    )
+    accounts.charge(tx, accounts.Scope(spend.project_id, spend.plan_id, spend.provider), amounts)
+    if claim is not None and (claim.reserved_usd or claim.reserved_tokens):
+        tx.run(
+            SET_HOLD,
+            claim=claim.pk,
+            reserved_usd=max(MONEY.subtract(claim.reserved_usd, amounts.usd), 0),
+            reserved_tokens=max(claim.reserved_tokens - amounts.tokens, 0),
+        )
+
+
+def _charged_to(
+    tx: Transaction, project_id: str, claim: ClaimRef | None, row: AnyRow | None
+) -> dict[str, Any]:
     owner: Any
-    row = None if claim is None else fence.lock(tx, fence.token_of(claim))
     if row is not None:
         owner, task_id, pk = row, row.id, row.pk
     elif isinstance(claim, Claim):  # Its plan has been deleted.

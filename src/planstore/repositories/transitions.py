@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Executable, bindparam, select, update
+from sqlalchemy import Executable, bindparam, null, select, update
 
 from planstore import records
 from planstore.db.database import Transaction
@@ -64,7 +64,7 @@ def move(
         updated_at=tx.now,
         claimed_by_session=None,
         claimed_by_worker_id=None,
-        **(moves[0].changes if alike else {}),
+        **{"not_before": None, **(moves[0].changes if alike else {})},
     )
     if not alike:
         tx.run_many(_AMEND, [{"task_pk": each.task_pk, **each.changes} for each in moves])
@@ -90,6 +90,7 @@ def starting(chosen: AnySelect) -> Executable:
             attempts=Task.attempts + constant(1),
             claimed_by_worker_id=bindparam("worker"),
             claimed_by_session=bindparam("session"),
+            not_before=null(),
             updated_at=bindparam("now"),
         )
         .returning(*TASK.columns, Task.sort_ordinal, Task.pk)

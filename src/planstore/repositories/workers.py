@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import bindparam, func, insert, null, select
@@ -23,6 +23,7 @@ from planstore.records import EventKind, Worker, WorkerStatus
 from planstore.repositories import liveness, log, lookups
 from planstore.repositories.attachment import Attachment, heartbeat_interval, keeping_alive
 from planstore.repositories.base import Repository, retried
+from planstore.repositories.limits import pauses
 from planstore.repositories.liveness import DEFAULT_MAX_RECLAIMS, WORKER_IS_LIVE
 from planstore.repositories.sessions import Sessions, beat_live_session, process
 from planstore.repositories.shapes import TASK, Shape
@@ -216,6 +217,31 @@ class Workers(Repository):
         if stale_after is not None:
             period = timedelta(seconds=validation.seconds(stale_after, "stale_after"))
         return liveness.reap(self._db, period, validation.integer(max_reclaims, "max_reclaims"))
+
+    @retried
+    def pause(self, provider: str, until: datetime | Duration) -> datetime:
+        """Give a provider's workers no tasks until a time, or for a duration. Returns the end.
+
+        A pause is only ever extended, so a shorter one that comes later changes nothing.
+
+        Raises:
+            InvalidInput: `until` has no time zone, or is negative.
+        """
+        provider, end = validation.identifier(provider, "provider"), validation.when(until, "until")
+        with self._db.write() as tx:
+            return pauses.extend(tx, provider, end)
+
+    @retried
+    def resume(self, provider: str) -> bool:
+        """End a provider's pause. False if it had none. It raises nothing of its own."""
+        provider = validation.identifier(provider, "provider")
+        with self._db.write() as tx:
+            return pauses.end(tx, provider)
+
+    def pauses(self) -> dict[str, datetime]:
+        """When each paused provider may go on. It raises nothing of its own."""
+        with self._db.read() as tx:
+            return pauses.in_force(tx)
 
     def list(self, *, live: bool = False) -> builtins.list[Worker]:
         """Every worker, or only the `live` ones, oldest first. It raises nothing of its own."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from planstore.testing.clock import FakeClock
 
 __all__ = [
+    "BudgetFactory",
     "ClaimFactory",
     "DependencyFactory",
     "EventFactory",
@@ -16,6 +17,7 @@ __all__ = [
     "ProjectConfigFactory",
     "ProjectFactory",
     "ProjectIdentifierFactory",
+    "ProviderPauseFactory",
     "RunFactory",
     "SessionFactory",
     "SpendFactory",
@@ -30,6 +32,7 @@ __all__ = [
 if TYPE_CHECKING:
     from planstore.testing.binding import bind
     from planstore.testing.factories import (
+        BudgetFactory,
         ClaimFactory,
         DependencyFactory,
         EventFactory,
@@ -38,6 +41,7 @@ if TYPE_CHECKING:
         ProjectConfigFactory,
         ProjectFactory,
         ProjectIdentifierFactory,
+        ProviderPauseFactory,
         SessionFactory,
         SpendFactory,
         TaskFactory,

@@ -1,9 +1,11 @@
 """A factory for each model. They write rows and log no events."""
 
+from datetime import timedelta
 from typing import Any
 
 from planstore import models
 from planstore.records import ClaimOutcome, FingerprintKind, PlanStatus, TaskStatus
+from planstore.repositories.specs import resource
 from planstore.repositories.spend import RUN_OF_CLAIM
 from planstore.testing.base import RowFactory, row_of
 from planstore.testing.binding import bound_session
@@ -11,6 +13,7 @@ from planstore.testing.binding import bound_session
 from factory.declarations import (  # isort: skip  # After `base`, which says how to install it.
     LazyAttribute,
     LazyFunction,
+    Maybe,
     SelfAttribute,
     Sequence,
     SubFactory,
@@ -100,6 +103,7 @@ class TaskFactory(RowFactory[models.Task]):
         targets = [row_of(models.Task, each, plan_id) for each in given.pop("depends_on", ())]
         if targets and plan_id is None:
             given["plan_id"] = targets[0].plan_id
+        given["resources"] = tuple(map(resource, given.get("resources", ())))
         if given.get("status") == TaskStatus.READY_PENDING_APPROVAL:
             given["requires_approval"] = True
         task = super().create(**given, depends_on=list(dict.fromkeys(targets)))
@@ -215,3 +219,24 @@ class SpendFactory(RowFactory[models.Spend]):
             names = ("project_id", "plan_id", "task_id", "worker_id")
             given = {name: getattr(claim, name) for name in names} | given
         return super().create(**given)
+
+
+class BudgetFactory(RowFactory[models.Budget]):
+    """A budget of ten dollars, for a project or a `plan`."""
+
+    class Meta:
+        model = models.Budget
+
+    plan = None
+    project = Maybe("plan", SelfAttribute("plan.project"), SubFactory(ProjectFactory))
+    usd = 10
+
+
+class ProviderPauseFactory(RowFactory[models.ProviderPause]):
+    """A pause of one hour."""
+
+    class Meta:
+        model = models.ProviderPause
+
+    provider = "claude"
+    until = LazyFunction(lambda: bound_session().store_transaction().now + timedelta(hours=1))

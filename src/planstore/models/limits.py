@@ -1,0 +1,50 @@
+"""Budgets and provider pauses."""
+
+from datetime import datetime
+from decimal import Decimal
+
+from sqlalchemy import column
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from planstore.db.sql import partial_index
+from planstore.db.types import by_value
+from planstore.models.base import Base, Count, RowNumber, holds_member, owned_by
+from planstore.models.plans import Plan
+from planstore.models.projects import Project
+from planstore.records import BudgetPeriod
+
+
+class Budget(Base):
+    """A cap on spend. NULL in `provider`, `plan_id` or `period` means all of them."""
+
+    __tablename__ = "planstore_budgets"
+
+    pk: Mapped[RowNumber]
+    project_id: Mapped[str] = mapped_column(owned_by("projects.id"), index=True)
+    provider: Mapped[str | None]
+    plan_id: Mapped[str | None] = mapped_column(owned_by("plans.id"))
+    period: Mapped[BudgetPeriod | None] = mapped_column(by_value(BudgetPeriod))
+    usd: Mapped[Decimal | None] = mapped_column("nano_usd", key="usd")
+    tokens: Mapped[int | None]
+
+    # Derived: the spend in the period that began at `counted_from`. NULL has it counted afresh.
+    counted_from: Mapped[datetime | None]
+    spent_usd: Mapped[Decimal] = mapped_column("spent_nano_usd", key="spent_usd", default=0)
+    spent_tokens: Mapped[Count]
+
+    project: Mapped[Project] = relationship()
+    plan: Mapped[Plan | None] = relationship()
+
+    __table_args__ = (
+        holds_member("period", BudgetPeriod),
+        partial_index("ix_planstore_budgets_plan", "plan_id", where=column("plan_id").is_not(None)),
+    )
+
+
+class ProviderPause(Base):
+    """No worker of this provider gets a task before `until`."""
+
+    __tablename__ = "planstore_provider_pauses"
+
+    provider: Mapped[str] = mapped_column(primary_key=True)
+    until: Mapped[datetime]

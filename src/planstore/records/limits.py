@@ -1,0 +1,75 @@
+"""Budgets, and the reasons why a task is not running."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from enum import StrEnum
+
+
+class BudgetPeriod(StrEnum):
+    """A calendar day or month in UTC."""
+
+    DAY = "day"
+    MONTH = "month"
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    """A cap, with what counts against it now: this period's spend, and live claims' holds."""
+
+    project_id: str
+    provider: str | None
+    plan_id: str | None
+    period: BudgetPeriod | None
+    usd: Decimal | None
+    tokens: int | None
+    spent_usd: Decimal
+    spent_tokens: int
+    held_usd: Decimal
+    held_tokens: int
+
+    def __str__(self) -> str:
+        caps = [f"${self.usd}"] * (self.usd is not None)
+        caps += [f"{self.tokens or 0:,} tokens"] * (self.tokens is not None)
+        scope = {"a": self.period, "for": self.provider, "in plan": self.plan_id}
+        return " ".join([" and ".join(caps), *(f"{k} {v}" for k, v in scope.items() if v)])
+
+
+class WaitReason(StrEnum):
+    """Why a task is where it is. Of those that apply, `plans.explain` gives the first."""
+
+    RUNNING = "running"
+    BLOCKED = "blocked"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    UNREACHABLE = "unreachable"
+    WAITING = "waiting"
+    AWAITING_APPROVAL = "awaiting_approval"
+    PLAN_NOT_ACTIVE = "plan_not_active"
+    NOT_BEFORE = "not_before"
+    PROVIDER_PAUSED = "provider_paused"
+    OVER_BUDGET = "over_budget"
+    RESOURCE_HELD = "resource_held"
+    CLAIMABLE = "claimable"
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """A reason, in words and with what it is about.
+
+    `task_ids` are the tasks waited for, the ancestor that makes this one unreachable, or the one
+    that holds `resource`, which may be in another plan: `holder_plan_id`.
+    """
+
+    reason: WaitReason
+    message: str
+    task_ids: tuple[str, ...] = ()
+    worker_id: str | None = None
+    until: datetime | None = None
+    provider: str | None = None
+    budget: Budget | None = None
+    resource: str | None = None
+    holder_plan_id: str | None = None
+
+    def __str__(self) -> str:
+        return self.message

@@ -1,0 +1,1 @@
+"""Limits on work: what can keep a ready task from being claimed."""
