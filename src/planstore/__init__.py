@@ -46,6 +46,7 @@ from planstore.records import (
     ForkStatus,
     Message,
     Plan,
+    PlanChanges,
     PlanStatus,
     Problem,
     Progress,
@@ -71,6 +72,7 @@ from planstore.records import (
 
 # The pytest plugin and `planstore --help` import this package, and must not pay for SQLAlchemy.
 _LAZY = {
+    "AsyncStore": "planstore.aio.store",
     "Attachment": "planstore.repositories.attachment",
     "Store": "planstore.store",
     "database_url": "planstore.db.targets",
@@ -79,6 +81,7 @@ _LAZY = {
 }
 
 if TYPE_CHECKING:
+    from planstore.aio.store import AsyncStore
     from planstore.db.schema import migrate
     from planstore.db.targets import database_url
     from planstore.identity import fingerprints
@@ -96,6 +99,7 @@ else:
 
 
 __all__ = [
+    "AsyncStore",
     "Attachment",
     "Budget",
     "BudgetExceeded",
@@ -123,6 +127,7 @@ __all__ = [
     "Message",
     "NotFound",
     "Plan",
+    "PlanChanges",
     "PlanNotFound",
     "PlanStatus",
     "PlanstoreError",

@@ -65,6 +65,9 @@ class Backend(ABC):
         """False if connecting would create the database."""
         return True
 
+    def refuse_if_foreign(self, connection: Connection) -> None:  # noqa: B027
+        """Raise `SchemaError` if a database with no store in it must not be given one."""
+
     def create(self) -> None:  # noqa: B027
         """Make the database if it is missing and that is our job."""
 

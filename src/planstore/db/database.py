@@ -148,15 +148,14 @@ class Database(ABC):
                 raise InvalidState(f"the session cannot be used: {summary(error)}") from None
             if found.closed:
                 raise InvalidState("the connection is closed")
+            theirs = found.dialect
+            if theirs.name != ours.name or (ours.name != "sqlite" and theirs.driver != ours.driver):
+                raise InvalidInput(
+                    f"the store is on {ours.name}+{ours.driver}, and the connection is on "
+                    f"{theirs.name}+{theirs.driver}"
+                )
             return found
 
-        with self.backend.translating():
-            theirs = connection().dialect
-        if theirs.name != ours.name or (ours.name != "sqlite" and theirs.driver != ours.driver):
-            raise InvalidInput(
-                f"the store is on {ours.name}+{ours.driver}, and the connection is on "
-                f"{theirs.name}+{theirs.driver}"
-            )
         return JoinedDatabase(self, connection, foreign=True)
 
     def _is_enclosed(self) -> bool:

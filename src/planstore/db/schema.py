@@ -36,7 +36,9 @@ def stored_revision(backend: Backend) -> str | None:
         if not backend.exists():
             return None
         with backend.reading(snapshot=True) as connection:
-            return current_revision(connection)
+            if (revision := current_revision(connection)) is None:
+                backend.refuse_if_foreign(connection)
+            return revision
 
 
 def ensure_current(backend: Backend, *, migrate: bool) -> None:
@@ -53,8 +55,8 @@ def ensure_current(backend: Backend, *, migrate: bool) -> None:
         if found != latest and not migrate:
             state = f"is at revision {found}, not {latest}" if found else "holds no store"
             raise SchemaError(
-                f"{backend.name} {state}; run `alembic upgrade head` in a checkout, "
-                "or call planstore.migrate()"
+                f"{backend.name} {state}; run `planstore db upgrade` (in a checkout, "
+                "`alembic upgrade head`) or call planstore.migrate()"
             )
         backend.prepare()
         if found != latest:

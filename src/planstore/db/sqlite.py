@@ -19,6 +19,9 @@ from planstore.errors import InvalidState, PlanstoreError, SchemaError, StoreUna
 
 OLDEST_VERSION = (3, 36)  # For RETURNING, and memory databases that connections can share.
 
+#: Tables that every version of radioactive-ralph's store has.
+RALPH_TABLES = {"projects", "project_identifiers", "plans", "tasks", "task_deps", "events"}
+
 
 class SqliteBackend(Backend):
     """A SQLite database behind an engine that may be set up in any way."""
@@ -70,6 +73,17 @@ class SqliteBackend(Backend):
             )
         if write:
             _take_write_lock(connection)
+
+    def refuse_if_foreign(self, connection: Connection) -> None:
+        tables = connection.exec_driver_sql("SELECT name FROM sqlite_master").scalars()
+        if (
+            set(tables) >= RALPH_TABLES
+            and connection.exec_driver_sql("PRAGMA user_version").scalar()
+        ):
+            raise SchemaError(
+                f"{self.name} is a Ralph database; open a store elsewhere and import it, with "
+                "`planstore db import-ralph` or planstore.ralph.import_database()"
+            )
 
     def insert_if_new(self, table: Table) -> Insert:
         return sqlite.insert(table).on_conflict_do_nothing()

@@ -47,7 +47,6 @@ def has_boxes(sections: Sequence[Section]) -> bool:
 def read(sections: Sequence[Section], warnings: list[PlanWarning]) -> list[Step]:
     """The steps, in document order."""
     found: list[Step] = []
-    unnamed: dict[Step, str] = {}
     loose: list[Node] = []
     frontier: list[Step] = []
     groups = itertools.count()
@@ -59,15 +58,12 @@ def read(sections: Sequence[Section], warnings: list[PlanWarning]) -> list[Step]
         shared = text.render(prose)
         for position, step in enumerate(_flatten(entries)):
             found.append(step)
-            if not step.id:
-                unnamed[step] = section.default_id(position)
+            step.default_id = section.default_id(position)
             if shared:
                 step.input["shared"] = shared
         steps.refuse_stray_markers(prose)
         loose += (block for block in prose if block.type == "list_item")
-    taken = {step.id for step in found}
-    for step, id in unnamed.items():
-        step.id = f"step-{id}" if id in taken else id
+    steps.name_all(found)
     mentions.add_edges(found, warnings)
     _warn_of_unread_order(sections, warnings)
     if loose:

@@ -36,6 +36,7 @@ def read(sections: Sequence[Section], warnings: list[PlanWarning]) -> list[Step]
         if lists[0].type == "bullet_list":
             frontier = group
         found += group
+    steps.name_all(found)
     return found
 
 
@@ -49,7 +50,7 @@ def _group(section: Section, lists: Sequence[Node], warnings: list[PlanWarning])
         has_text = bool(item.children) and item.children[0].type == "paragraph"
         own_text = text.of(item.children[0]) if has_text else ""
         step = steps.read(text.line(item), own_text, item.children[1:], section.headings, warnings)
-        step.id = step.id or section.default_id(position)
+        step.default_id = section.default_id(position)
         step.acceptance = shared_acceptance | step.acceptance
         if shared:
             step.input["shared"] = shared

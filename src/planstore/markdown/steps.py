@@ -28,7 +28,9 @@ class Step:
     gated: bool
     acceptance: dict[str, str]
     metadata: dict[str, Any]
+    #: The id that it names, and the one that its position gives it.
     id: str = ""
+    default_id: str = ""
     done: bool = False
     parallel_group: int | None = None
     parent: "Step | None" = None
@@ -97,6 +99,13 @@ def refuse_stray_markers(blocks: Sequence[Node]) -> None:
                 text.line(node),
                 "this [approval] is in no step; move it into one, or put it in backticks",
             )
+
+
+def name_all(steps: Sequence[Step]) -> None:
+    """Give an id to each step that names none. It gives way to one that another step names."""
+    taken = {step.id for step in steps}
+    for step in (step for step in steps if not step.id):
+        step.id = f"step-{step.default_id}" if step.default_id in taken else step.default_id
 
 
 def to_specs(steps: Sequence[Step]) -> list[TaskSpec]:

@@ -13,7 +13,7 @@ from planstore.records.ledger import (
     WireFrame,
 )
 from planstore.records.limits import Budget, BudgetPeriod, Explanation, WaitReason
-from planstore.records.plans import Plan, PlanStatus, Progress
+from planstore.records.plans import Plan, PlanChanges, PlanStatus, Progress
 from planstore.records.projects import Fingerprint, FingerprintKind, Project
 from planstore.records.spend import Spend, SpendTotal
 from planstore.records.store import Problem, Pruned, StatusCounts
@@ -36,6 +36,7 @@ __all__ = [
     "ForkStatus",
     "Message",
     "Plan",
+    "PlanChanges",
     "PlanStatus",
     "Problem",
     "Progress",

@@ -12,6 +12,7 @@ class EventKind(StrEnum):
 
     PLAN_CREATED = "plan.created"
     PLAN_STATUS_CHANGED = "plan.status_changed"
+    PLAN_SYNCED = "plan.synced"
     PLAN_DELETED = "plan.deleted"
     PLAN_PRUNED = "plan.pruned"
     TASK_CREATED = "task.created"
@@ -27,6 +28,7 @@ class EventKind(StrEnum):
     TASK_DECOMPOSED = "task.decomposed"
     TASK_SPAWNED = "task.spawned"
     TASK_REQUEUED = "task.requeued"
+    TASK_MARKED_DONE = "task.marked_done"
     TASK_SKIPPED = "task.skipped"
     TASK_CANCELLED = "task.cancelled"
     RUN_STARTED = "run.started"

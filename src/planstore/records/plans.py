@@ -53,3 +53,25 @@ class Progress:
     failed: int
     finished: bool
     counts: Mapping[TaskStatus, int] = field(hash=False)
+
+
+@dataclass(frozen=True, slots=True)
+class PlanChanges:
+    """What `plans.sync` did, by task id. It is false if that was nothing.
+
+    `changed` names each task's rewritten fields. `kept` tasks differ from the new list too, and
+    are left alone because they are running or finished. `completed` ones were newly ticked,
+    `restored` ones are back after an earlier sync cancelled them, and `regated` ones need approval
+    again.
+    """
+
+    added: list[str] = field(default_factory=list)
+    changed: dict[str, list[str]] = field(default_factory=dict)
+    cancelled: list[str] = field(default_factory=list)
+    completed: list[str] = field(default_factory=list)
+    restored: list[str] = field(default_factory=list)
+    regated: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return any((self.added, self.changed, self.cancelled, self.completed, self.restored))

@@ -26,7 +26,7 @@ class Spend:
 
 @dataclass(frozen=True, slots=True)
 class SpendTotal:
-    """The sum of some charges. `cost_usd` leaves out the `unpriced` ones, and is None if all are."""
+    """A sum of charges. `cost_usd` leaves out the `unpriced` ones, and is None if all are."""
 
     cost_usd: Decimal | None
     input_tokens: int

@@ -35,6 +35,7 @@ def retried(call: F) -> F:
                 time.sleep(random.uniform(0, 0.01 * 2**retry))
         return call(self, *arguments, **keywords)
 
+    retrying.writes = True  # type: ignore[attr-defined]
     return cast(F, retrying)
 
 

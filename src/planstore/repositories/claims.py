@@ -10,18 +10,20 @@ from sqlalchemy import bindparam
 from planstore import models, validation
 from planstore.db.database import Database, Transaction
 from planstore.db.sql import AnyRow, among
-from planstore.errors import InvalidInput, InvalidState
+from planstore.errors import InvalidInput, PlanstoreError
 from planstore.models.claims import IS_LIVE
 from planstore.records import Claim, ClaimOutcome, ClaimRef, EventPayload, Task, TaskSpec
 from planstore.repositories import fence, liveness, lookups, offspring, readiness, reports
 from planstore.repositories.base import Repository, retried
 from planstore.repositories.limits.accounts import Amounts
-from planstore.repositories.picking import Picker, Request
+from planstore.repositories.picking import Picker, Refusal, Request
 from planstore.repositories.reports import Reason
 from planstore.repositories.shapes import TASK
 from planstore.repositories.specs import Batch
 from planstore.repositories.waiting import looks
 from planstore.validation import Amount, Duration
+
+_NEVER_RECEIVED = "its worker never received it"
 
 _OWN_COLUMNS = (
     models.Claim.token,
@@ -134,7 +136,7 @@ class Claims(Repository):
             Amounts.to_reserve(reserve_usd, reserve_tokens),
             task_id=validation.identifier(task_id, "task_id"),
         )
-        return (self._claim_within(request, wait) or self._claim(request))[0]
+        return self._claim_within(request, wait)[0]
 
     def check(self, claim: ClaimRef) -> Claim:
         """The claim as it is now, if it is still live.
@@ -302,17 +304,29 @@ class Claims(Repository):
         if not seconds:
             return self._claim(request)
         self._db.refuse_waiting("a claim with wait=")
+        refusal = None
         for _ in looks(seconds):
-            with self._db.read() as tx:
-                worker = lookups.live_worker(tx, request.worker_id)
-                possible = Picker(tx, request, worker).looks_possible()
-            if possible or request.worker_id in self._in_doubt:
-                try:
-                    if claims := self._claim(request):
-                        return claims
-                except InvalidState:
-                    continue  # Another worker came first.
+            try:
+                with self._db.read() as tx:
+                    worker = lookups.live_worker(tx, request.worker_id)
+                    possible = (
+                        worker.id in self._in_doubt or Picker(tx, request, worker).sees_work()
+                    )
+                if possible and (claims := self._claim(request)):
+                    return claims
+            except Refusal as error:
+                refusal = error
+        if refusal:
+            raise refusal
         return []
+
+    def _give_back(self, unreceived: Claim | builtins.list[Claim] | None) -> None:
+        """Release claims whose caller has gone, or failing that, have the next claim do it."""
+        for claim in [unreceived] if isinstance(unreceived, Claim) else unreceived or ():
+            try:
+                self.release(claim, _NEVER_RECEIVED)
+            except PlanstoreError:
+                self._in_doubt.setdefault(claim.worker_id, []).append(claim.token)
 
     @retried
     def _claim(self, request: Request) -> builtins.list[Claim]:
@@ -337,7 +351,7 @@ def _delay(retry_in: Duration | None) -> timedelta:
 
 def _release_undelivered(tx: Transaction, tokens: list[str]) -> None:
     live = [claim.token for claim in tx.all(_STILL_LIVE, tokens=tokens)]
-    reports.end(tx, live, ClaimOutcome.RELEASED, Reason.given("its worker never received it"))
+    reports.end(tx, live, ClaimOutcome.RELEASED, Reason.given(_NEVER_RECEIVED))
 
 
 def _record(row: AnyRow) -> Claim:

@@ -66,6 +66,14 @@ _START_IF_UNCHANGED = transitions.starting(
 _INSERT = insert(Claim).inline()
 
 
+class Refusal(InvalidState):
+    """A task that was asked for by name cannot be claimed now."""
+
+
+class BudgetRefusal(Refusal, BudgetExceeded):
+    """And a budget is why."""
+
+
 @dataclass(frozen=True, slots=True)
 class Request:
     """What a worker asks for. With a `task_id`, it wants that task or the reason why not."""
@@ -85,21 +93,18 @@ class Picker:
         self._tx, self._request, self._worker = tx, request, worker
         self._claims: list[records.Claim] = []
 
-    def looks_possible(self) -> bool:
+    def sees_work(self) -> bool:
         """Whether `pick` is worth the write lock."""
         plans = self._plans_with_work()
         if self._request.task_id is not None:
-            return self._refusal(self._named_task(lock=False), lock=False) is None
+            return bool(self._claimable_task(lock=False))
         return any(self._room(plan, lock=False) and self._has_free_task(plan) for plan in plans)
 
     def pick(self) -> list[records.Claim]:
         """Make the claims."""
         plans = self._plans_with_work()
         if self._request.task_id is not None:
-            task = self._named_task(lock=True)
-            if refusal := self._refusal(task, lock=True):
-                raise refusal
-            self._start(_START_LOCKED, task_pk=task.pk)
+            self._start(_START_LOCKED, task_pk=self._claimable_task(lock=True).pk)
             return self._claims
         if due := [{"plan": plan.id, "now": self._tx.now} for plan in plans if plan.has_due]:
             self._tx.run_many(_END_DELAYS, due)
@@ -164,18 +169,17 @@ class Picker:
                 if not (room := room - 1):
                     return
 
-    def _named_task(self, *, lock: bool) -> AnyRow:
-        return lookups.task(self._tx, self._request.plan_id, self._request.task_id, lock=lock)
-
-    def _refusal(self, task: AnyRow, *, lock: bool) -> InvalidState | None:
+    def _claimable_task(self, *, lock: bool) -> AnyRow:
+        """The task that was asked for by name, or a `Refusal`."""
+        task = lookups.task(self._tx, self._request.plan_id, self._request.task_id, lock=lock)
         if task.status in SUCCEEDED:
-            return InvalidState(f"task {task.id!r} cannot be claimed: it is {task.status}")
+            raise Refusal(f"task {task.id!r} cannot be claimed: it is {task.status}")
         plan, provider = lookups.plan(self._tx, task.plan_id), self._worker.provider
         why = Obstacles(self._tx, plan, provider, self._request.hold, lock=lock).of_one(task.pk)
         if why.reason == WaitReason.CLAIMABLE:
-            return None
-        error = BudgetExceeded if why.reason == WaitReason.OVER_BUDGET else InvalidState
-        return error(f"task {task.id!r} cannot be claimed: it {why}")
+            return task
+        error = BudgetRefusal if why.reason == WaitReason.OVER_BUDGET else Refusal
+        raise error(f"task {task.id!r} cannot be claimed: it {why}")
 
     def _start(self, statement: Executable, **parameters: object) -> bool:
         """Claim the tasks that a statement starts. False if there were none."""

@@ -3,6 +3,8 @@
 import builtins
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 from sqlalchemy import bindparam, func, select, update
@@ -18,6 +20,7 @@ from planstore.records import (
     EventKind,
     Explanation,
     Plan,
+    PlanChanges,
     PlanStatus,
     Progress,
     TaskSpec,
@@ -29,6 +32,7 @@ from planstore.repositories.limits.accounts import Amounts
 from planstore.repositories.limits.obstacles import Obstacles
 from planstore.repositories.shapes import PLAN
 from planstore.repositories.specs import Batch
+from planstore.repositories.syncing import Sync
 from planstore.validation import Amount
 
 _IS_PLAN = models.Plan.id == bindparam("plan")
@@ -53,6 +57,10 @@ _LOCK_TASKS = (
     .order_by(Task.pk)
     .with_for_update()
 )
+
+
+class _DryRun(Exception):
+    """Rolls back a sync that has found out what it would do."""
 
 
 class Plans(Repository):
@@ -99,6 +107,41 @@ class Plans(Repository):
             payload = {"slug": slug, "status": str(plan.status), "tasks": len(batch.specs)}
             log_plan(tx, plan, EventKind.PLAN_CREATED, actor, payload)
             return PLAN.one(plan)
+
+    @retried
+    def sync(
+        self,
+        plan_id: str,
+        tasks: Iterable[TaskSpec],
+        *,
+        source_markdown: str | None = None,
+        dry_run: bool = False,
+        actor: str | None = None,
+    ) -> PlanChanges:
+        """Bring a plan in line with a new list of its tasks, matched by id, and say what differed.
+
+        It adds new tasks, rewrites those that have yet to run, and cancels those that are gone.
+        Tasks that workers added stay, done stays done, and a changed task needs approval again.
+
+        Raises:
+            PlanNotFound: The id is unknown.
+            InvalidState: Numbered ids have shifted, so finished work would count for another step.
+            DuplicateTask, UnknownDependency, DependencyCycle: The tasks are not a graph.
+        """
+        batch, actor = Batch(tasks), validation.optional_identifier(actor, "actor")
+        source = validation.optional_text(source_markdown, "source_markdown")
+        with suppress(_DryRun), self._db.write() as tx:
+            plan = lookups.plan(tx, plan_id, lock=True)
+            changes = Sync(tx, plan, batch, actor).run()
+            if source not in (None, tx.one(_GET, plan=plan_id).source_markdown):
+                tx.run(_UPDATE, plan=plan_id, source_markdown=source, updated_at=tx.now)
+            if changes:
+                tx.run(_UPDATE, plan=plan_id, updated_at=tx.now)
+                counts = {name: len(ids) for name, ids in asdict(changes).items() if ids}
+                log_plan(tx, plan, EventKind.PLAN_SYNCED, actor, counts)
+            if dry_run:
+                raise _DryRun
+        return changes
 
     def get(self, id: str) -> Plan:
         """One plan.

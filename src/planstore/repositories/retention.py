@@ -17,7 +17,7 @@ from planstore.repositories import log
 _OVER = (PlanStatus.DONE, PlanStatus.FAILED_PARTIAL, PlanStatus.ARCHIVED, PlanStatus.ABANDONED)
 _ROWS_AT_ONCE = 500
 
-_CUTOFF = bindparam("cutoff")
+_CUTOFF = bindparam("cutoff", type_=Plan.updated_at.type)
 _IS_ASTIR = (Task.status == constant(TaskStatus.RUNNING)) | (Task.updated_at >= _CUTOFF)
 _IS_OLD = Plan.pruning | (
     one_of(Plan.status, _OVER)

@@ -41,6 +41,13 @@ class Batch:
         except DependencyCycle as cycle:
             raise InvalidInput(f"task {cycle.path[0]!r} would be its own ancestor") from None
 
+    def only(self, ids: Iterable[str]) -> "Batch":
+        """A batch of some of these specs."""
+        part = Batch(())
+        part.specs = {id: self.specs[id] for id in ids}
+        part.order = [id for id in self.order if id in part.specs]
+        return part
+
     def outside(self) -> dict[str, str]:
         """The ids that the specs name and do not define, each with a task that names it."""
         return {

@@ -1,0 +1,1 @@
+"""The asyncio face: the same calls, run where they cannot block the loop."""

@@ -1,0 +1,109 @@
+"""The places where an `AsyncStore`'s blocking calls run."""
+
+import asyncio
+import contextvars
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, asynccontextmanager
+from typing import Any, Literal, TypeVar
+
+from planstore.errors import InvalidState
+
+T = TypeVar("T")
+
+#: Each lane has its own threads, so that writers queued for a lock hold up no read and no beat.
+Lane = Literal["read", "write", "beat"]
+_THREADS: dict[Lane, int] = {"read": 6, "write": 8, "beat": 2}
+
+#: How long a cancelled call waits to see its undoing through. After that it goes on unwatched.
+_UNDO_PATIENCE = 1
+
+
+class Runner(ABC):
+    """Runs calls. One that has begun runs to its end, even if its caller is cancelled."""
+
+    @abstractmethod
+    async def run(
+        self, call: Callable[[], T], lane: Lane, undo: Callable[[T], object] | None = None
+    ) -> T:
+        """The call's result. If the caller is no longer there to take it, `undo` gets it."""
+
+    @abstractmethod
+    async def insist(self, call: Callable[[], object], lane: Lane) -> None:
+        """Run a call that must happen even if its caller is cancelled before it begins."""
+
+    @asynccontextmanager
+    async def entered(self, manager: AbstractContextManager[T], lane: Lane) -> AsyncIterator[T]:
+        """Be inside a blocking `with` block. It is left properly wherever a cancellation comes."""
+
+        async def leave(error: BaseException | None) -> None:
+            details = (type(error), error, error.__traceback__) if error else (None, None, None)
+            await self.insist(lambda: manager.__exit__(*details), lane)
+
+        value = await self.run(
+            manager.__enter__, lane, lambda _: manager.__exit__(None, None, None)
+        )
+        try:
+            yield value
+        except BaseException as error:
+            await leave(error)
+            raise
+        await leave(None)
+
+    def close(self) -> None:  # noqa: B027
+        """Block until the calls that were given have ended, and take no more."""
+
+
+class Threads(Runner):
+    """Runs calls on threads: on several for each lane, or on a `single` one for them all."""
+
+    def __init__(self, *, single: bool = False) -> None:
+        shared = ThreadPoolExecutor(1, "planstore-transaction") if single else None
+        self._lanes = {
+            lane: shared or ThreadPoolExecutor(size, f"planstore-{lane}")
+            for lane, size in _THREADS.items()
+        }
+
+    async def run(
+        self, call: Callable[[], T], lane: Lane, undo: Callable[[T], object] | None = None
+    ) -> T:
+        future = self._submit(call, lane)
+        try:
+            return await asyncio.wrap_future(future)
+        except asyncio.CancelledError:
+            if undo and not future.cancel():
+                undoing = self._submit(lambda: future.exception() or undo(future.result()), lane)
+                await asyncio.wait([asyncio.wrap_future(undoing)], timeout=_UNDO_PATIENCE)
+            raise
+
+    async def insist(self, call: Callable[[], object], lane: Lane) -> None:
+        await asyncio.shield(asyncio.wrap_future(self._submit(call, lane)))
+
+    def close(self, *, wait: bool = True) -> None:
+        for executor in self._lanes.values():
+            executor.shutdown(wait=wait)
+
+    def _submit(self, call: Callable[[], T], lane: Lane) -> Future[T]:
+        try:
+            return self._lanes[lane].submit(contextvars.copy_context().run, call)
+        except RuntimeError:
+            raise InvalidState("the store is closed, or its transaction has ended") from None
+
+
+class OnHost(Runner):
+    """Runs calls one at a time on a caller's `AsyncSession` or `AsyncConnection`."""
+
+    def __init__(self, host: Any) -> None:
+        self._host = host
+        self._turn = asyncio.Lock()
+
+    async def run(
+        self, call: Callable[[], T], lane: Lane, undo: Callable[[T], object] | None = None
+    ) -> T:
+        async with self._turn:
+            result: T = await self._host.run_sync(lambda _: call())
+            return result
+
+    async def insist(self, call: Callable[[], object], lane: Lane) -> None:
+        await asyncio.shield(self.run(call, lane))

@@ -1,0 +1,152 @@
+"""`AsyncStore`."""
+
+import asyncio
+import functools
+from collections.abc import AsyncIterator, Callable, Generator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING, Any, ParamSpec
+
+from sqlalchemy import Engine
+from sqlalchemy.orm import Session
+
+from planstore.aio import repositories as faces
+from planstore.aio.runners import OnHost, Runner, Threads
+from planstore.aio.wrapping import Face, awaitable
+from planstore.db.database import JoinedDatabase
+from planstore.errors import InvalidInput
+from planstore.store import Store
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
+
+P = ParamSpec("P")
+
+#: Each open transaction has a thread and a connection, and must leave some for heartbeats.
+_TRANSACTIONS_AT_ONCE = 8
+
+
+class Opening:
+    """What `AsyncStore.open` gives: await it, or use it in `async with`."""
+
+    def __init__(self, open: Callable[[], Store]) -> None:
+        self._open = open
+
+    def __await__(self) -> Generator[Any, None, "AsyncStore"]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> "AsyncStore":
+        threads = Threads()
+        self._store = AsyncStore(await threads.run(self._open, "write", Store.close), threads)
+        return self._store
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._store.close()
+
+
+def _opening(open: Callable[P, Store]) -> "staticmethod[P, Opening]":
+    @functools.wraps(open)
+    def call(*given: P.args, **named: P.kwargs) -> Opening:
+        return Opening(lambda: open(*given, **named))
+
+    return staticmethod(call)
+
+
+class AsyncStore(Face):
+    """`Store` for asyncio: the same repositories and calls, each of which is awaited.
+
+    A cancelled call may still commit, as after `StoreUnavailable`. A cancelled claim is given back.
+    """
+
+    def __init__(self, blocking: Store, runner: Runner) -> None:
+        super().__init__(blocking, runner)
+        #: The `Store` underneath, for threads of your own and for `testing.bind`.
+        self.sync = blocking
+        self._transactions = asyncio.Semaphore(_TRANSACTIONS_AT_ONCE)
+        self.projects = faces.AsyncProjects(blocking.projects, runner)
+        self.config = faces.AsyncConfig(blocking.config, runner)
+        self.plans = faces.AsyncPlans(blocking.plans, runner)
+        self.tasks = faces.AsyncTasks(blocking.tasks, runner)
+        self.claims = faces.AsyncClaims(blocking.claims, runner)
+        self.sessions = faces.AsyncSessions(blocking.sessions, runner)
+        self.workers = faces.AsyncWorkers(blocking.workers, runner)
+        self.events = faces.AsyncEvents(blocking.events, runner)
+        self.messages = faces.AsyncMessages(blocking.messages, runner)
+        self.spend = faces.AsyncSpending(blocking.spend, runner)
+        self.budgets = faces.AsyncBudgets(blocking.budgets, runner)
+        self.runs = faces.AsyncRuns(blocking.runs, runner)
+        self.steps = faces.AsyncSteps(blocking.steps, runner)
+        self.frames = faces.AsyncFrames(blocking.frames, runner)
+        self.forks = faces.AsyncForks(blocking.forks, runner)
+
+    open = _opening(Store.open)
+    status = awaitable(Store.status)
+    check = awaitable(Store.check)
+    prune = awaitable(Store.prune, "write")
+    backup = awaitable(Store.backup)
+    copy_to = awaitable(Store.copy_to)
+
+    async def close(self) -> None:
+        """Let the calls under way end, then close. It raises nothing of its own."""
+
+        def finish() -> None:
+            if not self.sync._db.joined:
+                self._runner.close()
+            self.sync.close()
+
+        await asyncio.shield(asyncio.to_thread(finish))
+
+    async def __aenter__(self) -> "AsyncStore":
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    def __repr__(self) -> str:
+        return f"<AsyncStore {self.sync._db.backend.name}>"
+
+    @property
+    def engine(self) -> Engine:
+        """The SQLAlchemy engine, which blocks."""
+        return self.sync.engine
+
+    def orm(self) -> Session:
+        """A session as from `Store.orm`, which blocks: use it in a thread.
+
+        Raises:
+            DependencyCycle: From a flush whose edges close a cycle.
+        """
+        return self.sync.orm()
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator["AsyncStore"]:
+        """Give a store whose calls commit together when the block ends, or not at all.
+
+        Raises:
+            InvalidState: From calls that wait, and from writes on this store, inside the block.
+        """
+        async with AsyncExitStack() as stack:
+            runner = self._runner
+            if not self.sync._db.joined:
+                self.sync._db.refuse_waiting("a second transaction")
+                await stack.enter_async_context(self._transactions)
+                runner = Threads(single=True)
+                stack.callback(runner.close, wait=False)
+            inner = await stack.enter_async_context(
+                runner.entered(self.sync.transaction(), "write")
+            )
+            assert isinstance(inner._db, JoinedDatabase)
+            with inner._db.enclosing():
+                yield AsyncStore(inner, runner)
+
+    def using(self, connection_or_session: "AsyncConnection | AsyncSession") -> "AsyncStore":
+        """A store whose calls are part of your transaction, over aiosqlite or psycopg.
+
+        Raises:
+            InvalidInput: It is no async connection or session on this kind of database.
+            InvalidState: As for `Store.using`.
+        """
+        host = connection_or_session
+        blocking = getattr(host, "sync_session", None) or getattr(host, "sync_connection", None)
+        if blocking is None:
+            raise InvalidInput("using takes an AsyncSession or an AsyncConnection that is open")
+        return AsyncStore(self.sync.using(blocking), OnHost(host))

@@ -1,0 +1,160 @@
+"""Ralph's tasks, and the workers that held them, as graphs and claims."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import bindparam, insert, update
+
+from planstore import models, validation
+from planstore.db.database import Transaction
+from planstore.ralph.source import LONG_AGO, Row, Source, parse_json
+from planstore.records import EventKind, TaskSpec, TaskStatus, WorkerStatus
+from planstore.repositories import derived, graph, lookups
+from planstore.repositories.specs import Batch
+
+Key = tuple[str, str]
+
+_GATED = (TaskStatus.READY_PENDING_APPROVAL, TaskStatus.READY)
+_ENDED = (WorkerStatus.TERMINATED, WorkerStatus.CRASHED)
+_UPDATE = update(models.Task).where(models.Task.pk == bindparam("task_pk"))
+
+
+class Work:
+    """Imports tasks. Their reasons, evidence and attempts are in the events that it is shown."""
+
+    def __init__(
+        self, tx: Transaction, source: Source, imported: Counter[str], warnings: list[str]
+    ) -> None:
+        self._tx, self._source, self._imported, self._warnings = tx, source, imported, warnings
+        self._reasons: dict[Key, str] = {}
+        self._evidence: dict[Key, Any] = {}
+        self._attempts: Counter[Key] = Counter()
+        self.task_pks: dict[Key, int] = {}
+
+    def note(self, event: Row) -> Row:
+        """Learn from an event, and pass it on."""
+        key, payload = (event["plan_id"], event["task_id"]), event["payload"]
+        if event["kind"] == EventKind.TASK_CLAIMED:
+            self._attempts[key] += 1
+        elif event["kind"] == EventKind.WORKER_COMPLETED:
+            self._evidence[key] = payload
+        elif event["kind"].startswith("task.") and isinstance(payload, dict):
+            if reason := payload.get("reason") or payload.get("summary"):
+                self._reasons[key] = validation.storable(str(reason))
+        return event
+
+    def import_tasks(self, plan_ids: Iterable[str]) -> None:
+        """Add the tasks of plans that have been imported, and their holders."""
+        edges = self._by_task("task_deps", "depends_on")
+        outputs = self._by_task("task_output_reservations", "path")
+        for key, reasons in self._by_task("task_metadata", "blocked_reason").items():
+            self._reasons[key] = reasons[-1]
+        plans: dict[str, list[Row]] = {id: [] for id in plan_ids}
+        for task in sorted(self._source.rows("tasks"), key=lambda task: task["created_at"]):
+            plans.get(task["plan_id"], []).append(task)
+        for plan_id, tasks in plans.items():
+            batch = Batch(_spec(t, edges[_key(t)], outputs[_key(t)]) for t in tasks)
+            pks = graph.add_tasks(self._tx, lookups.plan(self._tx, plan_id), batch)
+            self.task_pks.update(zip(map(_key, tasks), pks, strict=True))
+            self._tx.run_many(_UPDATE, [self._state(task) for task in tasks])
+            self._imported["tasks"] += len(tasks)
+            self._imported["task_deps"] += sum(len(s.depends_on) for s in batch.specs.values())
+        running = [
+            t for tasks in plans.values() for t in tasks if t["status"] == TaskStatus.RUNNING
+        ]
+        self._import_claims(running, self._import_workers(running))
+        derived.refresh(self._tx, self.task_pks.values())
+
+    def _state(self, task: Row) -> Row:
+        key, status = _key(task), task["status"]
+        reason = self._reasons.get(key)
+        if status not in list(TaskStatus):
+            status, reason = TaskStatus.BLOCKED, reason or status
+        return {
+            "task_pk": self.task_pks[key],
+            "status": status,
+            "reason": reason,
+            "evidence": self._evidence.get(key),
+            "approved_at": task["updated_at"] if status == TaskStatus.READY else None,
+            "retry_count": task["retry_count"] or 0,
+            "reclaim_count": task["reclaim_count"] or 0,
+            "created_at": task["created_at"],
+            "updated_at": task["updated_at"],
+        }
+
+    def _import_workers(self, running: list[Row]) -> dict[str, str]:
+        """Returns the session of each live worker."""
+        for session in self._source.rows("sessions"):
+            self._imported["sessions"] += self._tx.insert_if_new(models.Session, **session)
+        holders = {task["claimed_by_worker_id"] for task in running}
+        live = {}
+        for row in self._source.rows("workers"):
+            status, shown = (
+                row.pop("status"),
+                (row.pop("current_plan_id"), row.pop("current_task_id")),
+            )
+            row["pid"], row["pid_start_time"] = (
+                row.pop("subprocess_pid"),
+                row.pop("subprocess_start_time"),
+            )
+            row |= {"native_fanout": bool(row["native_fanout"]), "crashed": status == "crashed"}
+            if status in _ENDED:
+                row["ended_at"] = row["last_heartbeat"]
+            elif status == WorkerStatus.RUNNING and row["id"] not in holders:
+                row["assigned_task_pk"] = self.task_pks.get(shown)
+            if self._tx.insert_if_new(models.Worker, **row):
+                self._imported["workers"] += 1
+                if status not in _ENDED:
+                    live[row["id"]] = row["session_id"]
+        return live
+
+    def _import_claims(self, running: list[Row], sessions: dict[str, str]) -> None:
+        for task in running:
+            worker_id = task["claimed_by_worker_id"]
+            if worker_id not in sessions:
+                worker_id = self._stand_in()
+                self._warnings.append(
+                    f"task {task['id']!r} has no worker; the next reap requeues it"
+                )
+            self._tx.run(
+                insert(models.Claim),
+                task_pk=self.task_pks[_key(task)],
+                attempt=max(self._attempts[_key(task)], 1),
+                worker_id=worker_id,
+                session_id=sessions.get(worker_id, worker_id),
+                claimed_at=task["updated_at"],
+            )
+
+    def _stand_in(self) -> str:
+        """A worker that is stale already, since every running task has a holder here."""
+        id, times = self._tx.new_id(), {"started_at": self._tx.now, "last_heartbeat": LONG_AGO}
+        self._tx.run(insert(models.Session), id=id, role="import", **times)
+        self._tx.run(insert(models.Worker), id=id, session_id=id, provider="unknown", **times)
+        return id
+
+    def _by_task(self, table: str, column: str) -> defaultdict[Key, list[str]]:
+        found: defaultdict[Key, list[str]] = defaultdict(list)
+        for row in self._source.rows(table):
+            if row[column]:
+                found[row["plan_id"], row["task_id"]].append(row[column])
+        return found
+
+
+def _key(task: Row) -> Key:
+    return task["plan_id"], task["id"]
+
+
+def _spec(task: Row, depends_on: list[str], outputs: list[str]) -> TaskSpec:
+    description = task["description"] or ""
+    return TaskSpec(
+        task["id"],
+        description if description.strip() else repr(task["id"]),
+        depends_on=depends_on,
+        requires_approval=task["status"] in _GATED,
+        parallel_group=task["parallel_group"],
+        sequence_ordinal=task["sequence_ordinal"],
+        acceptance=parse_json(task["acceptance_json"]),
+        parent_task_id=task["parent_task_id"],
+        resources=outputs,
+    )

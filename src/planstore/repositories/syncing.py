@@ -1,0 +1,157 @@
+"""Brings a stored plan in line with an edited list of its tasks."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import bindparam, delete, select, update
+
+from planstore import validation
+from planstore.db.database import Transaction
+from planstore.db.sql import AnyRow, among
+from planstore.errors import DependencyCycle, DuplicateTask, UnknownDependency
+from planstore.models import Claim, Dependency, Task, TaskOrigin
+from planstore.models.claims import IS_LIVE
+from planstore.models.tasks import QUEUED, SUCCEEDED
+from planstore.records import ClaimOutcome, EventKind, PlanChanges, TaskSpec, TaskStatus
+from planstore.repositories import derived, edges, fence, graph, levels, log, shifts, transitions
+from planstore.repositories.ledger import states
+from planstore.repositories.shapes import TASK
+from planstore.repositories.specs import Batch
+
+_REMOVED = "removed from the plan"
+_GATED = TaskStatus.READY_PENDING_APPROVAL
+#: Any insertion above a step changes these, and what was approved is still the same.
+_PLACE_ONLY = {"sequence_ordinal", "parallel_group"}
+
+_IN_PLAN = Task.plan_id == bindparam("plan")
+_LOCK_TASKS = TASK.select(Task.pk, Task.origin).where(_IN_PLAN).order_by(Task.pk).with_for_update()
+_EDGES = select(Dependency.__table__).join(Task, Task.pk == Dependency.task_pk).where(_IN_PLAN)
+_UPDATE = update(Task).where(Task.pk == bindparam("task_pk"))
+_UNLINK = delete(Dependency).where(
+    Dependency.task_pk == bindparam("task"), Dependency.depends_on_pk == bindparam("target")
+)
+_LIVE_TOKENS = select(Claim.token).where(among(Claim.task_pk, "pks"), IS_LIVE)
+
+
+class Sync:
+    """One sync of a plan whose lock is held."""
+
+    def __init__(self, tx: Transaction, plan: AnyRow, batch: Batch, actor: str | None) -> None:
+        self._tx, self._plan, self._batch, self._actor = tx, plan, batch, actor
+        self._changes = PlanChanges()
+        self._moves: defaultdict[tuple[TaskStatus, EventKind], list[transitions.Move]]
+        self._moves = defaultdict(list)
+        self._tasks = self._read_tasks()
+
+    def run(self) -> PlanChanges:
+        """Make the changes, and return them."""
+        tx, specs = self._tx, self._batch.specs
+        authored = {id: t for id, t in self._tasks.items() if t.origin == TaskOrigin.PLAN}
+        gone = [t for id, t in authored.items() if id not in specs and t.status not in SUCCEEDED]
+        self._refuse_misfits(gone)
+        shifts.refuse_if_shifted(authored, specs)
+        self._add([id for id in specs if id not in authored])
+        rewired = self._rewire(specs[id] for id in specs if id in authored)
+        for id in (id for id in specs if id in authored):
+            self._revise(authored[id], specs[id], id in rewired)
+        self._cancel([task for task in gone if task.status != TaskStatus.CANCELLED])
+        for (to, kind), moves in self._moves.items():
+            transitions.move(tx, moves, to, kind, log.ORCHESTRATOR)
+        return self._changes
+
+    def _read_tasks(self) -> dict[str, AnyRow]:
+        return {task.id: task for task in self._tx.each(_LOCK_TASKS, plan=self._plan.id)}
+
+    def _refuse_misfits(self, gone: list[AnyRow]) -> None:
+        leaving = {task.id for task in gone}
+        for id, named_by in self._batch.outside().items():
+            if id not in self._tasks or id in leaving:
+                raise UnknownDependency(f"task {named_by!r} names {id!r}, which is not in the list")
+        for id in self._batch.specs.keys() & self._tasks.keys():
+            if self._tasks[id].origin != TaskOrigin.PLAN:
+                raise DuplicateTask(f"{id!r} is a task that a worker added; choose another id")
+
+    def _add(self, ids: list[str]) -> None:
+        if ids:
+            graph.add_tasks(self._tx, self._plan, self._batch.only(ids))
+            graph.log_created(self._tx, self._plan, ids, self._actor)
+            self._changes.added.extend(ids)
+            self._tasks = self._read_tasks()
+
+    def _rewire(self, specs: Iterable[TaskSpec]) -> set[str]:
+        """Replace the authored edges of tasks that have yet to run. Returns whose changed."""
+        tx, plan_id = self._tx, self._plan.id
+        old: defaultdict[int, dict[int, bool]] = defaultdict(dict)
+        for edge in tx.each(_EDGES, plan=plan_id):
+            old[edge.task_pk][edge.depends_on_pk] = edge.spawned
+        removed, added, rewired = [], [], set()
+        for spec in specs:
+            task = self._tasks[spec.id]
+            if _is_fixed(task) or spec.done:
+                continue
+            targets = edges.with_parts(tx, plan_id, (self._tasks[id] for id in spec.depends_on))
+            wanted = {target.pk for target in targets}
+            if task.pk in wanted:
+                raise DependencyCycle([task.id, task.id])
+            authored = {pk for pk, spawned in old[task.pk].items() if not spawned}
+            if wanted != authored:
+                rewired.add(task.id)
+                stale = (authored ^ wanted) & old[task.pk].keys()
+                removed += [{"task": task.pk, "target": pk} for pk in stale]
+                added += [{"task_pk": task.pk, "depends_on_pk": pk} for pk in wanted - authored]
+        if rewired:
+            tx.run_many(_UNLINK, removed)
+            tx.run_many(edges.INSERT, added)
+            levels.rebuild(tx, plan_id)
+            pks = [self._tasks[id].pk for id in rewired]
+            derived.refresh(tx, pks)
+            states.follow_tasks(tx, pks)
+        return rewired
+
+    def _revise(self, task: AnyRow, spec: TaskSpec, rewired: bool) -> None:
+        columns, changes = graph.columns(spec), self._changes
+        fields = [
+            name
+            for name, value in columns.items()
+            if name != "sort_ordinal" and getattr(task, name) != validation.decoded(value)
+        ] + ["depends_on"] * rewired
+        differs = bool(set(fields) - _PLACE_ONLY)
+        if _is_fixed(task):
+            if differs or (spec.done and task.status == TaskStatus.RUNNING):
+                changes.kept.append(task.id)
+            return
+        approved_at = None if differs else task.approved_at
+        if task.approved_at and differs and spec.requires_approval and not spec.done:
+            changes.regated.append(task.id)
+        if fields:
+            changes.changed[task.id] = fields
+            now = self._tx.now
+            self._tx.run(
+                _UPDATE, task_pk=task.pk, approved_at=approved_at, updated_at=now, **columns
+            )
+        queued = _GATED if spec.requires_approval and not approved_at else TaskStatus.PENDING
+        if spec.done:
+            changes.completed.append(task.id)
+            self._move(task, TaskStatus.DONE, EventKind.TASK_MARKED_DONE)
+        elif task.status == TaskStatus.CANCELLED and task.reason == _REMOVED:
+            changes.restored.append(task.id)
+            self._move(task, queued, EventKind.TASK_REQUEUED, reason=None)
+        elif task.status in (*QUEUED, _GATED) and (task.status == _GATED) != (queued == _GATED):
+            self._move(task, queued, EventKind.TASK_REQUEUED)
+
+    def _cancel(self, tasks: list[AnyRow]) -> None:
+        tokens = self._tx.scalars(_LIVE_TOKENS, pks=[task.pk for task in tasks])
+        fence.end(self._tx, tokens, ClaimOutcome.CANCELLED, _REMOVED)
+        for task in tasks:
+            self._changes.cancelled.append(task.id)
+            self._move(task, TaskStatus.CANCELLED, EventKind.TASK_CANCELLED, reason=_REMOVED)
+
+    def _move(self, task: AnyRow, to: TaskStatus, kind: EventKind, **changes: Any) -> None:
+        payload = {"from": str(task.status), "to": str(to), "reason": "the plan was edited"}
+        move = transitions.Move(task.pk, task.status, self._actor, payload, changes)
+        self._moves[to, kind].append(move)
+
+
+def _is_fixed(task: AnyRow) -> bool:
+    return task.status in SUCCEEDED or task.status == TaskStatus.RUNNING
