@@ -56,9 +56,10 @@ def claiming(
         arguments = signature.bind(claims, *given, **named).arguments
         wait = validation.seconds(arguments.pop("wait", 0), "wait", endless=True)
         deadline = time.monotonic() + wait
+        arguments["wait"] = wait and _ONE_LOOK
+        look = functools.partial(method, **arguments)
 
         async def attempt() -> T:
-            look = functools.partial(method, **arguments, wait=wait and _ONE_LOOK)  # type: ignore[call-arg]
             return await runner.run(look, "write", claims._give_back)
 
         if not wait:

@@ -234,6 +234,12 @@ class OwnSqliteBackend(SqliteBackend):
             self._writer_lock.release()
 
 
+def has_wal_reset_bug(version: tuple[int, ...]) -> bool:
+    """Whether this SQLite can, very rarely, corrupt a WAL database that two connections write."""
+    backports = ((3, 44, 6), (3, 50, 7))
+    return version < (3, 51, 3) and not any(fix <= version < (3, fix[1] + 1) for fix in backports)
+
+
 @contextmanager
 def _transaction(connection: Connection) -> Iterator[None]:
     driver = _driver(connection)

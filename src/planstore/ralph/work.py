@@ -39,9 +39,8 @@ class Work:
             self._attempts[key] += 1
         elif event["kind"] == EventKind.WORKER_COMPLETED:
             self._evidence[key] = payload
-        elif event["kind"].startswith("task.") and isinstance(payload, dict):
-            if reason := payload.get("reason") or payload.get("summary"):
-                self._reasons[key] = validation.storable(str(reason))
+        elif event["kind"].startswith("task.") and (reason := _reason(payload)):
+            self._reasons[key] = reason
         return event
 
     def import_tasks(self, plan_ids: Iterable[str]) -> None:
@@ -139,6 +138,15 @@ class Work:
             if row[column]:
                 found[row["plan_id"], row["task_id"]].append(row[column])
         return found
+
+
+def _reason(payload: object) -> str:
+    if not isinstance(payload, dict):
+        return ""
+    needs = payload.get("needs_context")
+    asked = isinstance(needs, list) and needs and f"needs {', '.join(map(str, needs))}"
+    told = payload.get("reason") or payload.get("summary") or asked
+    return validation.storable(str(told or ""))
 
 
 def _key(task: Row) -> Key:

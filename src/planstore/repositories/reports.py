@@ -36,7 +36,9 @@ class Reason(NamedTuple):
         for name in ("evidence", "needs_context"):
             fields[name] = validation.items(fields[name] or (), name)
         payload = {name: value for name, value in fields.items() if value}
-        text = validation.optional_text(reason.reason or reason.summary, "reason")
+        needs = ", ".join(map(str, fields["needs_context"]))
+        told = reason.reason or reason.summary or (needs and f"needs {needs}")
+        text = validation.optional_text(told, "reason")
         return cls(text, validation.document(payload, "reason"), bool(reason.needs_context))
 
 

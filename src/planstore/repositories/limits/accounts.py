@@ -106,11 +106,12 @@ def with_usage(tx: Transaction, rows: Sequence[AnyRow], *, locked: bool) -> list
 
 def room(budget: records.Budget, hold: Amounts) -> int:
     """How many more claims, each with this hold, the budget allows."""
-    left_and_wanted = zip(left(budget), map(Decimal, (hold.usd, hold.tokens)), strict=True)
-    return min(
-        0 if rest <= 0 else int(MONEY.divide_int(rest, wanted)) if wanted else MAX_INTEGER
-        for rest, wanted in left_and_wanted
-    )
+
+    def fits(rest: Decimal | int, wanted: Decimal | int) -> int:
+        return 0 if rest <= 0 else int(MONEY.divide_int(rest, wanted)) if wanted else MAX_INTEGER
+
+    usd, tokens = left(budget)
+    return min(fits(usd, hold.usd), fits(tokens, hold.tokens))
 
 
 def left(budget: records.Budget) -> Iterator[Decimal | int]:

@@ -1,0 +1,5 @@
+"""`python -m planstore`."""
+
+from planstore.cli import main
+
+main()

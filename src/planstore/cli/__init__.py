@@ -1,0 +1,74 @@
+"""The `planstore` command. It needs the extra `planstore[cli]`."""
+
+import io
+import os
+import signal
+import sys
+from importlib.util import find_spec
+from typing import NoReturn
+
+from planstore.cli.escaping import one_line
+from planstore.errors import PlanstoreError
+
+_ANYWHERE = ("--db", "--project")
+
+
+def main() -> NoReturn:
+    """Run the command. Whatever goes wrong is one line on stderr."""
+    if not all(map(find_spec, ("typer", "rich", "markdown_it"))):
+        _fail("the command needs: pip install 'planstore[cli]'")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = _run(sys.argv[1:])
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For the flush at exit.
+        status = 0
+    except (PlanstoreError, OSError) as error:
+        _fail(str(error))
+    sys.exit(status)
+
+
+def _run(arguments: list[str]) -> int:
+    import typer
+
+    from planstore.cli.app import app
+
+    command = typer.main.get_command(app)
+    try:
+        with command.make_context("planstore", _globals_first(arguments)) as context:
+            command.invoke(context)
+    except typer.Exit as exit:
+        return exit.exit_code
+    except typer.Abort:
+        raise KeyboardInterrupt from None
+    except Exception as error:
+        # Usage errors are click's, which some versions of typer keep in a private copy.
+        if not hasattr(error, "format_message"):
+            raise
+        usage = getattr(getattr(error, "ctx", None), "command_path", "planstore")
+        _fail(f"{error.format_message().rstrip('.')}; see `{usage} --help`", 2)
+    return 0
+
+
+def _globals_first(arguments: list[str]) -> list[str]:
+    """Let the options that choose the store and the project come after the command too."""
+    first: list[str] = []
+    rest: list[str] = []
+    remaining = iter(arguments)
+    for argument in remaining:
+        if argument == "--":
+            rest += [argument, *remaining]
+        elif argument in _ANYWHERE:
+            first += [argument, next(remaining, "")]
+        else:
+            (first if argument.partition("=")[0] in _ANYWHERE else rest).append(argument)
+    return first + (rest or ["--help"])
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    print(f"planstore: {one_line(message)}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,152 @@
+"""`planstore db`."""
+
+import sqlite3
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import planstore
+from planstore.cli import output
+from planstore.cli.place import Json, Yes, confirm, duration, group, place
+from planstore.errors import InvalidInput, InvalidState
+from planstore.records import Pruned
+
+app = group("Upgrade, check, back up, move and prune the store.")
+
+
+@app.command()
+def upgrade(context: typer.Context) -> None:
+    """Create the store, or bring it to the latest revision."""
+    here = place(context)
+    with output.progress("Upgrading"):
+        planstore.migrate(here.target)
+    output.say("{} is at revision {}.".format(*here.revision()))
+
+
+@app.command()
+def current(context: typer.Context, json: Json = False) -> None:
+    """Print where the store is, and its revision."""
+    from planstore.db.schema import revisions
+
+    (name, revision), latest = place(context).revision(), revisions()[-1]
+    if json:
+        output.as_json({"database": name, "revision": revision, "latest": latest})
+    elif revision == latest:
+        output.say(f"{name} is at revision {revision}, the latest.")
+    elif revision is None or revision in revisions():
+        state = f"is at revision {revision}, not {latest}" if revision else "holds no store"
+        output.say(f"{name} {state}; run `planstore db upgrade`.")
+    else:
+        output.say(f"{name} is at revision {revision}; upgrade the planstore package.")
+
+
+@app.command()
+def check(
+    context: typer.Context,
+    repair: Annotated[bool, typer.Option("--repair", help="Mend what can be mended.")] = False,
+    json: Json = False,
+) -> None:
+    """Look for damage, and for derived state that is out of step."""
+    from planstore.db.sqlite import has_wal_reset_bug
+
+    store, notes = place(context).store, []
+    with output.progress("Checking"):
+        problems = store.check(repair=repair)
+    if store.engine.dialect.name == "sqlite" and has_wal_reset_bug(sqlite3.sqlite_version_info):
+        notes.append(
+            f"SQLite {sqlite3.sqlite_version} has a rare bug (WAL reset) that can corrupt a file "
+            "that several processes write; use 3.51.3 or later, and keep backups."
+        )
+    if json:
+        output.as_json({"problems": problems, "notes": notes})
+    else:
+        for problem in problems:
+            output.say("Repaired:" if problem.repaired else "Problem:", problem)
+        if not problems:
+            output.say("The store is sound.")
+        for note in notes:
+            output.heading("Note")
+            output.block(note)
+    if left := sum(not problem.repaired for problem in problems):
+        advice = "restore a backup, or mend by hand" if repair else "try --repair"
+        raise InvalidState(f"found {output.count(left, 'problem')}; {advice}")
+
+
+@app.command()
+def backup(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path(),
+) -> None:
+    """Write a consistent copy as a SQLite file, and print its path."""
+    with output.progress("Backing up"):
+        path = place(context).store.backup(folder)
+    output.say(path)
+
+
+@app.command()
+def copy(
+    context: typer.Context,
+    target: Annotated[str, typer.Argument(help="The path or URL of an empty database.")],
+) -> None:
+    """Copy the whole store to another database. Stop the workers first."""
+    with output.progress("Copying") as on_progress:
+        rows = place(context).store.copy_to(target, on_progress=on_progress)
+    output.say(f"Copied {output.count(rows, 'row')}.")
+
+
+@app.command()
+def prune(
+    context: typer.Context,
+    older_than: Annotated[str, typer.Option(help="An age, such as 12h or 30d.")] = "30d",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+    yes: Yes = False,
+    json: Json = False,
+) -> None:
+    """Remove old plans that are over, and old workers, in all projects. Spend stays."""
+    store, age = place(context).store, duration(older_than)
+    pruned = store.prune(age, dry_run=True)
+    if not dry_run and any(output.plain(pruned).values()):
+        confirm(f"Remove {_counts(pruned)}?", yes)
+        with output.progress("Pruning") as on_progress:
+            pruned = store.prune(age, on_progress=on_progress)
+    if json:
+        output.as_json(pruned)
+    else:
+        output.say("Would remove" if dry_run else "Removed", f"{_counts(pruned)}.")
+
+
+@app.command("import-ralph")
+def import_ralph(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="A database of radioactive-ralph; it is only read.")],
+    json: Json = False,
+) -> None:
+    """Copy a Ralph database into the store."""
+    from planstore.ralph import import_database
+
+    if not file.is_file():
+        raise InvalidInput(f"{file} is not a file; give the path of Ralph's database")
+    store = place(context).create_store()
+    with output.progress("Importing") as on_progress:
+        report = import_database(store, file, on_progress=on_progress)
+    if json:
+        output.as_json(report)
+        return
+    for warning in report.warnings:
+        output.warn(warning)
+    if not report.imported:
+        output.say("Nothing new to import.")
+        return
+    output.say(f"Imported a version {report.version} database. See `planstore project list`.")
+    for title, counts in (("Imported", report.imported), ("Left behind", report.left_behind)):
+        if counts:
+            output.heading(title)
+            output.table(
+                [(f"{rows:,}", name) for name, rows in counts.items()], indent="  ", right=[0]
+            )
+
+
+def _counts(pruned: Pruned) -> str:
+    counts = [output.count(n, name[:-1]) for name, n in output.plain(pruned).items() if n]
+    return ", ".join(counts) or "nothing"

@@ -1,0 +1,175 @@
+"""All that the command prints. Nothing is ever parsed as markup."""
+
+import dataclasses
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+from rich.console import Console
+from rich.progress import Progress
+from rich.text import Text
+
+from planstore.cli.escaping import one_line
+from planstore.records import Claim
+
+_STYLES = {
+    "green": ("done", "completed", "active"),
+    "cyan": ("running",),
+    "yellow": ("ready_pending_approval", "approval", "question", "paused", "blocked"),
+    "red": ("failed", "failed_partial", "crashed", "reaped"),
+    "dim": ("skipped", "cancelled", "decomposed", "archived", "abandoned", "terminated"),
+}
+_STYLE_OF = {word: style for style, words in _STYLES.items() for word in words}
+_NARROWEST_COLUMN = 10
+_GAP = "  "
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
+_console = _Console(markup=False, emoji=False, highlight=False)
+
+
+def text(value: object, style: str = "") -> Text:
+    """Any value as safe text on one line. None is empty."""
+    if isinstance(value, Text):
+        return value
+    return Text("" if value is None else one_line(value), style)
+
+
+def status(word: str) -> Text:
+    """A status, in its colour."""
+    return text("approval" if word == "ready_pending_approval" else word, _STYLE_OF.get(word, ""))
+
+
+def say(*parts: object) -> None:
+    """Print a line."""
+    _console.print(Text(" ").join(map(text, parts)), soft_wrap=True)
+
+
+def warn(message: object) -> None:
+    """Print a line on stderr."""
+    print(f"planstore: {one_line(message)}", file=sys.stderr)
+
+
+def heading(title: str) -> None:
+    """Begin a part of the screen."""
+    say()
+    say(text(title, "bold"))
+
+
+def block(value: Any) -> None:
+    """Print text or JSON in full, indented so that it cannot pass for our own lines."""
+    whole = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    for line in whole.replace("\r\n", "\n").split("\n"):
+        wrapped = text(line).wrap(_console, max(_console.width - len(_GAP), _NARROWEST_COLUMN))
+        for part in wrapped if _console.is_terminal else [text(line)]:
+            say(Text(_GAP) + part)
+
+
+def table(
+    rows: Iterable[Sequence[object]],
+    header: Sequence[str] = (),
+    *,
+    right: Sequence[int] = (),
+    whole: Sequence[int] = (),
+    indent: str = "",
+) -> None:
+    """Print aligned columns. In a terminal the widest are cut to fit, except the `whole` ones."""
+    cells = [[text(title, "dim") for title in header]] * bool(header)
+    cells += [[text(value) for value in row] for row in rows]
+    widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
+    if _console.is_terminal:
+        widths = _fitted(
+            widths, _console.width - len(indent) - len(_GAP) * (len(widths) - 1), whole
+        )
+    for row in cells:
+        for place, (cell, width) in enumerate(zip(row, widths, strict=True)):
+            cell.truncate(width, overflow="ellipsis")
+            if place in right or place < len(row) - 1:
+                cell.align("right" if place in right else "left", width)
+        line = Text(indent) + Text(_GAP).join(row)
+        line.rstrip()
+        say(line)
+
+
+def cut(line: Text) -> None:
+    """Print a line, cut to the width of a terminal."""
+    if _console.is_terminal:
+        line.truncate(_console.width, overflow="ellipsis")
+    say(line)
+
+
+def more(hidden: int, advice: str) -> None:
+    """Say that a list goes on."""
+    if hidden > 0:
+        say(text(f"{_GAP}and {hidden:,} more; {advice}", "dim"))
+
+
+def bar(part: float, total: float, width: int = 20) -> Text:
+    """A progress bar, which is full only when all is done."""
+    filled = min(int(width * part / total), width) if total else 0
+    marks = "#-" if _console.options.ascii_only else "█░"
+    return Text.assemble((marks[0] * filled, "green"), (marks[1] * (width - filled), "dim"))
+
+
+def money(amount: Decimal | None) -> str:
+    """Dollars and cents, or as many digits as it takes to show that it is not nothing."""
+    if amount is None:
+        return "unknown"
+    return f"${amount:,.2f}" if not amount or amount >= Decimal("0.01") else f"${amount:f}"
+
+
+def when(moment: datetime | None) -> str:
+    """A time, on this machine's clock."""
+    return "" if moment is None else f"{moment.astimezone():%Y-%m-%d %H:%M}"
+
+
+def count(number: int, noun: str) -> str:
+    """A number with its noun."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def as_json(value: object, *, indent: int | None = 2) -> None:
+    """Print records as JSON: times in ISO 8601, money as strings, durations in seconds."""
+    print(json.dumps(plain(value), indent=indent), flush=True)
+
+
+def plain(value: object) -> Any:
+    """The value in JSON's types. A claim's token is a credential, and is left out."""
+    if dataclasses.is_dataclass(value):
+        hidden = ("token", "task") if isinstance(value, Claim) else ()
+        names = [field.name for field in dataclasses.fields(value) if field.name not in hidden]
+        return {name: plain(getattr(value, name)) for name in names}
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    return f"{value:f}" if isinstance(value, Decimal) else value
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Show a bar on stderr while the block runs. It gives the function that moves the bar."""
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as display:
+        task = display.add_task(label, total=None)
+        yield lambda done, total: display.update(task, completed=done, total=total)
+
+
+def _fitted(widths: list[int], room: int, whole: Sequence[int]) -> list[int]:
+    def capped(cap: int) -> list[int]:
+        return [width if place in whole else min(width, cap) for place, width in enumerate(widths)]
+
+    caps = range(room, _NARROWEST_COLUMN, -1)
+    return capped(next((cap for cap in caps if sum(capped(cap)) <= room), _NARROWEST_COLUMN))

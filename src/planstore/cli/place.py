@@ -1,0 +1,145 @@
+"""Which store, project and plan a command is about, and who is asking.
+
+SQLAlchemy is imported only once a store is opened, so that `--help` is quick.
+"""
+
+import getpass
+import os
+import re
+import sys
+from datetime import timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import planstore
+from planstore.cli.escaping import one_line
+from planstore.errors import InvalidInput, InvalidState, PlanNotFound, ProjectNotFound, TaskNotFound
+from planstore.records import Plan, Project, Task
+
+if TYPE_CHECKING:
+    from planstore import Store
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Slug = Annotated[str, typer.Argument(metavar="PLAN", help="The plan's slug.")]
+
+_LIST = "`planstore project list`"
+_DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)([smhdw])")
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+class Place:
+    """What the global options and the current folder choose."""
+
+    def __init__(self, context: typer.Context, target: str | None, project: str | None) -> None:
+        self._context = context
+        self.target = target
+        self._named_project = project
+
+    @cached_property
+    def store(self) -> "Store":
+        """The store, which is neither created nor upgraded by this."""
+        name, revision = self.revision()
+        if revision is None:
+            raise InvalidState(f"there is no store at {name}; run `planstore plan import FILE`")
+        return self._context.with_resource(planstore.Store.open(self.target, migrate=False))
+
+    def create_store(self) -> "Store":
+        """The store, which is created if there is none."""
+        if self.revision()[1] is None:
+            planstore.migrate(self.target)
+        return self.store
+
+    def revision(self) -> tuple[str, str | None]:
+        """The database's name, with no password in it, and its revision."""
+        from planstore.db import engines, schema
+
+        backend = engines.open_backend(self.target)
+        try:
+            return backend.name, schema.stored_revision(backend)
+        finally:
+            backend.close()
+
+    @cached_property
+    def project(self) -> Project:
+        """The project that `--project` names, or else the current folder's."""
+        projects, name = self.store.projects, self._named_project
+        if name is not None:
+            named = [each for each in projects.list() if name in (each.id, each.name)]
+            if len(named) > 1:
+                raise InvalidInput(f"several projects are called {name!r}; give an id from {_LIST}")
+            if not named:
+                raise ProjectNotFound(f"no project is called {name!r}; see {_LIST}")
+            return named[0]
+        if project := projects.resolve(planstore.fingerprints(".")):
+            return project
+        raise ProjectNotFound(
+            f"this folder is in no project; run `planstore plan import FILE` here, "
+            f"or give --project one from {_LIST}"
+        )
+
+    def create_project(self) -> Project:
+        """The project, which is created for the current folder if there is none."""
+        store = self.create_store()
+        return store.projects.ensure(".") if self._named_project is None else self.project
+
+    def plan(self, slug: str) -> Plan:
+        """The project's plan with this slug."""
+        if plan := self.store.plans.find(self.project.id, slug):
+            return plan
+        raise PlanNotFound(f"{self.project.name} has no plan {slug!r}; see `planstore plan list`")
+
+    def task(self, slug: str, id: str) -> Task:
+        """A task of the project's plan."""
+        try:
+            return self.store.tasks.get(self.plan(slug).id, id)
+        except TaskNotFound:
+            raise TaskNotFound(
+                f"{slug} has no task {id!r}; see `planstore plan show {slug}`"
+            ) from None
+
+    def slugs(self) -> dict[str | None, str]:
+        """The slug of every plan, by id."""
+        return {plan.id: plan.slug for plan in self.store.plans.list()}
+
+
+def place(context: typer.Context) -> Place:
+    """The place that the root command made."""
+    found: Place = context.obj
+    return found
+
+
+def actor() -> str:
+    """The user, for the log."""
+    try:
+        return one_line(getpass.getuser())
+    except (KeyError, OSError):  # A container may run as a user with no name.
+        return f"uid {os.getuid()}"
+
+
+def confirm(question: str, yes: bool) -> None:
+    """Go on only if the user agrees."""
+    if not yes:
+        print(f"{one_line(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+        answer = sys.stdin.readline()
+        if not (sys.stdin.isatty() and answer):
+            print(file=sys.stderr)
+        if answer.strip().lower() not in ("y", "yes"):
+            raise InvalidState("nothing was deleted; answer y, or give --yes")
+
+
+def duration(text: str) -> timedelta:
+    """A duration such as 90s, 15m, 12h, 30d or 2w."""
+    if not (found := _DURATION.fullmatch(text)):
+        raise InvalidInput(f"{text!r} is no duration; write 90s, 15m, 12h, 30d or 2w")
+    try:
+        return timedelta(seconds=float(found[1]) * _UNITS[found[2]])
+    except OverflowError:
+        raise InvalidInput(f"{text!r} is too long a duration") from None
+
+
+def group(help: str) -> typer.Typer:
+    """A group of commands."""
+    return typer.Typer(help=help, add_completion=False, rich_markup_mode=None)

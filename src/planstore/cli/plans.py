@@ -1,0 +1,196 @@
+"""`planstore plan`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from planstore.cli import diagram, output
+from planstore.cli.place import Json, Slug, Yes, actor, confirm, group, place
+from planstore.errors import DuplicateSlug, InvalidInput
+from planstore.records import (
+    Explanation,
+    Plan,
+    PlanChanges,
+    PlanStatus,
+    Progress,
+    TaskStatus,
+    WaitReason,
+)
+
+app = group("Import, inspect and pause plans.")
+
+_PASSED_OVER = (TaskStatus.SKIPPED, TaskStatus.DECOMPOSED)
+#: The order in which `show` lists tasks: what needs a person or is under way comes first.
+_ATTENTION = [
+    WaitReason.AWAITING_APPROVAL,
+    WaitReason.BLOCKED,
+    WaitReason.FAILED,
+    WaitReason.RUNNING,
+    WaitReason.CLAIMABLE,
+]
+
+
+@app.command("import")
+def import_plan(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="A Markdown plan or checklist; - reads stdin.")],
+    slug: Annotated[str | None, typer.Option(help="Its name. By default, from its title.")] = None,
+    update: Annotated[bool, typer.Option("--update", help="Sync the plan if it exists.")] = False,
+) -> None:
+    """Add an active plan from a Markdown file."""
+    from planstore.markdown import parse_plan
+
+    try:
+        source = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
+        parsed = parse_plan(source, fallback_title=file.stem.strip("- ") or "Plan")
+    except OSError as error:
+        raise InvalidInput(f"cannot read {file}: {error.strerror}; check the path") from None
+    except InvalidInput as error:
+        raise InvalidInput(f"{file}: {error}") from None
+    for warning in parsed.warnings:
+        output.warn(f"{file}: {warning}")
+    here, slug = place(context), parsed.slug if slug is None else slug
+    project_id, plans = here.create_project().id, here.store.plans
+    content: dict[str, Any] = {"source_markdown": parsed.source, "actor": actor()}
+    if plan := plans.find(project_id, slug):
+        if not update:
+            raise DuplicateSlug(f"there is a plan {slug!r}; give --update, or another --slug")
+        _report(slug, plans.sync(plan.id, parsed.tasks, **content))
+        return
+    plan = plans.create(
+        project_id, slug, parsed.title, tasks=parsed.tasks, status="active", **content
+    )
+    progress = plans.progress(plan.id)
+    tasks = output.count(progress.total, "task")
+    output.say(f"Imported {slug}: {tasks}, {progress.done:,} done, {progress.ready:,} ready.")
+
+
+@app.command("list")
+def list_plans(context: typer.Context, json: Json = False) -> None:
+    """List the project's plans."""
+    here = place(context)
+    plans = [(p, here.store.plans.progress(p.id)) for p in here.store.plans.list(here.project.id)]
+    if json:
+        output.as_json([summary(*each) for each in plans])
+    elif plans:
+        header = ("PLAN", "STATUS", "", "DONE", "TITLE")
+        output.table([row(*each) for each in plans], header, right=[3], whole=[1, 2, 3])
+    else:
+        output.say("No plans. Add one with `planstore plan import FILE`.")
+
+
+@app.command()
+def show(
+    context: typer.Context,
+    slug: Slug,
+    limit: Annotated[int, typer.Option(min=0, help="Tasks to list; 0 lists all.")] = 50,
+    json: Json = False,
+) -> None:
+    """List a plan's tasks, with why each waits."""
+    here = place(context)
+    plan = here.plan(slug)
+    progress, tasks = here.store.plans.progress(plan.id), here.store.tasks.list(plan.id)
+    why = here.store.plans.explain(plan.id)
+    if json:
+        explained = [output.plain(task) | {"explanation": why.get(task.id)} for task in tasks]
+        output.as_json(summary(plan, progress) | {"tasks": explained})
+        return
+    output.table([row(plan, progress)], whole=[1, 2, 3])
+    output.say()
+    tasks.sort(key=lambda task: _rank(why.get(task.id)))
+    shown = tasks[: limit or None]
+    rows = [(t.id, output.status(t.status), t.description, _why(why.get(t.id))) for t in shown]
+    output.table(rows, ("TASK", "STATUS", "DESCRIPTION", "WHY"), whole=[1])
+    output.more(len(tasks) - len(shown), "--limit 0 lists all")
+
+
+@app.command()
+def graph(context: typer.Context, slug: Slug, json: Json = False) -> None:
+    """Print a plan's graph as Mermaid, coloured by status."""
+    here = place(context)
+    plan = here.plan(slug)
+    edges = here.store.tasks.dependencies(plan.id)
+    tasks = {task.id: task for task in here.store.tasks.list(plan.id)}
+    if json:
+        output.as_json(
+            [{"id": id, "status": tasks[id].status, "depends_on": edges[id]} for id in edges]
+        )
+        return
+    print("\n".join(diagram.flowchart([tasks[id] for id in edges], edges)))
+    if sum(map(len, edges.values())) > diagram.MERMAID_EDGE_LIMIT:
+        output.warn(f"Mermaid draws {diagram.MERMAID_EDGE_LIMIT} edges unless maxEdges is raised")
+
+
+@app.command()
+def pause(context: typer.Context, slug: Slug) -> None:
+    """Hand out no more of a plan's tasks. Running ones can still report."""
+    _set_status(context, slug, PlanStatus.PAUSED)
+
+
+@app.command()
+def resume(context: typer.Context, slug: Slug) -> None:
+    """Make a plan active."""
+    _set_status(context, slug, PlanStatus.ACTIVE)
+
+
+@app.command()
+def archive(context: typer.Context, slug: Slug) -> None:
+    """Put a plan away. `db prune` removes it once it is old."""
+    _set_status(context, slug, PlanStatus.ARCHIVED)
+
+
+@app.command()
+def delete(context: typer.Context, slug: Slug, yes: Yes = False) -> None:
+    """Delete a plan with its tasks and runs. Its events and spend stay."""
+    here = place(context)
+    plan = here.plan(slug)
+    tasks = output.count(here.store.plans.progress(plan.id).total, "task")
+    confirm(f"Delete {slug} and its {tasks}?", yes)
+    here.store.plans.delete(plan.id, actor=actor())
+    output.say(f"Deleted {slug}.")
+
+
+def row(plan: Plan, progress: Progress) -> tuple[object, ...]:
+    """A plan's line in a table."""
+    over = progress.done + sum(progress.counts[status] for status in _PASSED_OVER)
+    done = f"{over:,}/{progress.total:,}"
+    return (
+        plan.slug,
+        output.status(plan.status),
+        output.bar(over, progress.total, 12),
+        done,
+        plan.title,
+    )
+
+
+def summary(plan: Plan, progress: Progress) -> dict[str, Any]:
+    """A plan in JSON, without its source."""
+    fields: dict[str, Any] = output.plain(plan)
+    del fields["source_markdown"]
+    return fields | {"progress": progress}
+
+
+def _rank(why: Explanation | None) -> int:
+    if why is None:
+        return len(_ATTENTION) + 1
+    return _ATTENTION.index(why.reason) if why.reason in _ATTENTION else len(_ATTENTION)
+
+
+def _why(why: Explanation | None) -> str:
+    return "" if why is None else why.message.removeprefix("is ").removeprefix("has ")
+
+
+def _set_status(context: typer.Context, slug: str, status: PlanStatus) -> None:
+    here = place(context)
+    here.store.plans.set_status(here.plan(slug).id, status, actor=actor())
+    output.say(f"{slug} is {status}.")
+
+
+def _report(slug: str, changes: PlanChanges) -> None:
+    output.say(f"Updated {slug}." if changes else f"{slug} is up to date.")
+    labels = {"regated": "needs approval again", "kept": "kept, as running or finished"}
+    lists = output.plain(changes).items()
+    rows = [(labels.get(name, name), len(ids), ", ".join(ids)) for name, ids in lists if ids]
+    output.table(rows, indent="  ", right=[1], whole=[0])

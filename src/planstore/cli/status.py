@@ -1,0 +1,101 @@
+"""`planstore status`."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import typer
+
+from planstore.cli import money, output, plans
+from planstore.cli.place import Json, place
+from planstore.cli.workers import process
+from planstore.records import EventKind, Plan, PlanStatus, Task, TaskStatus
+
+if TYPE_CHECKING:
+    from planstore import Store
+
+_PUT_AWAY = (PlanStatus.DONE, PlanStatus.ARCHIVED, PlanStatus.ABANDONED)
+_STOPPED = (TaskStatus.READY_PENDING_APPROVAL, TaskStatus.BLOCKED, TaskStatus.FAILED)
+_MOST_LISTED = 10
+
+
+class Need(NamedTuple):
+    """A task that cannot go on without a person."""
+
+    kind: str
+    plan: str
+    task: str
+    about: str
+
+
+def show(context: typer.Context, json: Json = False) -> None:
+    """Show plans, running workers, what needs a person, and spend."""
+    here = place(context)
+    store, project = here.store, here.project
+    slugs = here.slugs()
+    open_plans = [plan for plan in store.plans.list(project.id) if plan.status not in _PUT_AWAY]
+    progress = [(plan, store.plans.progress(plan.id)) for plan in open_plans]
+    working = [
+        (w, t) for w in store.workers.running() for t in w.tasks if t.project_id == project.id
+    ]
+    needs = list(_needs(store, open_plans))
+    spend, budgets = store.spend.by_provider(project.id), store.budgets.list(project.id)
+    pauses = store.workers.pauses()
+    if json:
+        output.as_json(
+            {
+                "project": project,
+                "counts": store.status(project.id),
+                "plans": [plans.summary(plan, counts) for plan, counts in progress],
+                "workers": list({worker.id: worker for worker, _ in working}.values()),
+                "needs_a_person": [need._asdict() for need in needs],
+                "spend": spend,
+                "budgets": budgets,
+                "pauses": pauses,
+            }
+        )
+        return
+
+    output.say(
+        output.text(project.name, "bold"), output.text(store.projects.path(project.id), "dim")
+    )
+    _part("Plans", [plans.row(*each) for each in progress], "plan list", right=[3], whole=[1, 2, 3])
+    if not progress:
+        output.say("No open plans. Add one with `planstore plan import FILE`.")
+    running = [(w.provider, process(w), slugs[t.plan_id], t.id, t.description) for w, t in working]
+    _part("Running", running, "worker list")
+    _part("Needs a person", [(output.status(n.kind), *n[1:]) for n in needs], "plan show PLAN")
+    _part(
+        "Paused",
+        [(name, f"until {output.when(end)}") for name, end in pauses.items()],
+        "status --json",
+    )
+    _part("Spend", [(name, output.money(cost)) for name, cost in spend.items()], "spend", right=[1])
+    _part("Budgets", money.budget_rows(budgets, slugs), "budget list", whole=[1])
+
+
+def _part(title: str, rows: Sequence[Sequence[object]], command: str, **layout: list[int]) -> None:
+    if rows:
+        output.heading(title)
+        output.table(rows[:_MOST_LISTED], (), indent="  ", **layout)
+        output.more(len(rows) - _MOST_LISTED, f"see `planstore {command}`")
+
+
+def _needs(store: "Store", open_plans: Sequence[Plan]) -> Iterator[Need]:
+    for plan in open_plans:
+        for task in store.tasks.list(plan.id, _STOPPED):
+            if task.status != TaskStatus.READY_PENDING_APPROVAL:
+                kind, about = _trouble(store, task)
+                yield Need(kind, plan.slug, task.id, about)
+            elif not task.unmet_dependencies:
+                yield Need("approval", plan.slug, task.id, task.description)
+
+
+def _trouble(store: "Store", task: Task) -> tuple[str, str]:
+    about = task.reason or task.description
+    if task.status == TaskStatus.BLOCKED:
+        for event in store.events.for_task(task.plan_id, task.id):
+            if event.kind == EventKind.TASK_CONTEXT_REQUESTED:
+                return "question", about
+            if event.kind == EventKind.TASK_BLOCKED:
+                break
+    return str(task.status), about
