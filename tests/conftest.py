@@ -13,8 +13,6 @@ from planstore.testing import PlanFactory, WorkerFactory
 
 from support import postgres
 
-pytest_plugins = ["pytester"]
-
 DATABASES = ("sqlite", "postgres")
 SHARED = Path(__file__).parents[2] / "shared"
 NO_POSTGRES = "no PostgreSQL: install its server programs, or set PLANSTORE_TEST_URL"

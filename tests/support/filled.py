@@ -1,0 +1,37 @@
+"""A store with rows in every table, and a way to compare whole stores."""
+
+from sqlalchemy import select
+
+from planstore import Fingerprint, Fork, TaskSpec, WireFrame
+from planstore.models import Base
+
+
+def fill(store):
+    """Returns a live claim."""
+    project = store.projects.create("Café", [Fingerprint("abs_path", "/app")])
+    store.config.set(project.id, "model", {"name": "large\x00"})
+    tasks = [
+        TaskSpec("part", "Part", parent_task_id="whole", resources=["src"], input={"n": 1.5}),
+        TaskSpec("whole", "Whole", depends_on=["part"], requires_approval=True),
+    ]
+    plan = store.plans.create(project.id, "ship", "Ship", tasks=tasks, status="active", tags=["q"])
+    store.budgets.set(project.id, usd=10, period="month")
+    store.workers.pause("codex", 3600)
+    worker = store.workers.create(store.sessions.create("supervisor", host="box").id, "claude")
+    claim = store.claims.next(worker.id, reserve_usd=1)
+    store.runs.start(claim, input="goal")
+    step = store.steps.start(claim, "edit", stack=[{"turn": 1}])
+    store.frames.append(claim, WireFrame("m1", None, "vendor", b"\x00\xff", {"text": "Hi"}))
+    store.frames.append(claim, WireFrame("m2", "m1", "vendor", b"", None))
+    store.forks.suspend(claim, Fork("f", 1, step.id, []))
+    store.spend.record(project.id, "claude", cost_usd="0.00000075", claim=claim, key="k")
+    store.messages.append(plan.id, "part", "user", "Hello")
+    return claim
+
+
+def rows(store):
+    with store.engine.connect() as connection:
+        return {
+            name: connection.execute(select(table).order_by(*table.primary_key)).all()
+            for name, table in Base.metadata.tables.items()
+        }

@@ -1,0 +1,57 @@
+"""`Store.check`, against what raw SQL can do."""
+
+import pytest
+from sqlalchemy import text
+
+from support.filled import fill
+
+DAMAGE = [
+    ("unmet_dependencies", "UPDATE planstore_tasks SET unmet_dependencies = 0"),
+    ("sort_ordinal", "UPDATE planstore_tasks SET sequence_ordinal = 3"),
+    ("project_id", "UPDATE planstore_tasks SET project_id = 'other'"),
+    ("attempts", "UPDATE planstore_tasks SET attempts = 0"),
+    ("claimed_by_worker_id", "UPDATE planstore_tasks SET claimed_by_worker_id = NULL"),
+    ("level", "UPDATE planstore_tasks SET level = 0"),
+    ("gate", "UPDATE planstore_tasks SET status = 'pending' WHERE id = 'whole'"),
+    ("claim", "UPDATE planstore_tasks SET status = 'done' WHERE id = 'part'"),
+    ("claim", "UPDATE planstore_claims SET ended_at = claimed_at, outcome = 'released'"),
+    ("claim", "UPDATE planstore_workers SET ended_at = started_at"),
+    ("run", "UPDATE planstore_tasks SET status = 'blocked' WHERE id = 'part'"),
+    ("budget", "DELETE FROM planstore_spend"),
+]
+
+
+def run(store, sql):
+    with store.engine.begin() as connection:
+        connection.execute(text(sql))
+
+
+@pytest.mark.parametrize(("kind", "sql"), DAMAGE)
+def test_derived_state_is_found_out_of_step_and_mended(store, kind, sql):
+    fill(store)
+    run(store, sql)
+    found = store.check()
+    assert kind in {problem.kind for problem in found}
+    assert store.check() == found
+
+    assert all(problem.repaired for problem in store.check(repair=True))
+    assert store.check() == []
+
+
+def test_a_cycle_is_reported_and_left_for_a_person(planstore_store):
+    fill(planstore_store)
+    reverse = "SELECT depends_on_pk, task_pk, spawned FROM planstore_dependencies"
+    run(planstore_store, f"INSERT INTO planstore_dependencies {reverse}")
+    left = [problem for problem in planstore_store.check(repair=True) if not problem.repaired]
+    assert [problem.kind for problem in left] == ["cycle"]
+    assert "'part' -> 'whole'" in str(left[0])
+
+
+@pytest.mark.sqlite
+def test_rows_orphaned_with_foreign_keys_off_are_reported(planstore_store):
+    fill(planstore_store)
+    with planstore_store.engine.connect() as connection:
+        connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
+        connection.exec_driver_sql("DELETE FROM planstore_runs")
+        connection.commit()
+    assert {problem.kind for problem in planstore_store.check()} == {"damage"}

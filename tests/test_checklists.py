@@ -1,0 +1,97 @@
+"""Plans as checkboxes."""
+
+import pytest
+
+from planstore.markdown import PlanSyntaxError, parse_plan
+from planstore.testing import ProjectFactory
+
+from support.watching import ids
+
+
+def edges(*lines):
+    tasks = parse_plan("\n".join(lines)).tasks
+    return {task.id: " ".join(task.depends_on) for task in tasks if not task.done}
+
+
+def test_boxes_ids_and_marks():
+    lines = [
+        "[ ] T012 a",
+        "[-] T005a: b",
+        "[x] 1. c",
+        "[X]* 1.2. d",
+        "[ ] **T9** [P] [US1] e",
+        "[ ] 3 f",
+    ]
+    tasks = parse_plan("".join(f"- {line}\n" for line in lines)).tasks
+    assert ids(tasks) == ["T012", "T005a", "1", "1.2", "T9", "5"]
+    assert [task.description for task in tasks] == ["a", "b", "c", "d", "[US1] e", "3 f"]
+    assert [task.done for task in tasks] == [False, False, True, True, False, False]
+    assert tasks[3].input["optional"]
+
+
+def test_parallel_items_run_side_by_side_within_a_heading():
+    assert edges(
+        "## One", "- [ ] T1 a", "- [ ] T2 [P] b", "- [ ] T3 [P] c",
+        "## Two", "- [ ] T4 [P] d", "- [ ] T5 e",
+    ) == {"T1": "", "T2": "T1", "T3": "T1", "T4": "T2 T3", "T5": "T4"}  # fmt: skip
+
+
+def test_order_passes_through_ticked_items():
+    assert edges(
+        "- [ ] T1 a", "- [x] T2 b", "- [x] T3 [P] c", "- [ ] T4 [P] d", "- [x] T5 e", "- [ ] T6 f"
+    ) == {"T1": "", "T4": "T1", "T6": "T4"}
+
+
+def test_a_parent_comes_after_its_children():
+    lines = [
+        *("- [ ] 1. First", "- [ ] 2. Container", "  - [ ] 2.1 a", "    - _Requirements: 1.2_"),
+        *("  - [ ] 2.2 b", "- [x] 3. Ticked", "  - Detail", "  - [ ] 3.1 c", "- [ ] 4. Last"),
+    ]
+    assert edges(*lines) == {"1": "", "2": "2.2", "2.1": "1", "2.2": "2.1", "3.1": "2", "4": "3.1"}
+    tasks = parse_plan("\n".join(lines)).tasks
+    assert [task.id for task in tasks if task.input.get("container")] == ["2"]
+    assert (tasks[2].parent_task_id, tasks[2].input["detail"]) == ("2", "- _Requirements: 1.2_")
+
+
+@pytest.mark.parametrize(
+    ("words", "needs"),
+    [
+        ("(depends on T012, T013)", "T012 T013"),
+        ("[Depends on T012-T014]", "T012 T013 T013a T014"),
+        ("depends on T013\u2013T014.", "T013 T013a T014"),
+        ("depends on `T012`..`T013` and T014", "T012 T013 T014"),
+        ("depends on T012 (the model), T014", "T012 T014"),
+        ("\n  - depends on T012-013", "T012 T013"),
+        ("depends on 2 services, unlike T012", ""),
+    ],
+)
+def test_words_add_edges(words, needs):
+    others = [f"- [ ] {id} [P] x" for id in ("T012", "T013", "T013a", "T014")]
+    assert edges(*others, f"- [ ] T020 [P] y {words}")["T020"] == needs
+
+
+@pytest.mark.parametrize("words", ["depends on T9", "depends on T2", "depends on T2-T1"])
+def test_an_impossible_dependency_is_refused(words):
+    with pytest.raises(PlanSyntaxError, match="line 1"):
+        parse_plan(f"- [ ] T1 a, {words}\n- [ ] T2 b")
+
+
+@pytest.mark.parametrize(
+    "unread",
+    ["## Dependencies\nT2 first.", '```json\n{"waves": []}\n```', "- no box", "Notes\n- one"],
+)
+def test_what_is_not_read_gets_a_warning(unread):
+    plan = parse_plan(f"# Tasks\n- [ ] T1 a\n\n{unread}")
+    assert (len(plan.tasks), len(plan.warnings)) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "total", "done", "ready"),
+    [("speckit-mcpproxy", 101, 73, ["T021", "T022"]), ("kiro-trail-effect", 30, 0, ["1.1"])],
+)
+def test_real_checklists(store, shared, name, total, done, ready):
+    parsed = parse_plan((shared / f"plans/{name}.md").read_bytes())
+    plan = store.plans.create(ProjectFactory().id, parsed.slug, parsed.title, tasks=parsed.tasks)
+    progress = store.plans.progress(plan.id)
+    assert (progress.total, progress.done, ids(store.tasks.ready(plan.id))) == (total, done, ready)
+    assert not store.plans.sync(plan.id, parsed.tasks)

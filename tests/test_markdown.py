@@ -1,0 +1,233 @@
+"""Plans as headings with lists."""
+
+import codecs
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from planstore import InvalidInput
+from planstore.markdown import PlanSyntaxError, parse_plan
+from planstore.repositories.specs import Batch
+
+PLAN = """\
+---
+owner: platform
+tags:
+  - release
+---
+# Ship *1.0*
+
+Some prose.
+
+## Build
+
+- Compile `accept: make  all`
+  - with warnings on
+    - and as errors
+- Package `accept:` is how to name a check
+
+Both run in CI. `accept-file: dist/app.tar`
+
+## Release
+
+1. Tag it
+
+   ```ralph-task
+   {"id": "tag", "team": "ops", "outputs": [{"path": "VERSION", "mode": "exclusive"}]}
+   ```
+
+2. Publish [approval]
+3. Write the notes
+
+   ```ralph-task
+   {"id": "notes", "after": []}
+   ```
+"""
+CHECKLIST = """\
+# Tasks
+
+- [ ] 1. Parent
+  - [x] 1.1 Child [approval]
+    - Detail
+  - [ ] 1.2 [P] Other
+"""
+
+
+def edges(text):
+    return {task.id: list(task.depends_on) for task in parse_plan(text).tasks}
+
+
+def test_a_plan_is_read_whole():
+    plan = parse_plan(PLAN)
+    compile, package, tag, publish, _ = plan.tasks
+
+    assert (plan.title, plan.slug, plan.warnings) == ("Ship 1.0", "ship-1-0", [])
+    assert edges(PLAN) == {
+        "0.0.0": [],
+        "0.0.1": [],
+        "tag": ["0.0.0", "0.0.1"],
+        "0.1.1": ["tag"],
+        "notes": [],
+    }
+    assert compile.description == "Compile `accept: make  all`"
+    assert compile.acceptance == {"command": "make  all", "file_exists": "dist/app.tar"}
+    assert package.acceptance == {"file_exists": "dist/app.tar"}
+    assert compile.input == {
+        "heading_path": ["Ship *1.0*", "Build"],
+        "detail": "- with warnings on\n  - and as errors",
+        "shared": "Both run in CI. `accept-file: dist/app.tar`",
+    }
+    assert (tag.resources, tag.input["ralph"]["team"]) == (("VERSION",), "ops")
+    assert (publish.description, publish.requires_approval) == ("Publish", True)
+
+
+def test_lists_before_a_heading_or_above_a_subheading_are_steps():
+    assert edges("- a\n# T\n- b\n## S\n- c\n") == {"0": [], "0.0": ["0"], "0.0.0": ["0.0"]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "- Deploy [approval].",
+        "- Deploy [APPROVAL] `accept: true`",
+        "- [Approval] Deploy",
+        "- Deploy **[approval]**",
+        "- Deploy \\[approval\\]",
+        "- Deploy `[approval]`",
+        "- Deploy\n[approval]",
+        "- Deploy\n  - [approval]",
+        "- Deploy\n\n  [approval]: by the owner",
+        "- Deploy\n\n        [approval]",
+        "## Production [approval]\n- Deploy",
+        "- [ ] Deploy [approval]",
+    ],
+)
+def test_a_gate_is_never_missed(text):
+    (task,) = parse_plan(text).tasks
+    assert task.requires_approval
+    assert "approval" not in task.description.lower()
+
+
+@pytest.mark.parametrize(
+    "text", ["- Document `[approval]` markers", "- See [approval](a.md)", "- Go [needs approval]"]
+)
+def test_what_only_looks_like_a_gate_gets_a_warning(text):
+    plan = parse_plan(text)
+    assert (plan.tasks[0].requires_approval, len(plan.warnings)) == (False, 1)
+
+
+@pytest.mark.parametrize(
+    "lost",
+    ["> - quoted", "Text\n\n    - indented", "Text\n2. second", "<div>\n- in html", "## Empty"],
+)
+def test_what_might_be_a_step_gets_a_warning(lost):
+    (warning,) = parse_plan(
+        f"# A\n- step\n# B\n{lost}\n\n### C\n- step".replace("### C", "## C")
+    ).warnings
+    assert warning.line == 4 + lost.count("\n")
+
+
+def block(json):
+    return f"- a\n  ```ralph-task\n  {json}\n  ```\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "says"),
+    [
+        ("# Only prose", 1, "no steps"),
+        ("- a\n\n1. b", 3, "mixed"),
+        ("- a\n-", 2, "no text"),
+        ("- a\n\n[approval]", 3, "in no step"),
+        ("- a\n\n```\n- b", 3, "never closed"),
+        ('- a\n\n```ralph-task\n{"id": "a"}\n```', 3, "indent"),
+        (block("{"), 4, "not JSON"),
+        (block("{}"), 2, '"id"'),
+        (block('{"id": "a", "id": "b"}'), 2, "repeated"),
+        (block('{"id": "a", "after": null}'), 2, "null"),
+        (block('{"id": "a", "afterr": []}'), 2, "unknown"),
+        (block('{"id": " a"}'), 2, "space"),
+        (block('{"id": "a", "after": ["b"]}'), 1, "no step has the id 'b'"),
+        (block('{"id": "a", "differentFrom": ["a"]}'), 1, "cycle"),
+        (block('{"id": "a"}') * 2, 5, "taken by line 1"),
+        ("- " * 200 + "deep", 1, "too deep"),
+        (b"- a\n- caf\xe9", 2, "UTF-8"),
+    ],
+)
+def test_what_is_ambiguous_is_refused_with_its_line(text, line, says):
+    with pytest.raises(PlanSyntaxError, match=says) as raised:
+        parse_plan(text)
+    assert raised.value.line == line
+
+
+@pytest.mark.parametrize(
+    ("title", "slug"),
+    [
+        ("Café: v2!", "cafe-v2"),
+        ("メニュー改定", "メニュー改定"),
+        ("🚀", "plan"),
+        ("Straße", "strasse"),
+    ],
+)
+def test_a_slug_keeps_the_titles_words(title, slug):
+    assert parse_plan(f"# {title}\n- a").slug == slug
+
+
+@pytest.mark.parametrize("clean", [PLAN, CHECKLIST])
+@pytest.mark.parametrize(
+    "variant",
+    [
+        lambda text: codecs.BOM_UTF8 + text.encode(),
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: text.encode("utf-16-be"),
+        lambda text: text.replace("\n    - ", "\n\t\t- ").replace("\n  - ", "\n\t- "),
+        lambda text: text.replace(" - ", " * ").replace("\n- ", "\n+ "),
+        lambda text: text.replace("\n", "  \n").rstrip(),
+    ],
+)
+def test_how_a_file_was_saved_makes_no_difference(clean, variant):
+    assert parse_plan(variant(clean)) == parse_plan(clean)
+
+
+PIECES = [
+    *(
+        "\n",
+        "\n\n",
+        "  ",
+        "\t",
+        "# ",
+        "## ",
+        "- ",
+        "1. ",
+        "> ",
+        "---",
+        "`",
+        "```",
+        "<div>",
+        "\\",
+        "*",
+    ),
+    *("[ ] ", "[x] ", "[P] ", "T001 ", "T002 ", "1.1. ", "depends on ", "-", "[approval]", "word "),
+    *("`accept: x`", "```ralph-task\n", '{"id": "a"}', '{"id": "b", "after": ["a"]}', "\x00"),
+]
+
+
+@settings(max_examples=400, derandomize=True, deadline=None, database=None)
+@given(st.text() | st.binary() | st.lists(st.sampled_from(PIECES), max_size=40).map("".join))
+def test_any_text_gives_a_plan_that_can_be_stored_or_a_typed_error(text):
+    for prefix in ("", "- ", "- [ ] ") if isinstance(text, str) else (b"",):
+        try:
+            plan = parse_plan(prefix + text)
+        except InvalidInput:
+            continue
+        assert len(Batch(plan.tasks).order) == len(plan.tasks) > 0
+        assert plan.slug and plan.title.strip()  # noqa: PT018
+
+
+def test_a_real_ralph_plan(shared):
+    plan = parse_plan((shared / "plans/ralph-self-test.md").read_bytes())
+    assert (len(plan.tasks), plan.warnings) == (12, [])
+    assert all(task.acceptance["command"] for task in plan.tasks)
+    assert len(plan.tasks[10].depends_on) == 9

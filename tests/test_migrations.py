@@ -1,0 +1,157 @@
+"""The revisions, and the alembic command."""
+
+import logging
+import shutil
+from contextlib import closing
+
+import pytest
+from sqlalchemy import create_engine, inspect, text
+
+from planstore import SchemaError, Store, database_url
+from planstore.db import migrations, schema
+from planstore.db.engines import open_backend
+from planstore.models import Base
+from planstore.testing import ClaimFactory, MessageFactory, TaskFactory
+
+from support.commands import ROOT, python
+from support.postgres import engine_url
+
+
+def alembic(*arguments, **options):
+    done = python("-m", "alembic", *arguments, **options)
+    return done.stdout + done.stderr
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A copy of the revisions, which a test may add to."""
+    shutil.copytree(ROOT / "alembic", tmp_path / "checkout/alembic")
+    shutil.copy(ROOT / "alembic.ini", tmp_path / "checkout")
+    return tmp_path / "checkout"
+
+
+@pytest.fixture
+def engine(empty_url):
+    engine = create_engine(engine_url(empty_url))
+    yield engine
+    engine.dispose()
+
+
+def test_the_command_works_beside_a_hosts_own_tables(empty_url, engine, checkout):
+    with engine.begin() as connection:
+        connection.execute(text("CREATE TABLE alembic_version (version_num text)"))
+        connection.execute(text("CREATE TABLE tasks (name text)"))
+        connection.execute(text("INSERT INTO alembic_version VALUES ('theirs')"))
+
+    alembic("upgrade", "head", PLANSTORE_URL=empty_url)
+    assert f"{schema.revisions()[-1]} (head)" in alembic("-x", f"url={empty_url}", "current")
+    assert "No new upgrade operations" in alembic("check", PLANSTORE_URL=empty_url)
+    alembic("revision", "--autogenerate", "-m", "nothing", cwd=checkout, PLANSTORE_URL=empty_url)
+    (new,) = checkout.glob(f"alembic/versions/{len(schema.revisions()) + 1:04}_nothing.py")
+    assert "op." not in new.read_text()
+    alembic("downgrade", "base", PLANSTORE_URL=empty_url)
+
+    assert set(inspect(engine).get_table_names()) == {
+        "alembic_version",
+        "planstore_alembic_version",
+        "tasks",
+    }
+    with engine.connect() as connection:
+        assert connection.scalar(text("SELECT * FROM alembic_version")) == "theirs"
+    Store.open(empty_url).close()
+
+
+def test_the_command_finds_the_default_store_and_odd_paths(tmp_path):
+    alembic("upgrade", "head", HOME=tmp_path, XDG_DATA_HOME=tmp_path)
+    (default,) = tmp_path.rglob("planstore/store.db")
+    odd = tmp_path / "a ?#%41.db"
+    alembic("-x", f"url={database_url(odd)}", "upgrade", "head")
+    for path in (default, odd):
+        assert path.stat().st_mode & 0o777 == 0o600
+        Store.open(path, migrate=False).close()
+
+
+def test_the_sql_script_builds_a_store(empty_url, engine, database):
+    script = python("-m", "alembic", "upgrade", "head", "--sql", PLANSTORE_URL=empty_url).stdout
+    with engine.connect() as connection:
+        driver = connection.connection.driver_connection
+        (driver.executescript if database == "sqlite" else driver.execute)(script)
+    with Store.open(empty_url, migrate=False) as store:
+        assert store.events.emit("tick").id == store.events.last_id(None) == 1
+
+
+def test_indexes_and_checks_match_the_models(url, engine, database):
+    """`alembic check` compares neither the conditions of indexes nor check constraints."""
+
+    def shape(bind):
+        query = {
+            "sqlite": "SELECT sql FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL",
+            "postgres": "SELECT indexdef FROM pg_indexes WHERE tablename IN "
+            f"{tuple(Base.metadata.tables)}",
+        }[database]
+        with bind.connect() as connection:
+            indexes = set(connection.scalars(text(query)))
+        checks = (inspect(bind).get_check_constraints(table) for table in Base.metadata.tables)
+        return indexes | {f"{each['name']} {each['sqltext']}" for some in checks for each in some}
+
+    Base.metadata.create_all(engine)
+    with Store.open(url) as store:
+        assert shape(store.engine) == shape(engine)
+
+
+def test_opening_leaves_the_hosts_logging_and_engines_alone(tmp_path):
+    def logging_setup():
+        return logging.root.level, logging.root.handlers[:], logging.getLogger("host").disabled
+
+    before = logging_setup()
+    Store.open(tmp_path / "store.db").close()
+    assert logging_setup() == before
+    with create_engine("sqlite://").connect() as connection:
+        assert connection.scalar(text("PRAGMA foreign_keys")) == 0
+
+
+def test_an_old_store_names_the_command_unless_it_may_be_upgraded(empty_url):
+    with closing(open_backend(empty_url)) as backend:
+        migrations.upgrade(backend, "0001")
+    with pytest.raises(SchemaError, match=r"at revision 0001.*planstore db upgrade"):
+        Store.open(empty_url, migrate=False)
+    with Store.open(empty_url) as store:
+        assert store.check() == []
+
+
+REBUILD = """
+import sqlalchemy as sa
+from alembic import op
+
+revision, down_revision = "9000", "{head}"
+
+def upgrade():
+    with op.batch_alter_table("planstore_plans", recreate="always") as batch:
+        batch.add_column(sa.Column("extra", sa.Text()))
+    {also}
+"""
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("also", ["", "op.execute('DELETE FROM planstore_workers')"])
+def test_a_table_rebuild_keeps_child_rows_and_cannot_orphan_any(
+    store, url, checkout, monkeypatch, also
+):
+    claim = ClaimFactory()
+    MessageFactory(task=TaskFactory(depends_on=[claim.task]))
+    revision = REBUILD.format(head=schema.revisions()[-1], also=also)
+    (checkout / "alembic/versions/9000_rebuild.py").write_text(revision)
+    monkeypatch.setattr(schema, "SCRIPTS", checkout / "alembic")
+
+    with closing(open_backend(url)) as backend:
+        if also:
+            with pytest.raises(SchemaError, match="rolled back"):
+                migrations.upgrade(backend)
+        else:
+            migrations.upgrade(backend)
+        with backend.writing() as connection:
+            assert connection.scalar(text("PRAGMA foreign_keys")) == 1
+            columns = [each["name"] for each in inspect(connection).get_columns("planstore_plans")]
+
+    assert ("extra" in columns) == (not also)
+    assert len(store.claims.complete(claim)) == 1

@@ -1,0 +1,255 @@
+"""What only many writers can do to each other, each forced into its bad interleaving."""
+
+import logging
+import traceback
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from sqlalchemy import make_url, text
+
+from planstore import (
+    ClaimLost,
+    DependencyCycle,
+    PlanstoreError,
+    Store,
+    StoreUnavailable,
+    TaskSpec,
+)
+from planstore.db import backend
+from planstore.testing import ClaimFactory, ProjectFactory, TaskFactory, WorkerFactory
+
+from support.processes import Child, eventually, in_thread
+from support.watching import ids, just_before, now
+
+pytestmark = pytest.mark.postgres
+
+WAITERS = text(
+    "SELECT count(*) FROM pg_stat_activity "
+    "WHERE datname = current_database() AND wait_event_type = 'Lock'"
+)
+
+
+@contextmanager
+def uncommitted(store):
+    """A store whose calls commit when the block ends."""
+    with store.engine.begin() as connection:
+        yield store.using(connection)
+
+
+def stuck(engine, call, *arguments, **keywords):
+    """A future for a call that is now waiting for a lock."""
+
+    def is_waiting():
+        with engine.connect() as connection:
+            return connection.scalar(WAITERS)
+
+    future = in_thread(call, *arguments, **keywords)
+    eventually(lambda: future.done() or is_waiting())
+    assert not future.done(), future.result()
+    return future
+
+
+def test_claimers_do_not_queue_behind_each_other(store, plan, worker):
+    first, second = TaskFactory.create_batch(2, plan=plan)
+    other = WorkerFactory()
+    with uncommitted(store) as slow:
+        assert slow.claims.next(worker.id).task_id == first.id
+        assert store.claims.next(other.id).task_id == second.id
+
+
+def test_a_task_that_uncommitted_rows_refer_to_is_still_claimed(store, plan, worker):
+    task, later = TaskFactory(plan=plan), TaskFactory(plan=plan, gated=True)
+    with uncommitted(store) as slow:
+        slow.messages.append(plan.id, task.id, "user", "Hello")
+        slow.tasks.add_dependency(plan.id, later.id, task.id)
+        assert store.claims.next(worker.id).task_id == task.id
+
+
+def test_the_second_of_two_opposite_edges_sees_the_first(store, plan):
+    a, b = ids(TaskFactory.create_batch(2, plan=plan))
+    with uncommitted(store) as slow:
+        slow.tasks.add_dependency(plan.id, a, b)
+        opposite = stuck(store.engine, store.tasks.add_dependency, plan.id, b, a)
+    assert isinstance(opposite.exception(), DependencyCycle)
+
+
+def test_the_last_of_two_overlapping_completions_makes_the_task_ready(store, plan):
+    first, second = ClaimFactory.create_batch(2, task__plan=plan)
+    join = TaskFactory(depends_on=[first.task, second.task])
+    with uncommitted(store) as slow:
+        assert slow.claims.complete(first) == []
+        last = stuck(store.engine, store.claims.complete, second.token)
+    assert ids(last.result()) == [join.id]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("new_task", [True, False])
+def test_an_edge_and_its_targets_completion_overlap(store, plan, order, new_task):
+    claim = store.claims.check(ClaimFactory(task__plan=plan))
+    if not new_task:
+        TaskFactory(plan=plan, id="b")
+
+    def add_edge(each):
+        if new_task:
+            return each.tasks.create(plan.id, TaskSpec("b", "B", depends_on=[claim.task_id]))
+        return each.tasks.add_dependency(plan.id, "b", claim.task_id)
+
+    first, second = [add_edge, lambda each: each.claims.complete(claim)][::order]
+    with uncommitted(store) as slow:
+        first(slow)
+        waiting = stuck(store.engine, second, store)
+    waiting.result()
+    assert ids(store.tasks.ready(plan.id)) == ["b"]
+
+
+def test_a_report_that_waits_behind_the_reaper_is_lost(store, clock):
+    claim = ClaimFactory()
+    clock.advance(91)
+    with uncommitted(store) as slow:
+        assert slow.workers.reap() == 1
+        report = stuck(store.engine, store.claims.complete, claim.token)
+    assert isinstance(report.exception(), ClaimLost)
+
+
+def test_the_reaper_gives_way_to_a_beat_or_completion_in_flight(store, clock):
+    beating, completing = ClaimFactory.create_batch(2)
+    clock.advance(91)
+    with uncommitted(store) as slow:
+        slow.workers.heartbeat(beating.worker_id)
+        slow.claims.complete(completing)
+        reaper = stuck(store.engine, store.workers.reap)
+    assert reaper.result() == 0
+    assert (now(store, beating).status, now(store, completing).status) == ("running", "done")
+
+
+def test_a_cancel_ends_a_claim_that_was_made_while_it_waited(store, worker):
+    task = TaskFactory()
+    with uncommitted(store) as slow:
+        claim = slow.claims.next(worker.id)
+        cancel = stuck(store.engine, store.tasks.cancel, task.plan_id, task.id)
+    cancel.result()
+    with pytest.raises(ClaimLost):
+        store.claims.check(claim)
+
+
+def test_an_ensure_that_waits_finds_the_other_ones_project(store, tmp_path):
+    with uncommitted(store) as slow:
+        project = slow.projects.ensure(tmp_path)
+        second = stuck(store.engine, store.projects.ensure, tmp_path)
+    assert second.result().id == project.id
+
+
+def test_a_new_budget_counts_spend_that_was_in_flight(store):
+    project = ProjectFactory()
+    with uncommitted(store) as slow:
+        slow.spend.record(project.id, "claude", cost_usd=1)
+        budget = stuck(store.engine, store.budgets.set, project.id, usd=5)
+    assert budget.result().spent_usd == 1
+
+
+def test_an_opener_that_waits_behind_a_migration_finds_it_done(empty_url, store):
+    from planstore.db import engines
+
+    first, second = (engines.open_backend(empty_url) for _ in range(2))
+    with first.migrating():
+        openers = [Child(lambda: Store.open(empty_url).check()) for _ in range(2)]
+        eventually(lambda: _scalar(second.engine, WAITERS) == 2)
+    assert [opener.result() for opener in openers] == [[], []]
+    first.close(), second.close()
+
+
+def _scalar(engine, query):
+    with engine.connect() as connection:
+        return connection.scalar(query)
+
+
+def test_a_deadlock_is_retried_inside_the_call(store, plan):
+    claim = store.claims.check(ClaimFactory(task__plan=plan))
+    with store.engine.begin() as rival:
+        rival.execute(text("SET LOCAL deadlock_timeout = '1min'"))
+        rival.execute(text("SELECT * FROM planstore_tasks FOR UPDATE"))
+        taking = []
+
+        def close_the_circle():
+            lock = text("SELECT * FROM planstore_claims FOR UPDATE")
+            taking.append(stuck(store.engine, rival.execute, lock))
+
+        with just_before(store, "UPDATE planstore_tasks", close_the_circle):
+            completing = in_thread(store.claims.complete_many, iter([claim]))
+            eventually(lambda: taking)[0].result()
+    completing.result()
+    assert now(store, claim).status == "done"
+
+
+@pytest.mark.parametrize("start", [0, 2**31 - 2, 2**32 - 2])
+@pytest.mark.parametrize("older_draws_higher", [False, True])
+def test_a_reader_never_passes_an_event_that_commits_late(store, start, older_draws_higher):
+    _scalar(store.engine, text(f"SELECT setval('planstore_events_id_seq', {start + 1})"))
+    settled = store.events.emit("settled").id
+    with store.engine.connect() as late, store.engine.connect() as prompt:
+        (prompt if older_draws_higher else late).execute(text("SELECT txid_current()"))
+        lower = store.using(late).events.emit("late").id
+        higher = store.using(prompt).events.emit("prompt").id
+        prompt.commit()
+
+        assert store.events.after(None, settled) == []
+        assert store.events.last_id(None) == store.events.recent(None)[0].id == settled
+        late.commit()
+    assert [event.id for event in store.events.after(None, settled)] == [lower, higher]
+
+
+def test_only_a_transaction_that_has_logged_holds_readers_back(store, worker):
+    with uncommitted(store) as slow:
+        slow.workers.heartbeat(worker.id)
+        with pytest.raises(ZeroDivisionError), slow.transaction() as undone:
+            undone.events.emit("undone") and 1 / 0
+        first = store.events.emit("first")
+        assert store.events.after(None) == [first]
+        slow.events.emit("slow")
+        store.events.emit("held back")
+        assert store.events.after(None) == [first]
+
+
+def test_the_servers_clock_rules(url, monkeypatch):
+    class Fast(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.now(tz) + timedelta(minutes=10)
+
+    with Store.open(url) as store, store.workers.attach("on time"):
+        monkeypatch.setattr(backend, "datetime", Fast)
+        with store.workers.attach("fast") as fast:
+            store.workers.reap()
+            assert len(store.workers.list(live=True)) == 2
+            assert store.workers.get(fast.id).last_heartbeat < Fast.now(UTC) - timedelta(minutes=9)
+
+
+@pytest.mark.parametrize("password", ["s3cret", "p@s3cret"])
+@pytest.mark.parametrize("form", ["user:{}@{}/missing", "user@{1}/missing?password={0}"])
+def test_a_password_is_in_no_error_or_log(server_url, caplog, password, form):
+    caplog.set_level(logging.DEBUG)
+    server = make_url(server_url)
+    target = "postgresql://" + form.format(password, f"{server.host}:{server.port}")
+    with pytest.raises(PlanstoreError) as raised:
+        Store.open(target)
+    assert password[-6:] not in "".join(traceback.format_exception(raised.value)) + caplog.text
+
+
+def test_a_password_is_in_no_repr(url):
+    target = make_url(url)
+    target = target.set(password=target.password or "s3cret")
+    with Store.open(target) as store:
+        assert target.password not in repr(store) + repr(store.engine)
+
+
+def test_an_idle_store_outlives_a_restart(own_server):
+    with Store.open(own_server.url) as store:
+        own_server.stop("fast")
+        with pytest.raises(StoreUnavailable):
+            store.status()
+        own_server.start()
+        store.projects.create("After")
+        own_server.stop("fast")
+        own_server.start()
+        assert len(store.projects.list()) == 1

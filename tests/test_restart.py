@@ -1,0 +1,71 @@
+"""Workers drain a plan through a crash of PostgreSQL. RESTART_TASKS sets its size."""
+
+import os
+import time
+from collections import Counter
+
+import pytest
+
+from planstore import Store, StoreUnavailable, TaskSpec
+
+from support.processes import Child, eventually
+
+TASKS, WIDTH = int(os.environ.get("RESTART_TASKS", 600)), 100
+
+
+def patiently(call, *arguments, **keywords):
+    while True:
+        try:
+            return call(*arguments, **keywords)
+        except StoreUnavailable:
+            time.sleep(0.1)
+
+
+def drain(url, plan_id):
+    done = []
+    with Store.open(url) as store, store.workers.attach("claude") as worker:
+        while True:
+            if claim := patiently(store.claims.next, worker.id, plan_id, wait=0.2):
+                patiently(store.claims.complete, claim)
+                done.append(claim.task_id)
+            elif patiently(store.plans.progress, plan_id).finished:
+                return done
+
+
+def follow(url):
+    seen, ended = [], 0
+    with Store.open(url) as store:
+        while ended < 8:
+            try:
+                for event in store.events.follow(None, seen[-1] if seen else 0, timeout=0.1):
+                    seen.append(event.id)
+                    ended += event.kind == "worker.terminated"
+            except StoreUnavailable:
+                time.sleep(0.1)
+    return seen
+
+
+@pytest.mark.timeout(900)
+def test_each_task_is_done_once_and_each_event_seen_once(own_server):
+    def layer_below(n):
+        first = n - n % WIDTH - WIDTH
+        return [f"{first + (n + step) % WIDTH}" for step in (0, 1, 7)] if first >= 0 else []
+
+    specs = [TaskSpec(f"{n}", "Work", depends_on=layer_below(n)) for n in range(TASKS)]
+    with Store.open(own_server.url) as store:
+        plan = store.plans.create(store.projects.create("P").id, "layers", "Layers", tasks=specs)
+        follower = Child(follow, own_server.url)
+        workers = [Child(drain, own_server.url, plan.id) for _ in range(8)]
+        eventually(lambda: len(store.workers.list()) == 8)
+        while (before := store.plans.progress(plan.id).done) < TASKS / 2:
+            time.sleep(0.02)
+        own_server.stop()
+        own_server.start()
+
+        reported = Counter(id for worker in workers for id in worker.result())
+        log = list(store.events.follow(None, timeout=0))
+        completed = [event.task_id for event in log if event.kind == "worker.completed"]
+        assert before < TASKS
+        assert reported == Counter(completed) == Counter(spec.id for spec in specs)
+        assert follower.result() == [event.id for event in log]
+        assert store.check() == []
