@@ -2,13 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format clean
+.PHONY: demo test soak bench lint format clean
 
 demo: $(VENV)/.demo  ## Drain a plan with worker processes and kill one. PLAN=file.md picks the plan.
 	@$(BIN)/python examples/supervisor.py $(if $(PLAN),"$(PLAN)")
 
 test: $(VENV)/.dev  ## Run the tests. ARGS="-k name" goes to pytest.
 	$(BIN)/pytest -n auto $(ARGS)
+
+soak: $(VENV)/.dev  ## Kill writers at random, 500 times on each database.
+	SOAK_KILLS=500 $(BIN)/pytest -n 2 -rP --timeout 0 tests/test_soak.py $(ARGS)
+
+bench: $(VENV)-bench/.ready  ## Measure beside the peers. ARGS="--quick" or names pick parts.
+	PYTHONPATH=tests $(VENV)-bench/bin/python benchmarks/run.py $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -20,7 +26,7 @@ format: $(VENV)/.dev
 	$(BIN)/ruff format .
 
 clean:
-	rm -rf $(VENV) dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	rm -rf $(VENV) $(VENV)-bench dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -32,3 +38,8 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/python
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	@touch $@ $(VENV)/.demo
+
+$(VENV)-bench/.ready: pyproject.toml
+	$(PYTHON) -m venv $(VENV)-bench
+	$(VENV)-bench/bin/pip install --quiet --editable ".[bench]"
+	@touch $@

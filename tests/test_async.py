@@ -41,10 +41,10 @@ def public(thing):
 def test_the_two_faces_have_the_same_calls():
     async def faces():
         async with await AsyncStore.open(":memory:") as aio:
-            return aio.sync, aio
+            return aio.blocking, aio
 
     def compare(blocking, face):
-        assert public(face) - {"sync"} == public(blocking)
+        assert public(face) - {"blocking"} == public(blocking)
         for name in public(blocking) - {"engine", "using"}:
             one, other = getattr(blocking, name), getattr(face, name)
             if isinstance(one, Repository):
@@ -82,7 +82,7 @@ async def test_a_plan_is_drained_and_followed(aio):
 async def test_a_transaction_commits_together_or_not_at_all(aio, plan):
     async with aio.transaction() as tx:
         await tx.tasks.create(plan.id, TaskSpec("a", "A"))
-        with pytest.raises(DuplicateTask):
+        with pytest.raises(DuplicateTask):  # noqa: PT012
             async with tx.transaction() as inner:
                 for id in "ba":
                     await inner.tasks.create(plan.id, TaskSpec(id, id))
@@ -111,7 +111,7 @@ async def test_a_claim_that_is_cancelled_in_flight_is_given_back(aio, store, wor
     task, inside, go_on = TaskFactory(), threading.Event(), threading.Event()
 
     with just_before(
-        aio.sync, "INSERT INTO planstore_claims", lambda: inside.set() or go_on.wait()
+        aio.blocking, "INSERT INTO planstore_claims", lambda: inside.set() or go_on.wait()
     ):
         claiming = asyncio.create_task(aio.claims.next(worker.id, wait=60))
         await asyncio.to_thread(inside.wait)

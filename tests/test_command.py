@@ -40,7 +40,7 @@ def run(url, tmp_path):
 @pytest.mark.postgres
 def test_an_operators_day(run, store, worker, tmp_path):
     assert "6 tasks, 0 done, 3 ready" in run("plan", "import", PLAN)
-    first, second, third = store.claims.batch(worker.id, limit=3)
+    first, second, _ = store.claims.batch(worker.id, limit=3)
     store.claims.block(first, EventPayload(reason="Which dialect?", needs_context=["dialect"]))
     store.claims.fail(second, "red", max_retries=0)
     store.spend.record(first.project_id, "claude", cost_usd="1.50", claim=second)

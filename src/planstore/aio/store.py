@@ -60,7 +60,7 @@ class AsyncStore(Face):
     def __init__(self, blocking: Store, runner: Runner) -> None:
         super().__init__(blocking, runner)
         #: The `Store` underneath, for threads of your own and for `testing.bind`.
-        self.sync = blocking
+        self.blocking = blocking
         self._transactions = asyncio.Semaphore(_TRANSACTIONS_AT_ONCE)
         self.projects = faces.AsyncProjects(blocking.projects, runner)
         self.config = faces.AsyncConfig(blocking.config, runner)
@@ -89,9 +89,9 @@ class AsyncStore(Face):
         """Let the calls under way end, then close. It raises nothing of its own."""
 
         def finish() -> None:
-            if not self.sync._db.joined:
+            if not self.blocking._db.joined:
                 self._runner.close()
-            self.sync.close()
+            self.blocking.close()
 
         await asyncio.shield(asyncio.to_thread(finish))
 
@@ -102,12 +102,12 @@ class AsyncStore(Face):
         await self.close()
 
     def __repr__(self) -> str:
-        return f"<AsyncStore {self.sync._db.backend.name}>"
+        return f"<AsyncStore {self.blocking._db.backend.name}>"
 
     @property
     def engine(self) -> Engine:
         """The SQLAlchemy engine, which blocks."""
-        return self.sync.engine
+        return self.blocking.engine
 
     def orm(self) -> Session:
         """A session as from `Store.orm`, which blocks: use it in a thread.
@@ -115,7 +115,7 @@ class AsyncStore(Face):
         Raises:
             DependencyCycle: From a flush whose edges close a cycle.
         """
-        return self.sync.orm()
+        return self.blocking.orm()
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator["AsyncStore"]:
@@ -126,13 +126,13 @@ class AsyncStore(Face):
         """
         async with AsyncExitStack() as stack:
             runner = self._runner
-            if not self.sync._db.joined:
-                self.sync._db.refuse_waiting("a second transaction")
+            if not self.blocking._db.joined:
+                self.blocking._db.refuse_waiting("a second transaction")
                 await stack.enter_async_context(self._transactions)
                 runner = Threads(single=True)
                 stack.callback(runner.close, wait=False)
             inner = await stack.enter_async_context(
-                runner.entered(self.sync.transaction(), "write")
+                runner.entered(self.blocking.transaction(), "write")
             )
             assert isinstance(inner._db, JoinedDatabase)
             with inner._db.enclosing():
@@ -149,4 +149,4 @@ class AsyncStore(Face):
         blocking = getattr(host, "sync_session", None) or getattr(host, "sync_connection", None)
         if blocking is None:
             raise InvalidInput("using takes an AsyncSession or an AsyncConnection that is open")
-        return AsyncStore(self.sync.using(blocking), OnHost(host))
+        return AsyncStore(self.blocking.using(blocking), OnHost(host))

@@ -1,6 +1,7 @@
 """From what a caller names to the URL of a database."""
 
 import os
+import re
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
@@ -36,6 +37,9 @@ def resolve(target: str | os.PathLike[str] | URL | None) -> URL:
         return target
     if not (isinstance(target, str) and "://" in target):
         return _file_url(target)
+    # The parser would take what follows a stray "@" for the host, which errors then print.
+    if not target.startswith("sqlite") and re.search(r"(@|[?&]\w+=).*@", target, re.DOTALL):
+        raise InvalidInput("the database URL is malformed; write @ in a name or password as %40")
     try:
         return make_url(target)
     except (ArgumentError, ValueError):

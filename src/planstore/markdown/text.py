@@ -51,13 +51,13 @@ def without_gate(source: str) -> str:
     return "".join(p if is_code else _GATE.sub("", p) for p, is_code in pieces).strip()
 
 
-def render(blocks: Iterable[Node]) -> str:
-    """Blocks as Markdown. List items that follow each other make one list."""
+def render(blocks: Iterable[Node], *, in_item: bool = False) -> str:
+    """Blocks as Markdown, with tight lists. List items that follow each other make one list."""
     rendered, after_item = "", False
     for block in blocks:
         is_item = block.type in (*LISTS, "list_item")
         if part := _render(block):
-            rendered += ("\n" if is_item and after_item else "\n\n") + part
+            rendered += ("\n" if is_item and (after_item or in_item) else "\n\n") + part
             after_item = is_item
     return rendered.lstrip("\n")
 
@@ -72,7 +72,8 @@ def _render(block: Node) -> str:
             return render(block.children)
         case "list_item":
             bullet = f"{block.info}. " if block.info else "- "
-            return bullet + textwrap.indent(render(block.children), " " * len(bullet)).lstrip()
+            body = render(block.children, in_item=True)
+            return bullet + textwrap.indent(body, " " * len(bullet)).lstrip()
         case "blockquote":
             return textwrap.indent(render(block.children), "> ", lambda _: True)
         case "fence":

@@ -1,0 +1,107 @@
+"""Whether cost stays flat as the store grows."""
+
+import multiprocessing
+import resource
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from common import Result, fresh_url, queue, seconds, specs, take_turns
+from sqlalchemy import func, insert, select
+
+from planstore import Store, WireFrame, models
+
+SMALL = 1000
+
+
+def compare(measure, small, large, calls, target="≤ 2×"):
+    """`small` and `large` each make one call."""
+
+    def each(call):
+        return lambda: seconds(lambda: [call() for _ in range(calls)]) / calls
+
+    few, many = take_turns(each(small), each(large), rounds=9)
+    return Result(measure, f"{few * 1e3:.2f} → {many * 1e3:.2f} ms", many / few, target)
+
+
+def cycles(size, server):
+    for shape in ("independent", "chain", "layered", "99% done"):
+        with queue(SMALL, shape, server) as small, queue(size, shape, server) as large:
+            one_cycle = [lambda each=each: each.cycles(1) for each in (small, large)]
+            yield compare(f"Cycle, {shape}", *one_cycle, 50, "≤ 1.3×")
+
+
+def multiply(store, model, size, **fresh):
+    """Copy a table's rows until it has `size`. `fresh` makes a column's values differ."""
+    table = model.__table__
+    columns = [column for column in table.c if not column.primary_key]
+    with store.engine.begin() as connection:
+        while (count := connection.scalar(select(func.count()).select_from(table))) < size:
+            values = [c + f"-{count}" if c.name in fresh else c for c in columns]
+            connection.execute(insert(table).from_select(columns, select(*values).limit(size - count)))
+
+
+@contextmanager
+def history(size, server):
+    """A store with this many finished tasks, events, charges, step executions and frames."""
+    with queue(size, "done", server) as filled:
+        store, project_id = filled.store, filled.project_id
+        store.budgets.set(project_id, usd=10**6, period="month")
+        filled.plan_id = store.plans.create(project_id, "open", "Open", tasks=specs(600)).id
+        old, filled.claim, filled.resumed = store.claims.batch(filled.worker_id, filled.plan_id, limit=3)
+        for claim in (old, filled.claim, filled.resumed):
+            store.runs.start(claim)
+        store.steps.start(old, "step")
+        store.frames.append(old, WireFrame("m", None, "vendor", b"{}", {}))
+        store.spend.record(project_id, "benchmark", cost_usd=0, claim=old)
+        multiply(store, models.Event, size)
+        multiply(store, models.Spend, size)
+        multiply(store, models.StepExecution, size, id=True)
+        multiply(store, models.WireFrame, size, message_id=True)
+        filled.cursor = store.events.recent(project_id, 100)[-1].id
+        yield filled
+
+
+def reads(size, server):
+    names = (f"{n}" for n in range(10**9))
+    calls = {
+        "`events.after`": lambda q: q.store.events.after(q.project_id, q.cursor),
+        "`events.last_id`": lambda q: q.store.events.last_id(q.project_id),
+        "`status`": lambda q: q.store.status(q.project_id),
+        "`steps.start`": lambda q: q.store.steps.start(q.claim, "step"),
+        "`frames.append`": lambda q: q.store.frames.append(
+            q.claim, WireFrame(next(names), None, "vendor", b"{}", {})
+        ),
+        "Resuming a run": lambda q: q.store.runs.start(q.resumed),
+        "Cycle under a budget": lambda q: q.cycles(1),
+    }
+    with history(SMALL, server) as small, history(size, server) as large:
+        for name, call in calls.items():
+            yield compare(name, *[lambda q=q, call=call: call(q) for q in (small, large)], 50)
+
+
+def create(size, url):
+    """Runs in a process of its own, so that its peak memory is its own."""
+    with Store.open(url) as store:
+        project, tasks = store.projects.create("Benchmark"), list(specs(size, "layered"))
+        elapsed = seconds(lambda: store.plans.create(project.id, "p", "P", tasks=tasks))
+    if sys.platform == "linux":  # Its `ru_maxrss` starts from the parent's.
+        with open("/proc/self/status") as status:
+            return elapsed, next(int(row.split()[1]) for row in status if "VmHWM" in row) / 1000
+    return elapsed, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def creation(size, server):
+    peaks = []
+
+    def once(tasks):
+        spawn = multiprocessing.get_context("spawn")
+        with fresh_url(server) as url, ProcessPoolExecutor(1, spawn) as process:
+            elapsed, megabytes = process.submit(create, tasks, url).result()
+        peaks.append(megabytes)
+        return elapsed
+
+    few, many = take_turns(lambda: once(size // 100), lambda: once(size // 10), rounds=3)
+    figures = f"{few:.2f} → {many:.2f} s, {max(peaks):.0f} MB"
+    yield Result(f"Creating {size // 10:,} tasks, against a tenth", figures, many / few, "≤ 12×, < 500 MB")
