@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from planstore import Store, TaskSpec, database_url
+
 from support import postgres
 
 LAYER = 100

@@ -5,7 +5,6 @@ import resource
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from datetime import UTC, datetime
 
 from common import Result, fresh_url, queue, seconds, specs, take_turns
 from sqlalchemy import func, insert, select
@@ -39,7 +38,9 @@ def multiply(store, model, size, **fresh):
     with store.engine.begin() as connection:
         while (count := connection.scalar(select(func.count()).select_from(table))) < size:
             values = [c + f"-{count}" if c.name in fresh else c for c in columns]
-            connection.execute(insert(table).from_select(columns, select(*values).limit(size - count)))
+            connection.execute(
+                insert(table).from_select(columns, select(*values).limit(size - count))
+            )
 
 
 @contextmanager
@@ -49,7 +50,9 @@ def history(size, server):
         store, project_id = filled.store, filled.project_id
         store.budgets.set(project_id, usd=10**6, period="month")
         filled.plan_id = store.plans.create(project_id, "open", "Open", tasks=specs(600)).id
-        old, filled.claim, filled.resumed = store.claims.batch(filled.worker_id, filled.plan_id, limit=3)
+        old, filled.claim, filled.resumed = store.claims.batch(
+            filled.worker_id, filled.plan_id, limit=3
+        )
         for claim in (old, filled.claim, filled.resumed):
             store.runs.start(claim)
         store.steps.start(old, "step")
@@ -104,4 +107,6 @@ def creation(size, server):
 
     few, many = take_turns(lambda: once(size // 100), lambda: once(size // 10), rounds=3)
     figures = f"{few:.2f} → {many:.2f} s, {max(peaks):.0f} MB"
-    yield Result(f"Creating {size // 10:,} tasks, against a tenth", figures, many / few, "≤ 12×, < 500 MB")
+    yield Result(
+        f"Creating {size // 10:,} tasks, against a tenth", figures, many / few, "≤ 12×, < 500 MB"
+    )

@@ -77,10 +77,10 @@ def upgrade() -> None:
     op.add_column("planstore_plans", pruning)
 
     op.add_column("planstore_tasks", sa.Column("not_before", sa.DateTime(timezone=True)))
-    index_queue(CLAIMABLE)
+    index_queue(f"({CLAIMABLE}) IS TRUE")
     for name, columns, condition in [
         ("delayed", ["plan_id", "not_before"], "not_before IS NOT NULL"),
-        ("wanting", ["plan_id"], f"{CLAIMABLE} AND resources IS NOT NULL"),
+        ("wanting", ["plan_id"], f"({CLAIMABLE} AND resources IS NOT NULL) IS TRUE"),
         ("holding", ["project_id"], "status = 'running' AND resources IS NOT NULL"),
     ]:
         op.create_index(

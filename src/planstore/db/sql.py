@@ -20,6 +20,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.elements import Grouping
 from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.types import NullType, TypeEngine
 
@@ -40,6 +41,14 @@ def constant(value: StrEnum | int) -> ColumnElement[Any]:
 def one_of(column: SQLColumnExpression[Any], values: Iterable[StrEnum]) -> ColumnElement[bool]:
     """`column IN (...)`, with constants."""
     return column.in_([constant(value) for value in values])
+
+
+def sealed(condition: ColumnElement[bool]) -> ColumnElement[bool]:
+    """The condition as one term, which only a partial index on that very term can serve.
+
+    Given its parts, a planner may prefer an index on one of them, and then read every row there.
+    """
+    return Grouping(condition).op("IS", is_comparison=True)(literal_column("TRUE"))
 
 
 def partial_index(name: str, *columns: Any, where: Any, unique: bool = False) -> Index:

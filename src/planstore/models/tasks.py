@@ -8,7 +8,7 @@ from sqlalchemy import CheckConstraint, ForeignKeyConstraint, Index, UniqueConst
 from sqlalchemy.ext.associationproxy import AssociationProxy, association_proxy
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from planstore.db.sql import constant, one_of, partial_index
+from planstore.db.sql import constant, one_of, partial_index, sealed
 from planstore.db.types import by_value
 from planstore.models.base import (
     Base,
@@ -137,14 +137,14 @@ IS_READY = one_of(Task.status, QUEUED) & (Task.unmet_dependencies == constant(0)
 #: The order in which one plan hands out its tasks.
 CLAIM_ORDER = (Task.priority.desc(), Task.sort_ordinal, Task.pk)
 
-IS_CLAIMABLE = IS_READY & Task.not_before.is_(None)
+IS_CLAIMABLE = sealed(IS_READY & Task.not_before.is_(None))
 IS_DELAYED = Task.not_before.is_not(None)
-HAS_RESOURCES = Task.resources.is_not(None)
-HOLDS_RESOURCES = (Task.status == constant(TaskStatus.RUNNING)) & HAS_RESOURCES
+WANTS_RESOURCES = sealed(IS_READY & Task.not_before.is_(None) & Task.resources.is_not(None))
+HOLDS_RESOURCES = (Task.status == constant(TaskStatus.RUNNING)) & Task.resources.is_not(None)
 
 partial_index("ix_planstore_tasks_claimable", Task.plan_id, *CLAIM_ORDER, where=IS_CLAIMABLE)
 partial_index("ix_planstore_tasks_delayed", Task.plan_id, Task.not_before, where=IS_DELAYED)
-partial_index("ix_planstore_tasks_wanting", Task.plan_id, where=IS_CLAIMABLE & HAS_RESOURCES)
+partial_index("ix_planstore_tasks_wanting", Task.plan_id, where=WANTS_RESOURCES)
 partial_index("ix_planstore_tasks_holding", Task.project_id, where=HOLDS_RESOURCES)
 
 

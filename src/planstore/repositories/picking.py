@@ -14,7 +14,7 @@ from planstore.errors import BudgetExceeded, InvalidInput, InvalidState
 from planstore.ids import new_token
 from planstore.models import Budget, Claim, Plan, Task
 from planstore.models.plans import OPEN_BY_NAME
-from planstore.models.tasks import CLAIM_ORDER, HAS_RESOURCES, IS_CLAIMABLE, SUCCEEDED
+from planstore.models.tasks import CLAIM_ORDER, IS_CLAIMABLE, SUCCEEDED, WANTS_RESOURCES
 from planstore.records import PlanStatus, WaitReason
 from planstore.repositories import lookups, transitions
 from planstore.repositories.limits import accounts, pauses, resources
@@ -33,7 +33,7 @@ _PLANS = select(
     Plan.status,
     _TOP_PRIORITY.where(_OF_PLAN).scalar_subquery().label("top_priority"),
     exists().where(_OF_PLAN, _IS_DUE).label("has_due"),
-    exists().where(_OF_PLAN, IS_CLAIMABLE, HAS_RESOURCES).label("has_resources"),
+    exists().where(_OF_PLAN, WANTS_RESOURCES).label("has_resources"),
     exists().where(Budget.project_id == Plan.project_id).label("has_budgets"),
     pauses.UNTIL.exists().label("is_paused"),
 )

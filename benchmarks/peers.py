@@ -1,0 +1,211 @@
+"""Throughput beside other tools, each on its own database with the same durability."""
+
+import asyncio
+import multiprocessing
+import sqlite3
+import statistics
+import time
+from contextlib import closing, contextmanager
+
+from common import Queue, Result, fresh_url, queue, seconds, take_turns
+from sqlalchemy import create_engine, event, make_url
+
+from planstore import Store
+
+FORK = multiprocessing.get_context("fork")
+
+
+def rate(call, count):
+    return lambda: count / seconds(call, count)
+
+
+def beside(measure, ours, theirs, target):
+    return Result(measure, f"{ours:,.0f} against {theirs:,.0f} a second", ours / theirs, target)
+
+
+def bare_sqlite(count):
+    """The statements of real cycles are recorded, then replayed on a copy made beforehand."""
+
+    def both():
+        with queue(count) as ours, queue(count) as recorded:
+            copy = recorded.store.backup(make_url(recorded.url).database + ".copy")
+            script = []
+            engine = recorded.store.engine
+            event.listen(engine, "before_cursor_execute", lambda *sent: script.append(sent[2:4]))
+            event.listen(engine, "commit", lambda _: script.append(("COMMIT", ())))
+            recorded.cycles(count)
+            with closing(sqlite3.connect(copy, isolation_level=None)) as bare:
+                for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON"):
+                    bare.execute(f"PRAGMA {pragma}")
+                replay = seconds(lambda: [bare.execute(*each).fetchall() for each in script])
+            return count / seconds(ours.cycles, count), count / replay
+
+    ours, theirs = map(statistics.median, zip(*(both() for _ in range(5)), strict=True))
+    yield beside("Cycles against the same statements on `sqlite3`", ours, theirs, "≥ 0.35×")
+
+
+@contextmanager
+def dbos_on_sqlite():
+    from dbos import DBOS
+
+    @DBOS.step()
+    def step():
+        return None
+
+    @DBOS.workflow()
+    def workflow(steps):
+        for _ in range(steps):
+            step()
+
+    with fresh_url() as url:
+        engine = create_engine(url, connect_args={"isolation_level": "IMMEDIATE", "timeout": 30})
+
+        @event.listens_for(engine, "connect")
+        def equal_durability(driver, _):
+            driver.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+
+        database = {"system_database_url": url, "system_database_engine": engine}
+        DBOS(config={"name": "benchmark", "log_level": "ERROR", **database})
+        DBOS.launch()
+        try:
+            yield workflow
+        finally:
+            DBOS.destroy()
+
+
+def dbos(count):
+    with dbos_on_sqlite() as workflow, queue(count * 7) as ours:
+        store, claim = ours.store, ours.store.claims.next(ours.worker_id)
+        store.runs.start(claim)
+
+        def steps(count):
+            for _ in range(count):
+                store.steps.transition(claim, store.steps.start(claim, "step").id, "completed")
+
+        workflows = rate(lambda count: [workflow(0) for _ in range(count)], count)
+        rates = take_turns(rate(ours.cycles, count), workflows, rate(steps, count), rate(workflow, count))
+    yield beside("Cycles against DBOS workflows", *rates[:2], "≥ 2×")
+    yield beside("Steps against DBOS steps", *rates[2:], "≥ 1.5×")
+
+
+def huey(count):
+    from huey import SqliteHuey
+
+    count *= 5
+    with fresh_url() as url, queue(count * 6) as ours:
+        peer = SqliteHuey(filename=make_url(url).database)
+        peer.storage.sql("PRAGMA synchronous = NORMAL")
+
+        @peer.task()
+        def job():
+            return "result"
+
+        for _ in range(count * 6):
+            job()
+        jobs = rate(lambda count: [peer.execute(peer.dequeue()) for _ in range(count)], count)
+        rates = take_turns(rate(ours.batches, count), jobs)
+        assert peer.result_count() == count * 6
+    yield beside("Batches of 100 against huey jobs", *rates, "≥ 1×")
+
+
+def together(processes, work):
+    """The seconds from a common start until the last has done `work(start)`, and their results."""
+    start, results = FORK.Barrier(processes + 1), FORK.SimpleQueue()
+
+    def report():
+        try:
+            result = work(start.wait)
+        except Exception as error:
+            result = error
+        results.put((time.monotonic(), result))
+
+    children = [FORK.Process(target=report) for _ in range(processes)]
+    for child in children:
+        child.start()
+    start.wait()
+    began = time.monotonic()
+    ends, values = zip(*(results.get() for _ in children), strict=True)
+    for child in children:
+        child.join()
+    for error in (value for value in values if isinstance(value, Exception)):
+        raise error
+    return max(ends) - began, values
+
+
+def drain(count, processes, server=None, batch=1):
+    """Tasks a second, and each cycle's seconds, while processes empty one plan."""
+
+    def work(start):
+        times = []
+        with Store.open(filled.url) as store:
+            claims, worker_id = store.claims, Queue(store, filled.plan_id).worker_id
+            start()
+            while True:
+                began = time.perf_counter()
+                if not (held := claims.batch(worker_id, filled.plan_id, limit=batch)):
+                    return times
+                claims.complete_many(held)
+                times.append(time.perf_counter() - began)
+
+    with queue(count, server=server) as filled:
+        elapsed, times = together(processes, work)
+        assert filled.store.plans.progress(filled.plan_id).done == count
+    return count / elapsed, [each for some in times for each in some]
+
+
+def contention(count):
+    times = []
+
+    def sixteen():
+        per_second, cycles = drain(count * 8, 16)
+        times.extend(cycles)
+        return per_second
+
+    many, one = take_turns(sixteen, lambda: drain(count * 8, 1)[0], rounds=3)
+    result = beside("16 processes on one file against one", many, one, "≥ 0.6×")
+    slow = f"; p99 {statistics.quantiles(times, n=100)[-1] * 1e3:.0f} ms, worst {max(times):.1f} s"
+    yield result._replace(figures=f"{result.figures}{slow}, no lock errors")
+
+
+def procrastinate_rate(count, processes, server):
+    import procrastinate
+
+    def app_for(url):
+        app = procrastinate.App(connector=procrastinate.PsycopgConnector(conninfo=url))
+
+        @app.task(name="job")
+        async def job():
+            return None
+
+        return app, job
+
+    async def fill(url):
+        app, job = app_for(url)
+        async with app.open_async():
+            await app.schema_manager.apply_schema_async()
+            await job.batch_defer_async(*[{}] * count)
+
+    async def work(url, start):
+        app, _ = app_for(url)
+        async with app.open_async():
+            start()
+            await app.run_worker_async(wait=False, listen_notify=False)
+            return await app.job_manager.list_queues_async()
+
+    with fresh_url(server) as url:
+        asyncio.run(fill(url))
+        elapsed, queues = together(processes, lambda start: asyncio.run(work(url, start)))
+    assert max(each["succeeded"] for (each,) in queues) == count
+    return count / elapsed
+
+
+def procrastinate(count, server):
+    for processes, label in ((1, "1 process"), (4, "4 processes")):
+        singly, batched, theirs = take_turns(
+            lambda n=processes: drain(count, n, server)[0],
+            lambda n=processes: drain(count * 10, n, server, batch=100)[0],
+            lambda n=processes: procrastinate_rate(count, n, server),
+            rounds=3,
+        )
+        yield beside(f"Cycles against Procrastinate jobs, {label}", singly, theirs, "≥ 1×")
+        yield beside(f"Batches of 100 against Procrastinate jobs, {label}", batched, theirs, "≥ 10×")

@@ -1,0 +1,119 @@
+"""The work that the database does for a call is counted, not timed, beside few rows and many."""
+
+from contextlib import contextmanager
+
+import pytest
+from sqlalchemy import insert, select, text
+
+from planstore import Store, TaskSpec, WireFrame, models
+
+ROWS_READ = text(
+    "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relname LIKE '%planstore%'"
+)
+
+
+@contextmanager
+def effort(store):
+    """Gives a joined store, and a function for the steps or rows that it has taken so far."""
+    with store.engine.connect() as connection:
+        if store.engine.name == "sqlite":
+            steps = []
+            driver = connection.connection.driver_connection
+            driver.set_progress_handler(lambda: steps.append(1), 10)
+            yield store.using(connection), steps.__len__
+            driver.set_progress_handler(None, 10)
+        else:
+            yield store.using(connection), lambda: connection.scalar(ROWS_READ)
+
+
+def crowd(store, project_id, size):
+    """A plan with this many tasks in every state, and as much history."""
+    tasks = [TaskSpec("gate", "Gate", requires_approval=True)]
+    for n in range(size):
+        tasks += [
+            TaskSpec(f"used-{n}", "Used", priority=1),
+            TaskSpec(f"waiting-{n}", "Waiting", depends_on=["gate"], priority=2),
+            TaskSpec(f"ready-{n}", "Ready"),
+        ]
+    tasks += [TaskSpec(f"then-{n}", "Then", depends_on=[f"ready-{n}"]) for n in range(50)]
+    plan = store.plans.create(project_id, "crowd", "Crowd", tasks=tasks, status="active")
+    worker = store.workers.create(store.sessions.create("test").id, "claude")
+    claims = store.claims.batch(worker.id, limit=size)
+    store.claims.complete_many(claims)
+    with store.engine.begin() as connection:
+        pks = connection.scalars(select(models.Task.pk).where(models.Task.status == "done")).all()
+        done = {"status": "finished", "finished_at": claims[0].claimed_at, "first_attempt": 1}
+        connection.execute(insert(models.Run), [done | {"task_pk": pk} for pk in pks])
+        runs = connection.scalars(select(models.Run.pk)).all()
+        for model, values in [
+            (models.StepExecution, {"step_id": "s"}),
+            (models.WireFrame, {"message_id": "m", "vendor": "v"}),
+            (models.Spend, {"project_id": project_id, "provider": "claude"}),
+        ]:
+            connection.execute(insert(model), [values | {"run_pk": pk} for pk in runs])
+    return plan, worker
+
+
+def efforts(store, size, analyzed):
+    project = store.projects.create("App")
+    plan, worker = crowd(store, project.id, size)
+    if analyzed:
+        with store.engine.begin() as connection:
+            connection.exec_driver_sql("ANALYZE")
+    cursor, spent = store.events.last_id(None) - 5, {}
+    with effort(store) as (tx, so_far):
+
+        def measure(name, call, *arguments, **keywords):
+            before = so_far()
+            result = call(*arguments, **keywords)
+            spent[name] = so_far() - before
+            return result
+
+        for round in range(12):  # PostgreSQL plans a statement anew once it has seen it often.
+            if round == 6:
+                tx.budgets.set(project.id, usd=100, period="day")
+            claim = measure("claim by name", tx.claims.next, worker.id, plan.id, reserve_usd=1)
+            measure("start a run", tx.runs.start, claim)
+            step = measure("start a step", tx.steps.start, claim, "a", execution_id="e")
+            measure("append", tx.frames.append, claim, WireFrame("m", None, "v", b"", {}))
+            measure("end a step", tx.steps.transition, claim, step.id, "completed")
+            measure("spend", tx.spend.record, project.id, "claude", claim=claim, key=f"{round}")
+            measure("release", tx.claims.release, claim)
+            claim = measure("claim", tx.claims.next, worker.id)
+            measure("resume", tx.runs.start, claim)
+            measure("running", tx.workers.running)
+            measure("complete", tx.claims.complete, claim)
+            measure("heartbeat", tx.workers.heartbeat, worker.id)
+            measure("reap", tx.workers.reap)
+            measure("interrupted", tx.runs.interrupted)
+            for scope in (None, project.id):
+                measure(f"after {bool(scope)}", tx.events.after, scope, cursor, 5)
+                measure(f"last_id {bool(scope)}", tx.events.last_id, scope)
+    return spent
+
+
+@pytest.mark.parametrize("analyzed", [False, True])
+def test_a_crowded_store_costs_no_more_than_a_small_one(database, new_database, analyzed):
+    with Store.open(new_database(database)) as small, Store.open(new_database(database)) as large:
+        few, many = efforts(small, 100, analyzed), efforts(large, 3000, analyzed)
+    assert few["complete"] > 0
+    assert {name: (few[name], many[name]) for name in few if many[name] > few[name] + 100} == {}
+
+
+@pytest.mark.parametrize("analyzed", [False, True])
+def test_status_passes_over_finished_and_waiting_tasks(store, plan, analyzed):
+    def status_effort():
+        if analyzed:
+            with store.engine.begin() as connection:
+                connection.exec_driver_sql("ANALYZE")
+        with effort(store) as (tx, so_far):
+            before = so_far()
+            assert tx.status() == tx.status(plan.project_id)
+            return so_far() - before
+
+    few = status_effort()
+    tasks = [
+        TaskSpec(f"{n}", "Task", done=n < 3000, depends_on=[f"{n - 1}"][:n]) for n in range(6000)
+    ]
+    store.plans.create(plan.project_id, "long", "Long", tasks=tasks)
+    assert status_effort() < few + 100
