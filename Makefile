@@ -8,7 +8,7 @@ demo: $(VENV)/.demo  ## Drain a plan with worker processes and kill one. PLAN=fi
 	@$(BIN)/python examples/supervisor.py $(if $(PLAN),"$(PLAN)")
 
 test: $(VENV)/.dev  ## Run the tests. ARGS="-k name" goes to pytest.
-	$(BIN)/pytest -n auto $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(ARGS)
 
 soak: $(VENV)/.dev  ## Kill writers at random, 500 times on each database.
 	SOAK_KILLS=500 $(BIN)/pytest -n 2 -rP --timeout 0 tests/test_soak.py $(ARGS)

@@ -83,7 +83,9 @@ def dbos(count):
                 store.steps.transition(claim, store.steps.start(claim, "step").id, "completed")
 
         workflows = rate(lambda count: [workflow(0) for _ in range(count)], count)
-        rates = take_turns(rate(ours.cycles, count), workflows, rate(steps, count), rate(workflow, count))
+        rates = take_turns(
+            rate(ours.cycles, count), workflows, rate(steps, count), rate(workflow, count)
+        )
     yield beside("Cycles against DBOS workflows", *rates[:2], "≥ 2×")
     yield beside("Steps against DBOS steps", *rates[2:], "≥ 1.5×")
 
@@ -208,4 +210,6 @@ def procrastinate(count, server):
             rounds=3,
         )
         yield beside(f"Cycles against Procrastinate jobs, {label}", singly, theirs, "≥ 1×")
-        yield beside(f"Batches of 100 against Procrastinate jobs, {label}", batched, theirs, "≥ 10×")
+        yield beside(
+            f"Batches of 100 against Procrastinate jobs, {label}", batched, theirs, "≥ 10×"
+        )

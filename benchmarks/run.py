@@ -38,7 +38,9 @@ def main():
     size = 50_000 if options.quick else 1_000_000
     logging.disable(logging.WARNING)
 
-    packages = ", ".join(f"{p} {version(p)}" for p in ("SQLAlchemy", "dbos", "huey", "procrastinate"))
+    packages = ", ".join(
+        f"{p} {version(p)}" for p in ("SQLAlchemy", "dbos", "huey", "procrastinate")
+    )
     print(f"{os.cpu_count()} cores, Python {platform.python_version()}, ", end="")
     print(f"SQLite {sqlite3.sqlite_version}, {packages}; 1,000 → {size:,} rows\n")
     print("| Database | Measure | Figures | Ratio | Target |\n|---|---|---|---|---|")
@@ -50,7 +52,9 @@ def main():
             continue
         with postgres.Server() if database == "PostgreSQL" else nullcontext() as server:
             for measure, figures, ratio, target in part(size, 1000, server and server.url):
-                print(f"| {database} | {measure} | {figures} | {ratio:.2f}× | {target} |", flush=True)
+                print(
+                    f"| {database} | {measure} | {figures} | {ratio:.2f}× | {target} |", flush=True
+                )
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ DAMAGE = [
     ("project_id", "UPDATE planstore_tasks SET project_id = 'other'"),
     ("attempts", "UPDATE planstore_tasks SET attempts = 0"),
     ("claimed_by_worker_id", "UPDATE planstore_tasks SET claimed_by_worker_id = NULL"),
+    ("has_runs", "UPDATE planstore_tasks SET has_runs = false"),
     ("level", "UPDATE planstore_tasks SET level = 0"),
     ("gate", "UPDATE planstore_tasks SET status = 'pending' WHERE id = 'whole'"),
     ("claim", "UPDATE planstore_tasks SET status = 'done' WHERE id = 'part'"),
@@ -54,4 +55,4 @@ def test_rows_orphaned_with_foreign_keys_off_are_reported(planstore_store):
         connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
         connection.exec_driver_sql("DELETE FROM planstore_runs")
         connection.commit()
-    assert {problem.kind for problem in planstore_store.check()} == {"damage"}
+    assert "refer to missing rows of planstore_runs" in str(planstore_store.check()[0])

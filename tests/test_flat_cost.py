@@ -8,7 +8,8 @@ from sqlalchemy import insert, select, text
 from planstore import Store, TaskSpec, WireFrame, models
 
 ROWS_READ = text(
-    "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relname LIKE '%planstore%'"
+    "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class "
+    "WHERE relname LIKE '%planstore%'"
 )
 
 
@@ -81,7 +82,6 @@ def efforts(store, size, analyzed):
             measure("release", tx.claims.release, claim)
             claim = measure("claim", tx.claims.next, worker.id)
             measure("resume", tx.runs.start, claim)
-            measure("running", tx.workers.running)
             measure("complete", tx.claims.complete, claim)
             measure("heartbeat", tx.workers.heartbeat, worker.id)
             measure("reap", tx.workers.reap)

@@ -151,6 +151,8 @@ def upgrade() -> None:
         "ix_planstore_wire_frames_children", "planstore_wire_frames", ["parent_id", "run_pk"]
     )
 
+    has_runs = sa.Column("has_runs", sa.Boolean(), nullable=False, server_default=sa.false())
+    op.add_column("planstore_tasks", has_runs)
     op.add_column("planstore_spend", sa.Column("run_pk", sa.BigInteger()))
     op.create_index(
         "ix_planstore_spend_run", "planstore_spend", ["run_pk"], **where("run_pk IS NOT NULL")
@@ -160,6 +162,7 @@ def upgrade() -> None:
 def downgrade() -> None:
     op.drop_index("ix_planstore_spend_run", "planstore_spend")
     op.drop_column("planstore_spend", "run_pk")
+    op.drop_column("planstore_tasks", "has_runs")
     op.execute("UPDATE planstore_claims SET outcome = 'released' WHERE outcome = 'spawned'")
     op.drop_table("planstore_wire_frames")
     op.drop_table("planstore_step_executions")

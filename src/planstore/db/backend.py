@@ -1,9 +1,11 @@
 """What planstore needs from a database, whichever it is."""
 
+import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
+from typing import Any
 
 from sqlalchemy import Connection, Engine, Executable, Insert, Table, exc
 
@@ -11,6 +13,8 @@ from planstore.db import targets
 from planstore.errors import InvalidInput, InvalidState, PlanstoreError, StoreBusy, StoreUnavailable
 
 VERSION_TABLE = "planstore_alembic_version"
+
+Row = Mapping[str, Any]
 
 
 class Deadlock(StoreBusy):
@@ -64,6 +68,10 @@ class Backend(ABC):
     def exists(self) -> bool:
         """False if connecting would create the database."""
         return True
+
+    def insert_rows(self, connection: Connection, table: Table, rows: Sequence[Row]) -> None:
+        """Insert rows in their order. All have the same keys, and need no computed default."""
+        connection.execute(_plain_insert(table), rows)
 
     def refuse_if_foreign(self, connection: Connection) -> None:  # noqa: B027
         """Raise `SchemaError` if a database with no store in it must not be given one."""
@@ -125,6 +133,11 @@ class Backend(ABC):
     def unavailable(self, cause: BaseException, advice: str) -> StoreUnavailable:
         """The error for a database that cannot be used just now."""
         return StoreUnavailable(f"cannot use {self.name}: {summary(cause)}; {advice}")
+
+
+@functools.cache
+def _plain_insert(table: Table) -> Insert:
+    return table.insert().inline()
 
 
 def summary(error: BaseException) -> str:

@@ -1,7 +1,8 @@
 """Transactions: each call's own, or a savepoint in one that is already open."""
 
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from datetime import datetime
@@ -17,6 +18,8 @@ from planstore.db.sql import AnyRow
 from planstore.errors import InvalidInput, InvalidState, PlanstoreError, StoreUnavailable
 
 Clock = Callable[[], datetime]
+
+_ROWS_AT_ONCE = 2000
 
 _enclosing: ContextVar[tuple["JoinedDatabase", ...]] = ContextVar("enclosing", default=())
 
@@ -59,6 +62,12 @@ class Transaction:
     def run_many(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
         if rows:
             self.connection.execute(statement, rows)
+
+    def insert(self, model: Any, rows: Iterable[Mapping[str, Any]]) -> None:
+        """Insert any number of rows with the same keys, a few thousand at a time."""
+        remaining = iter(rows)
+        while chunk := list(itertools.islice(remaining, _ROWS_AT_ONCE)):
+            self.backend.insert_rows(self.connection, model.__table__, chunk)
 
     def insert_if_new(self, model: Any, /, **values: Any) -> bool:
         """Insert a row, unless it would break a unique index. It waits for a racing insert."""

@@ -1,10 +1,13 @@
 """PostgreSQL: many writers at READ COMMITTED, who lock the rows that they change."""
 
+import functools
 import hashlib
+import math
 import selectors
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import psycopg
@@ -13,6 +16,7 @@ from sqlalchemy import (
     Connection,
     Insert,
     Table,
+    bindparam,
     create_engine,
     event,
     func,
@@ -23,7 +27,7 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.exc import DisconnectionError, SQLAlchemyError
 
 from planstore.db import forking
-from planstore.db.backend import Backend, Deadlock, summary
+from planstore.db.backend import Backend, Deadlock, Row, summary
 from planstore.errors import InvalidInput, InvalidState, PlanstoreError, SchemaError
 
 _NOW = select(func.clock_timestamp())
@@ -40,12 +44,14 @@ _CONNECTION_DEFAULTS = {
     "keepalives_interval": "10",
     "keepalives_count": "3",
 }
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class PostgresBackend(Backend):
     """A PostgreSQL database behind an engine that may be set up in any way."""
 
     errors = (SQLAlchemyError, psycopg.Error, OSError)
+    _clock = (datetime.min.replace(tzinfo=UTC), -math.inf, 0.0)
 
     def connect(self, isolation: str) -> Connection:
         """Lend a connection. The pool puts its isolation level back."""
@@ -82,8 +88,21 @@ class PostgresBackend(Backend):
             raise InvalidState(f"planstore needs a READ COMMITTED transaction, not {level}")
 
     def now(self, connection: Connection) -> datetime:
-        now: datetime = connection.execute(_NOW).scalar_one()
-        return now.astimezone(UTC)
+        # For a second after a reading, our own clocks say how much has passed, if they agree.
+        reading, steady, wall = self._clock
+        passed = time.monotonic() - steady
+        if passed < 1 and abs(time.time() - wall - passed) < 0.01:
+            return reading + timedelta(seconds=passed)
+        now: datetime = connection.execute(_NOW).scalar_one().astimezone(UTC)
+        self._clock = now, time.monotonic(), time.time()
+        return now
+
+    def insert_rows(self, connection: Connection, table: Table, rows: Sequence[Row]) -> None:
+        if len(rows) == 1:
+            super().insert_rows(connection, table, rows)
+        else:
+            columns = {f"all_{key}": [row[key] for row in rows] for key in rows[0]}
+            connection.execute(_insert_arrays(table, tuple(rows[0])), columns)
 
     def lock(self, connection: Connection, name: str) -> None:
         digest = hashlib.sha256(f"planstore {name}".encode()).digest()
@@ -157,13 +176,21 @@ class OwnPostgresBackend(PostgresBackend):
 
 def _drop_if_closed_by_server(driver: psycopg.Connection[Any], *_: object) -> None:
     """An idle connection has something to read only if the server has said goodbye."""
-    with selectors.PollSelector() if _CAN_POLL else selectors.SelectSelector() as selector:
+    with _Selector() as selector:
         selector.register(driver.fileno(), selectors.EVENT_READ)
         if selector.select(0):
             raise DisconnectionError
 
 
-_CAN_POLL = hasattr(selectors, "PollSelector")
+@functools.cache
+def _insert_arrays(table: Table, keys: tuple[str, ...]) -> Insert:
+    """One statement for many rows, which takes an array for each column."""
+    arrays = (
+        bindparam(f"all_{key}", type_=postgresql.ARRAY(table.c[key].type, dimensions=1))
+        for key in keys
+    )
+    rows = func.unnest(*arrays).table_valued(*keys).render_derived()
+    return table.insert().from_select(keys, select(rows))
 
 
 def _sequence(table: Table) -> Any:

@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from sqlalchemy import CheckConstraint, ForeignKeyConstraint, Index, UniqueConstraint, column
+from sqlalchemy import CheckConstraint, ForeignKeyConstraint, Index, UniqueConstraint, column, false
 from sqlalchemy.ext.associationproxy import AssociationProxy, association_proxy
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
@@ -75,6 +75,7 @@ class Task(Base):
     level: Mapped[Count]
     #: `sequence_ordinal` without NULL, which a SQLite index cannot sort last.
     sort_ordinal: Mapped[int] = mapped_column(default=UNORDERED)
+    has_runs: Mapped[bool] = mapped_column(server_default=false())
     claimed_by_session: Mapped[str | None]
     claimed_by_worker_id: Mapped[str | None]
 

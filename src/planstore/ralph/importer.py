@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
-from sqlalchemy import insert, select, update
+from sqlalchemy import func, insert, select, update
 
 from planstore import models
 from planstore.db.database import Transaction
 from planstore.ralph.source import Row, Source, parse_json
 from planstore.ralph.work import Work
 from planstore.records import Fingerprint, FingerprintKind, PlanStatus
-from planstore.repositories import graph, ownership
+from planstore.repositories import ownership
 
 #: The kind of fingerprint that says that a Ralph project is in the store.
 IMPORTED = "ralph_project"
@@ -119,7 +119,9 @@ class Importer:
         taken = {
             tuple(row) for row in self._tx.all(select(models.Plan.project_id, models.Plan.slug))
         }
-        for row in self._in_projects("plans"):
+        last = self._tx.scalar(select(func.max(models.Plan.number))) or 0
+        for number, row in enumerate(self._in_projects("plans"), start=last + 1):
+            row["number"] = number
             self._plans[row["id"]] = row["project_id"]
             slug = row["slug"]
             while (row["project_id"], row["slug"]) in taken:
@@ -170,4 +172,4 @@ class Importer:
                 self._report.imported[table] += 1
                 yield row
 
-        graph.insert_all(self._tx, insert(model).inline(), counted())
+        self._tx.insert(model, counted())

@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy import ColumnElement, exists, func, select, update
 from sqlalchemy.orm import aliased
 
 from planstore.db.database import Transaction
 from planstore.db.sql import among, constant, one_of
-from planstore.models import Claim, Dependency, Plan, Task
+from planstore.models import Claim, Dependency, Plan, Run, Task
 from planstore.models.claims import IS_LIVE
 from planstore.models.tasks import SUCCEEDED, UNORDERED
 from planstore.records import TaskStatus
@@ -34,6 +34,7 @@ DEFINITIONS: dict[str, ColumnElement[Any]] = {
     ),
     "sort_ordinal": func.coalesce(Task.sequence_ordinal, constant(UNORDERED)),
     "attempts": _of_task(select(func.coalesce(func.max(Claim.attempt), 0)).where(_OF_TASK)),
+    "has_runs": exists().where(Run.task_pk == Task.pk).correlate(Task),
     "claimed_by_session": _of_task(select(Claim.session_id).where(_OF_TASK, IS_LIVE)),
     "claimed_by_worker_id": _of_task(select(Claim.worker_id).where(_OF_TASK, IS_LIVE)),
 }

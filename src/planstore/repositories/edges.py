@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import bindparam, insert, select, update
+from sqlalchemy import bindparam, select, update
 
 from planstore.db.database import Transaction
 from planstore.db.sql import AnyRow, among, constant
@@ -28,7 +28,6 @@ _EXISTING = select(Dependency.task_pk, Dependency.depends_on_pk, Dependency.spaw
 _DEPENDANTS = select(Dependency.task_pk).where(
     Dependency.depends_on_pk == bindparam("pk"), Dependency.spawned == bindparam("spawned")
 )
-INSERT = insert(Dependency)
 _HARDEN = (
     update(Dependency)
     .where(among(Dependency.task_pk, "tasks"), among(Dependency.depends_on_pk, "targets"))
@@ -85,7 +84,7 @@ def link(
                 changes[task_pk] += target.status == TaskStatus.FAILED
     if not spawned and any(existing.values()):
         tx.run(_HARDEN, tasks=task_pks, targets=target_pks)
-    tx.run_many(INSERT, new)
+    tx.insert(Dependency, new)
     levels.order(tx, plan_id, task_pks, target_pks)
     readiness.adjust(tx, changes)
 

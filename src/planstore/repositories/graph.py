@@ -4,20 +4,17 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from sqlalchemy import Executable, bindparam, insert, select
+from sqlalchemy import bindparam, select
 
 from planstore.db.database import Transaction
 from planstore.db.sql import AnyRow, among
 from planstore.errors import DuplicateTask, UnknownDependency
-from planstore.models import Task, TaskOrigin
+from planstore.models import Dependency, Task, TaskOrigin
 from planstore.models.tasks import UNORDERED
 from planstore.records import EventKind, TaskSpec, TaskStatus
 from planstore.repositories import edges, log, readiness
 from planstore.repositories.specs import Batch
 
-_ROWS_AT_ONCE = 2000  # Bounds the memory that a huge plan takes.
-
-_INSERT = insert(Task).inline()
 _KEYS = select(Task.id, Task.pk).where(Task.plan_id == bindparam("plan"), among(Task.id, "ids"))
 
 
@@ -69,7 +66,7 @@ def add_tasks(
                 "updated_at": tx.now,
             }
 
-    insert_all(tx, _INSERT, task_rows())
+    tx.insert(Task, task_rows())
     pks = {id: row.pk for id, row in stored.items()}
     pks.update((id, pk) for id, pk in tx.each(_KEYS, plan=plan.id, ids=batch.specs))
     edge_rows = (
@@ -77,7 +74,7 @@ def add_tasks(
         for id, spec in batch.specs.items()
         for target in targets(spec)
     )
-    insert_all(tx, edges.INSERT, edge_rows)
+    tx.insert(Dependency, edge_rows)
     return [pks[id] for id in batch.specs]
 
 
@@ -121,9 +118,3 @@ def first_status(spec: TaskSpec) -> TaskStatus:
     if spec.done:
         return TaskStatus.DONE
     return TaskStatus.READY_PENDING_APPROVAL if spec.requires_approval else TaskStatus.PENDING
-
-
-def insert_all(tx: Transaction, statement: Executable, rows: Iterator[dict[str, Any]]) -> None:
-    """Insert any number of rows, a few at a time."""
-    while chunk := list(itertools.islice(rows, _ROWS_AT_ONCE)):
-        tx.run_many(statement, chunk)

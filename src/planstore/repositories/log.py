@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from sqlalchemy import insert
-
 from planstore.db.database import Transaction
 from planstore.db.sql import AnyRow
 from planstore.models import Event
@@ -14,7 +12,6 @@ from planstore.validation import EncodedJson
 WORKER, ORCHESTRATOR, SERVICE = "worker", "orch", "service"
 
 _NO_PAYLOAD = EncodedJson("{}")
-_INSERT = insert(Event).inline()
 
 
 def entry(
@@ -64,4 +61,4 @@ def task_entry(
 
 def write(tx: Transaction, *entries: dict[str, Any]) -> None:
     """Append events to the log."""
-    tx.run_many(_INSERT, entries)
+    tx.insert(Event, entries)

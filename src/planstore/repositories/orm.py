@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session, aliased
 from planstore.db.database import Database, JoinedDatabase, Transaction
 from planstore.db.sql import among
 from planstore.errors import InvalidInput
-from planstore.models import Base, Budget, Claim, Dependency, Spend, Task
+from planstore.models import Base, Budget, Claim, Dependency, Run, Spend, Task
 from planstore.repositories import derived, levels, lookups
 from planstore.repositories.ledger import states
 
@@ -69,7 +69,7 @@ def _fill_new_rows(session: StoreSession, *_: object) -> None:
 def _note_flushed_rows(session: StoreSession, *_: object) -> None:
     rows = (*session.new, *session.dirty, *session.deleted)
     session.touched.update(task.pk for task in _of(Task, rows))
-    session.touched.update(claim.task_pk for claim in _of(Claim, rows))
+    session.touched.update(row.task_pk for row in (*_of(Claim, rows), *_of(Run, rows)))
     session.rewired.update(edge.task_pk for edge in _of(Dependency, rows))
     if projects := {row.project_id for row in (*_of(Spend, rows), *_of(Budget, rows))}:
         session.store_transaction().run(_COUNT_AFRESH, projects=projects)

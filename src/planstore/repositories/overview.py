@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import bindparam, func, select
 
 from planstore.db.database import Transaction
-from planstore.db.sql import AnySelect, constant
+from planstore.db.sql import AnySelect, constant, sealed
 from planstore.models import Plan, Task
 from planstore.models.tasks import IS_CLAIMABLE, IS_DELAYED
 from planstore.records import PlanStatus, StatusCounts, TaskStatus
@@ -24,7 +24,7 @@ def _counts(plans: list[Any], tasks: list[Any]) -> AnySelect:
     queries = [
         count.where(Plan.status == constant(PlanStatus.ACTIVE), *plans),
         count.where(IS_CLAIMABLE, *tasks),
-        count.where(IS_DELAYED, Task.unmet_dependencies == constant(0), *tasks),
+        count.where(IS_DELAYED, sealed(Task.unmet_dependencies == constant(0)), *tasks),
         *(count.where(Task.status == constant(status), *tasks) for status in _COUNTED),
     ]
     return select(*(query.scalar_subquery() for query in queries))

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Executable, bindparam, exists, insert, select, update
+from sqlalchemy import Executable, bindparam, exists, select, update
 
 from planstore import records
 from planstore.db.database import Transaction
-from planstore.db.sql import AnyRow, among, constant
+from planstore.db.sql import AnyRow, among, constant, one_of
 from planstore.errors import BudgetExceeded, InvalidInput, InvalidState
 from planstore.ids import new_token
 from planstore.models import Budget, Claim, Plan, Task
@@ -26,16 +26,18 @@ _ANY_PRIORITY = -MAX_INTEGER
 _TOP_PRIORITY = select(Task.priority).where(IS_CLAIMABLE).order_by(Task.priority.desc()).limit(1)
 _IS_DUE = Task.not_before <= bindparam("now")
 _OF_PLAN = Task.plan_id == Plan.id
-# One statement says which limits are in use, so that a store with none pays for nothing more.
+_LIMITS_IN_USE = {
+    "has_due": exists().where(_OF_PLAN, _IS_DUE).correlate(Plan),
+    "has_resources": exists().where(_OF_PLAN, WANTS_RESOURCES).correlate(Plan),
+    "has_budgets": exists().where(Budget.project_id == Plan.project_id),
+    "is_paused": pauses.UNTIL.exists(),
+}
 _PLANS = select(
     Plan.id,
     Plan.project_id,
     Plan.status,
     _TOP_PRIORITY.where(_OF_PLAN).scalar_subquery().label("top_priority"),
-    exists().where(_OF_PLAN, _IS_DUE).label("has_due"),
-    exists().where(_OF_PLAN, WANTS_RESOURCES).label("has_resources"),
-    exists().where(Budget.project_id == Plan.project_id).label("has_budgets"),
-    pauses.UNTIL.exists().label("is_paused"),
+    *(in_use.label(name) for name, in_use in _LIMITS_IN_USE.items()),
 )
 _NAMED_PLAN = _PLANS.where(Plan.id == bindparam("plan"), ~Plan.pruning)
 _ACTIVE_PLANS = _PLANS.where(Plan.status == constant(PlanStatus.ACTIVE)).order_by(
@@ -51,19 +53,26 @@ _UNLOCKED = select(Task.pk).with_for_update(key_share=True, skip_locked=True)
 _END_DELAYS = (
     update(Task).where(among(Task.pk, _UNLOCKED.where(_IN_PLAN, _IS_DUE))).values(not_before=None)
 )
-_START_NEXT = transitions.starting(
-    _UNLOCKED.where(
-        _IN_PLAN, IS_CLAIMABLE, Task.priority >= bindparam("floor"), Task.resources.is_(None)
-    )
+_NEXT = (
+    _UNLOCKED.where(IS_CLAIMABLE, Task.priority >= bindparam("floor"), Task.resources.is_(None))
     .order_by(*CLAIM_ORDER)
     .limit(bindparam("room"))
+)
+_START_NEXT = transitions.starting(_NEXT.where(_IN_PLAN))
+# The usual claim takes one statement: a plan that uses no limits pays next to nothing for them.
+_PLAN_IF_UNLIMITED = select(Plan.id).where(
+    Plan.id == bindparam("plan"),
+    one_of(Plan.status, OPEN_BY_NAME),
+    *(~in_use for in_use in _LIMITS_IN_USE.values()),
+)
+_START_NEXT_IF_UNLIMITED = transitions.starting(
+    _NEXT.where(Task.plan_id == _PLAN_IF_UNLIMITED.scalar_subquery())
 )
 _THIS_TASK = _UNLOCKED.where(Task.pk == bindparam("task_pk"))
 _START_LOCKED = transitions.starting(_THIS_TASK)
 _START_IF_UNCHANGED = transitions.starting(
     _THIS_TASK.where(IS_CLAIMABLE, Task.resources.is_not_distinct_from(bindparam("paths")))
 )
-_INSERT = insert(Claim).inline()
 
 
 class Refusal(InvalidState):
@@ -102,6 +111,11 @@ class Picker:
 
     def pick(self) -> list[records.Claim]:
         """Make the claims."""
+        request = self._request
+        if request.plan_id and not request.project_id and not request.task_id:
+            queue = {"plan": request.plan_id, "floor": _ANY_PRIORITY, "room": request.limit}
+            if self._start(_START_NEXT_IF_UNLIMITED, paused=self._worker.provider, **queue):
+                return self._claims
         plans = self._plans_with_work()
         if self._request.task_id is not None:
             self._start(_START_LOCKED, task_pk=self._claimable_task(lock=True).pk)
@@ -196,5 +210,5 @@ class Picker:
             own = {"token": new_token(), "attempt": task.attempts, **holder}
             self._claims.append(records.Claim(task=task, **own))
             rows.append({"task_pk": pk, **own})
-        tx.run_many(_INSERT, rows)
+        tx.insert(Claim, rows)
         return bool(rows)

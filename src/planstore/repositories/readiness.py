@@ -25,7 +25,7 @@ _ADJUST = (
     update(Task)
     .where(among(Task.pk, "pks"))
     .values(unmet_dependencies=Task.unmet_dependencies + bindparam("change"))
-    .returning(Task.pk, Task.status, Task.unmet_dependencies)
+    .returning(Task.pk, Task.status, Task.unmet_dependencies, Task.has_runs)
 )
 _IN_ORDER = TASK.select().where(among(Task.pk, "pks")).order_by(Task.pk)
 
@@ -56,8 +56,8 @@ def adjust(tx: Transaction, changes: Mapping[int, int]) -> list[int]:
         if change:
             alike[change].append(pk)
     rows = [row for change, pks in alike.items() for row in tx.all(_ADJUST, pks=pks, change=change)]
-    states.follow_tasks(tx, [pk for pk, _, unmet in rows if unmet in (0, changes[pk])])
-    return [pk for pk, status, unmet in rows if status in QUEUED and not unmet]
+    states.follow_tasks(tx, [row.pk for row in rows if row.has_runs])
+    return [pk for pk, status, unmet, _ in rows if status in QUEUED and not unmet]
 
 
 def tasks(tx: Transaction, pks: list[int]) -> list[records.Task]:

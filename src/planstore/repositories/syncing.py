@@ -102,7 +102,7 @@ class Sync:
                 added += [{"task_pk": task.pk, "depends_on_pk": pk} for pk in wanted - authored]
         if rewired:
             tx.run_many(_UNLINK, removed)
-            tx.run_many(edges.INSERT, added)
+            tx.insert(Dependency, added)
             levels.rebuild(tx, plan_id)
             pks = [self._tasks[id].pk for id in rewired]
             derived.refresh(tx, pks)

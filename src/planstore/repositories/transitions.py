@@ -17,7 +17,7 @@ from planstore.repositories.ledger import states
 from planstore.repositories.shapes import TASK
 
 _GIVEN = select(Task.pk).where(among(Task.pk, "pks")).order_by(Task.pk)
-_KEYS = (Task.pk, Task.id, Task.plan_id, Task.project_id)
+_KEYS = (Task.pk, Task.id, Task.plan_id, Task.project_id, Task.has_runs)
 _MOVE = update(Task).where(among(Task.pk, "pks")).returning(*_KEYS)
 # FOR UPDATE waits for whoever is adding an edge to the task, and has read its old status.
 _SETTLE = update(Task).where(among(Task.pk, _GIVEN.with_for_update())).returning(*_KEYS)
@@ -72,11 +72,11 @@ def move(
     log.write(
         tx, *(log.task_entry(tx, tasks[m.task_pk], kind, stream, m.actor, m.payload) for m in moves)
     )
-    if to in SETTLED or fail_runs:
-        outcome = TaskStatus.FAILED if fail_runs else to
-        states.finish_with_tasks(tx, outcome, {each.task_pk: each.payload for each in moves})
+    receipts = {each.task_pk: each.payload for each in moves if tasks[each.task_pk].has_runs}
+    if receipts and (to in SETTLED or fail_runs):
+        states.finish_with_tasks(tx, TaskStatus.FAILED if fail_runs else to, receipts)
     else:
-        states.follow_tasks(tx, tasks)
+        states.follow_tasks(tx, receipts)
     return readiness.propagate(tx, settled) if settled else []
 
 

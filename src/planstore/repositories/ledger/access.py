@@ -8,9 +8,10 @@ from sqlalchemy import bindparam
 
 from planstore import validation
 from planstore.db.database import Transaction
-from planstore.db.sql import AnyRow
+from planstore.db.sql import AnyRow, one_of
 from planstore.errors import InvalidState, RunNotFound
-from planstore.models import Run
+from planstore.models import Claim, Run, Task
+from planstore.models.claims import IS_LIVE
 from planstore.models.ledger import RUN_IS_LIVE
 from planstore.records import RunStatus
 from planstore.repositories import fence
@@ -18,6 +19,13 @@ from planstore.repositories.ledger import states
 
 _BY_ID = states.RUNS.where(Run.id == bindparam("id"))
 _LIVE = states.RUNS.where(Run.task_pk == bindparam("task"), RUN_IS_LIVE)
+_UNDER_WAY = (RunStatus.RUNNING, RunStatus.SUSPENDED)
+_LOCK_UNDER_WAY = (
+    states.RUNS.add_columns(Claim.session_id)
+    .join(Claim, Claim.task_pk == Task.pk)
+    .where(Claim.token == bindparam("token"), IS_LIVE, RUN_IS_LIVE, one_of(Run.status, _UNDER_WAY))
+    .with_for_update(key_share=True, of=[Claim, Run])
+)
 
 
 def find(tx: Transaction, run_id: object) -> AnyRow | None:
@@ -35,18 +43,20 @@ def get(tx: Transaction, run_id: object) -> AnyRow:
 def resume(tx: Transaction, claim: AnyRow) -> AnyRow | None:
     """The live run of a locked claim's task, if it has one. It no longer waits for a claimant."""
     run = tx.first(_LIVE, task=claim.task_pk)
-    if run is None or run.status in (RunStatus.RUNNING, RunStatus.SUSPENDED):
+    if run is None or run.status in _UNDER_WAY:
         return run
     states.change(tx, run, RunStatus.RUNNING, claim.session_id)
     return tx.one(_LIVE, task=claim.task_pk)
 
 
-def hold(tx: Transaction, token: str) -> tuple[AnyRow, AnyRow]:
-    """Pass the fence. Returns the locked claim and its live run."""
+def hold(tx: Transaction, token: str) -> AnyRow:
+    """Pass the fence. Returns the claim's live run, with the claim's `session_id`."""
+    if run := tx.first(_LOCK_UNDER_WAY, token=token):
+        return run
     claim = fence.hold(tx, token)
-    if (run := resume(tx, claim)) is None:
+    if resume(tx, claim) is None:
         raise no_live_run(claim)
-    return claim, run
+    return tx.one(_LOCK_UNDER_WAY, token=token)
 
 
 def no_live_run(claim: AnyRow) -> InvalidState:

@@ -52,7 +52,7 @@ class Forks(Repository):
             "data": validation.optional_document(fork.data, "data"),
         }
         with self._db.write() as tx:
-            _, run = access.hold(tx, token)
+            run = access.hold(tx, token)
             steps.get(tx, run, parent)
             row = tx.first(_GET, run=run.pk, fork=fork.fork_id, number=fork.epoch)
             if row is None:
@@ -98,7 +98,7 @@ class Forks(Repository):
             raise InvalidInput(f"{suspended_fork_id!r} is not a fork id, '#' and an epoch")
         fork_id = validation.identifier(named["fork_id"], "fork_id")
         with self._db.write() as tx:
-            scope = {"run": access.hold(tx, token)[1].pk, "fork": fork_id}
+            scope = {"run": access.hold(tx, token).pk, "fork": fork_id}
             closed = tx.all(_RESOLVE, number=int(named["epoch"]), status=to, **scope)
             if not closed and not tx.first(_ANY_EPOCH, **scope):
                 raise ForkNotFound(f"the run has no fork {fork_id!r}; see forks.suspended()")

@@ -62,7 +62,7 @@ class Frames(Repository):
         links = (frame.parent_id, frame.vendor, frame.prefix_digest)
         digest = access.digest(*links, frame.canonical, raw=values["raw"])
         with self._db.write() as tx:
-            _, run = access.hold(tx, token)
+            run = access.hold(tx, token)
             if earlier := tx.first(_GET, run=run.pk, message=frame.message_id):
                 if earlier.digest != digest:
                     raise InvalidState(f"frame {frame.message_id!r} differs; use frames.replace()")
@@ -81,7 +81,7 @@ class Frames(Repository):
         token, values = fence.token_of(claim), _checked(frame)
         content = {name: values[name] for name in ("raw", "canonical", "prefix_digest")}
         with self._db.write() as tx:
-            _amend(tx, access.hold(tx, token)[1], frame.message_id, values["tombstones"], content)
+            _amend(tx, access.hold(tx, token), frame.message_id, values["tombstones"], content)
 
     @retried
     def tombstone(self, claim: ClaimRef, message_id: str, call_id: str, text: str) -> None:
@@ -93,7 +93,7 @@ class Frames(Repository):
         token, added = fence.token_of(claim), _tombstones({call_id: text})
         message_id = validation.identifier(message_id, "message_id")
         with self._db.write() as tx:
-            _amend(tx, access.hold(tx, token)[1], message_id, added, {})
+            _amend(tx, access.hold(tx, token), message_id, added, {})
 
     def chain(self, run_id: str, leaf_id: str) -> list[WireFrame]:
         """The transcript that ends in a message, from its root on.

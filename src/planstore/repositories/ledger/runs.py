@@ -12,13 +12,14 @@ from planstore import models, validation
 from planstore.db.database import Transaction
 from planstore.db.sql import AnyRow
 from planstore.errors import InvalidInput, InvalidState
-from planstore.models import Spend, WireFrame
+from planstore.models import Spend, Task, WireFrame
 from planstore.records import ClaimRef, EventKind, Receipt, Run, RunStatus
 from planstore.repositories import fence, lookups
 from planstore.repositories.base import Repository, retried
 from planstore.repositories.ledger import access, reading, states
 from planstore.validation import Amount
 
+_NOTE_ON_TASK = update(Task).where(Task.pk == bindparam("task")).values(has_runs=True)
 _ADOPT_SPEND = update(Spend).where(Spend.claim_pk == bindparam("claim"), Spend.run_pk.is_(None))
 _DROP_BYTES = (
     update(WireFrame)
@@ -100,7 +101,7 @@ class Runs(Repository):
         if rewind_to is not ...:
             changes["rewind_to"] = validation.optional_identifier(rewind_to, "rewind_to")
         with self._db.write() as tx:
-            _, run = access.hold(tx, token)
+            run = access.hold(tx, token)
             tx.run(states.UPDATE, run=run.pk, updated_at=tx.now, **changes)
 
     @retried
@@ -190,6 +191,7 @@ def _create(tx: Transaction, claim: AnyRow, run_id: str | None, values: dict[str
     if not tx.insert_if_new(models.Run, id=id, **place, **times, **values):
         raise InvalidInput(f"run {id!r} is another task's; choose another run_id")
     run = access.get(tx, id)
+    tx.run(_NOTE_ON_TASK, task=claim.task_pk)
     tx.run(_ADOPT_SPEND, claim=claim.pk, run_pk=run.pk)
     states.log_run(tx, run, EventKind.RUN_STARTED, claim.session_id, {})
     return int(run.pk)

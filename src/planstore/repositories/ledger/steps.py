@@ -76,7 +76,7 @@ class Steps(Repository):
         }
         digest = access.digest(*(values | {"stack": stack}).values())
         with self._db.write() as tx:
-            held, run = access.hold(tx, token)
+            run = access.hold(tx, token)
             if execution_id and (earlier := tx.first(_GET, run=run.pk, execution=execution_id)):
                 as_it_is_now = access.digest(*(getattr(earlier, name) for name in _OPENING))
                 if digest not in (earlier.digest, as_it_is_now):
@@ -87,7 +87,7 @@ class Steps(Repository):
                 tx.run(_REWIND, run=run.pk, step=step_id)
                 changes["rewind_to"] = None
             tx.run(states.UPDATE, run=run.pk, **changes)
-            states.change(tx, run, RunStatus.RUNNING, held.session_id)
+            states.change(tx, run, RunStatus.RUNNING, run.session_id)
             keys = {"run_pk": run.pk, "id": execution_id or tx.new_id(), "digest": digest}
             return STEP.one(tx.one(_INSERT, started_at=tx.now, updated_at=tx.now, **keys, **values))
 
@@ -107,7 +107,7 @@ class Steps(Repository):
             base_checkpoint=_checkpoint(base_checkpoint, "base_checkpoint"),
         )
         with self._db.write() as tx:
-            return _change(tx, access.hold(tx, token)[1], execution_id, changes)
+            return _change(tx, access.hold(tx, token), execution_id, changes)
 
     @retried
     def transition(
@@ -136,10 +136,10 @@ class Steps(Repository):
             head_checkpoint=_checkpoint(head_checkpoint, "head_checkpoint"),
         )
         with self._db.write() as tx:
-            held, run = access.hold(tx, token)
+            run = access.hold(tx, token)
             step = _change(tx, run, execution_id, changes)
             if to in OPEN:
-                states.change(tx, run, RunStatus(to), held.session_id)
+                states.change(tx, run, RunStatus(to), run.session_id)
             return step
 
     def list(self, run_id: str) -> builtins.list[StepExecution]:
