@@ -53,7 +53,7 @@ def pick(choice, things):
 
 
 class Machine(RuleBasedStateMachine):
-    """Each program has a project of its own. Rules pick from what exists by number, newest first."""
+    """Each program has a project of its own. Rules pick what exists by number, newest first."""
 
     def __init__(self, store, clock):
         super().__init__()

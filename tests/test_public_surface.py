@@ -82,7 +82,7 @@ def test_a_bad_value_in_any_argument_is_never_an_untyped_error(store):
         [[]],
         {1: 2},
         object(),
-        datetime.min,
+        datetime.fromordinal(1),
     ]
     before, untyped = rows(store), []
 

@@ -14,6 +14,9 @@ from planstore import validation
 # SQLite numbers rows by itself only in a column that is spelled INTEGER.
 RowNumber = BigInteger().with_variant(Integer(), "sqlite")
 
+#: The earliest and the latest time that can be stored, whatever a server's time zone.
+ALL_TIME = (datetime(1, 1, 2, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC))
+
 
 def by_value(enum: type[StrEnum]) -> Enum:
     """An enum stored as its value in a plain string column."""

@@ -6,8 +6,9 @@ from sqlalchemy import bindparam, func, select
 
 from planstore.db.database import Transaction
 from planstore.db.sql import AnySelect, constant, sealed
+from planstore.db.types import ALL_TIME
 from planstore.models import Plan, Task
-from planstore.models.tasks import IS_CLAIMABLE, IS_DELAYED
+from planstore.models.tasks import IS_CLAIMABLE
 from planstore.records import PlanStatus, StatusCounts, TaskStatus
 from planstore.repositories import lookups
 
@@ -17,6 +18,8 @@ _COUNTED = (
     TaskStatus.BLOCKED,
     TaskStatus.FAILED,
 )
+# As a range: for IS NOT NULL, a PostgreSQL with no statistics yet would read the whole table.
+_IS_DELAYED = Task.not_before.between(*ALL_TIME)
 
 
 def _counts(plans: list[Any], tasks: list[Any]) -> AnySelect:
@@ -24,7 +27,7 @@ def _counts(plans: list[Any], tasks: list[Any]) -> AnySelect:
     queries = [
         count.where(Plan.status == constant(PlanStatus.ACTIVE), *plans),
         count.where(IS_CLAIMABLE, *tasks),
-        count.where(IS_DELAYED, sealed(Task.unmet_dependencies == constant(0)), *tasks),
+        count.where(_IS_DELAYED, sealed(Task.unmet_dependencies == constant(0)), *tasks),
         *(count.where(Task.status == constant(status), *tasks) for status in _COUNTED),
     ]
     return select(*(query.scalar_subquery() for query in queries))

@@ -90,6 +90,7 @@ class Frames(Repository):
         Raises:
             FrameNotFound: The run has no such message.
         """
+        call_id = validation.identifier(call_id, "call_id")
         token, added = fence.token_of(claim), _tombstones({call_id: text})
         message_id = validation.identifier(message_id, "message_id")
         with self._db.write() as tx:

@@ -5,7 +5,7 @@ the first of each period. Holds are on the claims, so they end when their claims
 """
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -14,13 +14,13 @@ from sqlalchemy import bindparam, func, select, update
 from planstore import records, validation
 from planstore.db.database import Transaction
 from planstore.db.sql import AnyRow
+from planstore.db.types import ALL_TIME
 from planstore.models import Budget, Claim, Spend, Task, Worker
 from planstore.models.claims import HOLDS_RESERVATION
 from planstore.records import BudgetPeriod
 from planstore.validation import MAX_INTEGER, MONEY
 
 _ZERO = Decimal("0.00")
-_ALL_TIME = (datetime(1, 1, 2, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC))
 
 BUDGETS = select(
     Budget.pk,
@@ -153,7 +153,7 @@ def recount(tx: Transaction, budget: AnyRow) -> Amounts:
 
 def _period(now: datetime, period: BudgetPeriod | None) -> tuple[datetime, datetime]:
     if period is None:
-        return _ALL_TIME
+        return ALL_TIME
     day = now.replace(hour=0, minute=0, second=0, microsecond=0)
     if period == BudgetPeriod.DAY:
         return day, day + timedelta(days=1)
