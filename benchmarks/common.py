@@ -28,7 +28,7 @@ SHAPES = {
 class Result(NamedTuple):
     measure: str
     figures: str
-    ratio: float
+    ratio: float | None
     target: str
 
 

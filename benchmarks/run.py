@@ -10,6 +10,7 @@ from importlib.metadata import version
 
 import peers
 import scaling
+import waking
 
 from support import postgres
 
@@ -22,6 +23,8 @@ PARTS = {
     ("SQLite", "bare"): lambda size, count, server: peers.bare_sqlite(count),
     ("SQLite", "dbos"): lambda size, count, server: peers.dbos(count),
     ("SQLite", "huey"): lambda size, count, server: peers.huey(count),
+    ("SQLite", "waking"): lambda size, count, server: waking.delays(None),
+    ("PostgreSQL", "waking"): lambda size, count, server: waking.delays(server),
     ("PostgreSQL", "cycles"): lambda size, count, server: scaling.cycles(size, server),
     ("PostgreSQL", "reads"): lambda size, count, server: scaling.reads(size, server),
     ("PostgreSQL", "creation"): lambda size, count, server: scaling.creation(size, server),
@@ -52,9 +55,8 @@ def main():
             continue
         with postgres.Server() if database == "PostgreSQL" else nullcontext() as server:
             for measure, figures, ratio, target in part(size, 1000, server and server.url):
-                print(
-                    f"| {database} | {measure} | {figures} | {ratio:.2f}× | {target} |", flush=True
-                )
+                times = f"{ratio:.2f}×" if ratio else ""
+                print(f"| {database} | {measure} | {figures} | {times} | {target} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -182,6 +182,7 @@ def test_a_slug_keeps_the_titles_words(title, slug):
         lambda text: text.replace("\n", "\r"),
         lambda text: text.replace("\n", "\r\n").encode("utf-16"),
         lambda text: text.encode("utf-16-be"),
+        lambda text: text.replace("# ", "#\xa0").replace("  - ", "\xa0\xa0-\xa0"),
         lambda text: text.replace("\n    - ", "\n\t\t- ").replace("\n  - ", "\n\t- "),
         lambda text: text.replace(" - ", " * ").replace("\n- ", "\n+ "),
         lambda text: text.replace("\n", "  \n").rstrip(),

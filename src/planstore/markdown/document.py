@@ -27,6 +27,7 @@ _FRONT_MATTER = re.compile(
     r"\A\s*?^(?:---[ \t]*\n(?=[\w\"'][\w \"'-]*:)|\+\+\+[ \t]*\n).*?^(?:---|\.\.\.|\+\+\+)[ \t]*$",
     re.DOTALL | re.MULTILINE,
 )
+_LINE_START = re.compile(r"^[ \t\xa0]*(?:(?:#{1,6}|[-*+]|\d{1,9}[.)])[ \xa0]+)?", re.MULTILINE)
 _LOOKS_LIKE_AN_ITEM = re.compile(r"\s*(?:[-*+•]\s+\S|\d{1,9}[.)]\s+\S|[-*+]?\[[ xX-]?\])")
 
 
@@ -65,6 +66,8 @@ def decode(source: object) -> str:
 def read(source: str, warnings: list[PlanWarning]) -> list[Section]:
     """The sections in document order."""
     body = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), source)
+    # Text pasted from a web page has no-break spaces where Markdown needs plain ones.
+    body = _LINE_START.sub(lambda found: found[0].replace("\xa0", " "), body)
     tokens = _BLOCKS.parse(body + "\n")
     for token in tokens:
         if token.level >= _DEEPEST - 1 and token.map:  # The parser would drop what is deeper.
