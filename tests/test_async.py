@@ -126,6 +126,34 @@ async def test_a_claim_that_is_cancelled_in_flight_is_given_back(aio, store, wor
 
 
 @on_a_loop
+async def test_a_claim_that_is_cancelled_while_the_store_closes_is_given_back(aio, store, worker):
+    task, inside, go_on = TaskFactory(), threading.Event(), threading.Event()
+
+    with just_before(
+        aio.blocking, "INSERT INTO planstore_claims", lambda: inside.set() or go_on.wait()
+    ):
+        claiming = asyncio.create_task(aio.claims.next(worker.id))
+        await asyncio.to_thread(inside.wait)
+        closing = asyncio.create_task(aio.close())
+        await asyncio.sleep(0.05)
+        claiming.cancel()
+        go_on.set()
+        await asyncio.wait([claiming, closing])
+
+    assert claiming.cancelled()
+    assert [claim.outcome for claim in store.claims.list(task.plan_id, task.id)] == ["released"]
+
+
+def test_a_memory_store_refuses_a_read_that_would_wait_for_its_own_transaction():
+    async def main():
+        async with AsyncStore.open(":memory:") as aio, aio.transaction():
+            await aio.status()
+
+    with pytest.raises(InvalidState, match="call tx"):
+        asyncio.run(main())
+
+
+@on_a_loop
 async def test_two_hundred_waiters_get_a_task_each_and_starve_no_heartbeat(aio, plan, worker):
     waiters = [asyncio.create_task(aio.claims.next(worker.id, wait=120)) for _ in range(200)]
     for _ in range(5):

@@ -85,6 +85,18 @@ def test_memory_stores_are_separate_and_shared_by_threads():
         assert (names(store), names(other)) == (["Here"], [])
 
 
+def test_a_memory_store_outlives_ctrl_c():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with Store.open(":memory:") as store:
+        store.projects.create("Kept")
+        event.listen(store.engine, "do_execute", interrupt, once=True)
+        with pytest.raises(KeyboardInterrupt):
+            store.projects.create("Interrupted")
+        assert names(store) == ["Kept"]
+
+
 @pytest.mark.parametrize(("asked", "level"), [({}, 1), ({"synchronous": "FULL"}, 2)])
 def test_sqlite_is_set_up_for_many_processes(tmp_path, asked, level):
     with Store.open(tmp_path / "s.db", **asked) as store, store.engine.connect() as connection:

@@ -1,6 +1,7 @@
 """What only many writers can do to each other, each forced into its bad interleaving."""
 
 import logging
+import time
 import traceback
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -112,15 +113,39 @@ def test_a_report_that_waits_behind_the_reaper_is_lost(store, clock):
     assert isinstance(report.exception(), ClaimLost)
 
 
-def test_the_reaper_gives_way_to_a_beat_or_completion_in_flight(store, clock):
-    beating, completing = ClaimFactory.create_batch(2)
+def test_the_reaper_passes_over_workers_in_mid_call_and_takes_the_rest(store, clock):
+    beating, completing, dead = ClaimFactory.create_batch(3)
     clock.advance(91)
     with uncommitted(store) as slow:
         slow.workers.heartbeat(beating.worker_id)
         slow.claims.complete(completing)
-        reaper = stuck(store.engine, store.workers.reap)
-    assert reaper.result() == 0
+        assert store.workers.reap() == 1
+    assert now(store, dead).status == "pending"
     assert (now(store, beating).status, now(store, completing).status) == ("running", "done")
+
+
+@pytest.mark.parametrize("call", ["heartbeat", "claim"])
+def test_a_beat_that_waited_for_a_lock_counts_from_its_end(store, worker, clock, call):
+    beat = store.workers.heartbeat if call == "heartbeat" else store.claims.next
+    with uncommitted(store) as slow:
+        slow.workers.heartbeat(worker.id)
+        waiting = stuck(store.engine, beat, worker.id)
+        clock.advance(91)
+        time.sleep(0.2)  # The call must really have been slow.
+    waiting.result()
+    assert store.workers.get(worker.id).last_heartbeat == clock()
+
+
+def test_a_reap_that_waits_for_a_lock_delays_no_beat(store, clock):
+    dead = ClaimFactory(worker__last_heartbeat=clock() - timedelta(hours=1))
+    with store.engine.begin() as rival:
+        rival.execute(text("SELECT * FROM planstore_tasks FOR UPDATE"))
+        with store.workers.attach("claude", heartbeat=0.01) as worker:
+            eventually(lambda: _scalar(store.engine, WAITERS))
+            later = clock.advance(1)
+            eventually(lambda: store.workers.get(worker.id).last_heartbeat == later)
+            rival.rollback()
+    assert now(store, dead).status == "pending"
 
 
 def test_a_cancel_ends_a_claim_that_was_made_while_it_waited(store, worker):

@@ -197,6 +197,8 @@ def test_a_receipt_tells_how_the_task_ended_and_not_an_earlier_try(store, plan, 
     assert store.runs.receipts(plan.id, ["retried"])["retried"].run_id == run.id
     store.claims.complete(store.claims.next(worker.id), "green")
     TaskFactory(plan=plan, id="open")
+    store.tasks.skip(plan.id, TaskFactory(plan=plan, id="skipped", blocked=True).id)
+    assert store.runs.receipts(plan.id, ["skipped"])["skipped"].receipt is None
     TaskFactory(plan=plan, id="failed", failed=True, reason="no")
 
     receipts = store.runs.receipts(plan.id, ["failed", "open", "retried", "failed"])

@@ -2,9 +2,11 @@
 
 import pytest
 from sqlalchemy import create_engine, text
+from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
-from planstore import DuplicateTask, InvalidInput, InvalidState, StoreBusy, TaskSpec
+from planstore import DuplicateTask, InvalidInput, InvalidState, Store, StoreBusy, TaskSpec
+from planstore.models import Task
 from planstore.testing import ClaimFactory, MessageFactory, TaskFactory, bind
 
 from support.postgres import engine_url
@@ -35,6 +37,35 @@ def test_the_blocks_own_error_comes_out_unchanged(store, plan):
     with pytest.raises(FileNotFoundError), store.transaction() as tx:
         add(tx, plan, "a") and open("/no/such/file")  # noqa: SIM115
     assert store.tasks.list(plan.id) == store.events.recent(None) == []
+
+
+@pytest.mark.parametrize("goes_on", [True, False])
+def test_a_transaction_that_was_rolled_back_inside_its_block_does_not_pass(store, plan, goes_on):
+    def block():
+        with store.transaction() as tx, tx.orm() as session:
+            add(tx, plan, "a")
+            session.add(Task(plan_id=plan.id, id="a", description="A clash"))
+            with pytest.raises(IntegrityError):
+                session.flush()
+            if goes_on:
+                add(tx, plan, "b")
+
+    with pytest.raises(InvalidState, match="ended inside its block"):
+        block()
+    assert store.tasks.list(plan.id) == []
+
+
+@pytest.mark.sqlite
+def test_closing_the_store_inside_its_transaction_does_not_pass(url):
+    with Store.open(url) as store, pytest.raises(InvalidState), store.transaction() as tx:
+        tx.projects.create("Lost") and store.close()
+
+
+def test_no_call_lands_in_another_threads_inner_block(store, plan):
+    with store.transaction() as tx:
+        with tx.transaction():
+            assert isinstance(in_thread(add, tx, plan, "a").exception(), InvalidState)
+        in_thread(add, tx, plan, "a").result()
 
 
 def test_nothing_waits_inside_a_transaction(store, plan, worker, tmp_path):

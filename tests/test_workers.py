@@ -157,10 +157,14 @@ def test_a_task_that_kills_its_workers_is_blocked(store, plan, clock):
     assert store.claims.next(WorkerFactory().id).task_id == sibling.id
 
 
-def beats(store, worker, count=2):
-    """Wait until the attached worker's thread has been round its loop again."""
+def beats(store, worker, count=4):
+    """Wait until the attached worker has beaten and reaped again."""
     with statements(store) as seen:
-        eventually(lambda: sum("UPDATE planstore_sessions SET last" in s for s in seen[:]) >= count)
+        eventually(
+            lambda: (
+                sum("last_heartbeat, planstore_workers.stale_after" in s for s in seen[:]) >= count
+            )
+        )
     assert not worker.lost
 
 

@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager
 
 from planstore import validation
 from planstore.aio.wrapping import Face, awaitable, claiming
-from planstore.errors import PlanstoreError
+from planstore.errors import InvalidState
 from planstore.models.workers import DEFAULT_STALE_AFTER
 from planstore.records import Event
 from planstore.repositories.attachment import Attachment
@@ -178,10 +178,8 @@ class AsyncEvents(Face):
         while not database.closed:
             try:
                 page = await self.after(project_id, after_id)
-            except PlanstoreError:
-                if database.closed:
-                    return
-                raise
+            except InvalidState:  # Outside a transaction, only a closing store says this.
+                return
             for event in page:
                 yield event
                 after_id, last_event = event.id, time.monotonic()

@@ -51,14 +51,16 @@ class Runner(ABC):
             raise
         await leave(None)
 
-    def close(self) -> None:  # noqa: B027
-        """Block until the calls that were given have ended, and take no more."""
+    async def drain(self) -> None:  # noqa: B027
+        """Take no more calls, and wait for those under way, with any undoing that they need."""
 
 
 class Threads(Runner):
     """Runs calls on threads: on several for each lane, or on a `single` one for them all."""
 
     def __init__(self, *, single: bool = False) -> None:
+        self._draining = False
+        self._awaited: set[Future[Any]] = set()
         shared = ThreadPoolExecutor(1, "planstore-transaction") if single else None
         self._lanes = {
             lane: shared or ThreadPoolExecutor(size, f"planstore-{lane}")
@@ -68,7 +70,10 @@ class Threads(Runner):
     async def run(
         self, call: Callable[[], T], lane: Lane, undo: Callable[[T], object] | None = None
     ) -> T:
+        if self._draining:
+            raise InvalidState("the store is closed; open it again")
         future = self._submit(call, lane)
+        self._awaited.add(future)
         try:
             return await asyncio.wrap_future(future)
         except asyncio.CancelledError:
@@ -76,11 +81,19 @@ class Threads(Runner):
                 undoing = self._submit(lambda: future.exception() or undo(future.result()), lane)
                 await asyncio.wait([asyncio.wrap_future(undoing)], timeout=_UNDO_PATIENCE)
             raise
+        finally:
+            self._awaited.discard(future)
+
+    async def drain(self) -> None:
+        self._draining = True
+        while self._awaited:  # Any of their callers may yet be cancelled, and need a thread.
+            await asyncio.sleep(0.005)
+        await asyncio.to_thread(self.shut_down, wait=True)
 
     async def insist(self, call: Callable[[], object], lane: Lane) -> None:
         await asyncio.shield(asyncio.wrap_future(self._submit(call, lane)))
 
-    def close(self, *, wait: bool = True) -> None:
+    def shut_down(self, *, wait: bool) -> None:
         for executor in self._lanes.values():
             executor.shutdown(wait=wait)
 

@@ -88,12 +88,12 @@ class AsyncStore(Face):
     async def close(self) -> None:
         """Let the calls under way end, then close. It raises nothing of its own."""
 
-        def finish() -> None:
+        async def finish() -> None:
             if not self.blocking._db.joined:
-                self._runner.close()
-            self.blocking.close()
+                await self._runner.drain()
+            await asyncio.to_thread(self.blocking.close)
 
-        await asyncio.shield(asyncio.to_thread(finish))
+        await asyncio.shield(finish())
 
     async def __aenter__(self) -> "AsyncStore":
         return self
@@ -130,7 +130,7 @@ class AsyncStore(Face):
                 self.blocking._db.refuse_waiting("a second transaction")
                 await stack.enter_async_context(self._transactions)
                 runner = Threads(single=True)
-                stack.callback(runner.close, wait=False)
+                stack.callback(runner.shut_down, wait=False)
             inner = await stack.enter_async_context(
                 runner.entered(self.blocking.transaction(), "write")
             )

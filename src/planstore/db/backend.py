@@ -27,6 +27,9 @@ class Backend(ABC):
     #: What SQLAlchemy raises, and what the driver does where SQLAlchemy does not wrap it.
     errors: tuple[type[Exception], ...]
 
+    #: Whether a read has to wait for an open write.
+    readers_wait = False
+
     def __init__(self, engine: Engine, *, owned: bool) -> None:
         self.engine = engine
         self.owned = owned

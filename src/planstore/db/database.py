@@ -1,6 +1,7 @@
 """Transactions: each call's own, or a savepoint in one that is already open."""
 
 import itertools
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -9,6 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, CursorResult, Executable
+from sqlalchemy import Transaction as SqlTransaction
 from sqlalchemy.exc import InvalidRequestError, SQLAlchemyError
 from sqlalchemy.orm import Session, scoped_session
 
@@ -31,23 +33,31 @@ class _RollBack(Exception):
 class Transaction:
     """The connection that one call runs on, and the time at which it does."""
 
-    __slots__ = ("_database", "_now", "connection")
+    __slots__ = ("_began", "_database", "_now", "connection")
 
     def __init__(self, connection: Connection, database: "Database") -> None:
         self.connection = connection
         self._database = database
+        self._began = time.monotonic()
         self._now: datetime | None = None
 
     @property
     def now(self) -> datetime:
         """One reading of the clock for the whole call."""
         if self._now is None:
-            clock = self._database.clock
-            if clock is None:
-                self._now = self.backend.now(self.connection)
-            else:
-                self._now = validation.moment(clock(), "the result of clock()")
+            self._now = self.read_clock()
         return self._now
+
+    @property
+    def age(self) -> float:
+        """The real seconds since the call got its connection."""
+        return time.monotonic() - self._began
+
+    def read_clock(self) -> datetime:
+        clock = self._database.clock
+        if clock is None:
+            return self.backend.now(self.connection)
+        return validation.moment(clock(), "the result of clock()")
 
     @property
     def backend(self) -> Backend:
@@ -107,6 +117,7 @@ class Database(ABC):
         self.clock = clock
         self.ids = ids
         self.closed = False
+        self._inner: JoinedDatabase | None = None
 
     @abstractmethod
     def read(self, *, snapshot: bool = False) -> AbstractContextManager[Transaction]:
@@ -131,7 +142,8 @@ class Database(ABC):
         """A transaction for several calls. The block's own errors pass through unchanged."""
         with ExitStack() as stack:
             connection = stack.enter_context(self.write()).connection
-            inner = JoinedDatabase(self, lambda: connection, foreign=False)
+            scope = connection.get_nested_transaction() or connection.get_transaction()
+            inner = self._inner = JoinedDatabase(self, lambda: connection, scope)
             stack.callback(inner.close)
             try:
                 with inner.enclosing():
@@ -141,8 +153,7 @@ class Database(ABC):
                 with suppress(_RollBack, PlanstoreError), stack.pop_all():
                     raise _RollBack from None
                 raise
-            if inner.broken:
-                raise inner.broken
+            inner.refuse_if_lost(connection)
 
     def joining(self, host: object) -> "JoinedDatabase":
         """The database as seen through a caller's connection or session."""
@@ -165,7 +176,7 @@ class Database(ABC):
                 )
             return found
 
-        return JoinedDatabase(self, connection, foreign=True)
+        return JoinedDatabase(self, connection, None)
 
     def _is_enclosed(self) -> bool:
         return any(inner.parent is self and not inner.closed for inner in _enclosing.get())
@@ -179,6 +190,8 @@ class OwnDatabase(Database):
     @contextmanager
     def read(self, *, snapshot: bool = False) -> Iterator[Transaction]:
         self._refuse_if_closed()
+        if self.backend.readers_wait and self._is_enclosed():
+            raise InvalidState("a store in memory cannot be read beside its transaction; call tx")
         with self.backend.translating(), self.backend.reading(snapshot=snapshot) as connection:
             yield Transaction(connection, self)
 
@@ -204,19 +217,18 @@ class OwnDatabase(Database):
 
 
 class JoinedDatabase(Database):
-    """Makes each call a savepoint in an open transaction, which is `foreign` if it is a host's."""
+    """Makes each call a savepoint in an open transaction: our own `scope`, or else a host's."""
 
     joined = True
 
     def __init__(
-        self, parent: Database, connection: Callable[[], Connection], *, foreign: bool
+        self, parent: Database, connection: Callable[[], Connection], scope: SqlTransaction | None
     ) -> None:
         super().__init__(parent.backend, parent.clock, parent.ids)
         self.parent = parent
         self.connection = connection
-        self.broken: StoreUnavailable | None = None
-        self._broken_transaction: object = None
-        self._foreign = foreign
+        self._scope = scope
+        self._lost: SqlTransaction | None = None
 
     def read(self, *, snapshot: bool = False) -> AbstractContextManager[Transaction]:
         return self._savepoint(write=False)
@@ -234,15 +246,27 @@ class JoinedDatabase(Database):
         finally:
             _enclosing.set(outside)
 
+    def refuse_if_lost(self, connection: Connection) -> None:
+        """Raise if earlier calls have been undone, so that later ones do not commit alone."""
+        if self._lost is not None and connection.get_transaction() is self._lost:
+            raise StoreUnavailable("the transaction was lost; start it again")
+        if self._scope is not None and not self._scope.is_active:
+            raise InvalidState(
+                "the transaction was ended inside its block, as by an ORM session's rollback or "
+                "by close(); start it again"
+            )
+
     @contextmanager
     def _savepoint(self, *, write: bool) -> Iterator[Transaction]:
         if self.closed or self.parent.closed:
             raise InvalidState("the transaction has ended; call the store itself")
+        if self._inner and not self._inner.closed and not self._is_enclosed():
+            # This call would be undone with that block, after it had reported success.
+            raise InvalidState("another task or thread has a block open inside this transaction")
         with self.backend.translating():
             connection = self.connection()
-            if self.broken and connection.get_transaction() is self._broken_transaction:
-                raise self.broken
-            if self._foreign:
+            self.refuse_if_lost(connection)
+            if self._scope is None:
                 if not connection.in_transaction():
                     connection.begin()
                 self.backend.join(connection, write=write)
@@ -255,7 +279,6 @@ class JoinedDatabase(Database):
                 except SQLAlchemyError:
                     # A full disk makes SQLite drop the whole transaction. If the caller went on,
                     # the later calls would commit without the earlier ones.
-                    self.broken = StoreUnavailable("the transaction was lost; start it again")
-                    self._broken_transaction = connection.get_transaction()
+                    self._lost = connection.get_transaction()
                 raise
             savepoint.commit()

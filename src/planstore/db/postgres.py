@@ -44,6 +44,10 @@ _CONNECTION_DEFAULTS = {
     "keepalives_interval": "10",
     "keepalives_count": "3",
 }
+# And without these, the server keeps a vanished worker's locks for hours.
+_SERVER_KEEPALIVES = (
+    "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
+)
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
@@ -155,6 +159,7 @@ class OwnPostgresBackend(PostgresBackend):
         @event.listens_for(engine, "connect")
         def configure(driver: psycopg.Connection[Any], _: object) -> None:
             driver.execute(f"SET lock_timeout = {max(1, round(busy_timeout * 1000))}")
+            driver.execute(_SERVER_KEEPALIVES)
             driver.commit()
 
         event.listen(engine, "checkout", _drop_if_closed_by_server)

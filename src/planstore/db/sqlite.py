@@ -157,6 +157,9 @@ class OwnSqliteBackend(SqliteBackend):
             driver.execute(f"PRAGMA synchronous = {synchronous}")
 
         super().__init__(engine, owned=True)
+        self.readers_wait = self._file is None
+        # A memory database lasts as long as some connection, and Ctrl-C makes SQLAlchemy drop one.
+        self._keeper = engine.connect() if self._file is None else None
         self._busy_timeout = busy_timeout
         self._writer: Connection | None = None
         self._writer_lock = threading.RLock()
@@ -212,6 +215,8 @@ class OwnSqliteBackend(SqliteBackend):
             if self._writer is not None:
                 self._writer.close()
                 self._writer = None
+            if self._keeper is not None:
+                self._keeper.close()
             self.engine.dispose()
 
     def before_fork(self) -> None:
@@ -252,7 +257,8 @@ def _transaction(connection: Connection) -> Iterator[None]:
     except BaseException:
         connection.rollback()
         # After a failed COMMIT, SQLAlchemy takes the transaction for over, and SQLite may not.
-        if not connection.invalidated and driver.in_transaction and not _always_begins(driver):
+        usable = not (connection.invalidated or connection.closed)
+        if usable and driver.in_transaction and not _always_begins(driver):
             driver.execute("ROLLBACK")
         raise
 

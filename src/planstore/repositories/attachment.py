@@ -1,9 +1,8 @@
-"""The thread that keeps an attached worker alive, and reaps the others."""
+"""The threads that keep an attached worker alive, and reap the others."""
 
 import logging
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -16,6 +15,7 @@ from planstore.repositories import liveness
 from planstore.repositories.sessions import Sessions
 
 DEFAULT_HEARTBEAT = 20
+_RETRY_PAUSE = 1
 
 _logger = logging.getLogger("planstore")
 
@@ -43,12 +43,13 @@ class HoldUps:
     def __init__(self, now: datetime, interval: float) -> None:
         self._seen = now
         self._interval = timedelta(seconds=interval)
-        self._ended: deque[tuple[datetime, timedelta]] = deque(maxlen=1000)
+        self._ended: list[tuple[datetime, timedelta]] = []
 
     def note(self, now: datetime) -> None:
         """The reaper is running at this time."""
         if (late := now - self._seen - self._interval) > timedelta(milliseconds=10):
-            self._ended.append((now, late))
+            # A shorter one that ended earlier excuses nobody whom this one does not.
+            self._ended = [each for each in self._ended if each[1] > late] + [(now, late)]
         self._seen = now
 
     def excuse(self, now: datetime, period: timedelta) -> bool:
@@ -75,30 +76,52 @@ def keeping_alive(
     """Beat for a new worker until the block ends, then close its session."""
     attachment = Attachment(worker)
     hold_ups = HoldUps(worker.started_at, interval)
-    stop = threading.Event()
+    stop, has_beaten = threading.Event(), threading.Event()
 
-    def run() -> None:
-        while not stop.wait(interval) and not database.closed:
-            try:
-                beat(worker.id)
-                if reap:
-                    liveness.reap(database, None, liveness.DEFAULT_MAX_RECLAIMS, hold_ups.excuse)
-            except WorkerLost:
-                attachment.lost = True
+    def succeeds(call: Callable[..., object], *arguments: object) -> bool:
+        try:
+            call(*arguments)
+        except WorkerLost:
+            attachment.lost = True
+        except Exception as error:  # The next try may get through.
+            unexpected = not isinstance(error, PlanstoreError)
+            _logger.warning("worker %s: %s", worker.id, error, exc_info=unexpected)
+        else:
+            return True
+        return False
+
+    def keep_beating() -> None:
+        pause = interval
+        while not (attachment.lost or stop.wait(pause) or database.closed):
+            pause = min(interval, _RETRY_PAUSE)
+            if succeeds(beat, worker.id):
+                pause = interval
+                has_beaten.set()
+
+    # On a thread of its own, so that a slow reap delays no beat. It runs only after a beat, since
+    # whatever stops our beats probably stops the other workers' too.
+    def keep_reaping() -> None:
+        while has_beaten.wait():
+            has_beaten.clear()
+            if stop.is_set():
                 return
-            except Exception as error:  # The next beat may get through.
-                unexpected = not isinstance(error, PlanstoreError)
-                _logger.warning("worker %s: %s", worker.id, error, exc_info=unexpected)
+            succeeds(liveness.reap, database, None, liveness.DEFAULT_MAX_RECLAIMS, hold_ups.excuse)
 
-    thread = threading.Thread(target=run, name=f"planstore-heartbeat-{worker.id}", daemon=True)
+    jobs = [keep_beating, keep_reaping] if reap else [keep_beating]
+    threads = [
+        threading.Thread(target=job, name=f"planstore-{job.__name__}", daemon=True) for job in jobs
+    ]
     pid = os.getpid()
-    thread.start()
+    for thread in threads:
+        thread.start()
     try:
         yield attachment
     finally:
         if os.getpid() == pid:  # A forked child must not end its parent's worker.
             stop.set()
-            thread.join()
+            has_beaten.set()
+            for thread in threads:
+                thread.join()
             try:
                 Sessions(database).close(worker.session_id)
             except PlanstoreError as error:

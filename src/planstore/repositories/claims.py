@@ -338,6 +338,7 @@ class Claims(Repository):
                 if doubts:
                     _release_undelivered(tx, doubts)
                 claims = Picker(tx, request, worker).pick()
+                liveness.beat_again_if_slow(tx, worker.id)
         except BaseException:
             if doubts := doubts + [claim.token for claim in claims]:
                 self._in_doubt.setdefault(request.worker_id, []).extend(doubts)

@@ -18,6 +18,7 @@ DEFAULT_MAX_RECLAIMS = 5
 
 #: A session with no live worker is ended after this many stale periods of silence.
 _SESSION_PERIODS = 3
+_SLOW_CALL = 0.1
 
 #: Says, from the time and a worker's stale period, that the worker has had no chance to beat.
 Excuse = Callable[[datetime, timedelta], bool]
@@ -46,6 +47,8 @@ _LIVE_WORKERS = select(Worker.id, Worker.last_heartbeat, Worker.stale_after).whe
 _LOCK_SUSPECTS = _LIVE_WORKERS.where(among(Worker.id, "ids")).with_for_update(
     key_share=True, skip_locked=True
 )
+_LIVE_CLAIMS = select(Claim.pk, Claim.worker_id).where(among(Claim.worker_id, "ids"), IS_LIVE)
+_LOCK_FREE_CLAIMS = _LIVE_CLAIMS.with_for_update(key_share=True, skip_locked=True)
 _SILENT_SESSIONS = select(Session.id).where(
     SESSION_IS_LIVE,
     Session.last_heartbeat < bindparam("cutoff"),
@@ -66,6 +69,12 @@ def beat(tx: Transaction, worker_id: str, **changes: object) -> AnyRow:
         lookups.live_worker(tx, worker_id)
         raise WorkerLost(f"worker {worker_id!r} is not registered yet")
     return worker
+
+
+def beat_again_if_slow(tx: Transaction, worker_id: str) -> None:
+    """After a wait for a lock, the call's own time would be stale as soon as it was stored."""
+    if tx.age > _SLOW_CALL:
+        tx.first(_BEAT, worker=worker_id, last_heartbeat=tx.read_clock())
 
 
 def beat_session(tx: Transaction, session_id: str) -> bool:
@@ -123,7 +132,14 @@ def reap(
         if not suspects and not tx.first(_SILENT_SESSIONS, cutoff=silent_sessions_cutoff(tx)):
             return 0
     with database.write() as tx:
-        victims = silent(tx, tx.all(_LOCK_SUSPECTS, ids=suspects))
+        victims = _not_in_a_call(tx, silent(tx, tx.all(_LOCK_SUSPECTS, ids=suspects)))
         taken = end_workers(tx, victims, "stale_heartbeat", crashed=True, max_reclaims=max_reclaims)
         tx.run(_END_SILENT_SESSIONS, cutoff=silent_sessions_cutoff(tx), ended_at=tx.now)
         return taken
+
+
+def _not_in_a_call(tx: Transaction, ids: list[str]) -> list[str]:
+    """The workers whose claims we can lock at once. Waiting for one would stop all reaping."""
+    locked = set(tx.scalars(_LOCK_FREE_CLAIMS, ids=ids))
+    busy = {claim.worker_id for claim in tx.all(_LIVE_CLAIMS, ids=ids) if claim.pk not in locked}
+    return [id for id in ids if id not in busy]

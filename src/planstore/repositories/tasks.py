@@ -13,7 +13,7 @@ from planstore.db.sql import AnyRow, among, constant
 from planstore.errors import InvalidState
 from planstore.models import Claim, Dependency
 from planstore.models.claims import IS_LIVE
-from planstore.models.tasks import CLAIM_ORDER, IS_READY, SUCCEEDED
+from planstore.models.tasks import CLAIM_ORDER, IS_READY, SETTLED, SUCCEEDED
 from planstore.records import ClaimOutcome, EventKind, Task, TaskSpec, TaskStatus
 from planstore.repositories import edges, fence, graph, log, lookups, readiness, transitions
 from planstore.repositories.base import Repository, retried
@@ -251,7 +251,9 @@ def _move(
 ) -> None:
     payload = {"from": str(task.status), "to": str(to)}
     if text := validation.optional_text(reason, "reason"):
-        payload["reason"] = changes["reason"] = text
+        payload["reason"] = text
+    if to in SETTLED:  # An earlier attempt's reason must not pass for the operator's.
+        changes["reason"] = text
     actor = validation.optional_identifier(actor, "actor")
     move = transitions.Move(task.pk, task.status, actor, payload, changes)
     transitions.move(tx, [move], to, kind, log.ORCHESTRATOR)

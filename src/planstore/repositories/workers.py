@@ -70,7 +70,7 @@ class Workers(Repository):
     ) -> AbstractContextManager[Attachment]:
         """Be a worker for the length of a `with` block. Leaving it requeues what is still held.
 
-        A thread beats every `heartbeat` (20 seconds, or a quarter of a shorter `stale_after`) and,
+        It beats every `heartbeat` (20 seconds, or a quarter of a shorter `stale_after`) and,
         with `reap`, takes back the tasks of other workers that have gone silent.
 
         Raises:
@@ -253,6 +253,7 @@ class Workers(Repository):
         id = validation.identifier(id, "worker_id")
         with self._db.write() as tx:
             liveness.beat_session(tx, liveness.beat(tx, id, **changes).session_id)
+            liveness.beat_again_if_slow(tx, id)
 
     @contextmanager
     def _attached(
