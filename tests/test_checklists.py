@@ -29,6 +29,11 @@ def test_boxes_ids_and_marks():
     assert tasks[3].input["optional"]
 
 
+def test_an_id_in_a_sentence_on_dependencies_gets_a_warning():
+    plan = parse_plan("- [ ] T1 [P] a\n- [ ] **T2 [P]** b depends on the model from T1")
+    assert (plan.tasks[1].description[0], [warning.line for warning in plan.warnings]) == ("b", [2])
+
+
 def test_parallel_items_run_side_by_side_within_a_heading():
     assert edges(
         "## One", "- [ ] T1 a", "- [ ] T2 [P] b", "- [ ] T3 [P] c",
@@ -62,6 +67,9 @@ def test_a_parent_comes_after_its_children():
         ("depends on `T012`..`T013` and T014", "T012 T013 T014"),
         ("depends on T012 (the model), T014", "T012 T014"),
         ("\n  - depends on T012-013", "T012 T013"),
+        ("depends on [T012]; T013 to T013a", "T012 T013 T013a"),
+        ("\n  Depends on:\n  - T012\n  - T014", "T012 T014"),
+        ("\n  ```yaml\n  dependencies: T012\n  ```", ""),
         ("depends on 2 services, unlike T012", ""),
     ],
 )

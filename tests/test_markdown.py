@@ -128,6 +128,19 @@ def test_what_might_be_a_step_gets_a_warning(lost):
     assert warning.line == 4 + lost.count("\n")
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["1. a\n2.b", "- a\n-b", "- [x] a\n  - [~] b", "- [x] a\n  > - [ ] b", "- [ ] a\n# [ ] b"],
+)
+def test_a_mistyped_step_gets_a_warning(text):
+    assert [warning.line for warning in parse_plan(text).warnings] == [2]
+
+
+def test_front_matter_is_told_from_a_rule():
+    assert len(edges("---\n# Note\ntags:\n- x\n---\n- a")) == 1
+    assert len(edges("---\nGoal: ship\n\n1. a\n2. b\n\n---\n## Later\n- c")) == 3
+
+
 def block(json):
     return f"- a\n  ```ralph-task\n  {json}\n  ```\n"
 
@@ -139,6 +152,9 @@ def block(json):
         ("- a\n\n1. b", 3, "mixed"),
         ("- a\n-", 2, "no text"),
         ("- a\n\n[approval]", 3, "in no step"),
+        ("- a\n<!-- [approval] -->", 2, "in no step"),
+        ("- [x] a\n- Sign off [approval]\n- [ ] b", 2, "in no step"),
+        ("## A\n- a\n## Sign-off [approval]\n## B\n- b", 3, "no step under it"),
         ("- a\n\n```\n- b", 3, "never closed"),
         ('- a\n\n```ralph-task\n{"id": "a"}\n```', 3, "indent"),
         (block("{"), 4, "not JSON"),

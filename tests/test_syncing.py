@@ -128,6 +128,7 @@ def edit(store, plan, worker):
     [
         "1. Write part 0\n2. Write part 1\n3. Write part 2",
         "1. Write part 2",
+        "1. Write part X\n2. Write part 1.",
         "1. Deploy it\n2. Write part 2",
         "# Title\n1. Write part 1\n2. Write part 2",
     ],
@@ -143,3 +144,25 @@ def test_rewording_appending_and_pinning_are_no_shift(edit):
         '1. Prepare\n2. Write part 1\n   ```ralph-task\n   {"id": "0"}\n   ```\n3. Write part 2'
     )
     assert edit(pinned).added == ["step-0"]
+
+
+@pytest.mark.parametrize("ids", [("1.", "2.", "3."), ("T1", "T2", "T3")])
+def test_an_operators_veto_does_not_pass_to_another_step(store, plan, ids):
+    def tasks(*steps):
+        return parse_plan(
+            "".join(f"- [ ] {n} {s}\n" for n, s in zip(ids, steps, strict=False))
+        ).tasks
+
+    store.plans.sync(plan.id, tasks("Build", "Drop the old database"))
+    store.tasks.cancel(plan.id, ids[1].strip("."))
+    with pytest.raises(InvalidState, match="is cancelled"):
+        store.plans.sync(plan.id, tasks("Build", "Back up", "Drop the old databases"))
+    assert store.plans.sync(plan.id, tasks("Build", "Archive it instead")).changed
+
+
+def test_ticking_a_box_revokes_no_approval(store, plan):
+    text = "- [ ] T1 Build\n- [ ] T2 Deploy [approval]"
+    store.plans.sync(plan.id, parse_plan(text).tasks)
+    store.tasks.approve(plan.id, "T2")
+    store.plans.sync(plan.id, parse_plan(text.replace("[ ]", "[x]", 1)).tasks)
+    assert ids(store.tasks.ready(plan.id)) == ["T2"]

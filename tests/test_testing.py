@@ -24,6 +24,19 @@ def test_factories_take_records_and_ids_and_use_the_stores_clock(store, clock):
     assert second.created_at == clock()
 
 
+def test_nested_factories_and_columns_take_records_and_ids_too(store):
+    plan = store.plans.create(ProjectFactory().id, "p", "P")
+    task = testing.MessageFactory(task__plan=plan, task__running=True).task
+    (claim,) = store.claims.list(plan.id, task.id)
+    assert testing.StepExecutionFactory(run__claim=claim).run.task is task
+    assert testing.MessageFactory(plan_id=plan.id, task_id=task.id).task is task
+    assert DependencyFactory(depends_on=task).task.plan_id == plan.id
+    assert testing.EventFactory(task=task).project_id == plan.project_id
+    assert testing.SpendFactory(plan=plan, worker=claim.worker_id).project_id == plan.project_id
+    with pytest.raises(InvalidState, match="live claim"):
+        ClaimFactory(task=task)
+
+
 def test_factories_need_a_store():
     with pytest.raises(InvalidState, match="bind"):
         TaskFactory()

@@ -8,7 +8,7 @@ import typer
 
 from planstore.cli import diagram, output
 from planstore.cli.place import Json, Slug, Yes, actor, confirm, group, place
-from planstore.errors import DuplicateSlug, InvalidInput
+from planstore.errors import DuplicateSlug, InvalidInput, PlanNotFound
 from planstore.records import (
     Explanation,
     Plan,
@@ -51,7 +51,8 @@ def import_plan(
         raise InvalidInput(f"{file}: {error}") from None
     for warning in parsed.warnings:
         output.warn(f"{file}: {warning}")
-    here, slug = place(context), parsed.slug if slug is None else slug
+    here, is_named = place(context), slug is not None
+    slug = parsed.slug if slug is None else slug
     project_id, plans = here.create_project().id, here.store.plans
     content: dict[str, Any] = {"source_markdown": parsed.source, "actor": actor()}
     if plan := plans.find(project_id, slug):
@@ -59,6 +60,8 @@ def import_plan(
             raise DuplicateSlug(f"there is a plan {slug!r}; give --update, or another --slug")
         _report(slug, plans.sync(plan.id, parsed.tasks, **content))
         return
+    if update and not is_named and plans.list(project_id):  # A new title would double the work.
+        raise PlanNotFound(f"there is no plan {slug!r} to update; give --slug, or drop --update")
     plan = plans.create(
         project_id, slug, parsed.title, tasks=parsed.tasks, status="active", **content
     )

@@ -44,7 +44,9 @@ def parse_plan(text_or_bytes: str | bytes, *, fallback_title: str = "Plan") -> P
     warnings: list[PlanWarning] = []
     sections = document.read(source, warnings)
     style = checklist if checklist.has_boxes(sections) else outline
-    tasks = steps.to_specs(style.read(sections, warnings))
+    found = style.read(sections, warnings)
+    steps.refuse_empty_gates(sections, found)
+    tasks = steps.to_specs(found)
     title = document.title(sections) or fallback_title
     return ParsedPlan(title, _slug(title), tasks, sorted(set(warnings)), source)
 

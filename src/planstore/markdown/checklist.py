@@ -17,6 +17,7 @@ _ID = re.compile(
     r"(?P<bold>\*\*)?\[?(?P<id>T\d+[a-zA-Z]?(?:\.\d+)*|\d+(?:\.\d+)+|\d+(?=\\?\.))\]?"
     r"(?:\\?\.|:)?(?P<closed>\*\*:?)?(?: +|$)"
 )
+_NEARLY_A_BOX = re.compile(r"\[\s*.?\s*\](?!\()")
 _PARALLEL = re.compile(r"^((?:\[[^\]]*\] *)*?)\\?\[P\\?\](?!\() *")
 _ABOUT_ORDER = re.compile(r"dependenc(y|ies)|execution order", re.IGNORECASE)
 _WAVES = re.compile(r"\bwaves\"?\s*:")
@@ -106,11 +107,14 @@ def _gather(
                 boxes += _gather(item.children[len(label) :], path, rest, warnings)
                 warnings.append(PlanWarning(text.line(item), "this has no checkbox, so is no task"))
             elif previous and block.level == 0:
+                steps.refuse_stray_markers([item])
                 previous.detail.append(item)
                 advice = "this has no checkbox, so it is detail of the task above"
                 warnings.append(PlanWarning(text.line(item), advice))
             else:
                 rest.append(item)
+                if _NEARLY_A_BOX.match(text.render(item.children[:1])):
+                    warnings.append(PlanWarning(text.line(item), "a box is [ ], [-] or [x]"))
     return boxes
 
 
@@ -123,7 +127,10 @@ def _entry(box: _Box, parent: Step | None, warnings: list[PlanWarning]) -> _Entr
         still_bold = "**" if named["bold"] and not named["closed"] else ""
         own_text, id = own_text[named.end() :], named["id"]
         own_text, also_parallel = _PARALLEL.subn(r"\1", own_text)
-        own_text, parallel = still_bold + own_text or id, parallel or also_parallel
+        own_text, parallel = (
+            (still_bold + own_text).removeprefix("****").lstrip() or id,
+            parallel or also_parallel,
+        )
     step = steps.read(text.line(box.item), own_text, box.detail, box.headings, warnings)
     step.id, step.parent, step.done = step.id or id, parent, mark["tick"] in "xX"
     # The work of a parent is in its children, which run first, so its gate must hold them too.

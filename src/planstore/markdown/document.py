@@ -24,11 +24,15 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _FRONT_MATTER = re.compile(
-    r"\A\s*?^(?:---[ \t]*\n(?=[\w\"'][\w \"'-]*:)|\+\+\+[ \t]*\n).*?^(?:---|\.\.\.|\+\+\+)[ \t]*$",
+    r"\A\s*?^(?:---[ \t]*\n(?=(?:#[^\n]*\n)*[\w\"'][\w \"'-]*:)|\+\+\+[ \t]*\n).*?^(?:---|\.\.\.|\+\+\+)[ \t]*$",
     re.DOTALL | re.MULTILINE,
 )
 _LINE_START = re.compile(r"^[ \t\xa0]*(?:(?:#{1,6}|[-*+]|\d{1,9}[.)])[ \xa0]+)?", re.MULTILINE)
-_LOOKS_LIKE_AN_ITEM = re.compile(r"\s*(?:[-*+•]\s+\S|\d{1,9}[.)]\s+\S|[-*+]?\[[ xX-]?\])")
+_LOOKS_LIKE_AN_ITEM = re.compile(
+    r"\s*(?:[-*+•]\s+\S|-[^\W\d]|\d{1,9}[.)](?:\s+\S|[^\W\d])|[-*+]?\[[ xX-]?\])"
+)
+# In YAML, a list follows its key directly, and is not numbered.
+_STEP_NOT_YAML = re.compile(r"(?im)^\d+[.)] |\n\n[-*+] |^[-*+] \[.\] |\[approval\]")
 
 
 @dataclass(slots=True)
@@ -65,7 +69,9 @@ def decode(source: object) -> str:
 
 def read(source: str, warnings: list[PlanWarning]) -> list[Section]:
     """The sections in document order."""
-    body = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), source)
+    body = source
+    if (front := _FRONT_MATTER.match(source)) and not _STEP_NOT_YAML.search(front[0]):
+        body = "\n" * front[0].count("\n") + source[front.end() :]
     # Text pasted from a web page has no-break spaces where Markdown needs plain ones.
     body = _LINE_START.sub(lambda found: found[0].replace("\xa0", " "), body)
     tokens = _BLOCKS.parse(body + "\n")
@@ -79,6 +85,8 @@ def read(source: str, warnings: list[PlanWarning]) -> list[Section]:
             _warn_of_hidden_items(block, warnings)
             sections[-1].blocks.append(block)
             continue
+        if re.match(r"\[[ xX-]\]", text.of(block)):
+            warnings.append(PlanWarning(text.line(block), "a checkbox in a heading is not read"))
         level = int(block.tag[1])
         while enclosing[-1].level >= level:
             enclosing.pop()
@@ -109,11 +117,10 @@ def _encoding(start: bytes) -> str:
 
 def _warn_of_hidden_items(block: Node, warnings: list[PlanWarning]) -> None:
     """Markdown reads some lines as text or code that their author took for list items."""
-    if block.type == "blockquote":
-        for item in (node for node in block.walk() if node.type == "list_item"):
-            warnings.append(PlanWarning(text.line(item), "a quoted list item is not a step"))
-        return
     for node in block.walk():
+        if node.type == "blockquote":
+            for item in (inner for inner in node.walk() if inner.type == "list_item"):
+                warnings.append(PlanWarning(text.line(item), "a quoted list item is not a step"))
         if node.type not in ("inline", "code_block", "html_block", "fence"):
             continue
         if node.type == "fence" and _is_closed(node):

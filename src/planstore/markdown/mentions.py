@@ -9,10 +9,12 @@ from planstore.markdown.steps import Step
 _PHRASE = re.compile(r"\b(?:depends +(?:up)?on\b:?|depends:|dependenc(?:y|ies):)", re.IGNORECASE)
 _ID = r"T?\d+[a-zA-Z]?(?:\.\d+)*(?![\w%]|\.\d)"
 _REFERENCE = re.compile(
-    rf"(?:[\s,&+/]|\band\b)*(?P<noun>(?i:tasks?) +)?(?P<first>{_ID})"
-    rf"(?:\.? *(?:[-\u2013\u2014]|\.\.\.?|\bthrough\b) *(?P<last>{_ID}))?(?:\.(?=,))?"
+    rf"(?:[\s,;&+/\[(-]|\band\b)*(?P<noun>(?i:tasks?) +)?(?P<first>{_ID})"
+    rf"(?:\.? *(?:[-\u2013\u2014]|\.\.\.?|\b(?:through|to)\b) *(?P<last>{_ID}))?(?:\.(?=,)|\])?"
 )
 _ASIDE = re.compile(r" *\([^()]*\)")
+_FENCE = re.compile(r"(```|~~~).*?\1", re.DOTALL)
+_TASK_ID = re.compile(r"\bT\d+[a-zA-Z]?\b")
 _MORE_WORDS = re.compile(r" +(?!and\b)\w")
 
 
@@ -21,7 +23,9 @@ def add_edges(steps: Sequence[Step], warnings: list[PlanWarning]) -> None:
     ids = [step.id for step in steps]
     places = {id: place for place, id in enumerate(ids)}
     for step in steps:
-        prose = re.sub(r"[*_`]", "", f"{step.description}\n;{step.input.get('detail', '')}")
+        detail = _FENCE.sub("", step.input.get("detail", ""))
+        stop = "" if step.description.rstrip("*_").endswith(":") else " |"
+        prose = re.sub(r"[*_`]", "", f"{step.description}{stop}\n{detail}")
         for first, last in _references(prose):
             if first.startswith("T") and not last.startswith("T"):  # "T012-015"
                 last = f"T{last.zfill(len(first) - 1)}" if last.isdigit() else first
@@ -34,6 +38,11 @@ def add_edges(steps: Sequence[Step], warnings: list[PlanWarning]) -> None:
                 raise PlanSyntaxError(step.line, f"the range {first} to {last} runs backwards")
             else:
                 step.needs += (id for id in ids[places[first] : places[last] + 1] if id != step.id)
+        for phrase in _PHRASE.finditer(prose):
+            for id in _TASK_ID.findall(prose[phrase.end() :].partition("\n")[0]):
+                if id in places and id not in (step.id, *step.needs):
+                    advice = f"{id} is not read as a dependency; write 'depends on {id}'"
+                    warnings.append(PlanWarning(step.line, advice))
 
 
 def _references(prose: str) -> Iterator[tuple[str, str]]:

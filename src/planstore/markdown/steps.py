@@ -1,5 +1,6 @@
 """A step and its markers, which are the same in both styles of plan."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from markdown_it.tree import SyntaxTreeNode as Node
 
 from planstore.errors import DependencyCycle, InvalidInput
 from planstore.markdown import metadata, text
+from planstore.markdown.document import Section
 from planstore.markdown.findings import PlanSyntaxError, PlanWarning
 from planstore.records import TaskSpec
 from planstore.repositories import specs
@@ -94,11 +96,23 @@ def refuse_stray_markers(blocks: Sequence[Node]) -> None:
     """These blocks are in no step, so a marker in them would mark nothing."""
     _refuse_stray_metadata(blocks)
     for node in (node for block in blocks for node in block.walk()):
-        if node.type in ("inline", "code_block") and text.has_gate(node.content + " ."):
+        if node.type in ("inline", "code_block", "html_block") and text.has_gate(
+            node.content + " ."
+        ):
             raise PlanSyntaxError(
                 text.line(node),
                 "this [approval] is in no step; move it into one, or put it in backticks",
             )
+
+
+def refuse_empty_gates(sections: Sequence[Section], steps: Sequence[Step]) -> None:
+    """A gate in a heading holds the steps under it, so it must have some."""
+    for place, section in enumerate(sections):
+        if section.level and text.has_gate(section.headings[-1]):
+            ends = (later.line for later in sections[place + 1 :] if later.level <= section.level)
+            end = next(ends, math.inf)
+            if not any(section.line < step.line < end for step in steps):
+                raise PlanSyntaxError(section.line, "this [approval] has no step under it; add one")
 
 
 def name_all(steps: Sequence[Step]) -> None:

@@ -39,6 +39,8 @@ CARRIED = {
     "cost_usd occurred_at",
 }
 
+_NEVER_NULL = ("kind", "key", "provider", "role", "slug", "title")
+
 Row = dict[str, Any]
 
 
@@ -151,7 +153,9 @@ def _value(name: str, value: object) -> object:
         return None if not value and name.startswith("last_se") else _time(str(value))
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
-    return validation.storable(value) or None if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return validation.storable(value) if value or name in _NEVER_NULL else None
 
 
 def _time(text: str) -> datetime:

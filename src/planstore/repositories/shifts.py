@@ -1,8 +1,7 @@
 """Notices when an edit has moved steps under ids that come from their position."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -13,55 +12,71 @@ from planstore.models.tasks import SUCCEEDED
 from planstore.records import TaskSpec, TaskStatus
 
 _NUMBERED = re.compile(r"(T|step-)?\d+(\.\d+)*")
-_COMPARED_LENGTH = 500
-_SAME_STEP_REWORDED = 0.6
+_COMPARED_LENGTH = 200
+_REWORDED, _RETOUCHED = 0.6, 0.95
 
 
-def refuse_if_shifted(stored: Mapping[str, AnyRow], specs: Mapping[str, TaskSpec]) -> None:
-    """Raise if work that is done or under way would be credited to another step, or done again."""
-    started = [
-        task
-        for task in stored.values()
-        if (task.status in SUCCEEDED or task.status == TaskStatus.RUNNING)
-        and _NUMBERED.fullmatch(task.id)
-    ]
-    looks: tuple[Callable[[Any], Hashable], ...] = (_text, _text_and_place)
-    for look in looks if started else ():
+def refuse_if_shifted(
+    stored: Mapping[str, AnyRow], specs: Mapping[str, TaskSpec], with_history: Collection[AnyRow]
+) -> None:
+    """Raise if what has happened to a task would be put down to another step."""
+    guarded = [task for task in with_history if _NUMBERED.fullmatch(task.id)]
+    looks: tuple[Callable[[Any], Hashable], ...] = (_text, _text_and_context)
+    for look in looks if guarded else ():
         known = {look(task) for task in stored.values()}
-        moved_to = defaultdict(list)
-        for id, spec in specs.items():
-            if not spec.done and (id not in stored or look(stored[id]) != look(spec)):
-                moved_to[look(spec)].append(id)
-        for task in started:
+        arrivals = {
+            look(spec): id
+            for id, spec in specs.items()
+            if not spec.done and (id not in stored or look(stored[id]) != look(spec))
+        }
+        for task in guarded:
             now = specs.get(task.id)
             if now and look(now) == look(task):
                 continue
-            if homes := moved_to.get(look(task)):
-                raise _shifted(task, f"is now step {homes[0]!r}")
-            if now and not now.done and (look(now) in known or not _is_reworded(task, now)):
+            if home := arrivals.get(look(task)):
+                raise _shifted(task, f"is now step {home!r}")
+            if now and not now.done and look(now) in known:
                 raise _shifted(task, f"would be taken for {now.description[:60]!r}")
+    new_texts = [s for id, s in specs.items() if id not in stored or _text(stored[id]) != _text(s)]
+    for task in guarded:
+        now = specs.get(task.id)
+        if now is None or _text(now) != _text(task):
+            _refuse_if_moved_and_reworded(task, now, new_texts)
+
+
+def _refuse_if_moved_and_reworded(task: AnyRow, now: TaskSpec | None, new: list[TaskSpec]) -> None:
+    own = _likeness(task, now) if now else _RETOUCHED
+    for other in new:
+        if not other.done and _likeness(task, other, at_least=own) > max(own, _REWORDED):
+            raise _shifted(task, f"seems to be step {other.id!r} now")
+    # An author who keeps an id such as T012 says that it is the same step. A position says nothing.
+    is_credited = task.status in SUCCEEDED or task.status == TaskStatus.RUNNING
+    if now and is_credited and not now.done and not task.id.startswith("T"):  # noqa: SIM102
+        if own < _REWORDED and not now.description.startswith(task.description):
+            raise _shifted(task, f"would be taken for {now.description[:60]!r}")
 
 
 def _text(task: AnyRow | TaskSpec) -> str:
     return task.description
 
 
-def _text_and_place(task: AnyRow | TaskSpec) -> tuple[str, str]:
-    """Tells apart steps of one wording under different headings."""
+def _text_and_context(task: AnyRow | TaskSpec) -> tuple[str, ...]:
+    """Tells apart steps of one wording by their headings and detail."""
     input = validation.decoded(task.input)
-    return task.description, str(input.get("heading_path") if isinstance(input, dict) else None)
+    context = input if isinstance(input, dict) else {}
+    return task.description, str(context.get("heading_path")), str(context.get("detail"))
 
 
-def _is_reworded(task: AnyRow, spec: TaskSpec) -> bool:
+def _likeness(task: AnyRow, spec: TaskSpec, at_least: float = 0) -> float:
     old, new = (each.description[:_COMPARED_LENGTH].casefold() for each in (task, spec))
-    if task.id.startswith("T") or new.startswith(old):  # Such an id is written by its author.
-        return True
-    return SequenceMatcher(None, old, new, autojunk=False).ratio() >= _SAME_STEP_REWORDED
+    matcher = SequenceMatcher(None, old, new, autojunk=False)
+    return matcher.ratio() if matcher.quick_ratio() >= at_least else 0
 
 
 def _shifted(task: AnyRow, fault: str) -> InvalidState:
+    first_word = f"{task.id}." if task.id.isdigit() else task.id
     return InvalidState(
         f"the ids have shifted: task {task.id!r} ({task.description[:60]!r}) is {task.status}, and "
-        f'{fault}. Pin ids: give that step a ralph-task block with {{"id": "{task.id}"}}, or '
-        "that id after its checkbox, and give new steps new ids"
+        f'{fault}. Pin ids: keep that step\'s wording, and give it {{"id": "{task.id}"}} in a '
+        f"ralph-task block, or {first_word} after its checkbox; give new steps new ids"
     )

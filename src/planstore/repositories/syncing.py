@@ -50,11 +50,11 @@ class Sync:
         authored = {id: t for id, t in self._tasks.items() if t.origin == TaskOrigin.PLAN}
         gone = [t for id, t in authored.items() if id not in specs and t.status not in SUCCEEDED]
         self._refuse_misfits(gone)
-        shifts.refuse_if_shifted(authored, specs)
+        shifts.refuse_if_shifted(authored, specs, list(filter(_has_history, authored.values())))
         self._add([id for id in specs if id not in authored])
         rewired = self._rewire(specs[id] for id in specs if id in authored)
         for id in (id for id in specs if id in authored):
-            self._revise(authored[id], specs[id], id in rewired)
+            self._revise(authored[id], specs[id], rewired.get(id))
         self._cancel([task for task in gone if task.status != TaskStatus.CANCELLED])
         for (to, kind), moves in self._moves.items():
             transitions.move(tx, moves, to, kind, log.ORCHESTRATOR)
@@ -79,13 +79,18 @@ class Sync:
             self._changes.added.extend(ids)
             self._tasks = self._read_tasks()
 
-    def _rewire(self, specs: Iterable[TaskSpec]) -> set[str]:
-        """Replace the authored edges of tasks that have yet to run. Returns whose changed."""
+    def _rewire(self, specs: Iterable[TaskSpec]) -> dict[str, bool]:
+        """Replace the authored edges of tasks that have yet to run.
+
+        Returns, for each whose edges changed, whether that is more than ticking a box does.
+        """
         tx, plan_id = self._tx, self._plan.id
         old: defaultdict[int, dict[int, bool]] = defaultdict(dict)
         for edge in tx.each(_EDGES, plan=plan_id):
             old[edge.task_pk][edge.depends_on_pk] = edge.spawned
-        removed, added, rewired = [], [], set()
+        ticked = {id for id, spec in self._batch.specs.items() if spec.done}
+        over = {t.pk for t in self._tasks.values() if t.status in SUCCEEDED or t.id in ticked}
+        removed, added, rewired = [], [], {}
         for spec in specs:
             task = self._tasks[spec.id]
             if _is_fixed(task) or spec.done:
@@ -96,7 +101,7 @@ class Sync:
                 raise DependencyCycle([task.id, task.id])
             authored = {pk for pk, spawned in old[task.pk].items() if not spawned}
             if wanted != authored:
-                rewired.add(task.id)
+                rewired[task.id] = bool((authored ^ wanted) - over)
                 stale = (authored ^ wanted) & old[task.pk].keys()
                 removed += [{"task": task.pk, "target": pk} for pk in stale]
                 added += [{"task_pk": task.pk, "depends_on_pk": pk} for pk in wanted - authored]
@@ -109,14 +114,15 @@ class Sync:
             states.follow_tasks(tx, pks)
         return rewired
 
-    def _revise(self, task: AnyRow, spec: TaskSpec, rewired: bool) -> None:
+    def _revise(self, task: AnyRow, spec: TaskSpec, rewired: bool | None) -> None:
         columns, changes = graph.columns(spec), self._changes
         fields = [
             name
             for name, value in columns.items()
             if name != "sort_ordinal" and getattr(task, name) != validation.decoded(value)
-        ] + ["depends_on"] * rewired
-        differs = bool(set(fields) - _PLACE_ONLY)
+        ]
+        differs = bool(rewired or set(fields) - _PLACE_ONLY)
+        fields += ["depends_on"] * (rewired is not None)
         if _is_fixed(task):
             if differs or (spec.done and task.status == TaskStatus.RUNNING):
                 changes.kept.append(task.id)
@@ -134,7 +140,7 @@ class Sync:
         if spec.done:
             changes.completed.append(task.id)
             self._move(task, TaskStatus.DONE, EventKind.TASK_MARKED_DONE)
-        elif task.status == TaskStatus.CANCELLED and task.reason == _REMOVED:
+        elif _was_removed(task):
             changes.restored.append(task.id)
             self._move(task, queued, EventKind.TASK_REQUEUED, reason=None)
         elif task.status in (*QUEUED, _GATED) and (task.status == _GATED) != (queued == _GATED):
@@ -155,3 +161,12 @@ class Sync:
 
 def _is_fixed(task: AnyRow) -> bool:
     return task.status in SUCCEEDED or task.status == TaskStatus.RUNNING
+
+
+def _has_history(task: AnyRow) -> bool:
+    """Whether a worker or an operator has given it its status."""
+    return task.status not in (*QUEUED, _GATED) and not _was_removed(task)
+
+
+def _was_removed(task: AnyRow) -> bool:
+    return bool(task.status == TaskStatus.CANCELLED and task.reason == _REMOVED)

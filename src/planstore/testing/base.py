@@ -10,6 +10,7 @@ from planstore.testing.binding import bound_session
 
 try:
     from factory.base import Factory
+    from factory.declarations import BaseDeclaration, SubFactory
 except ImportError:
     raise ImportError("the factories need: pip install 'planstore[testing]'") from None
 
@@ -30,15 +31,29 @@ class RowFactory(Factory[M]):
             InvalidState: No store is bound.
             NotFound: A related record or id is not in the store.
         """
-        for relation in inspect(cls._meta.model).relationships:
-            target, id_key = relation.mapper.class_, f"{relation.key}_id"
-            if relation.uselist:
-                continue
-            if given.get(relation.key) is not None:
-                given[relation.key] = row_of(target, given[relation.key])
-            elif given.get(id_key) is not None and target is not models.Task:
-                given[relation.key] = row_of(target, given.pop(id_key))
-        return super().create(**given)
+        return super().create(**cls._resolve(given))
+
+    @classmethod
+    def _resolve(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """The arguments with a row for each relation, and an id where the model has only that."""
+        mapper = inspect(cls._meta.model)
+        for name in ("task", "plan", "project", "worker"):
+            if (
+                name in given
+                and name not in mapper.relationships
+                and f"{name}_id" in mapper.columns
+            ):
+                owner = given.pop(name)
+                given[f"{name}_id"] = getattr(owner, "id", owner)
+                if name == "task" and hasattr(owner, "plan_id"):
+                    given.setdefault("plan_id", owner.plan_id)
+        for relation in (each for each in mapper.relationships if not each.uselist):
+            target, name = relation.mapper.class_, relation.key
+            value = given.get(name) or given.pop(f"{name}_id", None)
+            if value is not None and not isinstance(value, BaseDeclaration):
+                plan_id = given.pop("plan_id", None) if target is models.Task else None
+                given[name] = row_of(target, value, plan_id)
+        return given
 
     @classmethod
     def _create(cls, model_class: type[M], *args: Any, **values: Any) -> M:
@@ -59,6 +74,19 @@ class RowFactory(Factory[M]):
     @classmethod
     def _complete(cls, row: M) -> None:
         """Make the rest of the store agree with a new row."""
+
+
+class Related(SubFactory):
+    """A `SubFactory` whose arguments, such as `task__plan=`, may be records and ids too."""
+
+    def __init__(self, related: type[RowFactory[Any]], **defaults: Any) -> None:
+        SubFactory.__init__(self, related, **defaults)
+        self._related = related
+
+    def evaluate(self, instance: Any, step: Any, extra: dict[str, Any]) -> Any:
+        if step.builder.strategy == "create":
+            extra = self._related._resolve(dict(extra))
+        return SubFactory.evaluate(self, instance, step, extra)
 
 
 def row_of(model: type[M], given: Any, plan_id: str | None = None) -> M:

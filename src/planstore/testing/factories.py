@@ -3,11 +3,12 @@
 from datetime import timedelta
 from typing import Any
 
-from planstore import models
+from planstore import models, validation
+from planstore.errors import InvalidState
 from planstore.records import ClaimOutcome, FingerprintKind, PlanStatus, TaskStatus
 from planstore.repositories.specs import resource
 from planstore.repositories.spend import RUN_OF_CLAIM
-from planstore.testing.base import RowFactory, row_of
+from planstore.testing.base import Related, RowFactory, row_of
 from planstore.testing.binding import bound_session
 
 from factory.declarations import (  # isort: skip  # After `base`, which says how to install it.
@@ -16,7 +17,6 @@ from factory.declarations import (  # isort: skip  # After `base`, which says ho
     Maybe,
     SelfAttribute,
     Sequence,
-    SubFactory,
     Trait,
 )
 
@@ -38,7 +38,7 @@ class ProjectIdentifierFactory(RowFactory[models.ProjectIdentifier]):
     class Meta:
         model = models.ProjectIdentifier
 
-    project = SubFactory(ProjectFactory)
+    project = Related(ProjectFactory)
     kind = FingerprintKind.ABS_PATH.value
     value = Sequence("/projects/{}".format)
 
@@ -49,7 +49,7 @@ class ProjectConfigFactory(RowFactory[models.ProjectConfig]):
     class Meta:
         model = models.ProjectConfig
 
-    project = SubFactory(ProjectFactory)
+    project = Related(ProjectFactory)
     key = Sequence("setting-{}".format)
     value = True
 
@@ -60,7 +60,7 @@ class PlanFactory(RowFactory[models.Plan]):
     class Meta:
         model = models.Plan
 
-    project = SubFactory(ProjectFactory)
+    project = Related(ProjectFactory)
     slug = Sequence("plan-{}".format)
     title = Sequence("Plan {}".format)
     status = PlanStatus.ACTIVE
@@ -87,7 +87,7 @@ class TaskFactory(RowFactory[models.Task]):
         decomposed = Trait(status=TaskStatus.DECOMPOSED)
         cancelled = Trait(status=TaskStatus.CANCELLED)
 
-    plan = SubFactory(PlanFactory)
+    plan = Related(PlanFactory)
     id = Sequence("task-{}".format)
     description = LazyAttribute(lambda task: f"Do {task.id}")
     requires_approval = LazyAttribute(lambda _: False)
@@ -98,19 +98,24 @@ class TaskFactory(RowFactory[models.Task]):
     )
 
     @classmethod
-    def create(cls, **given: Any) -> models.Task:
+    def _resolve(cls, given: dict[str, Any]) -> dict[str, Any]:
         plan_id = getattr(given.get("plan"), "id", given.get("plan_id"))
         targets = [row_of(models.Task, each, plan_id) for each in given.pop("depends_on", ())]
-        if targets and plan_id is None:
+        if targets and plan_id is None and "plan" not in given:
             given["plan_id"] = targets[0].plan_id
-        given["resources"] = tuple(map(resource, given.get("resources", ())))
+        given["resources"] = tuple(
+            map(resource, validation.items(given.get("resources", ()), "resources"))
+        )
         if given.get("status") == TaskStatus.READY_PENDING_APPROVAL:
             given["requires_approval"] = True
-        task = super().create(**given, depends_on=list(dict.fromkeys(targets)))
-        if task.status == TaskStatus.RUNNING:
-            ClaimFactory.create(task=task)
-            return row_of(models.Task, task)
-        return task
+        return super()._resolve(given) | {"depends_on": list(dict.fromkeys(targets))}
+
+    @classmethod
+    def _create(cls, model_class: type[models.Task], *args: Any, **values: Any) -> models.Task:
+        if values["status"] != TaskStatus.RUNNING:
+            return super()._create(model_class, **values)
+        task = super()._create(model_class, **values | {"status": TaskStatus.PENDING})
+        return row_of(models.Task, ClaimFactory.create(task=task).task)
 
 
 class DependencyFactory(RowFactory[models.Dependency]):
@@ -119,8 +124,14 @@ class DependencyFactory(RowFactory[models.Dependency]):
     class Meta:
         model = models.Dependency
 
-    task = SubFactory(TaskFactory)
-    depends_on = SubFactory(TaskFactory, plan=SelfAttribute("..task.plan"))
+    task = Related(TaskFactory)
+    depends_on = Related(TaskFactory, plan=SelfAttribute("..task.plan"))
+
+    @classmethod
+    def _resolve(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if "task" not in given and hasattr(given.get("depends_on"), "plan_id"):
+            given.setdefault("task__plan_id", given["depends_on"].plan_id)
+        return super()._resolve(given)
 
 
 class SessionFactory(RowFactory[models.Session]):
@@ -144,7 +155,7 @@ class WorkerFactory(RowFactory[models.Worker]):
     class Params:
         terminated = Trait(ended_at=NOW)
 
-    session = SubFactory(SessionFactory)
+    session = Related(SessionFactory)
     provider = "claude"
 
     @classmethod
@@ -159,14 +170,16 @@ class ClaimFactory(RowFactory[models.Claim]):
     class Meta:
         model = models.Claim
 
-    task = SubFactory(TaskFactory)
-    worker = SubFactory(WorkerFactory)
+    task = Related(TaskFactory)
+    worker = Related(WorkerFactory)
     session_id = SelfAttribute("worker.session_id")
     attempt = LazyAttribute(lambda claim: (claim.task.attempts or 0) + 1)
 
     @classmethod
     def _complete(cls, row: models.Claim) -> None:
         if row.outcome is None and row.ended_at is None:
+            if row.task.status == TaskStatus.RUNNING:
+                raise InvalidState(f"task {row.task.id!r} has a live claim already")
             row.task.status = TaskStatus.RUNNING
         else:
             row.outcome = row.outcome or ClaimOutcome.RELEASED
@@ -195,7 +208,7 @@ class MessageFactory(RowFactory[models.Message]):
     class Meta:
         model = models.Message
 
-    task = SubFactory(TaskFactory)
+    task = Related(TaskFactory)
     role = "agent"
     content = Sequence("Message {}".format)
 
@@ -206,19 +219,23 @@ class SpendFactory(RowFactory[models.Spend]):
     class Meta:
         model = models.Spend
 
-    project = SubFactory(ProjectFactory)
+    project = Related(ProjectFactory)
     provider = "claude"
     cost_usd = "0.10"
 
     @classmethod
-    def create(cls, **given: Any) -> models.Spend:
+    def _resolve(cls, given: dict[str, Any]) -> dict[str, Any]:
         if given.get("claim") is not None:
             claim = row_of(models.Claim, given["claim"])
             place = {"task": claim.task_pk, "attempt": claim.attempt}
             given.setdefault("run_pk", bound_session().scalar(RUN_OF_CLAIM, place))
             names = ("project_id", "plan_id", "task_id", "worker_id")
             given = {name: getattr(claim, name) for name in names} | given
-        return super().create(**given)
+            given.setdefault("provider", claim.worker.provider)
+        given = super()._resolve(given)
+        if given.get("plan_id") and "project" not in given:
+            given["project"] = row_of(models.Plan, given["plan_id"]).project
+        return given
 
 
 class BudgetFactory(RowFactory[models.Budget]):
@@ -228,7 +245,7 @@ class BudgetFactory(RowFactory[models.Budget]):
         model = models.Budget
 
     plan = None
-    project = Maybe("plan", SelfAttribute("plan.project"), SubFactory(ProjectFactory))
+    project = Maybe("plan", SelfAttribute("plan.project"), Related(ProjectFactory))
     usd = 10
 
 

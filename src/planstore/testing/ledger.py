@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from factory.declarations import LazyAttribute, LazyFunction, Sequence, SubFactory, Trait
+from factory.declarations import LazyAttribute, LazyFunction, Sequence, Trait
 
 from planstore import models
 from planstore.records import RunStatus, StepStatus, TaskStatus
-from planstore.testing.base import RowFactory, row_of
+from planstore.testing.base import Related, RowFactory, row_of
 from planstore.testing.factories import NOW, TaskFactory
 
 
@@ -24,15 +24,15 @@ class RunFactory(RowFactory[models.Run]):
             last_attempt=LazyAttribute(lambda run: run.task.attempts),
         )
 
-    task = SubFactory(TaskFactory)
+    task = Related(TaskFactory)
     first_attempt = LazyAttribute(lambda run: run.task.attempts)
     status = LazyAttribute(lambda run: _live_status(run.task))
 
     @classmethod
-    def create(cls, **given: Any) -> models.Run:
+    def _resolve(cls, given: dict[str, Any]) -> dict[str, Any]:
         if "claim" in given:
             given["task"] = row_of(models.Claim, given.pop("claim")).task
-        return super().create(**given)
+        return super()._resolve(given)
 
 
 class StepExecutionFactory(RowFactory[models.StepExecution]):
@@ -44,7 +44,7 @@ class StepExecutionFactory(RowFactory[models.StepExecution]):
     class Params:
         completed = Trait(status=StepStatus.COMPLETED)
 
-    run = SubFactory(RunFactory)
+    run = Related(RunFactory)
     step_id = Sequence("step-{}".format)
     stack = LazyFunction(list)
 
@@ -55,7 +55,7 @@ class WireFrameFactory(RowFactory[models.WireFrame]):
     class Meta:
         model = models.WireFrame
 
-    run = SubFactory(RunFactory)
+    run = Related(RunFactory)
     message_id = Sequence("message-{}".format)
     vendor = "anthropic"
     raw = b"{}"
@@ -68,7 +68,7 @@ class ForkFactory(RowFactory[models.Fork]):
     class Meta:
         model = models.Fork
 
-    run = SubFactory(RunFactory)
+    run = Related(RunFactory)
     fork_id = Sequence("fork-{}".format)
     epoch = 1
     parent_execution_id = LazyAttribute(lambda fork: StepExecutionFactory.create(run=fork.run).id)
