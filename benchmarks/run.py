@@ -8,6 +8,7 @@ import sqlite3
 from contextlib import nullcontext
 from importlib.metadata import version
 
+import breakdown
 import peers
 import scaling
 import waking
@@ -24,6 +25,8 @@ PARTS = {
     ("SQLite", "dbos"): lambda size, count, server: peers.dbos(count),
     ("SQLite", "huey"): lambda size, count, server: peers.huey(count),
     ("SQLite", "waking"): lambda size, count, server: waking.delays(None),
+    ("SQLite", "breakdown"): lambda size, count, server: breakdown.cycle(count, None),
+    ("PostgreSQL", "breakdown"): lambda size, count, server: breakdown.cycle(count, server),
     ("PostgreSQL", "waking"): lambda size, count, server: waking.delays(server),
     ("PostgreSQL", "cycles"): lambda size, count, server: scaling.cycles(size, server),
     ("PostgreSQL", "reads"): lambda size, count, server: scaling.reads(size, server),
