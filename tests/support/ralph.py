@@ -22,7 +22,7 @@ TABLES = {
     "projects": [{"id": "project", "display_name": None} | TIMES],
     "project_identifiers": [
         {"project_id": "project", "kind": kind, "value": value, "added_at": T}
-        for kind, value in [("abs_path", "/work/app"), ("git_remote", "git@example.com:t/app.git")]
+        for kind, value in [("abs_path", "/srv/app"), ("git_remote", "git@example.com:t/app.git")]
     ],
     "project_config": [{"project_id": "project", "key": "k", "value": "no json", "updated_at": T}],
     "plans": [

@@ -33,9 +33,9 @@ else:  # SQLAlchemy 2.0 and 2.1 give these classes different type parameters.
     AnyRow = AnySelect = Any
 
 
-def constant(value: StrEnum | int) -> ColumnElement[Any]:
+def constant(value: StrEnum | date | int) -> ColumnElement[Any]:
     """A value written into the statement: a parameter would not match a partial index."""
-    return literal_column(f"'{value.value}'" if isinstance(value, StrEnum) else str(value))
+    return literal_column(str(value) if isinstance(value, int) else f"'{value}'")
 
 
 def one_of(column: SQLColumnExpression[Any], values: Iterable[StrEnum]) -> ColumnElement[bool]:

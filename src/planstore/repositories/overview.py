@@ -19,7 +19,8 @@ _COUNTED = (
     TaskStatus.FAILED,
 )
 # As a range: for IS NOT NULL, a PostgreSQL with no statistics yet would read the whole table.
-_IS_DELAYED = Task.not_before.between(*ALL_TIME)
+# And of constants: for parameters, one with statistics would plan the query anew on every call.
+_IS_DELAYED = Task.not_before.between(*(constant(time.date()) for time in ALL_TIME))
 
 
 def _counts(plans: list[Any], tasks: list[Any]) -> AnySelect:
