@@ -20,7 +20,7 @@ _COUNTED = (
 )
 # As a range: for IS NOT NULL, a PostgreSQL with no statistics yet would read the whole table.
 # And of constants: for parameters, one with statistics would plan the query anew on every call.
-_IS_DELAYED = Task.not_before.between(*(constant(time.date()) for time in ALL_TIME))
+_IS_DELAYED = Task.not_before.between(constant(ALL_TIME[0].date()), constant(ALL_TIME[1].date()))
 
 
 def _counts(plans: list[Any], tasks: list[Any]) -> AnySelect:
