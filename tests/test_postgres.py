@@ -38,15 +38,15 @@ def uncommitted(store):
         yield store.using(connection)
 
 
+def _scalar(engine, query):
+    with engine.connect() as connection:
+        return connection.scalar(query)
+
+
 def stuck(engine, call, *arguments, **keywords):
     """A future for a call that is now waiting for a lock."""
-
-    def is_waiting():
-        with engine.connect() as connection:
-            return connection.scalar(WAITERS)
-
     future = in_thread(call, *arguments, **keywords)
-    eventually(lambda: future.done() or is_waiting())
+    eventually(lambda: future.done() or _scalar(engine, WAITERS))
     assert not future.done(), future.result()
     return future
 
@@ -182,11 +182,6 @@ def test_an_opener_that_waits_behind_a_migration_finds_it_done(empty_url, store)
         eventually(lambda: _scalar(second.engine, WAITERS) == 2)
     assert [opener.result() for opener in openers] == [[], []]
     first.close(), second.close()
-
-
-def _scalar(engine, query):
-    with engine.connect() as connection:
-        return connection.scalar(query)
 
 
 def test_a_deadlock_is_retried_inside_the_call(store, plan):

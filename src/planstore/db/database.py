@@ -132,8 +132,7 @@ class Database(ABC):
 
     def refuse_waiting(self, call: str) -> None:
         """Raise `InvalidState` if waiting would keep a transaction open."""
-        if self.closed:
-            raise InvalidState("the store is closed; open it again")
+        self._refuse_if_closed()
         if self.joined or self._is_enclosed():
             raise InvalidState(f"{call} waits, so it cannot be used inside a transaction")
 
@@ -178,6 +177,10 @@ class Database(ABC):
 
         return JoinedDatabase(self, connection, None)
 
+    def _refuse_if_closed(self) -> None:
+        if self.closed:
+            raise InvalidState("the store is closed; open it again")
+
     def _is_enclosed(self) -> bool:
         return any(inner.parent is self and not inner.closed for inner in _enclosing.get())
 
@@ -210,10 +213,6 @@ class OwnDatabase(Database):
         super().close()
         with self.backend.translating():
             self.backend.close()
-
-    def _refuse_if_closed(self) -> None:
-        if self.closed:
-            raise InvalidState("the store is closed; open it again")
 
 
 class JoinedDatabase(Database):
