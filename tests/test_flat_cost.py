@@ -7,6 +7,8 @@ from sqlalchemy import insert, select, text
 
 from planstore import Store, TaskSpec, WireFrame, models
 
+from support import postgres
+
 ROWS_READ = text(
     "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class "
     "WHERE relname LIKE '%planstore%'"
@@ -92,9 +94,20 @@ def efforts(store, size, analyzed):
     return spent
 
 
+@pytest.fixture
+def two_urls(database, new_database, request):
+    if database == "sqlite":
+        yield new_database(database), new_database(database)
+        return
+    # A server of its own: another test's open transaction would keep dead rows in the indexes.
+    server = request.getfixturevalue("own_server")
+    with postgres.database(server.url) as first, postgres.database(server.url) as second:
+        yield first, second
+
+
 @pytest.mark.parametrize("analyzed", [False, True])
-def test_a_crowded_store_costs_no_more_than_a_small_one(database, new_database, analyzed):
-    with Store.open(new_database(database)) as small, Store.open(new_database(database)) as large:
+def test_a_crowded_store_costs_no_more_than_a_small_one(two_urls, analyzed):
+    with Store.open(two_urls[0]) as small, Store.open(two_urls[1]) as large:
         few, many = efforts(small, 100, analyzed), efforts(large, 3000, analyzed)
     assert few["complete"] > 0
     assert {name: (few[name], many[name]) for name in few if many[name] > few[name] + 100} == {}
