@@ -1,6 +1,6 @@
 """Freezes a populated store at the latest revision. Run it once for each new revision:
 
-PYTHONPATH=tests .venv/bin/python tests/frozen/freeze.py
+PYTHONPATH=tests .venv/bin/python tests/frozen/freeze_revision.py
 """
 
 import sqlite3
