@@ -12,6 +12,8 @@ DAMAGE = [
     ("attempts", "UPDATE planstore_tasks SET attempts = 0"),
     ("claimed_by_worker_id", "UPDATE planstore_tasks SET claimed_by_worker_id = NULL"),
     ("has_runs", "UPDATE planstore_tasks SET has_runs = false"),
+    ("is_prerequisite", "UPDATE planstore_dependencies SET spawned = true"),
+    ("failed_ancestor", "UPDATE planstore_tasks SET is_prerequisite = true, failed_ancestor = 'x'"),
     ("level", "UPDATE planstore_tasks SET level = 0"),
     ("gate", "UPDATE planstore_tasks SET status = 'pending' WHERE id = 'whole'"),
     ("claim", "UPDATE planstore_tasks SET status = 'done' WHERE id = 'part'"),

@@ -104,6 +104,21 @@ def test_an_edge_and_its_targets_completion_overlap(store, plan, order, new_task
     assert ids(store.tasks.ready(plan.id)) == ["b"]
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_spawn_and_the_failure_that_dooms_its_prerequisite_overlap(store, plan, order):
+    spawner, base = (store.claims.check(c) for c in ClaimFactory.create_batch(2, task__plan=plan))
+    TaskFactory(id="needed", depends_on=[base.task])
+    first, second = [
+        lambda each: each.claims.spawn(spawner, depends_on=["needed"]),
+        lambda each: each.claims.fail(base, "red", max_retries=0),
+    ][::order]
+    with uncommitted(store) as slow:
+        first(slow)
+        waiting = stuck(store.engine, second, store)
+    waiting.result()
+    assert ids(store.tasks.ready(plan.id)) == [spawner.task_id]
+
+
 def test_a_report_that_waits_behind_the_reaper_is_lost(store, clock):
     claim = ClaimFactory()
     clock.advance(91)

@@ -4,10 +4,18 @@ import json
 
 import pytest
 
-from planstore import Store
+from planstore import PlanChanges, Store, TaskSpec
 
 from support import ralph, released, surface
 from support.watching import ids
+
+#: Wrong results of a release that an upgrade corrects. Each has its line in docs/upgrading.md.
+CORRECTED = {
+    "40fc28b": {
+        "/worked spawner/task/unmet_dependencies": 0,
+        "/worked spawner/runs/0/status": "queued",
+    },
+}
 
 
 @pytest.fixture(params=released.RELEASES, ids=lambda release: release.name)
@@ -80,7 +88,8 @@ def upgraded(release, empty_url, clock):
 
 
 def test_a_released_store_reads_as_it_did(release, upgraded):
-    assert dict(differences(frozen(release, "records"), released.read(upgraded))) == {}
+    found = dict(differences(frozen(release, "records"), released.read(upgraded)))
+    assert found == CORRECTED.get(release.name, {})
 
 
 def test_a_live_claim_and_its_open_run_carry_on(upgraded):
@@ -99,3 +108,20 @@ def test_a_live_claim_and_its_open_run_carry_on(upgraded):
     assert upgraded.runs.get(run.id).outputs == {"edit": "edited"}
     assert upgraded.plans.progress(claim.plan_id).done == 2
     assert upgraded.events.after(None, cursor)[0].kind == "task.approved"
+
+
+def test_a_sync_keeps_what_was_done_by_hand_under_the_release(upgraded):
+    plan = upgraded.plans.find(upgraded.projects.list()[0].id, "edited")
+    assert not upgraded.plans.sync(plan.id, released.LISTED)
+
+    ticked, first, _, *rest = released.LISTED
+    edited = [ticked, first, TaskSpec("second", "Second"), *rest, released.REMOVED]
+    changes = upgraded.plans.sync(plan.id, edited)
+    assert changes == PlanChanges(changed={"second": ["depends_on"]}, restored=["removed"])
+    assert upgraded.plans.sync(plan.id, [ticked]).cancelled == [
+        "first",
+        "second",
+        "removed",
+        "appended",
+    ]
+    assert ids(upgraded.tasks.ready(plan.id)) == ["follow-up"]

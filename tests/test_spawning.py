@@ -88,3 +88,52 @@ def test_authored_and_finished_edges_are_no_depth(store, plan, worker):
         assert claim.task_id == "49"
         store.claims.spawn(claim, specs(f"extra-{round}"), max_depth=1)
         store.claims.complete(store.claims.next(worker.id))
+
+
+@pytest.mark.parametrize("chain", [False, True])
+def test_an_edge_that_the_caller_wrote_needs_success(store, plan, worker, claim, chain):
+    run = store.runs.start(claim)
+    deploy = TaskSpec("deploy", "Deploy", depends_on=["migrate"])
+    announce = TaskSpec("announce", "Announce", depends_on=["deploy"])
+    store.claims.spawn(claim, [*specs("migrate"), deploy, announce], chain=chain)
+    store.claims.fail(store.claims.next(worker.id), "no", max_retries=0)
+
+    assert (ids(store.tasks.ready(plan.id)), store.runs.get(run.id).status) == (["P"], "queued")
+    receipts = store.runs.receipts(plan.id, store.runs.get(run.id).depends_on)
+    assert [each.outcome for each in receipts.values()] == ["failed", "unreachable", "unreachable"]
+    assert receipts["announce"].receipt == {"reason": "cannot run, as 'migrate' has failed"}
+    why = store.plans.explain(plan.id)
+    assert (why["P"].reason, why["deploy"].reason) == ("claimable", "unreachable")
+
+    store.tasks.requeue(plan.id, "migrate")
+    assert store.runs.receipts(plan.id, ["deploy"]) == {}
+    for expected in ("migrate", "deploy", "announce", "P"):
+        assert ids(store.tasks.ready(plan.id)) == [expected]
+        store.claims.complete(store.claims.next(worker.id))
+
+
+@pytest.mark.parametrize(
+    ("decide", "id", "ready"),
+    [("skip", "base", ["needed"]), ("skip", "needed", ["P"]), ("cancel", "needed", [])],
+)
+def test_a_stored_prerequisite_that_cannot_run_wakes_its_spawner(
+    store, plan, claim, decide, id, ready
+):
+    TaskFactory(id="needed", depends_on=[TaskFactory(plan=plan, id="base", failed=True)])
+    store.claims.spawn(claim, depends_on=["needed"])
+    assert ids(store.tasks.ready(plan.id)) == ["P"]
+    getattr(store.tasks, decide)(plan.id, id)
+    assert ids(store.tasks.ready(plan.id)) == ready
+
+
+def test_a_new_edge_and_a_sync_change_whether_a_prerequisite_can_run(store, plan, worker):
+    def sync(*depends_on):
+        store.plans.sync(plan.id, [*specs("P", "base"), TaskSpec("X", "X", depends_on=depends_on)])
+        return ids(store.tasks.ready(plan.id))
+
+    sync()
+    store.claims.spawn(store.claims.next(worker.id), depends_on=["X"])
+    store.claims.fail(store.claims.next(worker.id), "no", max_retries=0)
+    assert (sync("base"), sync()) == (["P"], ["X"])
+    store.tasks.add_dependency(plan.id, "X", "base")
+    assert ids(store.tasks.ready(plan.id)) == ["P"]

@@ -127,3 +127,13 @@ def test_bad_forks_are_refused(store, claim, forks):
     with pytest.raises(StepNotFound):
         store.forks.suspend(claim, Fork("h", 1, "nothing", []))
     assert len(store.forks.suspended("run")) == 4
+
+
+def test_a_repeat_with_true_for_1_is_no_repeat(store, claim):
+    step = store.steps.start(claim, "a")
+    store.forks.suspend(claim, Fork("f", 1, step.id, [1]))
+    store.steps.transition(claim, step.id, "completed", output={"force": 1})
+    with pytest.raises(InvalidState):
+        store.forks.suspend(claim, Fork("f", 1, step.id, [True]))
+    with pytest.raises(InvalidState):
+        store.steps.transition(claim, step.id, "completed", output={"force": True})

@@ -1,6 +1,9 @@
 """Edited plans."""
 
+import random
+
 import pytest
+from sqlalchemy import select
 
 from planstore import (
     ClaimLost,
@@ -10,8 +13,10 @@ from planstore import (
     PlanChanges,
     TaskNotFound,
     TaskSpec,
+    models,
 )
 from planstore.markdown import parse_plan
+from planstore.repositories import shifts
 
 from support.filled import rows
 from support.watching import ids
@@ -166,3 +171,182 @@ def test_ticking_a_box_revokes_no_approval(store, plan):
     store.tasks.approve(plan.id, "T2")
     store.plans.sync(plan.id, parse_plan(text.replace("[ ]", "[x]", 1)).tasks)
     assert ids(store.tasks.ready(plan.id)) == ["T2"]
+
+
+def test_a_follow_up_and_an_edge_added_by_hand_outlive_the_unchanged_list(store, plan, worker):
+    listed = [spec("a", done=True), spec("b", "a")]
+    store.plans.sync(plan.id, listed)
+    store.tasks.create(plan.id, spec("follow-up", "a"))
+    store.tasks.add_dependency(plan.id, "b", "follow-up")
+    claim, before = store.claims.next(worker.id), rows(store)
+
+    assert store.plans.sync(plan.id, listed) == PlanChanges()
+    assert rows(store) == before
+    assert ids(store.claims.complete(claim)) == ["b"]
+
+
+def test_a_task_made_by_hand_is_the_lists_once_it_has_been_listed(store, plan):
+    store.plans.sync(plan.id, [spec("a")])
+    store.tasks.create(plan.id, spec("mine", "a"))
+    adopted = store.plans.sync(plan.id, [spec("a"), spec("mine", text="Listed")])
+
+    assert adopted == PlanChanges(changed={"mine": ["description"]})
+    assert store.tasks.dependencies(plan.id)["mine"] == ["a"]
+    assert store.plans.sync(plan.id, [spec("a")]).cancelled == ["mine"]
+
+
+def test_an_edge_added_by_hand_stays_until_the_list_changes_that_edge(store, plan):
+    def edges_after(*depends_on):
+        store.plans.sync(plan.id, [spec("a"), spec("b"), spec("c"), spec("z", *depends_on)])
+        return store.tasks.dependencies(plan.id)["z"]
+
+    edges_after("a")
+    store.tasks.add_dependency(plan.id, "z", "b")
+    assert edges_after("c") == ["b", "c"]
+    assert edges_after() == ["b"]
+    assert edges_after("b") == ["b"]
+    assert edges_after() == []
+
+
+def test_an_edit_through_the_models_stays_until_the_list_changes_that_field(store, plan):
+    def after(**fields):
+        store.plans.sync(plan.id, [spec("a"), spec("b", "a", **fields)])
+        task = store.tasks.get(plan.id, "b")
+        return task.description, task.priority, store.tasks.dependencies(plan.id)["b"]
+
+    after()
+    with store.orm() as session, session.begin():
+        row = session.scalar(select(models.Task).filter_by(id="b"))
+        row.depends_on.clear()
+        row.description, row.priority = "Edited", 5
+    assert after() == ("Edited", 5, [])
+    assert after(priority=7) == ("Edited", 7, [])
+    assert after() == ("Edited", 0, [])
+    assert after(text="Reworded") == ("Reworded", 0, [])
+
+
+def test_an_unchanged_tick_does_not_complete_a_task_that_is_open_again(store, plan):
+    store.plans.sync(plan.id, [spec("a")])
+    store.tasks.skip(plan.id, "a")
+    store.plans.sync(plan.id, [spec("a", done=True)])
+    store.tasks.requeue(plan.id, "a")
+    assert not store.plans.sync(plan.id, [spec("a", done=True)])
+    store.plans.sync(plan.id, [spec("a")])
+    assert store.plans.sync(plan.id, [spec("a", done=True)]).completed == ["a"]
+
+
+def test_a_tick_that_came_while_the_task_ran_counts_at_the_next_sync(store, plan, worker):
+    store.plans.sync(plan.id, [spec("a")])
+    claim = store.claims.next(worker.id)
+    assert store.plans.sync(plan.id, [spec("a", done=True)]).kept == ["a"]
+    store.claims.release(claim)
+    assert store.plans.sync(plan.id, [spec("a", done=True)]).completed == ["a"]
+
+
+def test_a_removed_task_that_an_operator_requeued_is_not_cancelled_again(store, plan, worker):
+    store.plans.sync(plan.id, [spec("a")])
+    store.plans.sync(plan.id, [])
+    store.tasks.requeue(plan.id, "a")
+    claim = store.claims.next(worker.id)
+    assert not store.plans.sync(plan.id, [])
+    assert store.claims.check(claim)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_sync_restores_a_task_and_lifts_anothers_gate(store, plan, order):
+    store.plans.sync(plan.id, [spec("a"), spec("b", requires_approval=True)])
+    store.plans.sync(plan.id, [spec("b", requires_approval=True)])
+    assert store.plans.sync(plan.id, [spec("a"), spec("b")][::order]).restored == ["a"]
+    assert [(t.id, t.reason) for t in store.tasks.ready(plan.id)] == [("a", None), ("b", None)]
+
+
+@pytest.mark.parametrize("field", ["input", "acceptance"])
+def test_json_values_that_python_takes_for_equal_are_a_change(store, plan, field):
+    def sync(value):
+        return store.plans.sync(plan.id, [spec("a", requires_approval=True, **{field: value})])
+
+    sync({"force": 1, "to": "staging"})
+    store.tasks.approve(plan.id, "a")
+    assert not sync({"to": "staging", "force": 1})
+    changes = sync({"force": True, "to": "staging"})
+    assert changes == PlanChanges(changed={"a": [field]}, regated=["a"])
+    assert getattr(store.tasks.get(plan.id, "a"), field)["force"] is True
+
+
+def test_an_operators_cancel_stands_whatever_its_reason_says(store, plan):
+    store.plans.sync(plan.id, [spec("a")])
+    store.tasks.cancel(plan.id, "a", reason="removed from the plan")
+    assert not store.plans.sync(plan.id, [spec("a")])
+    assert statuses(store, plan) == {"a": "cancelled"}
+
+
+WAYS_BACK = {
+    "release": lambda store, claim: store.claims.release(claim),
+    "retry": lambda store, claim: store.claims.fail(claim, "red", max_retries=1),
+    "spawn": lambda store, claim: store.claims.spawn(claim, [spec("first", done=True)]),
+    "reclaim": lambda store, claim: store.workers.reclaim(claim.worker_id),
+    "close": lambda store, claim: store.sessions.close(claim.session_id),
+}
+
+
+@pytest.mark.parametrize("way", WAYS_BACK)
+def test_a_gate_added_to_a_running_task_stops_its_next_attempt(store, plan, worker, way):
+    store.plans.sync(plan.id, [spec("a")])
+    claim = store.claims.next(worker.id)
+    changes = store.plans.sync(plan.id, [spec("a", requires_approval=True)])
+    assert changes == PlanChanges(changed={"a": ["requires_approval"]}, kept=["a"])
+    assert store.claims.check(claim)
+
+    WAYS_BACK[way](store, claim)
+    assert statuses(store, plan)["a"] == "ready_pending_approval"
+    assert store.tasks.approve(plan.id, "a")
+    assert ids(store.tasks.ready(plan.id)) == ["a"]
+
+
+def test_a_gate_added_to_a_skipped_task_holds_when_it_is_requeued(store, plan):
+    store.plans.sync(plan.id, [spec("a")])
+    store.tasks.skip(plan.id, "a")
+    store.plans.sync(plan.id, [spec("a", requires_approval=True)])
+    store.tasks.requeue(plan.id, "a")
+    assert statuses(store, plan) == {"a": "ready_pending_approval"}
+
+
+@pytest.fixture
+def long_list(store, plan):
+    """The texts of 200 numbered steps, of which the first 100 are done."""
+    words = [
+        "add",
+        "remove",
+        "parser",
+        "cache",
+        "index",
+        "worker",
+        "schema",
+        "retry",
+        "limit",
+        "export",
+        "token",
+        "tests",
+    ]
+    texts = [
+        f"{' '.join(random.Random(n).choices(words, k=12))} in src/legacy/mod{n}.py"
+        for n in range(200)
+    ]
+    store.plans.sync(plan.id, [spec(f"T{n}", text=t, done=n < 100) for n, t in enumerate(texts)])
+    return [text.replace("src/legacy", "packages/core") for text in texts]
+
+
+def test_rewording_every_step_takes_a_few_comparisons_for_each(store, plan, long_list, monkeypatch):
+    compared, likeness = [], shifts._likeness
+    monkeypatch.setattr(
+        shifts, "_likeness", lambda *a, **k: compared.append(1) or likeness(*a, **k)
+    )
+    changes = store.plans.sync(plan.id, [spec(f"T{n}", text=t) for n, t in enumerate(long_list)])
+    assert (len(changes.kept), len(changes.changed)) == (100, 100)
+    assert 100 <= len(compared) <= 400
+
+
+def test_a_finished_step_that_moved_is_noticed_among_many_reworded_ones(store, plan, long_list):
+    long_list[40], long_list[170] = long_list[170], long_list[40]
+    with pytest.raises(InvalidState, match=r"'T40'.* seems to be step 'T170' now"):
+        store.plans.sync(plan.id, [spec(f"T{n}", text=t) for n, t in enumerate(long_list)])

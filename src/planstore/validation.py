@@ -30,6 +30,7 @@ MONEY = Context(prec=38)
 _NANO = Decimal("1e-9")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _ENCODER = json.JSONEncoder(allow_nan=False, separators=(",", ":"), check_circular=False)
+_SORTING_ENCODER = json.JSONEncoder(sort_keys=True)
 
 
 class EncodedJson(str):
@@ -203,6 +204,11 @@ def optional_document(value: object, name: str) -> EncodedJson | None:
 def decoded(value: object) -> object:
     """A checked value as it will be read back."""
     return json.loads(value) if isinstance(value, EncodedJson) else value
+
+
+def same_json(first: object, second: object) -> bool:
+    """Whether two values are the same JSON. To `==`, `1`, `1.0` and `True` are all alike."""
+    return _SORTING_ENCODER.encode(decoded(first)) == _SORTING_ENCODER.encode(decoded(second))
 
 
 def _check_structure(value: object, name: str) -> None:

@@ -72,8 +72,17 @@ class Model:
     # What is so
 
     def unmet(self, task):
-        met = {False: SUCCEEDED, True: SUCCEEDED | {"failed"}}
-        return [id for id, soft in task.edges.items() if self.tasks[id].status not in met[soft]]
+        return [
+            id
+            for id, soft in task.edges.items()
+            if self.tasks[id].status not in SUCCEEDED and not (soft and self.cannot_succeed(id))
+        ]
+
+    def cannot_succeed(self, id):
+        task = self.tasks[id]
+        if task.status not in ("pending", "ready", GATED):
+            return task.status == "failed"
+        return any(self.cannot_succeed(target) for target, soft in task.edges.items() if not soft)
 
     def ready(self):
         queued = (t for t in self.tasks.values() if t.status in ("pending", "ready"))

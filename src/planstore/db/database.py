@@ -70,8 +70,9 @@ class Transaction:
         return self.connection.execute(statement, parameters)
 
     def run_many(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
-        if rows:
-            self.connection.execute(statement, rows)
+        """Run a statement for each row. Rows may differ in their keys."""
+        for _, alike in itertools.groupby(rows, key=lambda row: row.keys()):
+            self.connection.execute(statement, list(alike))
 
     def insert(self, model: Any, rows: Iterable[Mapping[str, Any]]) -> None:
         """Insert any number of rows with the same keys, a few thousand at a time."""

@@ -40,6 +40,7 @@ class Plan(Base):
     updated_at: Mapped[Timestamp]
     last_session_at: Mapped[datetime | None]
     source_markdown: Mapped[str | None]
+    source_path: Mapped[str | None]
     #: `Store.prune` has begun to remove it, so it counts as gone.
     pruning: Mapped[bool] = mapped_column(server_default=false())
 

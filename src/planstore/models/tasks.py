@@ -4,7 +4,15 @@ from datetime import datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from sqlalchemy import CheckConstraint, ForeignKeyConstraint, Index, UniqueConstraint, column, false
+from sqlalchemy import (
+    CheckConstraint,
+    ForeignKeyConstraint,
+    Index,
+    UniqueConstraint,
+    column,
+    false,
+    literal_column,
+)
 from sqlalchemy.ext.associationproxy import AssociationProxy, association_proxy
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
@@ -44,6 +52,15 @@ class TaskOrigin(StrEnum):
     SPAWN = "spawn"
 
 
+class Listing(StrEnum):
+    """What the plan's list of tasks last said of a task, at `plans.create` or `plans.sync`."""
+
+    LISTED = "listed"
+    TICKED = "ticked"  # It is listed as done.
+    REMOVED = "removed"  # A sync cancelled it, and restores it if it is listed again.
+    UNLISTED = "unlisted"  # It is not the list's, so a sync leaves it alone.
+
+
 class Task(Base):
     """A node of a plan. Callers name it by `plan_id` and `id`, other tables by `pk`."""
 
@@ -58,6 +75,7 @@ class Task(Base):
     sequence_ordinal: Mapped[int | None]
     parent_task_id: Mapped[str | None]
     origin: Mapped[TaskOrigin] = mapped_column(by_value(TaskOrigin), default=TaskOrigin.PLAN)
+    listing: Mapped[Listing] = mapped_column(by_value(Listing), server_default=Listing.LISTED.value)
     requires_approval: Mapped[bool] = mapped_column(default=False)
     approved_at: Mapped[datetime | None]
     #: Set by `retry_in`. The first claim on the plan after this time clears it.
@@ -76,6 +94,10 @@ class Task(Base):
     #: `sequence_ordinal` without NULL, which a SQLite index cannot sort last.
     sort_ordinal: Mapped[int] = mapped_column(default=UNORDERED)
     has_runs: Mapped[bool] = mapped_column(server_default=false())
+    #: A spawned edge leads to it, or once did.
+    is_prerequisite: Mapped[bool] = mapped_column(server_default=false())
+    #: For a prerequisite that cannot run, the id of the failed task that it needs.
+    failed_ancestor: Mapped[str | None]
     claimed_by_session: Mapped[str | None]
     claimed_by_worker_id: Mapped[str | None]
 
@@ -86,6 +108,8 @@ class Task(Base):
     acceptance: Mapped[Json]
     input: Mapped[Json]
     evidence: Mapped[Json]
+    #: By field, what the list last said of those that have been changed by hand.
+    last_listed: Mapped[Json]
 
     plan: Mapped[Plan] = relationship(back_populates="tasks")
     dependencies: Mapped[list["Dependency"]] = relationship(
@@ -142,7 +166,12 @@ IS_CLAIMABLE = sealed(IS_READY & Task.not_before.is_(None))
 IS_DELAYED = Task.not_before.is_not(None)
 WANTS_RESOURCES = sealed(IS_READY & Task.not_before.is_(None) & Task.resources.is_not(None))
 HOLDS_RESOURCES = (Task.status == constant(TaskStatus.RUNNING)) & Task.resources.is_not(None)
+IS_WAITING_PREREQUISITE = sealed(
+    Task.is_prerequisite.is_(literal_column("TRUE"))
+    & ((Task.unmet_dependencies > constant(0)) | Task.failed_ancestor.is_not(None))
+)
 
+partial_index("ix_planstore_tasks_prerequisites", Task.plan_id, where=IS_WAITING_PREREQUISITE)
 partial_index("ix_planstore_tasks_claimable", Task.plan_id, *CLAIM_ORDER, where=IS_CLAIMABLE)
 partial_index("ix_planstore_tasks_delayed", Task.plan_id, Task.not_before, where=IS_DELAYED)
 partial_index("ix_planstore_tasks_wanting", Task.plan_id, where=WANTS_RESOURCES)
@@ -156,7 +185,7 @@ class Dependency(Base):
 
     task_pk: Mapped[int] = mapped_column(owned_by("tasks.pk"), primary_key=True)
     depends_on_pk: Mapped[int] = mapped_column(owned_by("tasks.pk"), primary_key=True, index=True)
-    #: An edge made by `claims.spawn` is also met by a task that has failed for good.
+    #: An edge made by `claims.spawn` is also met by a task that has failed, or cannot run.
     spawned: Mapped[bool] = mapped_column(default=False)
 
     task: Mapped[Task] = relationship(back_populates="dependencies", foreign_keys=task_pk)

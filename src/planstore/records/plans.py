@@ -22,7 +22,10 @@ class PlanStatus(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """A graph of tasks in a project. `last_session_at` is only ever set by an import."""
+    """A graph of tasks in a project.
+
+    `source_path` names the file that it was read from. `last_session_at` is only set by an import.
+    """
 
     id: str
     project_id: str
@@ -34,6 +37,7 @@ class Plan:
     created_at: datetime
     updated_at: datetime
     last_session_at: datetime | None
+    source_path: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,9 +64,9 @@ class PlanChanges:
     """What `plans.sync` did, by task id. It is false if that was nothing.
 
     `changed` names each task's rewritten fields. `kept` tasks differ from the new list too, and
-    are left alone because they are running or finished. `completed` ones were newly ticked,
-    `restored` ones are back after an earlier sync cancelled them, and `regated` ones need approval
-    again.
+    are left alone, but for a new gate, because they are running or finished. `completed` ones were
+    newly ticked, `restored` ones are back after an earlier sync cancelled them, and `regated` ones
+    need approval again.
     """
 
     added: list[str] = field(default_factory=list)

@@ -273,7 +273,8 @@ class Claims(Repository):
         """Give the task back, uncharged, until prerequisites have run. Returns the new ones.
 
         They are `tasks`, one after another if `chain`, and the stored tasks in `depends_on`. The
-        task and its run go on once each has succeeded or failed for good; see `runs.receipts`.
+        task and its run go on once each has succeeded, failed for good, or cannot run because of a
+        failure; see `runs.receipts`. An edge in a spec's own `depends_on` needs success.
 
         Raises:
             ClaimLost: The claim has ended in some other way.

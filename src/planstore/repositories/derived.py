@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, exists, func, select, update
+from sqlalchemy import ColumnElement, exists, func, or_, select, update
 from sqlalchemy.orm import aliased
 
 from planstore.db.database import Transaction
@@ -15,6 +15,10 @@ from planstore.records import TaskStatus
 
 _Target = aliased(Task, name="target")
 _OF_TASK = Claim.task_pk == Task.pk
+_COUNTS_AS_FAILED = or_(
+    _Target.status == constant(TaskStatus.FAILED), _Target.failed_ancestor.is_not(None)
+)
+_HAS_SPAWNER = exists().where(Dependency.depends_on_pk == Task.pk, Dependency.spawned)
 
 
 def _of_task(query: Any) -> Any:
@@ -29,12 +33,13 @@ DEFINITIONS: dict[str, ColumnElement[Any]] = {
         .where(
             Dependency.task_pk == Task.pk,
             ~one_of(_Target.status, SUCCEEDED),
-            ~(Dependency.spawned & (_Target.status == constant(TaskStatus.FAILED))),
+            ~(Dependency.spawned & _COUNTS_AS_FAILED),
         )
     ),
     "sort_ordinal": func.coalesce(Task.sequence_ordinal, constant(UNORDERED)),
     "attempts": _of_task(select(func.coalesce(func.max(Claim.attempt), 0)).where(_OF_TASK)),
     "has_runs": exists().where(Run.task_pk == Task.pk).correlate(Task),
+    "is_prerequisite": Task.is_prerequisite | _HAS_SPAWNER.correlate(Task),
     "claimed_by_session": _of_task(select(Claim.session_id).where(_OF_TASK, IS_LIVE)),
     "claimed_by_worker_id": _of_task(select(Claim.worker_id).where(_OF_TASK, IS_LIVE)),
 }

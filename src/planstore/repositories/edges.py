@@ -12,7 +12,7 @@ from planstore.models import Dependency, Task, TaskOrigin
 from planstore.records import TaskStatus
 from planstore.repositories import levels, readiness
 
-_NODES = select(Task.pk, Task.id, Task.status, Task.level, Task.parent_task_id).where(
+_NODES = select(Task.pk, Task.id, Task.status, Task.level, Task.failed_ancestor).where(
     Task.plan_id == bindparam("plan"), among(Task.id, "ids")
 )
 # FOR KEY SHARE keeps a task from settling, and does not keep it from being claimed.
@@ -32,6 +32,9 @@ _HARDEN = (
     update(Dependency)
     .where(among(Dependency.task_pk, "tasks"), among(Dependency.depends_on_pk, "targets"))
     .values(spawned=False)
+)
+_MARK_PREREQUISITES = (
+    update(Task).where(among(Task.pk, "pks"), ~Task.is_prerequisite).values(is_prerequisite=True)
 )
 
 
@@ -74,16 +77,19 @@ def link(
     existing = {(row.task_pk, row.depends_on_pk): row.spawned for row in rows}
     new = []
     changes: Counter[int] = Counter()
-    for task_pk in task_pks:
-        for target in targets:
+    for target in targets:
+        status = readiness.edge_status(target.status, target.failed_ancestor)
+        for task_pk in task_pks:
             was_spawned = existing.get((task_pk, target.pk))
             if was_spawned is None:
                 new.append({"task_pk": task_pk, "depends_on_pk": target.pk, "spawned": spawned})
-                changes[task_pk] += readiness.is_unmet(target.status, spawned)
+                changes[task_pk] += readiness.is_unmet(status, spawned)
             elif was_spawned and not spawned:
-                changes[task_pk] += target.status == TaskStatus.FAILED
+                changes[task_pk] += status == TaskStatus.FAILED
     if not spawned and any(existing.values()):
         tx.run(_HARDEN, tasks=task_pks, targets=target_pks)
+    if spawned:
+        tx.run(_MARK_PREREQUISITES, pks=target_pks)
     tx.insert(Dependency, new)
     levels.order(tx, plan_id, task_pks, target_pks)
     readiness.adjust(tx, changes)

@@ -10,9 +10,9 @@ from planstore.db.database import Transaction
 from planstore.db.sql import AnyRow, among
 from planstore.errors import DuplicateTask, UnknownDependency
 from planstore.models import Dependency, Task, TaskOrigin
-from planstore.models.tasks import UNORDERED
+from planstore.models.tasks import SUCCEEDED, UNORDERED, Listing
 from planstore.records import EventKind, TaskSpec, TaskStatus
-from planstore.repositories import edges, log, readiness
+from planstore.repositories import edges, listings, log
 from planstore.repositories.specs import Batch
 
 _KEYS = select(Task.id, Task.pk).where(Task.plan_id == bindparam("plan"), among(Task.id, "ids"))
@@ -24,14 +24,18 @@ class _Node(NamedTuple):
 
 
 def add_tasks(
-    tx: Transaction, plan: AnyRow, batch: Batch, origin: TaskOrigin = TaskOrigin.PLAN
+    tx: Transaction,
+    plan: AnyRow,
+    batch: Batch,
+    origin: TaskOrigin = TaskOrigin.PLAN,
+    *,
+    listed: bool = True,
 ) -> list[int]:
-    """Insert the tasks in their order, and return their keys."""
+    """Insert the tasks in their order, and return their keys. A sync owns the `listed` ones."""
     if taken := tx.first(_KEYS, plan=plan.id, ids=batch.specs):
         raise DuplicateTask(f"the plan already has a task {taken.id!r}; choose another id")
     outside = stored_targets(tx, plan.id, batch)
     stored = {row.id: row for rows in outside.values() for row in rows}
-    spawned = origin == TaskOrigin.SPAWN
 
     def targets(spec: TaskSpec) -> Iterable[str]:
         if not outside:
@@ -49,13 +53,15 @@ def add_tasks(
 
     def task_rows() -> Iterator[dict[str, Any]]:
         for id, spec in batch.specs.items():
-            unmet = sum(readiness.is_unmet(nodes[t].status, spawned) for t in targets(spec))
+            unmet = sum(nodes[target].status not in SUCCEEDED for target in targets(spec))
+            listing = Listing.TICKED if spec.done else Listing.LISTED
             yield {
                 **columns(spec),
                 "id": id,
                 "plan_id": plan.id,
                 "project_id": plan.project_id,
                 "origin": origin,
+                "listing": listing if listed else Listing.UNLISTED,
                 "status": nodes[id].status,
                 "level": nodes[id].level,
                 "unmet_dependencies": unmet,
@@ -70,7 +76,7 @@ def add_tasks(
     pks = {id: row.pk for id, row in stored.items()}
     pks.update((id, pk) for id, pk in tx.each(_KEYS, plan=plan.id, ids=batch.specs))
     edge_rows = (
-        {"task_pk": pks[id], "depends_on_pk": pks[target], "spawned": spawned}
+        {"task_pk": pks[id], "depends_on_pk": pks[target], "spawned": (id, target) in batch.chained}
         for id, spec in batch.specs.items()
         for target in targets(spec)
     )
@@ -99,18 +105,8 @@ def stored_targets(tx: Transaction, plan_id: str, batch: Batch) -> dict[str, lis
 
 def columns(spec: TaskSpec) -> dict[str, Any]:
     """The columns that a task's author decides."""
-    return {
-        "description": spec.description,
-        "priority": spec.priority,
-        "requires_approval": spec.requires_approval,
-        "parallel_group": spec.parallel_group,
-        "sequence_ordinal": spec.sequence_ordinal,
-        "sort_ordinal": UNORDERED if spec.sequence_ordinal is None else spec.sequence_ordinal,
-        "acceptance": spec.acceptance,
-        "input": spec.input,
-        "parent_task_id": spec.parent_task_id,
-        "resources": spec.resources,
-    }
+    sort_ordinal = UNORDERED if spec.sequence_ordinal is None else spec.sequence_ordinal
+    return {name: getattr(spec, name) for name in listings.FIELDS} | {"sort_ordinal": sort_ordinal}
 
 
 def first_status(spec: TaskSpec) -> TaskStatus:

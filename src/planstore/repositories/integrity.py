@@ -11,9 +11,9 @@ from planstore.errors import DependencyCycle
 from planstore.models import Claim, Dependency, Task, Worker
 from planstore.models.claims import IS_LIVE
 from planstore.models.ledger import RUN_IS_LIVE
-from planstore.models.tasks import QUEUED, SETTLED
+from planstore.models.tasks import IS_WAITING_PREREQUISITE, QUEUED, SETTLED
 from planstore.records import ClaimOutcome, EventKind, Problem, TaskStatus
-from planstore.repositories import derived, fence, levels, log, reports, transitions
+from planstore.repositories import derived, fence, levels, log, prerequisites, reports, transitions
 from planstore.repositories.ledger import states
 from planstore.repositories.limits import accounts
 
@@ -90,6 +90,16 @@ def _derived_columns(tx: Transaction, repair: bool) -> Iterator[Problem]:
         derived.refresh(tx, wrong)
 
 
+def _prerequisites(tx: Transaction, repair: bool) -> Iterator[Problem]:
+    for plan_id in tx.scalars(select(Task.plan_id).where(IS_WAITING_PREREQUISITE).distinct()):
+        for task, right in prerequisites.corrections(tx, plan_id):
+            if None in (right, task.failed_ancestor):  # Of several failures, any will do.
+                fault = f"has failed_ancestor {task.failed_ancestor!r}, which should be {right!r}"
+                yield about(task, "failed_ancestor", fault, repair)
+        if repair:
+            prerequisites.review(tx, plan_id)
+
+
 def _runs(tx: Transaction, repair: bool) -> Iterator[Problem]:
     for run in tx.all(states.RUNS.where(RUN_IS_LIVE, ~_IS_RUNNING)):
         if run.task_status in SETTLED:
@@ -141,6 +151,7 @@ CHECKS: list[Callable[[Transaction, bool], Iterator[Problem]]] = [
     _running_without_claim,
     _open_gates,
     _derived_columns,
+    _prerequisites,
     _runs,
     _budgets,
     _graphs,

@@ -27,6 +27,7 @@ _TASK = select(
     Task.unmet_dependencies,
     Task.requires_approval,
     Task.approved_at,
+    Task.listing,
 ).where(Task.plan_id == bindparam("plan"), Task.id == bindparam("id"))
 _WORKER = select(Worker.id, Worker.session_id, Worker.provider, Worker.ended_at).where(
     Worker.id == bindparam("id")

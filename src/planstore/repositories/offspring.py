@@ -11,7 +11,7 @@ from planstore.errors import DepthExceeded, InvalidInput, UnknownDependency
 from planstore.models import Dependency, Task, TaskOrigin
 from planstore.models.tasks import SETTLED
 from planstore.records import ClaimOutcome
-from planstore.repositories import edges, fence, graph, lookups, reports
+from planstore.repositories import edges, fence, graph, lookups, prerequisites, reports
 from planstore.repositories.specs import Batch
 
 _CHILDREN = (
@@ -43,6 +43,7 @@ def decompose(tx: Transaction, token: str, batch: Batch) -> list[int]:
     edges.hand_down(tx, claim.plan_id, claim.task_pk, batch.specs)
     payload = validation.document({"tasks": list(batch.specs)}, "tasks")
     reports.end(tx, [token], ClaimOutcome.DECOMPOSED, reports.Reason(payload=payload))
+    prerequisites.review(tx, claim.plan_id)
     return pks
 
 
@@ -69,6 +70,7 @@ def spawn(
         )
     payload = validation.document({"tasks": ids}, "tasks")
     reports.end(tx, [token], ClaimOutcome.SPAWNED, reports.Reason(payload=payload))
+    prerequisites.review(tx, claim.plan_id, [target.pk for target in targets])
     return pks
 
 
@@ -86,7 +88,7 @@ def _add_children(tx: Transaction, claim: AnyRow, batch: Batch, origin: TaskOrig
             raise InvalidInput(f"task {id!r}: its parent is {claim.id!r}; leave parent_task_id out")
         batch.specs[id] = dataclasses.replace(spec, parent_task_id=claim.id)
     plan = lookups.plan(tx, claim.plan_id, lock=True)
-    pks = graph.add_tasks(tx, plan, batch, origin)
+    pks = graph.add_tasks(tx, plan, batch, origin, listed=False)
     graph.log_created(tx, plan, batch.specs, claim.session_id)
     return pks
 

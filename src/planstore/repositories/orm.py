@@ -10,12 +10,13 @@ from planstore.db.database import Database, JoinedDatabase, Transaction
 from planstore.db.sql import among
 from planstore.errors import InvalidInput
 from planstore.models import Base, Budget, Claim, Dependency, Run, Spend, Task
-from planstore.repositories import derived, levels, lookups
+from planstore.repositories import derived, levels, listings, lookups, prerequisites
 from planstore.repositories.ledger import states
 
 _Target = aliased(Task, name="target")
 _DEPENDANTS = select(Dependency.task_pk).where(among(Dependency.depends_on_pk, "pks"))
 _SETTLE = select(Task.pk).where(among(Task.pk, "pks")).order_by(Task.pk).with_for_update()
+_PLANS = select(Task.plan_id).where(among(Task.pk, "pks")).distinct()
 _COUNT_AFRESH = update(Budget).where(among(Budget.project_id, "projects")).values(counted_from=None)
 _EDGES = (
     select(Task.plan_id, Task.id, _Target.plan_id, Task.level <= _Target.level)
@@ -63,6 +64,20 @@ def _fill_new_rows(session: StoreSession, *_: object) -> None:
         tx.all(_SETTLE, pks=changed)
         session.touched.update(tx.scalars(_DEPENDANTS, pks=changed))
         session.rewired.update(changed)
+    _remember_listed_values(session, tx)
+
+
+def _remember_listed_values(session: StoreSession, tx: Transaction) -> None:
+    """An edit of a stored task is by hand, so the next sync must not undo it."""
+    for task in _of(Task, session.dirty):
+        history = inspect(task).attrs
+        if edited := [name for name in listings.FIELDS if history[name].history.has_changes()]:
+            listings.remember(tx, task.pk, edited)
+        if history.dependencies.history.has_changes():
+            listings.remember(tx, task.pk, [listings.EDGES])
+    for edge in _of(Dependency, (*session.new, *session.deleted)):
+        if task_pk := edge.task_pk or (edge.task and edge.task.pk):
+            listings.remember(tx, task_pk, [listings.EDGES])
 
 
 @event.listens_for(StoreSession, "after_flush")
@@ -71,6 +86,7 @@ def _note_flushed_rows(session: StoreSession, *_: object) -> None:
     session.touched.update(task.pk for task in _of(Task, rows))
     session.touched.update(row.task_pk for row in (*_of(Claim, rows), *_of(Run, rows)))
     session.rewired.update(edge.task_pk for edge in _of(Dependency, rows))
+    session.touched.update(edge.depends_on_pk for edge in _of(Dependency, rows) if edge.spawned)
     if projects := {row.project_id for row in (*_of(Spend, rows), *_of(Budget, rows))}:
         session.store_transaction().run(_COUNT_AFRESH, projects=projects)
 
@@ -90,9 +106,11 @@ def _refresh_derived_columns(session: StoreSession, *_: object) -> None:
         levels.rebuild(tx, lookups.plan(tx, plan_id, lock=True).id)
     derived.refresh(tx, touched)
     states.follow_tasks(tx, touched)
+    for plan_id in tx.scalars(_PLANS, pks=rewired) if rewired else ():
+        prerequisites.review(tx, plan_id)
     for pk in touched:
         if (task := session.identity_map.get(Session.identity_key(Task, pk))) is not None:
-            session.expire(task, [*derived.DEFINITIONS, "level"])
+            session.expire(task, [*derived.DEFINITIONS, "level", "failed_ancestor", "last_listed"])
 
 
 def _of(model: type[Any], rows: Iterable[object]) -> list[Any]:

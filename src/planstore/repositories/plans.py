@@ -76,6 +76,7 @@ class Plans(Repository):
         tasks: Iterable[TaskSpec] = (),
         status: str = PlanStatus.DRAFT,
         source_markdown: str | None = None,
+        source_path: str | None = None,
         tags: Iterable[str] = (),
         actor: str | None = None,
     ) -> Plan:
@@ -92,6 +93,7 @@ class Plans(Repository):
             "title": validation.text(title, "title"),
             "status": validation.member(status, PlanStatus, "status"),
             "source_markdown": validation.optional_text(source_markdown, "source_markdown"),
+            "source_path": validation.optional_text(source_path, "source_path"),
             "tags": validation.identifiers(tags, "tags"),
         }
         batch = Batch(tasks)
@@ -115,13 +117,15 @@ class Plans(Repository):
         tasks: Iterable[TaskSpec],
         *,
         source_markdown: str | None = None,
+        source_path: str | None = None,
         dry_run: bool = False,
         actor: str | None = None,
     ) -> PlanChanges:
-        """Bring a plan in line with a new list of its tasks, matched by id, and say what differed.
+        """Make the changes that the plan's list of tasks has had since last time, and say which.
 
         It adds new tasks, rewrites those that have yet to run, and cancels those that are gone.
-        Tasks that workers added stay, done stays done, and a changed task needs approval again.
+        Tasks and edges that were added by hand or by workers stay, done stays done, and a changed
+        task needs approval again.
 
         Raises:
             PlanNotFound: The id is unknown.
@@ -129,14 +133,16 @@ class Plans(Repository):
             DuplicateTask, UnknownDependency, DependencyCycle: The tasks are not a graph.
         """
         batch, actor = Batch(tasks), validation.optional_identifier(actor, "actor")
-        source = validation.optional_text(source_markdown, "source_markdown")
+        given = {"source_markdown": source_markdown, "source_path": source_path}
+        source = {name: validation.optional_text(text, name) for name, text in given.items()}
         with suppress(_DryRun), self._db.write() as tx:
             plan = lookups.plan(tx, plan_id, lock=True)
             changes = Sync(tx, plan, batch, actor).run()
-            if source not in (None, tx.one(_GET, plan=plan_id).source_markdown):
-                tx.run(_UPDATE, plan=plan_id, source_markdown=source, updated_at=tx.now)
+            stored = tx.one(_GET, plan=plan_id)
+            new = {k: text for k, text in source.items() if text not in (None, getattr(stored, k))}
+            if changes or new:
+                tx.run(_UPDATE, plan=plan_id, updated_at=tx.now, **new)
             if changes:
-                tx.run(_UPDATE, plan=plan_id, updated_at=tx.now)
                 counts = {name: len(ids) for name, ids in asdict(changes).items() if ids}
                 log_plan(tx, plan, EventKind.PLAN_SYNCED, actor, counts)
             if dry_run:

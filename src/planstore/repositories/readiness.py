@@ -35,6 +35,11 @@ def is_unmet(status: TaskStatus, spawned: bool) -> bool:
     return status not in SUCCEEDED and not (spawned and status == TaskStatus.FAILED)
 
 
+def edge_status(status: TaskStatus, failed_ancestor: str | None) -> TaskStatus:
+    """The status that edges to a task go by: a prerequisite that cannot run counts as failed."""
+    return TaskStatus.FAILED if failed_ancestor and status not in SUCCEEDED else status
+
+
 def affects_dependants(before: TaskStatus, after: TaskStatus) -> bool:
     """Whether this change of status changes any kind of edge."""
     return any(is_unmet(before, spawned) != is_unmet(after, spawned) for spawned in (False, True))

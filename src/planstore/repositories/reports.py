@@ -11,7 +11,7 @@ from planstore.db.database import Transaction
 from planstore.db.sql import AnyRow
 from planstore.errors import InvalidInput
 from planstore.records import ClaimOutcome, EventKind, EventPayload, TaskStatus
-from planstore.repositories import fence, log, transitions
+from planstore.repositories import fence, log, lookups, prerequisites, transitions
 from planstore.repositories.transitions import Move
 from planstore.validation import EncodedJson
 
@@ -65,7 +65,9 @@ def fail(
     if claim.outcome is not None:
         return bool(claim.outcome == ClaimOutcome.RETRIED)
     if claim.retry_count >= max_retries:
+        lookups.plan(tx, claim.plan_id, lock=True)  # So that a spawn cannot miss this failure.
         end(tx, [token], ClaimOutcome.FAILED, reason)
+        prerequisites.review(tx, claim.plan_id)
         return False
     changes = {"retry_count": claim.retry_count + 1, "not_before": later(tx, retry_in)}
     end(tx, [token], ClaimOutcome.RETRIED, reason, fail_runs=not resume, **changes)

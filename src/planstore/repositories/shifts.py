@@ -1,6 +1,8 @@
 """Notices when an edit has moved steps under ids that come from their position."""
 
+import heapq
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping
 from difflib import SequenceMatcher
 from typing import Any
@@ -14,6 +16,9 @@ from planstore.records import TaskSpec, TaskStatus
 _NUMBERED = re.compile(r"(T|step-)?\d+(\.\d+)*")
 _COMPARED_LENGTH = 200
 _REWORDED, _RETOUCHED = 0.6, 0.95
+_COMPARE_ALL_UP_TO = 16
+_SHINGLE_LENGTH = 6
+_RAREST_SHINGLES, _STEPS_FOR_A_SHINGLE, _CANDIDATES = 48, 32, 3
 
 
 def refuse_if_shifted(
@@ -21,8 +26,10 @@ def refuse_if_shifted(
 ) -> None:
     """Raise if what has happened to a task would be put down to another step."""
     guarded = [task for task in with_history if _NUMBERED.fullmatch(task.id)]
+    if not guarded:
+        return
     looks: tuple[Callable[[Any], Hashable], ...] = (_text, _text_and_context)
-    for look in looks if guarded else ():
+    for look in looks:
         known = {look(task) for task in stored.values()}
         arrivals = {
             look(spec): id
@@ -37,17 +44,44 @@ def refuse_if_shifted(
                 raise _shifted(task, f"is now step {home!r}")
             if now and not now.done and look(now) in known:
                 raise _shifted(task, f"would be taken for {now.description[:60]!r}")
-    new_texts = [s for id, s in specs.items() if id not in stored or _text(stored[id]) != _text(s)]
+    new_texts = _TextIndex(
+        [
+            spec
+            for id, spec in specs.items()
+            if not spec.done and (id not in stored or _text(stored[id]) != _text(spec))
+        ]
+    )
     for task in guarded:
         now = specs.get(task.id)
         if now is None or _text(now) != _text(task):
-            _refuse_if_moved_and_reworded(task, now, new_texts)
+            _refuse_if_moved_and_reworded(task, now, new_texts.closest(task))
+
+
+class _TextIndex:
+    """Finds the few steps that are worth comparing with a task, at a bounded cost for each task."""
+
+    def __init__(self, specs: list[TaskSpec]) -> None:
+        self._specs = specs
+        self._having: defaultdict[str, list[int]] = defaultdict(list)
+        for number, spec in enumerate(specs):
+            for shingle in _shingles(spec):
+                self._having[shingle].append(number)
+
+    def closest(self, task: AnyRow) -> list[TaskSpec]:
+        """The steps that share most of the task's rarest shingles."""
+        if len(self._specs) <= _COMPARE_ALL_UP_TO:
+            return self._specs
+        shared = (self._having[each] for each in _shingles(task) if each in self._having)
+        votes: Counter[int] = Counter()
+        for numbers in heapq.nsmallest(_RAREST_SHINGLES, shared, key=len):
+            votes.update(numbers[:_STEPS_FOR_A_SHINGLE])
+        return [self._specs[number] for number, _ in votes.most_common(_CANDIDATES)]
 
 
 def _refuse_if_moved_and_reworded(task: AnyRow, now: TaskSpec | None, new: list[TaskSpec]) -> None:
     own = _likeness(task, now) if now else _RETOUCHED
     for other in new:
-        if not other.done and _likeness(task, other, at_least=own) > max(own, _REWORDED):
+        if other is not now and _likeness(task, other, at_least=own) > max(own, _REWORDED):
             raise _shifted(task, f"seems to be step {other.id!r} now")
     # An author who keeps an id such as T012 says that it is the same step. A position says nothing.
     is_credited = task.status in SUCCEEDED or task.status == TaskStatus.RUNNING
@@ -67,9 +101,19 @@ def _text_and_context(task: AnyRow | TaskSpec) -> tuple[str, ...]:
     return task.description, str(context.get("heading_path")), str(context.get("detail"))
 
 
+def _compared_text(task: AnyRow | TaskSpec) -> str:
+    return task.description[:_COMPARED_LENGTH].casefold()
+
+
+def _shingles(task: AnyRow | TaskSpec) -> Collection[str]:
+    """Every run of a few characters in the text. Words would not do for scripts with no spaces."""
+    text = _compared_text(task)
+    starts = range(max(len(text) - _SHINGLE_LENGTH, 0) + 1)
+    return dict.fromkeys(text[start : start + _SHINGLE_LENGTH] for start in starts)
+
+
 def _likeness(task: AnyRow, spec: TaskSpec, at_least: float = 0) -> float:
-    old, new = (each.description[:_COMPARED_LENGTH].casefold() for each in (task, spec))
-    matcher = SequenceMatcher(None, old, new, autojunk=False)
+    matcher = SequenceMatcher(None, _compared_text(task), _compared_text(spec), autojunk=False)
     return matcher.ratio() if matcher.quick_ratio() >= at_least else 0
 
 

@@ -26,9 +26,12 @@ class Batch:
         for spec in map(checked, given):
             if self.specs.setdefault(spec.id, spec) is not spec:
                 raise DuplicateTask(f"task {spec.id!r} is given twice; ids must differ")
+        #: The edges that `chain` added and the caller did not write, as (task, dependency).
+        self.chained: set[tuple[str, str]] = set()
         for earlier, id in pairwise(list(self.specs) if chain else ()):
-            depends_on = dict.fromkeys([earlier, *self.specs[id].depends_on])
-            self.specs[id] = replace(self.specs[id], depends_on=tuple(depends_on))
+            if earlier not in (written := self.specs[id].depends_on):
+                self.specs[id] = replace(self.specs[id], depends_on=(earlier, *written))
+                self.chained.add((id, earlier))
         #: The ids, each after those that it waits for.
         self.order = [
             id

@@ -1,4 +1,4 @@
-"""Brings a stored plan in line with an edited list of its tasks."""
+"""Makes in a stored plan the changes that its list of tasks has had since the last sync."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,9 +12,20 @@ from planstore.db.sql import AnyRow, among
 from planstore.errors import DependencyCycle, DuplicateTask, UnknownDependency
 from planstore.models import Claim, Dependency, Task, TaskOrigin
 from planstore.models.claims import IS_LIVE
-from planstore.models.tasks import QUEUED, SUCCEEDED
+from planstore.models.tasks import QUEUED, SUCCEEDED, Listing
 from planstore.records import ClaimOutcome, EventKind, PlanChanges, TaskSpec, TaskStatus
-from planstore.repositories import derived, edges, fence, graph, levels, log, shifts, transitions
+from planstore.repositories import (
+    derived,
+    edges,
+    fence,
+    graph,
+    levels,
+    listings,
+    log,
+    prerequisites,
+    shifts,
+    transitions,
+)
 from planstore.repositories.ledger import states
 from planstore.repositories.shapes import TASK
 from planstore.repositories.specs import Batch
@@ -23,9 +34,16 @@ _REMOVED = "removed from the plan"
 _GATED = TaskStatus.READY_PENDING_APPROVAL
 #: Any insertion above a step changes these, and what was approved is still the same.
 _PLACE_ONLY = {"sequence_ordinal", "parallel_group"}
+#: Sync leaves tasks with these statuses alone, and yet they may come back to the queue.
+_MAY_RETURN = (TaskStatus.RUNNING, TaskStatus.SKIPPED)
 
 _IN_PLAN = Task.plan_id == bindparam("plan")
-_LOCK_TASKS = TASK.select(Task.pk, Task.origin).where(_IN_PLAN).order_by(Task.pk).with_for_update()
+_LOCK_TASKS = (
+    TASK.select(Task.pk, Task.origin, Task.listing, Task.last_listed)
+    .where(_IN_PLAN)
+    .order_by(Task.pk)
+    .with_for_update()
+)
 _EDGES = select(Dependency.__table__).join(Task, Task.pk == Dependency.task_pk).where(_IN_PLAN)
 _UPDATE = update(Task).where(Task.pk == bindparam("task_pk"))
 _UNLINK = delete(Dependency).where(
@@ -43,28 +61,37 @@ class Sync:
         self._moves: defaultdict[tuple[TaskStatus, EventKind], list[transitions.Move]]
         self._moves = defaultdict(list)
         self._tasks = self._read_tasks()
+        #: The tasks whose edges, after this sync, are not just those in the list.
+        self._with_own_edges: set[str] = set()
 
     def run(self) -> PlanChanges:
         """Make the changes, and return them."""
         tx, specs = self._tx, self._batch.specs
         authored = {id: t for id, t in self._tasks.items() if t.origin == TaskOrigin.PLAN}
-        gone = [t for id, t in authored.items() if id not in specs and t.status not in SUCCEEDED]
+        merged = {id: listings.merge(authored[id], s) for id, s in specs.items() if id in authored}
+        gone = [
+            t for id, t in authored.items() if id not in specs and t.listing != Listing.UNLISTED
+        ]
         self._refuse_misfits(gone)
-        shifts.refuse_if_shifted(authored, specs, list(filter(_has_history, authored.values())))
+        with_history = list(filter(_has_history, authored.values()))
+        shifts.refuse_if_shifted(authored, specs | merged, with_history)
+
         self._add([id for id in specs if id not in authored])
-        rewired = self._rewire(specs[id] for id in specs if id in authored)
-        for id in (id for id in specs if id in authored):
-            self._revise(authored[id], specs[id], rewired.get(id))
-        self._cancel([task for task in gone if task.status != TaskStatus.CANCELLED])
+        rewired = self._rewire(list(merged.values()))
+        for id, spec in merged.items():
+            self._revise(authored[id], spec, rewired.get(id))
+            self._note_listed(authored[id], specs[id])
+        self._remove([task for task in gone if not _was_removed(task)])
         for (to, kind), moves in self._moves.items():
             transitions.move(tx, moves, to, kind, log.ORCHESTRATOR)
+        prerequisites.review(tx, self._plan.id)
         return self._changes
 
     def _read_tasks(self) -> dict[str, AnyRow]:
         return {task.id: task for task in self._tx.each(_LOCK_TASKS, plan=self._plan.id)}
 
     def _refuse_misfits(self, gone: list[AnyRow]) -> None:
-        leaving = {task.id for task in gone}
+        leaving = {task.id for task in gone if task.status not in SUCCEEDED}
         for id, named_by in self._batch.outside().items():
             if id not in self._tasks or id in leaving:
                 raise UnknownDependency(f"task {named_by!r} names {id!r}, which is not in the list")
@@ -79,8 +106,8 @@ class Sync:
             self._changes.added.extend(ids)
             self._tasks = self._read_tasks()
 
-    def _rewire(self, specs: Iterable[TaskSpec]) -> dict[str, bool]:
-        """Replace the authored edges of tasks that have yet to run.
+    def _rewire(self, specs: list[TaskSpec]) -> dict[str, bool]:
+        """Add and remove the edges that the list has, for tasks that have yet to run.
 
         Returns, for each whose edges changed, whether that is more than ticking a box does.
         """
@@ -95,16 +122,13 @@ class Sync:
             task = self._tasks[spec.id]
             if _is_fixed(task) or spec.done:
                 continue
-            targets = edges.with_parts(tx, plan_id, (self._tasks[id] for id in spec.depends_on))
-            wanted = {target.pk for target in targets}
-            if task.pk in wanted:
-                raise DependencyCycle([task.id, task.id])
-            authored = {pk for pk, spawned in old[task.pk].items() if not spawned}
-            if wanted != authored:
-                rewired[task.id] = bool((authored ^ wanted) - over)
-                stale = (authored ^ wanted) & old[task.pk].keys()
+            stored = {pk for pk, spawned in old[task.pk].items() if not spawned}
+            wanted = self._merge_edges(task, spec, stored)
+            if wanted != stored:
+                rewired[task.id] = bool((stored ^ wanted) - over)
+                stale = (stored ^ wanted) & old[task.pk].keys()
                 removed += [{"task": task.pk, "target": pk} for pk in stale]
-                added += [{"task_pk": task.pk, "depends_on_pk": pk} for pk in wanted - authored]
+                added += [{"task_pk": task.pk, "depends_on_pk": pk} for pk in wanted - stored]
         if rewired:
             tx.run_many(_UNLINK, removed)
             tx.insert(Dependency, added)
@@ -114,28 +138,45 @@ class Sync:
             states.follow_tasks(tx, pks)
         return rewired
 
+    def _merge_edges(self, task: AnyRow, spec: TaskSpec, stored: set[int]) -> set[int]:
+        """The stored targets, less those that the list has dropped, plus those it has gained."""
+        listed = self._targets(spec.depends_on)
+        if task.pk in listed:
+            raise DependencyCycle([task.id, task.id])
+        if (last_listed := (task.last_listed or {}).get(listings.EDGES)) is None:
+            return listed
+        before = self._targets(last_listed)
+        wanted = (stored - (before - listed)) | (listed - before)
+        if wanted != listed:
+            self._with_own_edges.add(task.id)
+        return wanted
+
+    def _targets(self, ids: Iterable[str]) -> set[int]:
+        named = (self._tasks[id] for id in ids if id in self._tasks)
+        return {target.pk for target in edges.with_parts(self._tx, self._plan.id, named)}
+
     def _revise(self, task: AnyRow, spec: TaskSpec, rewired: bool | None) -> None:
-        columns, changes = graph.columns(spec), self._changes
+        changes = self._changes
         fields = [
             name
-            for name, value in columns.items()
-            if name != "sort_ordinal" and getattr(task, name) != validation.decoded(value)
+            for name in listings.FIELDS
+            if not validation.same_json(getattr(task, name), getattr(spec, name))
         ]
         differs = bool(rewired or set(fields) - _PLACE_ONLY)
         fields += ["depends_on"] * (rewired is not None)
         if _is_fixed(task):
             if differs or (spec.done and task.status == TaskStatus.RUNNING):
                 changes.kept.append(task.id)
+            if task.status in _MAY_RETURN and spec.requires_approval and not task.requires_approval:
+                changes.changed[task.id] = ["requires_approval"]
+                self._update(task, requires_approval=True, approved_at=None)
             return
         approved_at = None if differs else task.approved_at
         if task.approved_at and differs and spec.requires_approval and not spec.done:
             changes.regated.append(task.id)
         if fields:
             changes.changed[task.id] = fields
-            now = self._tx.now
-            self._tx.run(
-                _UPDATE, task_pk=task.pk, approved_at=approved_at, updated_at=now, **columns
-            )
+            self._update(task, approved_at=approved_at, **graph.columns(spec))
         queued = _GATED if spec.requires_approval and not approved_at else TaskStatus.PENDING
         if spec.done:
             changes.completed.append(task.id)
@@ -146,12 +187,32 @@ class Sync:
         elif task.status in (*QUEUED, _GATED) and (task.status == _GATED) != (queued == _GATED):
             self._move(task, queued, EventKind.TASK_REQUEUED)
 
-    def _cancel(self, tasks: list[AnyRow]) -> None:
+    def _note_listed(self, task: AnyRow, spec: TaskSpec) -> None:
+        """Record what the list now says. What could not be applied stays new for the next sync."""
+        is_ticked = spec.done and task.status != TaskStatus.RUNNING
+        listing = Listing.TICKED if is_ticked else Listing.LISTED
+        if listing != task.listing:
+            self._tx.run(_UPDATE, task_pk=task.pk, listing=listing)
+        if task.last_listed and not _is_fixed(task) and not spec.done:
+            last_listed = listings.unchanged_fields(task, spec)
+            if task.id in self._with_own_edges:
+                last_listed[listings.EDGES] = list(spec.depends_on)
+            listings.store(self._tx, task.pk, last_listed)
+
+    def _remove(self, tasks: list[AnyRow]) -> None:
+        """Cancel those that are still open. The list has no further say over the others."""
         tokens = self._tx.scalars(_LIVE_TOKENS, pks=[task.pk for task in tasks])
         fence.end(self._tx, tokens, ClaimOutcome.CANCELLED, _REMOVED)
         for task in tasks:
-            self._changes.cancelled.append(task.id)
-            self._move(task, TaskStatus.CANCELLED, EventKind.TASK_CANCELLED, reason=_REMOVED)
+            if task.status in (*SUCCEEDED, TaskStatus.CANCELLED):
+                self._tx.run(_UPDATE, task_pk=task.pk, listing=Listing.UNLISTED)
+            else:
+                self._changes.cancelled.append(task.id)
+                removal = {"reason": _REMOVED, "listing": Listing.REMOVED}
+                self._move(task, TaskStatus.CANCELLED, EventKind.TASK_CANCELLED, **removal)
+
+    def _update(self, task: AnyRow, **columns: Any) -> None:
+        self._tx.run(_UPDATE, task_pk=task.pk, updated_at=self._tx.now, **columns)
 
     def _move(self, task: AnyRow, to: TaskStatus, kind: EventKind, **changes: Any) -> None:
         payload = {"from": str(task.status), "to": str(to), "reason": "the plan was edited"}
@@ -169,4 +230,4 @@ def _has_history(task: AnyRow) -> bool:
 
 
 def _was_removed(task: AnyRow) -> bool:
-    return bool(task.status == TaskStatus.CANCELLED and task.reason == _REMOVED)
+    return bool(task.listing == Listing.REMOVED)

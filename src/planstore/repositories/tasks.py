@@ -13,9 +13,19 @@ from planstore.db.sql import AnyRow, among, constant
 from planstore.errors import InvalidState
 from planstore.models import Claim, Dependency
 from planstore.models.claims import IS_LIVE
-from planstore.models.tasks import CLAIM_ORDER, IS_READY, SETTLED, SUCCEEDED
+from planstore.models.tasks import CLAIM_ORDER, IS_READY, SETTLED, SUCCEEDED, Listing
 from planstore.records import ClaimOutcome, EventKind, Task, TaskSpec, TaskStatus
-from planstore.repositories import edges, fence, graph, log, lookups, readiness, transitions
+from planstore.repositories import (
+    edges,
+    fence,
+    graph,
+    listings,
+    log,
+    lookups,
+    prerequisites,
+    readiness,
+    transitions,
+)
 from planstore.repositories.base import Repository, retried
 from planstore.repositories.messages import append_message
 from planstore.repositories.shapes import TASK
@@ -71,7 +81,7 @@ class Tasks(Repository):
 
     @retried
     def create(self, plan_id: str, spec: TaskSpec, *, actor: str | None = None) -> Task:
-        """Add a task to a plan.
+        """Add a task to a plan. `plans.sync` leaves it alone until a list has named it.
 
         Raises:
             DuplicateTask: The id is taken.
@@ -81,7 +91,9 @@ class Tasks(Repository):
         batch, actor = Batch([spec]), validation.optional_identifier(actor, "actor")
         with self._db.write() as tx:
             plan = lookups.plan(tx, plan_id, lock=True)
-            pks = graph.add_tasks(tx, plan, batch)
+            pks = graph.add_tasks(tx, plan, batch, listed=False)
+            if spec.depends_on:  # No list has named these edges.
+                listings.store(tx, pks[0], {listings.EDGES: []})
             graph.log_created(tx, plan, batch.specs, actor)
             return readiness.tasks(tx, pks)[0]
 
@@ -99,7 +111,9 @@ class Tasks(Repository):
             targets = edges.with_parts(tx, plan_id, edges.pin(tx, plan_id, [target.id]).values())
             task = lookups.task(tx, plan_id, task_id, lock=True)
             if task.status != TaskStatus.RUNNING and task.status not in SUCCEEDED:
+                listings.remember(tx, task.pk, [listings.EDGES])
                 edges.link(tx, plan_id, [task.pk], targets)
+                prerequisites.review(tx, plan_id)
             elif not tx.scalar(_HAS_EDGE, pk=task.pk, target=target.pk):
                 raise InvalidState(f"task {task_id!r} is {task.status}, so it takes no dependency")
 
@@ -150,7 +164,7 @@ class Tasks(Repository):
                     tx, task, TaskStatus.READY, EventKind.TASK_APPROVED, actor, approved_at=tx.now
                 )
                 return True
-            if _is_gated(task) and task.status not in SUCCEEDED:
+            if _is_gated(task) and task.status not in (*SUCCEEDED, TaskStatus.RUNNING):
                 raise InvalidState(f"task {id!r} is {task.status}; requeue it, then approve it")
             return False
 
@@ -167,7 +181,7 @@ class Tasks(Repository):
         """
         note = validation.optional_text(note, "note")
         with self._db.write() as tx:
-            task = lookups.task(tx, plan_id, id, lock=True)
+            task = _lock_with_plan(tx, plan_id, id)
             if task.status not in _CAN_REQUEUE:
                 raise InvalidState(
                     f"task {id!r} is {task.status}; requeue takes {', '.join(_CAN_REQUEUE)}"
@@ -195,7 +209,7 @@ class Tasks(Repository):
             InvalidState: It is running, done or decomposed.
         """
         with self._db.write() as tx:
-            task = lookups.task(tx, plan_id, id, lock=True)
+            task = _lock_with_plan(tx, plan_id, id)
             if task.status in (TaskStatus.RUNNING, TaskStatus.DONE, TaskStatus.DECOMPOSED):
                 raise InvalidState(f"task {id!r} is {task.status}, so it cannot be skipped")
             if task.status != TaskStatus.SKIPPED:
@@ -212,7 +226,7 @@ class Tasks(Repository):
         """
         with self._db.write() as tx:
             tx.scalar(_LOCK_LIVE_CLAIM, pk=lookups.task(tx, plan_id, id).pk)
-            task = lookups.task(tx, plan_id, id, lock=True)
+            task = _lock_with_plan(tx, plan_id, id)
             if task.status in SUCCEEDED:
                 raise InvalidState(f"task {id!r} is {task.status}, so it cannot be cancelled")
             if task.status == TaskStatus.CANCELLED:
@@ -236,6 +250,12 @@ class Tasks(Repository):
         return sorted(tasks, key=lambda task: _RANK.get(task.status, len(_RANK)))
 
 
+def _lock_with_plan(tx: Transaction, plan_id: str, id: str) -> AnyRow:
+    """The plan's lock is for the review of its prerequisites, which follows the change."""
+    lookups.plan(tx, plan_id, lock=True)
+    return lookups.task(tx, plan_id, id, lock=True)
+
+
 def _is_gated(task: AnyRow) -> bool:
     return bool(task.requires_approval and task.approved_at is None)
 
@@ -254,6 +274,10 @@ def _move(
         payload["reason"] = text
     if to in SETTLED:  # An earlier attempt's reason must not pass for the operator's.
         changes["reason"] = text
+    if task.listing == Listing.REMOVED:  # The operator has overruled the sync that removed it.
+        changes["listing"] = Listing.UNLISTED
     actor = validation.optional_identifier(actor, "actor")
     move = transitions.Move(task.pk, task.status, actor, payload, changes)
     transitions.move(tx, [move], to, kind, log.ORCHESTRATOR)
+    if kind != EventKind.TASK_APPROVED:
+        prerequisites.review(tx, task.plan_id)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Executable, bindparam, null, select, update
+from sqlalchemy import Boolean, Executable, bindparam, case, null, select, update
 
 from planstore import records
 from planstore.db.database import Transaction
@@ -17,10 +17,19 @@ from planstore.repositories.ledger import states
 from planstore.repositories.shapes import TASK
 
 _GIVEN = select(Task.pk).where(among(Task.pk, "pks")).order_by(Task.pk)
-_KEYS = (Task.pk, Task.id, Task.plan_id, Task.project_id, Task.has_runs)
-_MOVE = update(Task).where(among(Task.pk, "pks")).returning(*_KEYS)
+_KEYS = (Task.pk, Task.id, Task.plan_id, Task.project_id, Task.has_runs, Task.failed_ancestor)
+# A sync can add a gate to a running task, which meets it on its way back to the queue.
+_STATUS = case(
+    (
+        bindparam("is_queued", type_=Boolean) & Task.requires_approval & Task.approved_at.is_(None),
+        constant(TaskStatus.READY_PENDING_APPROVAL),
+    ),
+    else_=bindparam("to", type_=Task.status.type),
+)
+_SET_STATUS = update(Task).values(status=_STATUS).returning(*_KEYS)
+_MOVE = _SET_STATUS.where(among(Task.pk, "pks"))
 # FOR UPDATE waits for whoever is adding an edge to the task, and has read its old status.
-_SETTLE = update(Task).where(among(Task.pk, _GIVEN.with_for_update())).returning(*_KEYS)
+_SETTLE = _SET_STATUS.where(among(Task.pk, _GIVEN.with_for_update()))
 _AMEND = update(Task).where(Task.pk == bindparam("task_pk"))
 
 
@@ -51,23 +60,20 @@ def move(
     """
     if not moves:
         return []
-    settled = {
-        each.task_pk: (each.before, to)
-        for each in moves
-        if readiness.affects_dependants(each.before, to)
-    }
+    settling = [each for each in moves if readiness.affects_dependants(each.before, to)]
     alike = all(each.changes == moves[0].changes for each in moves)
     rows = tx.all(
-        _SETTLE if settled else _MOVE,
+        _SETTLE if settling else _MOVE,
         pks=[each.task_pk for each in moves],
-        status=to,
+        to=to,
+        is_queued=to == TaskStatus.PENDING,
         updated_at=tx.now,
         claimed_by_session=None,
         claimed_by_worker_id=None,
         **{"not_before": None, **(moves[0].changes if alike else {})},
     )
     if not alike:
-        tx.run_many(_AMEND, [{"task_pk": each.task_pk, **each.changes} for each in moves])
+        tx.run_many(_AMEND, [{"task_pk": m.task_pk, **m.changes} for m in moves if m.changes])
     tasks = {row.pk: row for row in rows}
     log.write(
         tx, *(log.task_entry(tx, tasks[m.task_pk], kind, stream, m.actor, m.payload) for m in moves)
@@ -77,6 +83,10 @@ def move(
         states.finish_with_tasks(tx, TaskStatus.FAILED if fail_runs else to, receipts)
     else:
         states.follow_tasks(tx, receipts)
+    settled = {
+        each.task_pk: (readiness.edge_status(each.before, tasks[each.task_pk].failed_ancestor), to)
+        for each in settling
+    }
     return readiness.propagate(tx, settled) if settled else []
 
 

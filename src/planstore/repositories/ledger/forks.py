@@ -57,7 +57,7 @@ class Forks(Repository):
             row = tx.first(_GET, run=run.pk, fork=fork.fork_id, number=fork.epoch)
             if row is None:
                 row = tx.one(_INSERT, run_pk=run.pk, suspended_at=tx.now, **values)
-            elif list(row[:-1]) != [validation.decoded(value) for value in values.values()]:
+            elif not all(map(validation.same_json, row, values.values())):
                 raise InvalidState(f"{fork.id!r} was suspended differently; use the next epoch")
             return _record(row)
 

@@ -13,7 +13,7 @@ from planstore.db.sql import AnyRow, AnySelect, among, constant, one_of
 from planstore.models import Dependency, Run, Spend, StepExecution, Task
 from planstore.models.ledger import OPEN, RUN_IS_LIVE
 from planstore.models.tasks import SETTLED
-from planstore.records import Receipt, StepStatus, TaskStatus
+from planstore.records import Receipt, StepStatus, TaskStatus, WaitReason
 from planstore.repositories import lookups
 from planstore.repositories.shapes import STEP, Shape
 
@@ -62,6 +62,7 @@ _ENDINGS = (
         Task.attempts,
         Task.evidence,
         Task.reason,
+        Task.failed_ancestor,
         Run.id.label("run_id"),
         Run.outcome,
         Run.receipt,
@@ -112,9 +113,12 @@ def receipts(tx: Transaction, plan_id: str, task_ids: list[str]) -> dict[str, Re
 
 
 def _receipt(row: AnyRow) -> Receipt | None:
+    if row.failed_ancestor is not None:
+        why = {"reason": f"cannot run, as {row.failed_ancestor!r} has failed"}
+        return Receipt(row.id, row.status, None, str(WaitReason.UNREACHABLE), why)
     ended_by_holder = row.status not in (TaskStatus.SKIPPED, TaskStatus.CANCELLED)
     run_tells_the_end = row.last_attempt == row.attempts and (
-        row.outcome == row.status or (row.finished_by_holder and ended_by_holder)
+        ended_by_holder if row.finished_by_holder else row.outcome == row.status
     )
     if row.status in SETTLED and not run_tells_the_end:
         reason = {"reason": row.reason} if row.reason else None

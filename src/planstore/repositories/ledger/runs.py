@@ -128,6 +128,7 @@ class Runs(Repository):
         """How the work on each task last ended, in the order asked. Tasks with none are left out.
 
         A task that is done, failed, skipped, decomposed or cancelled has one even with no run.
+        So has a spawner's prerequisite that needs a failed task: its outcome is "unreachable".
 
         Raises:
             PlanNotFound, TaskNotFound: An id is unknown.

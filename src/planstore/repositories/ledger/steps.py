@@ -165,7 +165,7 @@ def _change(tx: Transaction, run: AnyRow, id: str, changes: dict[str, Any]) -> S
     if row := tx.first(_CHANGE, run=run.pk, execution=id, updated_at=tx.now, **changes):
         return STEP.one(row)
     step = get(tx, run, id)
-    if any(getattr(step, name) != validation.decoded(value) for name, value in changes.items()):
+    if not all(validation.same_json(getattr(step, name), new) for name, new in changes.items()):
         raise InvalidState(f"execution {id!r} is {step.status}; start the step again")
     return step
 

@@ -32,6 +32,7 @@ _UNFINISHED = _TASKS.where(Task.plan_id == bindparam("plan"), ~one_of(Task.statu
 _ONE = _TASKS.where(Task.pk == bindparam("pk"))
 _EDGES = (
     select(Dependency.task_pk, Dependency.spawned, Task.pk, Task.id, Task.status)
+    .add_columns(Task.failed_ancestor)
     .join(Task, Task.pk == Dependency.depends_on_pk)
     .where(~one_of(Task.status, SUCCEEDED))
     .order_by(Task.pk)
@@ -87,7 +88,7 @@ class Obstacles:
         if task.status in _STUCK:
             why = f": {task.reason}" if task.reason else ""
             return Explanation(WaitReason(task.status), f"{_is(task.status)}{why}")
-        if unmet := [edge for edge in edges if readiness.is_unmet(edge.status, edge.spawned)]:
+        if unmet := list(filter(_is_unmet, edges)):
             return _waiting(unmet, earlier)
         if task.status == TaskStatus.READY_PENDING_APPROVAL:
             return Explanation(WaitReason.AWAITING_APPROVAL, "awaits approval")
@@ -131,6 +132,11 @@ class Obstacles:
 
 
 _CLAIMABLE = Explanation(WaitReason.CLAIMABLE, "can be claimed")
+
+
+def _is_unmet(edge: AnyRow) -> bool:
+    status = readiness.edge_status(edge.status, edge.failed_ancestor)
+    return readiness.is_unmet(status, edge.spawned)
 
 
 def _waiting(unmet: Sequence[AnyRow], earlier: dict[int, Explanation]) -> Explanation:
