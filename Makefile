@@ -1,14 +1,20 @@
 PYTHON ?= python3
+# The lowest dependencies are most likely to fail on the newest Python.
+NEWEST_PYTHON ?= $(PYTHON)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test soak bench lint format clean
+.PHONY: demo test test-all soak bench lint format clean
 
 demo: $(VENV)/.demo  ## Drain a plan with worker processes and kill one. PLAN=file.md picks the plan.
 	@$(BIN)/python examples/supervisor.py $(if $(PLAN),"$(PLAN)")
 
 test: $(VENV)/.dev  ## Run the tests. ARGS="-k name" goes to pytest.
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(ARGS)
+
+test-all: test $(VENV)-lowest/.ready  ## Also the long forms, and all on the lowest dependencies.
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto -m long
+	PYTHONDONTWRITEBYTECODE= $(VENV)-lowest/bin/pytest -n auto $(ARGS)
 
 soak: $(VENV)/.dev  ## Kill writers at random, 500 times on each database.
 	SOAK_KILLS=500 $(BIN)/pytest -n 2 -rP --timeout 0 tests/test_soak.py $(ARGS)
@@ -26,7 +32,7 @@ format: $(VENV)/.dev
 	$(BIN)/ruff format .
 
 clean:
-	rm -rf $(VENV) $(VENV)-bench dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	rm -rf $(VENV) $(VENV)-* dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -38,6 +44,11 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/python
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	@touch $@ $(VENV)/.demo
+
+$(VENV)-lowest/.ready: pyproject.toml
+	$(NEWEST_PYTHON) -m venv --clear $(VENV)-lowest
+	$(VENV)-lowest/bin/pip install --quiet --editable ".[dev]" $$($(PYTHON) .ci/lowest.py)
+	@touch $@
 
 $(VENV)-bench/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)-bench

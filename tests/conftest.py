@@ -59,12 +59,24 @@ def server_url():
 
 
 @pytest.fixture
-def own_server():
+def postgres_programs():
+    return postgres.programs() or missing("no PostgreSQL server programs: install postgresql")
+
+
+@pytest.fixture
+def own_server(postgres_programs):
     """A server that the test may stop and start."""
-    if not postgres.programs():
-        missing("no PostgreSQL server programs, so no server to restart")
     with postgres.Server(**postgres.FAST) as server:
         yield server
+
+
+@pytest.fixture
+def through_pooler():
+    """Starts PgBouncer in front of a database, and gives the plain URL that leads through it."""
+    if not postgres.pgbouncer():
+        missing("no PgBouncer: install the package pgbouncer")
+    with ExitStack() as cleanup:
+        yield lambda url, size=2: cleanup.enter_context(postgres.pooler(url, size))
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import threading
+from contextlib import suppress
 
 import pytest
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
@@ -192,3 +193,15 @@ async def test_an_async_session_can_be_joined(aio, url, plan, database):
         await session.commit()
     await engine.dispose()
     assert ids(await aio.tasks.list(plan.id)) == ["kept"]
+
+
+@on_a_loop
+async def test_leaving_attach_by_an_error_counts_as_being_reaped(aio, store):
+    task = TaskFactory()
+    for error in (asyncio.CancelledError, KeyError):
+        with suppress(error):
+            async with aio.workers.attach("claude") as worker:
+                await aio.claims.next(worker.id)
+                raise error
+    attempts = store.claims.list(task.plan_id, task.id)
+    assert [attempt.outcome for attempt in attempts] == ["reclaimed", "reaped"]

@@ -1,6 +1,7 @@
 """Which task a worker gets."""
 
 import pickle
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -149,6 +150,34 @@ def test_a_claim_that_was_never_received_is_given_back(store, plan, worker, monk
 
     assert store.claims.next(worker.id).attempt == 2
     assert [c.outcome for c in store.claims.list(plan.id, task.id)] == ["released", None]
+
+
+@pytest.mark.parametrize("way", ["transaction", "using", "check"])
+def test_a_claim_that_was_recovered_in_any_way_stays(store, plan, worker, monkeypatch, way):
+    task = TaskFactory(plan=plan)
+    lose_one_reply(store, monkeypatch, worker)
+    if way == "transaction":
+        with store.transaction() as tx:
+            (claim,) = tx.claims.held(worker.id)
+    elif way == "using":
+        with store.engine.begin() as connection:
+            (claim,) = store.using(connection).claims.held(worker.id)
+    else:
+        claim = store.claims.check(*store.claims.list(plan.id, task.id))
+
+    assert store.claims.next(worker.id) is None
+    assert store.claims.check(claim)
+
+
+def test_a_transaction_gives_back_a_lost_claim_unless_it_is_undone(
+    store, plan, worker, monkeypatch
+):
+    TaskFactory(plan=plan)
+    lose_one_reply(store, monkeypatch, worker)
+    with suppress(KeyError), store.transaction() as tx:
+        assert tx.claims.next(worker.id).attempt == 2
+        raise KeyError
+    assert store.claims.next(worker.id).attempt == 2
 
 
 def lose_one_reply(store, monkeypatch, worker):

@@ -155,3 +155,41 @@ def test_a_table_rebuild_keeps_child_rows_and_cannot_orphan_any(
 
     assert ("extra" in columns) == (not also)
     assert len(store.claims.complete(claim)) == 1
+
+
+HOST_ENV = """
+import os, planstore, sqlalchemy
+from alembic import context
+
+{in_env}
+with sqlalchemy.create_engine(os.environ["HOST_URL"]).connect() as connection:
+    context.configure(connection=connection)
+    with context.begin_transaction():
+        context.run_migrations()
+"""
+HOST_REVISION = """
+import planstore, sqlalchemy as sa
+from alembic import context, op
+
+revision, down_revision = "host", None
+
+def upgrade():
+    {in_revision}
+    assert not context.is_offline_mode()
+    op.create_table("orders", sa.Column("plan", sa.Text, sa.ForeignKey("planstore_plans.id")))
+"""
+
+
+@pytest.mark.parametrize("place", ["in_env", "in_revision"])
+def test_an_applications_own_alembic_run_can_migrate_the_store(empty_url, engine, tmp_path, place):
+    calls = {"in_env": "", "in_revision": "", place: "planstore.migrate()"}
+    (tmp_path / "versions").mkdir()
+    (tmp_path / "alembic.ini").write_text("[alembic]\nscript_location = .\n")
+    (tmp_path / "env.py").write_text(HOST_ENV.format(**calls))
+    (tmp_path / "versions/host.py").write_text(HOST_REVISION.format(**calls))
+    host_url = engine.url.render_as_string(hide_password=False)
+
+    alembic("upgrade", "head", cwd=tmp_path, PLANSTORE_URL=empty_url, HOST_URL=host_url)
+    with engine.connect() as connection:
+        assert connection.scalar(text("SELECT * FROM alembic_version")) == "host"
+    Store.open(empty_url, migrate=False).close()

@@ -1,16 +1,17 @@
 """Opening a store, and what happens when its database misbehaves."""
 
 import os
-import pwd
 import resource
 import stat
 import tempfile
 import threading
+import traceback
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
-from sqlalchemy import create_engine, event, text
+from sqlalchemy import StaticPool, create_engine, event, text
 
 from planstore import (
     InvalidInput,
@@ -26,7 +27,7 @@ from planstore.testing import ClaimFactory
 
 from support.commands import python, without
 from support.postgres import engine_url
-from support.processes import Child, in_thread, race
+from support.processes import Child, as_ordinary_user, eventually, in_thread, race
 
 
 def names(store):
@@ -101,8 +102,9 @@ def test_a_memory_store_outlives_ctrl_c():
 def test_sqlite_is_set_up_for_many_processes(tmp_path, asked, level):
     with Store.open(tmp_path / "s.db", **asked) as store, store.engine.connect() as connection:
         pragmas = ("journal_mode", "synchronous", "foreign_keys", "busy_timeout", "user_version")
+        pragmas += ("fullfsync", "checkpoint_fullfsync")
         found = [connection.exec_driver_sql(f"PRAGMA {name}").scalar() for name in pragmas]
-    assert found == ["wal", level, 1, 30_000, 0]
+    assert found == ["wal", level, 1, 30_000, 0, bool(asked), 1]
 
 
 @pytest.mark.parametrize("options", [{}, {"isolation_level": "AUTOCOMMIT"}])
@@ -181,10 +183,57 @@ def test_a_bad_target_is_invalid_input(target):
         Store.open(target)
 
 
+@pytest.mark.parametrize(
+    "target",
+    [
+        "host=db password=s3cret dbname=y",
+        " user = me password = s3cret",
+        "sslmode=require password=s3cret://",
+        "Server=db;User Id=me;Password=s3cret;",
+        "postgresql:/me:s3cret@db/y",
+        "me:s3cret@db/y",
+    ],
+)
+def test_a_connection_string_is_not_taken_for_a_file(target, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InvalidInput, match="postgresql://") as raised:
+        Store.open(target)
+    assert "s3cret" not in "".join(traceback.format_exception(raised.value))
+    assert os.listdir() == []
+
+
+@pytest.mark.parametrize("name", ["user=me.db", "./host=a port=1", "run=1/store.db"])
+def test_a_file_may_have_an_equals_sign_in_its_name(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Store.open(name).close()
+    assert Path(name).is_file()
+
+
+@pytest.mark.parametrize("options", [{}, {"poolclass": StaticPool}])
+def test_a_lent_memory_database_that_is_private_to_a_thread_refuses_threads(options):
+    with Store.open(create_engine("sqlite://", **options)) as store:
+        store.projects.create("Works")
+        with pytest.raises(InvalidState, match=":memory:"):
+            store.workers.attach("claude")
+        assert (names(store), store.workers.list()) == (["Works"], [])
+
+
+def test_a_lent_memory_database_that_threads_share_can_be_attached_to():
+    shared = {"poolclass": StaticPool, "connect_args": {"check_same_thread": False}}
+    with Store.open(create_engine("sqlite://", **shared)) as store:
+        with store.workers.attach("claude", heartbeat=0.001) as worker:
+            for _ in range(100):
+                with suppress(KeyError), store.transaction() as tx:
+                    tx.projects.create("Undone")
+                    raise KeyError
+            eventually(
+                lambda: (now := store.workers.get(worker.id)).last_heartbeat > now.started_at
+            )
+        assert names(store) == []
+
+
 def test_a_read_only_folder_is_a_clear_error():
-    def write_as_an_ordinary_user(folder):
-        if os.geteuid() == 0:
-            os.setuid(pwd.getpwnam("nobody").pw_uid)
+    def write(folder):
         for name in ("store.db", "new.db"):
             with pytest.raises(StoreUnavailable, match="writable"):
                 Store.open(folder / name).projects.create("No")
@@ -193,7 +242,7 @@ def test_a_read_only_folder_is_a_clear_error():
         migrate(Path(name, "store.db"))
         os.chmod(Path(name, "store.db"), 0o444)
         os.chmod(name, 0o555)
-        Child(write_as_an_ordinary_user, Path(name)).result()
+        as_ordinary_user(write, Path(name))
 
 
 @pytest.mark.sqlite

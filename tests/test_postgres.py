@@ -217,6 +217,24 @@ def test_a_deadlock_is_retried_inside_the_call(store, plan):
     assert now(store, claim).status == "done"
 
 
+def test_a_deadlock_in_a_prune_is_retried(store, clock):
+    TaskFactory(plan__status="done")
+    clock.advance(days=2)
+    with store.engine.begin() as rival:
+        rival.execute(text("SET LOCAL deadlock_timeout = '1min'"))
+        rival.execute(text("LOCK planstore_events IN SHARE MODE"))
+        taking = []
+
+        def close_the_circle():
+            lock = text("SELECT * FROM planstore_plans FOR UPDATE")
+            taking.append(stuck(store.engine, rival.execute, lock))
+
+        with just_before(store, "INSERT INTO planstore_events", close_the_circle):
+            pruning = in_thread(store.prune, timedelta(days=1))
+            eventually(lambda: taking)[0].result()
+    assert pruning.result().plans == 1
+
+
 @pytest.mark.parametrize("start", [0, 2**31 - 2, 2**32 - 2])
 @pytest.mark.parametrize("older_draws_higher", [False, True])
 def test_a_reader_never_passes_an_event_that_commits_late(store, start, older_draws_higher):

@@ -1,37 +1,16 @@
 """Which folders are one project, and a project's settings."""
 
+import os
 import shutil
-import subprocess
 
 import pytest
 
 from planstore import Fingerprint, InvalidInput, InvalidState, ProjectNotFound, Store, fingerprints
-from planstore.testing import ProjectFactory
+from planstore.testing import ProjectFactory, ProjectIdentifierFactory
 
+from support.git import clone, git, repository
 from support.processes import race
 from support.watching import ids
-
-
-def git(folder, *arguments):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    command = ["git", *identity, "-c", "commit.gpgsign=false", *map(str, arguments)]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-
-
-def repository(folder, remote=None, first_commit="first"):
-    folder.mkdir(exist_ok=True)
-    git(folder, "init")
-    git(folder, "commit", "--allow-empty", "-m", first_commit)
-    git(folder, "commit", "--allow-empty", "-m", "second")
-    if remote:
-        git(folder, "remote", "add", "origin", remote)
-    return folder
-
-
-def clone(source, folder, remote, *options):
-    git(source, "clone", *options, source.as_uri(), folder)
-    git(folder, "remote", "set-url", "origin", remote)
-    return folder
 
 
 def test_a_fork_is_another_project(store, tmp_path):
@@ -147,3 +126,82 @@ def test_settings_are_json(store):
         store.config.set(project.id, key, value)
     assert store.config.get(project.id) == {"model": {"name": "large"}, "limit": None}
     assert [store.config.delete(project.id, "limit") for _ in range(2)] == [True, False]
+
+
+def test_a_checkout_that_git_refuses_to_read_is_an_error_with_its_advice(tmp_path, monkeypatch):
+    folder = repository(tmp_path / "app")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_SYSTEM", os.devnull)
+    with monkeypatch.context() as patch:
+        if os.geteuid() == 0:
+            shutil.chown(folder, "nobody")
+        else:
+            patch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+        with pytest.raises(InvalidState, match=r"git config --global --add safe\.directory"):
+            fingerprints(folder)
+
+    broken = repository(tmp_path / "broken")
+    (broken / ".git/config").write_text("[")
+    with pytest.raises(InvalidState, match="bad config"):
+        fingerprints(broken)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("written", "prefix", "replacement"),
+    [
+        ("https://example.com/team/app", "https://example.com/", "https://mirror.example/cache/"),
+        ("work:team/app", "work:", "git@example.com:"),
+    ],
+)
+def test_a_rewritten_remote_is_the_same_project(
+    store, tmp_path, written, prefix, replacement, order
+):
+    plain = repository(tmp_path / "plain", "https://example.com/team/app")
+    rewritten = clone(plain, tmp_path / "rewritten", written)
+    git(rewritten, "config", f"url.{replacement}.insteadOf", prefix)
+    assert len({store.projects.ensure(each).id for each in [plain, rewritten][::order]}) == 1
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("remote", [None, "git@example.com:team/app.git"])
+def test_clones_of_a_local_checkout_are_its_project(store, tmp_path, remote, order):
+    folders = [repository(tmp_path / "app", remote), tmp_path / "copy", tmp_path / "shallow"]
+    git(tmp_path, "clone", "app", "copy")
+    git(tmp_path, "clone", "--depth=1", folders[1].as_uri(), "shallow")
+    assert len({store.projects.ensure(each).id for each in folders[::order]}) == 1
+
+
+def test_a_clone_of_other_work_at_a_reused_path_is_a_new_project(store, tmp_path):
+    projects = set()
+    for name in ("first", "unrelated"):
+        shutil.rmtree(tmp_path / "app", ignore_errors=True)
+        git(tmp_path, "clone", repository(tmp_path / "app", first_commit=name), name)
+        projects.add(store.projects.ensure(tmp_path / name).id)
+    assert len(projects) == 2
+
+
+@pytest.mark.parametrize(
+    "remote",
+    [
+        "git@ssh.dev.azure.com:v3/Acme/Big%20Shop/app",
+        "ssh://git@ssh.dev.azure.com/v3/acme/Big%20Shop/app",
+        "https://acme@dev.azure.com/acme/Big%20Shop/_git/App",
+        "https://acme.visualstudio.com/DefaultCollection/Big%20Shop/_git/app",
+        "acme@vs-ssh.visualstudio.com:v3/acme/Big%20Shop/app",
+    ],
+)
+def test_an_azure_remote_has_one_spelling(remote):
+    assert Fingerprint("git_remote", remote).value == "dev.azure.com/acme/big shop/_git/app"
+
+
+def test_projects_stored_under_older_spellings_are_still_found(store, tmp_path):
+    ssh = repository(tmp_path / "ssh", "git@ssh.dev.azure.com:v3/Acme/shop/app")
+    https = clone(ssh, tmp_path / "https", "https://dev.azure.com/Acme/shop/_git/app")
+    first = ProjectIdentifierFactory(kind="git_remote", value="ssh.dev.azure.com/v3/Acme/shop/app")
+    assert store.projects.resolve(fingerprints(https)).id == first.project_id
+
+    second = ProjectIdentifierFactory(kind="git_remote", value="dev.azure.com/Acme/shop/_git/app")
+    ProjectIdentifierFactory(project=second.project, value=str(https))
+    found = [store.projects.ensure(each).id for each in (ssh, https, ssh, https)]
+    assert found == [first.project_id, second.project_id] * 2

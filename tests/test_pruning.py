@@ -3,9 +3,10 @@
 from datetime import timedelta
 
 import pytest
+from sqlalchemy import text
 
 from planstore import PlanNotFound, Pruned, TaskSpec, WireFrame
-from planstore.testing import ClaimFactory, PlanFactory, ProjectFactory, TaskFactory
+from planstore.testing import ClaimFactory, PlanFactory, ProjectFactory, TaskFactory, WorkerFactory
 
 from support.watching import ids, just_before
 
@@ -78,3 +79,48 @@ def test_a_prune_that_was_cut_off_leaves_no_half_plan_and_is_finished_by_the_nex
     assert store.plans.list() == store.check() == []
     assert store.plans.create(project.id, "big", "The slug is free")
     assert store.prune(MONTH).plans == 1
+
+
+REFERENCES = {
+    "plan": ("text REFERENCES planstore_plans (id)", "SELECT :plan"),
+    "deferred": (
+        "text REFERENCES planstore_plans (id) DEFERRABLE INITIALLY DEFERRED",
+        "SELECT :plan",
+    ),
+    "task": (
+        "bigint REFERENCES planstore_tasks (pk)",
+        "SELECT pk FROM planstore_tasks WHERE plan_id = :plan AND id = 'a'",
+    ),
+}
+
+
+def refer(store, column, query, **parameters):
+    with store.engine.begin() as connection:
+        connection.execute(text(f"CREATE TABLE orders (target {column})"))
+        connection.execute(text(f"INSERT INTO orders {query}"), parameters)
+
+
+@pytest.mark.parametrize("reference", REFERENCES)
+def test_a_plan_that_an_application_refers_to_is_left_whole(store, clock, caplog, reference):
+    project = ProjectFactory()
+    first, _ = (finished_plan(store, project, slug) for slug in ("first", "second"))
+    refer(store, *REFERENCES[reference], plan=first.id)
+
+    def contents():
+        tasks, runs = store.tasks.list(first.id), store.runs.list(first.id, "a")
+        return store.plans.get(first.id), tasks, runs, store.events.for_task(first.id, "a")
+
+    before = contents()
+    clock.advance(days=31)
+    assert store.prune(MONTH) == Pruned(1, 2, 1, 7, 1, 1, kept_plan_ids=(first.id,))
+    assert store.prune(MONTH) == Pruned(0, 0, 0, 0, 0, 0, kept_plan_ids=(first.id,))
+    assert (ids(store.plans.list()), contents()) == ([first.id], before)
+    assert first.id in caplog.text
+
+
+def test_a_worker_that_an_application_refers_to_stays_and_the_others_go(store, clock):
+    kept, *_ = WorkerFactory.create_batch(3, terminated=True, session__closed=True)
+    refer(store, "text REFERENCES planstore_workers (id)", "SELECT :id", id=kept.id)
+    clock.advance(days=31)
+    assert store.prune(MONTH) == Pruned(0, 0, 0, 0, workers=2, sessions=2)
+    assert ids(store.workers.list()) == [kept.id]

@@ -1,17 +1,29 @@
 """What holds for every public call: its documentation, its errors and its limits."""
 
 import inspect
+import itertools
 import pickle
 from datetime import datetime
 
 import pytest
+from sqlalchemy import bindparam, false, select
 
 import planstore
-from planstore import Fork, InvalidInput, PlanstoreError, Store, TaskSpec, WireFrame, validation
+from planstore import (
+    Fork,
+    InvalidInput,
+    PlanstoreError,
+    Store,
+    TaskSpec,
+    WireFrame,
+    models,
+    validation,
+)
+from planstore.ralph import import_database
 from planstore.repositories import specs
 from planstore.repositories.base import Repository
 from planstore.repositories.ledger import frames
-from planstore.testing import ProjectFactory
+from planstore.testing import ProjectFactory, TaskFactory
 
 from support.filled import fill, rows
 
@@ -134,3 +146,104 @@ def test_values_at_the_limits_are_stored_and_those_past_them_refused(store):
         store.plans.sync(plan.id, [task] * (specs.MAX_TASKS + 1))
     with pytest.raises(InvalidInput, match="raw"):
         store.frames.append("token", WireFrame("m", None, "v", bytes(frames.MAX_RAW_BYTES + 1), {}))
+
+
+def test_every_flag_and_callback_refuses_text_and_takes_0_1_and_none(store, tmp_path):
+    claim = fill(store)
+    flags = {
+        "check repair": lambda value: store.check(repair=value),
+        "prune dry_run": lambda value: store.prune(0, dry_run=value),
+        "plans.sync dry_run": lambda value: store.plans.sync(claim.plan_id, [], dry_run=value),
+        "claims.fail resume": lambda value: store.claims.fail(
+            claim, "x", max_retries=1, resume=value
+        ),
+        "claims.spawn chain": lambda value: store.claims.spawn(
+            claim, depends_on=["x"], chain=value
+        ),
+        "sessions.list live": lambda value: store.sessions.list(live=value),
+        "workers.list live": lambda value: store.workers.list(live=value),
+        "workers.attach reap": lambda value: store.workers.attach("claude", reap=value),
+        "workers.attach native_fanout": lambda value: store.workers.attach(
+            "c", native_fanout=value
+        ).__enter__(),
+        "workers.create native_fanout": lambda value: store.workers.create(
+            claim.session_id, "c", native_fanout=value
+        ),
+    }
+    assert set(flags) == {
+        f"{name} {parameter.name}"
+        for name, call in calls(store)
+        for parameter in inspect.signature(call).parameters.values()
+        if isinstance(parameter.default, bool)
+    }
+    others = [
+        lambda value: Store.open(":memory:", migrate=value),
+        lambda value: store.prune(0, on_progress=value),
+        lambda value: store.copy_to(tmp_path / "copy.db", on_progress=value),
+        lambda value: import_database(store, __file__, on_progress=value),
+    ]
+    before = rows(store)
+    for call in (*flags.values(), *others):
+        for value in ("no", 5):
+            with pytest.raises(InvalidInput, match="must be"):
+                call(value)
+    assert (rows(store), list(tmp_path.iterdir())) == (before, [])
+
+    store.sessions.close(claim.session_id)
+    assert [len(store.sessions.list(live=value)) for value in (0, None, 1)] == [1, 1, 0]
+
+
+@pytest.mark.sqlite
+def test_a_generator_with_no_end_is_refused(store, plan, monkeypatch):
+    monkeypatch.setattr(validation, "MAX_ITEMS", 1000)
+    for call in (
+        lambda ids: store.plans.sync(plan.id, (TaskSpec(id, "Work") for id in ids)),
+        lambda ids: store.tasks.create(plan.id, TaskSpec("a", "Work", depends_on=ids)),
+        lambda ids: store.runs.receipts(plan.id, ids),
+        lambda ids: store.claims.complete_many(ids),
+    ):
+        with pytest.raises(InvalidInput, match="up to 1,000"):
+            call(map(str, itertools.count()))
+
+
+def test_json_that_shares_its_lists_is_measured_without_unfolding_it():
+    class Counted(list):
+        def __iter__(self):
+            visits.append(self)
+            return super().__iter__()
+
+    visits, value = [], "x"
+    for _ in range(60):
+        value = Counted([value, value])
+    with pytest.raises(InvalidInput, match="longer than"):
+        validation.document(value, "input")
+    assert len(visits) <= 60
+    assert validation.document([shared := [1], shared], "input") == "[[1],[1]]"
+
+
+def test_an_event_cannot_name_another_projects_plan(store, plan):
+    with pytest.raises(InvalidInput, match="not in project"):
+        store.events.emit("x", project_id=ProjectFactory().id, plan_id=plan.id)
+    assert store.events.after(None) == []
+
+
+@pytest.mark.parametrize(
+    "statement", [select(bindparam("missing")), select(models.Task.id).where(false())]
+)
+def test_a_bug_of_ours_does_not_pass_for_an_outage(store, statement):
+    with (
+        pytest.raises(PlanstoreError, match="a bug in planstore") as raised,
+        store._db.write() as tx,
+    ):
+        tx.one(statement)
+    assert type(raised.value) is PlanstoreError
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("column", ["input", "resources", "created_at"])
+def test_a_value_that_cannot_be_read_is_a_typed_error(planstore_store, column):
+    task = TaskFactory()
+    with planstore_store.engine.begin() as connection:
+        connection.exec_driver_sql(f"UPDATE planstore_tasks SET {column} = '{{'")
+    with pytest.raises(planstore.SchemaError, match="cannot be read"):
+        planstore_store.tasks.list(task.plan_id)

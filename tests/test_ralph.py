@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import pytest
 
-from planstore import DependencyCycle, Fingerprint, InvalidInput, SchemaError, Store
+from planstore import DependencyCycle, Fingerprint, InvalidInput, SchemaError, Store, StoreBusy
 from planstore.ralph import import_database
 
 from support import ralph
@@ -139,3 +139,11 @@ def test_real_files_give_the_answers_that_ralph_gives(store, shared, tmp_path, c
             == sign["project_id"]
         )
     assert store.workers.reap() == expected["reclaim_stale_when_all_heartbeats_stale"]
+
+
+def test_a_locked_file_is_store_busy(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("planstore.ralph.source._LOCK_PATIENCE", 0)
+    with closing(ralph.write(tmp_path / "ralph.db")) as running:
+        running.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE")
+        with pytest.raises(StoreBusy, match="stop Ralph"):
+            import_database(store, tmp_path / "ralph.db")

@@ -1,7 +1,10 @@
 """Sessions, workers and the reaper."""
 
+import asyncio
 import os
 import signal
+from collections import Counter
+from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
 
@@ -170,12 +173,11 @@ def beats(store, worker, count=4):
 
 def test_attach_registers_beats_and_cleans_up(store, clock):
     task = TaskFactory()
-    with pytest.raises(KeyError), store.workers.attach("claude", heartbeat=0.01) as worker:  # noqa: PT012
+    with store.workers.attach("claude", heartbeat=0.01) as worker:
         store.claims.next(worker.id)
         clock.advance(5)
         eventually(lambda: store.workers.get(worker.id).last_heartbeat == clock())
         assert store.workers.get(worker.id).pid == os.getpid()
-        raise KeyError
 
     assert now(store, task).status == "pending"
     assert store.sessions.list(live=True) == []
@@ -185,6 +187,30 @@ def test_attach_registers_beats_and_cleans_up(store, clock):
         "task.reclaimed",
         "worker.terminated",
     ]
+
+
+def test_a_task_that_always_breaks_its_worker_is_blocked_and_the_rest_go_on(store, plan):
+    poison, other = TaskFactory.create_batch(2, plan=plan)
+    for _ in range(7):
+        with suppress(KeyError), store.workers.attach("claude") as worker:
+            claim = store.claims.next(worker.id)
+            store.claims.complete(claim, {other.id: "done"}[claim.task_id])
+
+    assert (now(store, poison).status, now(store, other).status) == ("blocked", "done")
+    assert now(store, poison).reason == "reaped 6 times: worker raised KeyError"
+    assert {claim.outcome for claim in store.claims.list(plan.id, poison.id)} == {"reaped"}
+    assert Counter(each.status for each in store.workers.list()) == {"crashed": 6, "terminated": 1}
+    assert store.sessions.list(live=True) == []
+
+
+@pytest.mark.parametrize("exit", [KeyboardInterrupt, SystemExit, asyncio.CancelledError])
+def test_ctrl_c_exit_and_cancellation_charge_nothing(store, exit):
+    task = TaskFactory()
+    with suppress(exit), store.workers.attach("claude") as worker:
+        store.claims.next(worker.id)
+        raise exit
+    assert (now(store, task).status, now(store, task).reclaim_count) == ("pending", 0)
+    assert store.workers.get(worker.id).status == "terminated"
 
 
 def test_an_attached_worker_learns_that_it_was_ended(store):

@@ -78,10 +78,12 @@ _LAZY = {
     "database_url": "planstore.db.targets",
     "fingerprints": "planstore.identity",
     "migrate": "planstore.db.schema",
+    "restore": "planstore.db.restoring",
 }
 
 if TYPE_CHECKING:
     from planstore.aio.store import AsyncStore
+    from planstore.db.restoring import restore
     from planstore.db.schema import migrate
     from planstore.db.targets import database_url
     from planstore.identity import fingerprints
@@ -167,4 +169,5 @@ __all__ = [
     "database_url",
     "fingerprints",
     "migrate",
+    "restore",
 ]

@@ -2,9 +2,11 @@
 
 import os
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote
 
-from planstore.errors import InvalidInput
+from planstore.errors import InvalidInput, InvalidState
 from planstore.records import Fingerprint, FingerprintKind
 
 # Inside a git hook these name the hook's repository, whatever folder git is asked about.
@@ -14,10 +16,12 @@ _REPOSITORY_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJE
 def fingerprints(directory: str | os.PathLike[str]) -> list[Fingerprint]:
     """The path of the folder's main checkout, its root commits and its remote.
 
-    Outside a repository, or without git, the folder's own path is the only fingerprint.
+    A clone of a local checkout has that checkout's remote too. Outside a repository, or without
+    git, the folder's own path is the only fingerprint.
 
     Raises:
         InvalidInput: `directory` is not a folder.
+        InvalidState: git refuses to read its repository, as when another user owns it.
     """
     if not isinstance(directory, str | os.PathLike) or not os.path.isdir(
         expanded := os.path.expanduser(directory)
@@ -27,21 +31,65 @@ def fingerprints(directory: str | os.PathLike[str]) -> list[Fingerprint]:
     top = _main_checkout(folder)
     if top is None:
         return [Fingerprint(FingerprintKind.ABS_PATH, str(folder))]
-    return [
+    roots: list[str] = []
+    remotes: list[str] = []
+    for repository, urls in _lineage(folder, top):
+        roots = roots or _root_commits(repository)
+        remotes += urls
+    found = [
         Fingerprint(FingerprintKind.ABS_PATH, str(top)),
-        *(Fingerprint(FingerprintKind.GIT_ROOT_COMMIT, sha) for sha in _root_commits(folder)),
-        *(Fingerprint(FingerprintKind.GIT_REMOTE, url) for url in _remote(folder, top)),
+        *(Fingerprint(FingerprintKind.GIT_ROOT_COMMIT, sha) for sha in roots),
+        *(Fingerprint(FingerprintKind.GIT_REMOTE, url) for url in remotes),
     ]
+    return list(dict.fromkeys(found))
+
+
+def checkout_of(folder: Path) -> Path:
+    """The top of the checkout or worktree that the folder is in, or else the folder."""
+    return Path(next(iter(_git(folder, "rev-parse", "--show-toplevel")), folder)).resolve()
 
 
 def _main_checkout(folder: Path) -> Path | None:
-    git_dirs = _git(folder, "rev-parse", "--git-dir", "--git-common-dir")
+    done = _run_git(folder, "rev-parse", "--git-dir", "--git-common-dir")
+    if done is None or done.returncode:
+        _refuse_if_unreadable(folder, os.fsdecode(done.stderr) if done else "")
+        return None
+    git_dirs = _lines(done)
     if len(git_dirs) != 2:
         return None
     own, common = ((folder / line).resolve() for line in git_dirs)
     if own == common and (top := _git(folder, "rev-parse", "--show-toplevel")):
         return Path(top[0]).resolve()
     return common.parent if common.name == ".git" else common
+
+
+def _refuse_if_unreadable(folder: Path, complaint: str) -> None:
+    """Going by the path alone would make each subfolder and worktree a project of its own."""
+    in_checkout = any(os.path.exists(each / ".git") for each in (folder, *folder.parents))
+    is_refusal = complaint and "not a git repository" not in complaint
+    if "safe.directory" in complaint or (in_checkout and is_refusal):
+        advice = " ".join(complaint.removeprefix("fatal: ").split())
+        raise InvalidState(f"git cannot tell which project {folder} is in: {advice}")
+
+
+def _lineage(folder: Path, top: Path) -> Iterator[tuple[Path, list[str]]]:
+    """The repository with its remote's URLs, then the local checkout that it cloned, and so on."""
+    seen = {top}
+    while True:
+        urls = _remote_urls(folder, top)
+        yield folder, urls
+        source = _local_checkout(urls[0]) if urls else None
+        if source is None or source in seen:
+            return
+        seen.add(source)
+        folder = top = source
+
+
+def _local_checkout(url: str) -> Path | None:
+    """The checkout at a remote's URL. A bare repository is a server, and may be a fork."""
+    path = Path(unquote(url.removeprefix("file://")) if url.startswith("file://") else url)
+    path = path.parent if path.name == ".git" else path
+    return _main_checkout(path) if path.is_absolute() and os.path.exists(path / ".git") else None
 
 
 def _root_commits(folder: Path) -> list[str]:
@@ -51,27 +99,40 @@ def _root_commits(folder: Path) -> list[str]:
     return sorted(_git(folder, *roots, "--branches") or _git(folder, *roots, "HEAD", "--"))
 
 
-def _remote(folder: Path, top: Path) -> list[str]:
-    """`origin`, or else the only remote. A fork's `upstream` is another project."""
+def _remote_urls(folder: Path, top: Path) -> list[str]:
+    """Of `origin`, or else of the only remote. A fork's `upstream` is another project.
+
+    `insteadOf` can turn an alias into the real URL, or the real URL into a mirror's. So this gives
+    the URL both as git uses it and as it is written.
+    """
     names = _git(folder, "remote")
     if "origin" not in names and len(names) != 1:
         return []
-    urls = _git(folder, "remote", "get-url", "--", "origin" if "origin" in names else names[0])
-    return [url if ":" in url else str((top / url).resolve()) for url in urls[:1]]
+    name = "origin" if "origin" in names else names[0]
+    used = _git(folder, "remote", "get-url", "--", name)
+    written = _git(folder, "config", "--get-all", f"remote.{name}.url")
+    return [url if ":" in url else str((top / url).resolve()) for url in used[:1] + written[:1]]
 
 
 def _git(folder: Path, *arguments: str) -> list[str]:
     """The lines that git prints, or none if it fails or is not installed."""
+    done = _run_git(folder, *arguments)
+    return [] if done is None or done.returncode else _lines(done)
+
+
+def _run_git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes] | None:
     environment = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
     try:
-        done = subprocess.run(
+        return subprocess.run(
             ["git", *arguments],
             cwd=folder,
-            env=environment,
+            env=environment | {"LC_ALL": "C"},  # Its errors are read.
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            check=True,
         )
-    except (OSError, subprocess.CalledProcessError):
-        return []
+    except OSError:
+        return None
+
+
+def _lines(done: subprocess.CompletedProcess[bytes]) -> list[str]:
     return [os.fsdecode(line) for line in done.stdout.splitlines()]

@@ -8,7 +8,20 @@ _URL = re.compile(r"(?P<scheme>[\w+.-]+)://(?P<rest>.*)", re.DOTALL)
 _SCP = re.compile(r"(?:[^/]*@)?(?P<host>\[[^\]]+\]|[^/\\:@]{2,}):(?P<path>.*)", re.DOTALL)
 _SERVER = re.compile(r"(?:\[[^\]]+\]|[^/:@]+)(?::\d*)?(?:/|$)")
 _CASE_BLIND_HOSTS = {"github.com", "gitlab.com", "bitbucket.org"}
-_SSH_ALIASES = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"}
+_SSH_ALIASES = {
+    "ssh.github.com": "github.com",
+    "altssh.gitlab.com": "gitlab.com",
+    "altssh.bitbucket.org": "bitbucket.org",
+}
+#: Each gives the organization, the project unless it is named as the repository, and that.
+_AZURE_FORMS = [
+    re.compile(form, re.IGNORECASE)
+    for form in (
+        r"(?:ssh\.dev\.azure\.com|vs-ssh\.visualstudio\.com)/v3/([^/]+)/([^/]+)/([^/]+)",
+        r"dev\.azure\.com/([^/]+)/(?:([^/]+)/)?_git/([^/]+)",
+        r"([^./]+)\.visualstudio\.com/(?:DefaultCollection/)?(?:([^/]+)/)?_(?:git|ssh)/([^/]+)",
+    )
+]
 
 
 def respell(remote: str) -> str:
@@ -24,9 +37,18 @@ def respell(remote: str) -> str:
         host, path = scp["host"], scp["path"]
     else:
         return _trim(remote)
-    host = _SSH_ALIASES.get(host.lower(), host.lower())
-    path = path.lower() if host in _CASE_BLIND_HOSTS else path
-    return _trim(f"{host}/{path.lstrip('/')}")
+    return by_hosts_rules(_trim(f"{host.lower()}/{path.lstrip('/')}"))
+
+
+def by_hosts_rules(host_and_path: str) -> str:
+    """One spelling for a host's ways to name a repository. Stored remotes may predate a rule."""
+    for form in _AZURE_FORMS:
+        if found := form.fullmatch(host_and_path):
+            organization, project, name = found.groups()
+            return unquote(f"dev.azure.com/{organization}/{project or name}/_git/{name}").lower()
+    host, slash, path = host_and_path.partition("/")
+    host = _SSH_ALIASES.get(host, host)
+    return host + slash + (_trim(path.lower()) if host in _CASE_BLIND_HOSTS else path)
 
 
 def _without_credentials(rest: str) -> str:

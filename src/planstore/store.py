@@ -11,8 +11,9 @@ from sqlalchemy import Connection, Engine
 from sqlalchemy.orm import Session
 
 from planstore import validation
-from planstore.db import copying, files, schema
+from planstore.db import copying, files, schema, upgraded_copy
 from planstore.db.database import Database, OwnDatabase
+from planstore.db.doubts import Doubts
 from planstore.db.engines import DEFAULT_BUSY_TIMEOUT, open_backend
 from planstore.db.targets import Target
 from planstore.errors import InvalidInput
@@ -20,6 +21,7 @@ from planstore.ids import uuid7
 from planstore.models import Base
 from planstore.records import Problem, Pruned, StatusCounts
 from planstore.repositories import integrity, overview, retention
+from planstore.repositories.base import write_retrying
 from planstore.repositories.claims import Claims
 from planstore.repositories.config import Config
 from planstore.repositories.events import Events
@@ -94,16 +96,17 @@ class Store:
                 and `migrate` is false.
             StoreBusy, StoreUnavailable: It is locked, or cannot be reached or written.
         """
-        for name, function in (("clock", clock), ("ids", ids)):
-            if function is not None and not callable(function):
-                raise InvalidInput(f"{name} must be a function that takes no arguments")
+        clock = validation.optional_function(clock, "clock")
+        ids = validation.optional_function(ids, "ids")
+        migrate = validation.flag(migrate, "migrate")
         backend = open_backend(target, synchronous=synchronous, busy_timeout=busy_timeout)
         try:
+            backend = upgraded_copy.if_needed(backend)
             schema.ensure_current(backend, migrate=migrate)
         except BaseException:
             backend.close()
             raise
-        return cls(OwnDatabase(backend, clock, ids or uuid7))
+        return cls(OwnDatabase(backend, clock, ids or uuid7, Doubts()))
 
     def close(self) -> None:
         """Close the store's connections. A repeat is fine, and it raises nothing of its own."""
@@ -172,8 +175,10 @@ class Store:
         With `repair`, mend what follows from other data, as after bulk or raw SQL. It raises
         nothing of its own.
         """
-        with self._db.write() if repair else self._db.read(snapshot=True) as tx:
-            return integrity.check(tx, repair=repair)
+        if validation.flag(repair, "repair"):
+            return write_retrying(self._db, integrity.check, repair=True)
+        with self._db.read(snapshot=True) as tx:
+            return integrity.check(tx, repair=False)
 
     def prune(
         self,
@@ -185,16 +190,19 @@ class Store:
         """Remove what has been over, and untouched, since a time or for a duration.
 
         That is plans that are done, failed_partial, archived or abandoned, with their tasks, runs
-        and events; and ended workers and sessions. Spend stays. It works in short transactions,
-        and the next call finishes one that was cut off. `on_progress` gets plans done and in all.
+        and events; and ended workers and sessions. Spend stays, and so does whatever a table of
+        yours refers to. The next call finishes one that was cut off. `on_progress` gets plans done
+        and in all.
 
         Raises:
             InvalidInput: `older_than` has no time zone, or is negative.
         """
         age = validation.when(older_than, "older_than")
+        dry_run = validation.flag(dry_run, "dry_run")
+        on_progress = validation.optional_function(on_progress, "on_progress")
         with self._db.read() as tx:
             cutoff = age if isinstance(age, datetime) else tx.now - age
-        return retention.prune(self._db, cutoff, dry_run, on_progress or (lambda done, total: None))
+        return retention.prune(self._db, cutoff, dry_run, on_progress)
 
     def backup(self, directory: str | os.PathLike[str]) -> Path:
         """Write a consistent copy into a folder, as a SQLite file, and return its path.
@@ -224,4 +232,5 @@ class Store:
         self._db.refuse_waiting("copy_to")
         if target is None:
             raise InvalidInput("copy_to needs a target: a path, a URL or an Engine")
+        on_progress = validation.optional_function(on_progress, "on_progress")
         return copying.copy(self._db.backend, target, Base.metadata, on_progress)

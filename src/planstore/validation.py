@@ -1,8 +1,9 @@
 """Checks on callers' arguments. Each returns the value to store, or raises `InvalidInput`."""
 
+import itertools
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from decimal import Context, Decimal, InvalidOperation
 from enum import StrEnum
@@ -11,6 +12,7 @@ from typing import TypeVar
 from planstore.errors import InvalidInput
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., object])
 E = TypeVar("E", bound=StrEnum)
 
 Duration = float | timedelta
@@ -20,6 +22,7 @@ MAX_ID_LENGTH = 255  # Two ids of four-byte characters still fit a PostgreSQL in
 MAX_TEXT_LENGTH = 64 * 2**20
 MAX_JSON_LENGTH = 128 * 2**20
 MAX_JSON_DEPTH = 128
+MAX_ITEMS = 10_000_000
 MAX_PAGE_SIZE = 1_000_000
 MAX_INTEGER = 2**53
 MAX_SECONDS = 100 * 365 * 86_400
@@ -43,6 +46,20 @@ def instance(value: object, kind: type[T], name: str) -> T:
     """A value of the given class."""
     if not isinstance(value, kind):
         raise InvalidInput(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+    return value
+
+
+def flag(value: object, name: str) -> bool:
+    """True or False, for which 1, 0 and None will do. Text such as "no" would count as true."""
+    if value is not None and not (isinstance(value, int) and value in (0, 1)):
+        raise InvalidInput(f"{name} must be True or False, not this {type(value).__name__}")
+    return bool(value)
+
+
+def optional_function(value: F | None, name: str) -> F | None:
+    """Something to call, or None."""
+    if value is not None and not callable(value):
+        raise InvalidInput(f"{name} must be a function, not {type(value).__name__}")
     return value
 
 
@@ -176,7 +193,15 @@ def items(values: Iterable[T], name: str) -> list[T]:
     """A collection as a list. A lone string is refused, not split into letters."""
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise InvalidInput(f"{name} must be a list, not {type(values).__name__}")
-    return list(values)
+    listed = list(bounded(values))
+    if len(listed) > MAX_ITEMS:
+        raise InvalidInput(f"one call takes up to {MAX_ITEMS:,} {name}")
+    return listed
+
+
+def bounded(values: Iterable[T]) -> Iterable[T]:
+    """The values, cut off just past the limit, since a generator may have no end."""
+    return itertools.islice(values, MAX_ITEMS + 1)
 
 
 def identifiers(values: Iterable[object], name: str) -> list[str]:
@@ -213,23 +238,27 @@ def same_json(first: object, second: object) -> bool:
 
 def _check_structure(value: object, name: str) -> None:
     """Refuse what `json` would change in silence (keys) or could not finish (depth, size)."""
-    layer = [value]
+    # By identity, each container at one depth, and how often it occurs there.
+    layer: dict[int, tuple[Collection[object], int]] = {0: ([value], 1)}
     length = 0
     for _ in range(MAX_JSON_DEPTH + 1):
-        below: list[object] = []
-        for item in layer:
-            if isinstance(item, str):
-                length += len(item)
-            elif isinstance(item, dict):
-                if not all(isinstance(key, str) for key in item):
+        below: dict[int, tuple[Collection[object], int]] = {}
+        for container, times in layer.values():
+            length += 2 * len(container) * times
+            if isinstance(container, dict):
+                if not all(isinstance(key, str) for key in container):
                     raise InvalidInput(f"{name} is not JSON: keys must be strings")
-                below += item.values()
-            elif isinstance(item, list | tuple):
-                below += item
-            if length + 2 * len(below) > MAX_JSON_LENGTH:
-                raise InvalidInput(f"{name} is longer than {MAX_JSON_LENGTH:,} characters as JSON")
+                length += sum(map(len, container)) * times
+                container = container.values()
+            for item in container:
+                if isinstance(item, str):
+                    length += len(item) * times
+                elif isinstance(item, dict | list | tuple) and item:
+                    _, earlier = below.get(id(item), (item, 0))
+                    below[id(item)] = item, earlier + times
+        if length > MAX_JSON_LENGTH:
+            raise InvalidInput(f"{name} is longer than {MAX_JSON_LENGTH:,} characters as JSON")
         if not below:
             return
-        length += 2 * len(below)
         layer = below
     raise InvalidInput(f"{name} is nested more than {MAX_JSON_DEPTH} deep, or contains itself")

@@ -1,4 +1,4 @@
-"""A throwaway PostgreSQL server on loopback, and databases on any server."""
+"""Throwaway PostgreSQL servers and poolers on loopback, and databases on any server."""
 
 import glob
 import os
@@ -13,9 +13,10 @@ from pathlib import Path
 
 from sqlalchemy import NullPool, create_engine, make_url
 
+from support.processes import eventually
+
 SETTINGS = {
     "listen_addresses": "127.0.0.1",
-    "unix_socket_directories": "",
     "timezone": "Pacific/Kiritimati",  # Nothing may rely on the server being in UTC.
     "max_connections": 200,
 }
@@ -29,19 +30,42 @@ def programs():
     return found and Path(found).resolve().parent
 
 
+def pgbouncer():
+    """The path of PgBouncer, or None. Debian keeps it outside an ordinary user's PATH."""
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+def _as_owner():
+    """Arguments for `subprocess`. Neither PostgreSQL nor PgBouncer will run as root."""
+    if os.geteuid():
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid}
+
+
+def _new_folder():
+    folder = Path(tempfile.mkdtemp(prefix="planstore-postgres-"))
+    if owner := _as_owner():
+        shutil.chown(folder, **owner)
+    return folder
+
+
 class Server:
-    def __init__(self, **settings):
-        # PostgreSQL will not run as root.
-        self._owner = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
-        self.folder = Path(tempfile.mkdtemp(prefix="planstore-postgres-"))
-        if self._owner:
-            os.chown(self.folder, self._owner.pw_uid, self._owner.pw_gid)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+    def __init__(self, standby_of=None, **settings):
+        self.folder, self.port = _new_folder(), free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
-        self._run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-N")
+        if standby_of:
+            self._run("pg_basebackup", "-d", standby_of.url, "-R", "-N", "--checkpoint=fast")
+        else:
+            self._run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "-N")
+        own = {"port": self.port, "unix_socket_directories": self.folder}
         with open(self.folder / "data/postgresql.conf", "a") as config:
-            for name, value in (SETTINGS | {"port": self.port} | settings).items():
+            for name, value in (SETTINGS | own | settings).items():
                 print(f"{name} = '{value}'", file=config)
 
     def __enter__(self):
@@ -63,12 +87,39 @@ class Server:
         self._run("pg_ctl", "stop", "--wait", "--mode", mode)
 
     def _run(self, program, *arguments):
-        owner = self._owner
-        as_owner = {"user": owner.pw_uid, "group": owner.pw_gid} if owner else {}
         command = [programs() / program, "-D", self.folder / "data", *arguments]
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **as_owner)
+        done = subprocess.run(
+            command, cwd=self.folder, capture_output=True, text=True, **_as_owner()
+        )
         if done.returncode:
             raise RuntimeError(f"{program} failed: {done.stdout}{done.stderr}")
+
+
+@contextmanager
+def pooler(url, size):
+    """The database's URL through PgBouncer in transaction mode, with `size` server connections."""
+    url, folder, port = make_url(url), _new_folder(), free_port()
+    server = {"host": url.host, "port": url.port, "user": url.username, "password": url.password}
+    (folder / "pgbouncer.ini").write_text(
+        f"[databases]\n* = {' '.join(f'{key}={value}' for key, value in server.items() if value)}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        f"auth_type = any\npool_mode = transaction\ndefault_pool_size = {size}\n"
+        "server_round_robin = 1\n"  # So that a client meets every server connection.
+    )
+    command = [pgbouncer(), "--quiet", "pgbouncer.ini"]
+    with subprocess.Popen(command, cwd=folder, **_as_owner()) as process:
+        try:
+            eventually(lambda: process.poll() is not None or _listens(port))
+            assert process.poll() is None, "PgBouncer did not start"
+            yield url.set(host="127.0.0.1", port=port).render_as_string(hide_password=False)
+        finally:
+            process.kill()
+            shutil.rmtree(folder)
+
+
+def _listens(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 def engine_url(url):

@@ -1,6 +1,8 @@
 """Real processes and threads, for races and crashes."""
 
 import multiprocessing
+import os
+import pwd
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -45,6 +47,18 @@ def race(count, function):
     finally:
         for child in children:
             child.kill()
+
+
+def as_ordinary_user(function, *arguments):
+    """The call's result in a process that permissions apply to, as they do not to root."""
+
+    def call():
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            os.setuid(nobody.pw_uid)
+        return function(*arguments)
+
+    return Child(call).result()
 
 
 def in_thread(function, *arguments, **keywords):

@@ -178,8 +178,10 @@ class AsyncEvents(Face):
         while not database.closed:
             try:
                 page = await self.after(project_id, after_id)
-            except InvalidState:  # Outside a transaction, only a closing store says this.
-                return
+            except InvalidState:
+                if database.closed or self._runner.is_draining:
+                    return
+                raise
             for event in page:
                 yield event
                 after_id, last_event = event.id, time.monotonic()

@@ -23,6 +23,9 @@ _UNDO_PATIENCE = 1
 class Runner(ABC):
     """Runs calls. One that has begun runs to its end, even if its caller is cancelled."""
 
+    #: Whether `drain` has begun.
+    is_draining = False
+
     @abstractmethod
     async def run(
         self, call: Callable[[], T], lane: Lane, undo: Callable[[T], object] | None = None
@@ -59,7 +62,6 @@ class Threads(Runner):
     """Runs calls on threads: on several for each lane, or on a `single` one for them all."""
 
     def __init__(self, *, single: bool = False) -> None:
-        self._draining = False
         self._awaited: set[Future[Any]] = set()
         shared = ThreadPoolExecutor(1, "planstore-transaction") if single else None
         self._lanes = {
@@ -70,7 +72,7 @@ class Threads(Runner):
     async def run(
         self, call: Callable[[], T], lane: Lane, undo: Callable[[T], object] | None = None
     ) -> T:
-        if self._draining:
+        if self.is_draining:
             raise InvalidState("the store is closed; open it again")
         future = self._submit(call, lane)
         self._awaited.add(future)
@@ -85,7 +87,7 @@ class Threads(Runner):
             self._awaited.discard(future)
 
     async def drain(self) -> None:
-        self._draining = True
+        self.is_draining = True
         while self._awaited:  # Any of their callers may yet be cancelled, and need a thread.
             await asyncio.sleep(0.005)
         await asyncio.to_thread(self.shut_down, wait=True)

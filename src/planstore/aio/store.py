@@ -36,11 +36,18 @@ class Opening:
 
     async def __aenter__(self) -> "AsyncStore":
         threads = Threads()
-        self._store = AsyncStore(await threads.run(self._open, "write", Store.close), threads)
+        self._store = AsyncStore(
+            await threads.run(self._open_for_threads, "write", Store.close), threads
+        )
         return self._store
 
     async def __aexit__(self, *exception: object) -> None:
         await self._store.close()
+
+    def _open_for_threads(self) -> Store:
+        store = self._open()
+        store._db.backend.check_threads()
+        return store
 
 
 def _opening(open: Callable[P, Store]) -> "staticmethod[P, Opening]":

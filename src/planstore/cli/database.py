@@ -12,7 +12,7 @@ from planstore.cli.place import Json, Yes, confirm, duration, group, place
 from planstore.errors import InvalidInput, InvalidState
 from planstore.records import Pruned
 
-app = group("Upgrade, check, back up, move and prune the store.")
+app = group("Upgrade, check, back up, restore, move and prune the store.")
 
 
 @app.command()
@@ -69,7 +69,7 @@ def check(
             output.heading("Note")
             output.block(note)
     if left := sum(not problem.repaired for problem in problems):
-        advice = "restore a backup, or mend by hand" if repair else "try --repair"
+        advice = "mend by hand, or use `planstore db restore`" if repair else "try --repair"
         raise InvalidState(f"found {output.count(left, 'problem')}; {advice}")
 
 
@@ -82,6 +82,19 @@ def backup(
     with output.progress("Backing up"):
         path = place(context).store.backup(folder)
     output.say(path)
+
+
+@app.command()
+def restore(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="A file from `planstore db backup`.")],
+) -> None:
+    """Put a backup in the store's place, and keep what was there. Stop the workers first."""
+    with output.progress("Restoring"):
+        kept = planstore.restore(file, place(context).target)
+    output.say(f"Restored {file}.")
+    if kept is not None:
+        output.say(f"The store that it replaced is now {kept}.")
 
 
 @app.command()
@@ -127,7 +140,11 @@ def import_ralph(
 
     if not file.is_file():
         raise InvalidInput(f"{file} is not a file; give the path of Ralph's database")
-    store = place(context).create_store()
+    here = place(context)
+    if not here.has_store():  # A file that is refused must leave no store behind.
+        with planstore.Store.open(":memory:") as trial, output.progress("Checking") as on_progress:
+            import_database(trial, file, on_progress=on_progress)
+    store = here.create_store()
     with output.progress("Importing") as on_progress:
         report = import_database(store, file, on_progress=on_progress)
     if json:
@@ -148,5 +165,5 @@ def import_ralph(
 
 
 def _counts(pruned: Pruned) -> str:
-    counts = [output.count(n, name[:-1]) for name, n in output.plain(pruned).items() if n]
-    return ", ".join(counts) or "nothing"
+    counts = ((name, n) for name, n in output.plain(pruned).items() if isinstance(n, int))
+    return ", ".join(output.count(n, name[:-1]) for name, n in counts if n) or "nothing"

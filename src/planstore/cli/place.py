@@ -9,11 +9,13 @@ import re
 import sys
 from datetime import timedelta
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import planstore
+from planstore import identity
 from planstore.cli.escaping import one_line
 from planstore.errors import InvalidInput, InvalidState, PlanNotFound, ProjectNotFound, TaskNotFound
 from planstore.records import Plan, Project, Task
@@ -48,9 +50,13 @@ class Place:
 
     def create_store(self) -> "Store":
         """The store, which is created if there is none."""
-        if self.revision()[1] is None:
+        if not self.has_store():
             planstore.migrate(self.target)
         return self.store
+
+    def has_store(self) -> bool:
+        """Whether there is a store yet."""
+        return self.revision()[1] is not None
 
     def revision(self) -> tuple[str, str | None]:
         """The database's name, with no password in it, and its revision."""
@@ -79,6 +85,33 @@ class Place:
             f"this folder is in no project; run `planstore plan import FILE` here, "
             f"or give --project one from {_LIST}"
         )
+
+    def project_if_known(self) -> Project | None:
+        """The project, or None if `create_project` would have to create it."""
+        if self._named_project is not None:
+            return self.project
+        if not self.has_store():
+            return None
+        return self.store.projects.resolve(planstore.fingerprints("."))
+
+    def project_name(self) -> str:
+        """The name that the project has, or would get."""
+        project = self.project_if_known()
+        return project.name if project else Path(planstore.fingerprints(".")[0].value).name
+
+    def name_file(self, file: Path) -> str:
+        """A file's path from the top of its checkout, which all of a project's checkouts share.
+
+        A file that is in no checkout of the project has its absolute path.
+        """
+        file, top = file.resolve(), identity.checkout_of(Path.cwd())
+        if self._named_project is not None:
+            projects, top = self.store.projects, identity.checkout_of(file.parent)
+            if projects.resolve(planstore.fingerprints(top)) != self.project:
+                if (folder := projects.path(self.project.id)) is None:
+                    return file.as_posix()
+                top = Path(folder)
+        return (file.relative_to(top) if file.is_relative_to(top) else file).as_posix()
 
     def create_project(self) -> Project:
         """The project, which is created for the current folder if there is none."""

@@ -1,18 +1,15 @@
 """`planstore plan`."""
 
-import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from planstore.cli import diagram, output
 from planstore.cli.place import Json, Slug, Yes, actor, confirm, group, place
-from planstore.errors import DuplicateSlug, InvalidInput, PlanNotFound
+from planstore.cli.plan_import import import_plan
 from planstore.records import (
     Explanation,
     Plan,
-    PlanChanges,
     PlanStatus,
     Progress,
     TaskStatus,
@@ -32,42 +29,7 @@ _ATTENTION = [
 ]
 
 
-@app.command("import")
-def import_plan(
-    context: typer.Context,
-    file: Annotated[Path, typer.Argument(help="A Markdown plan or checklist; - reads stdin.")],
-    slug: Annotated[str | None, typer.Option(help="Its name. By default, from its title.")] = None,
-    update: Annotated[bool, typer.Option("--update", help="Sync the plan if it exists.")] = False,
-) -> None:
-    """Add an active plan from a Markdown file."""
-    from planstore.markdown import parse_plan
-
-    try:
-        source = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
-        parsed = parse_plan(source, fallback_title=file.stem.strip("- ") or "Plan")
-    except OSError as error:
-        raise InvalidInput(f"cannot read {file}: {error.strerror}; check the path") from None
-    except InvalidInput as error:
-        raise InvalidInput(f"{file}: {error}") from None
-    for warning in parsed.warnings:
-        output.warn(f"{file}: {warning}")
-    here, is_named = place(context), slug is not None
-    slug = parsed.slug if slug is None else slug
-    project_id, plans = here.create_project().id, here.store.plans
-    content: dict[str, Any] = {"source_markdown": parsed.source, "actor": actor()}
-    if plan := plans.find(project_id, slug):
-        if not update:
-            raise DuplicateSlug(f"there is a plan {slug!r}; give --update, or another --slug")
-        _report(slug, plans.sync(plan.id, parsed.tasks, **content))
-        return
-    if update and not is_named and plans.list(project_id):  # A new title would double the work.
-        raise PlanNotFound(f"there is no plan {slug!r} to update; give --slug, or drop --update")
-    plan = plans.create(
-        project_id, slug, parsed.title, tasks=parsed.tasks, status="active", **content
-    )
-    progress = plans.progress(plan.id)
-    tasks = output.count(progress.total, "task")
-    output.say(f"Imported {slug}: {tasks}, {progress.done:,} done, {progress.ready:,} ready.")
+app.command("import")(import_plan)
 
 
 @app.command("list")
@@ -189,11 +151,3 @@ def _set_status(context: typer.Context, slug: str, status: PlanStatus) -> None:
     here = place(context)
     here.store.plans.set_status(here.plan(slug).id, status, actor=actor())
     output.say(f"{slug} is {status}.")
-
-
-def _report(slug: str, changes: PlanChanges) -> None:
-    output.say(f"Updated {slug}." if changes else f"{slug} is up to date.")
-    labels = {"regated": "needs approval again", "kept": "kept, as running or finished"}
-    lists = output.plain(changes).items()
-    rows = [(labels.get(name, name), len(ids), ", ".join(ids)) for name, ids in lists if ids]
-    output.table(rows, indent="  ", right=[1], whole=[0])

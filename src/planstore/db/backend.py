@@ -16,9 +16,15 @@ VERSION_TABLE = "planstore_alembic_version"
 
 Row = Mapping[str, Any]
 
+_CONNECTION_LOST = (exc.DisconnectionError, exc.PendingRollbackError, exc.ResourceClosedError)
+
 
 class Deadlock(StoreBusy):
     """The database rolled this transaction back to let another through."""
+
+
+class Conflict(InvalidState):
+    """A write would break a constraint."""
 
 
 class Backend(ABC):
@@ -29,6 +35,8 @@ class Backend(ABC):
 
     #: Whether a read has to wait for an open write.
     readers_wait = False
+    #: Whether a `brief` transaction differs from any other.
+    limits_idling = False
 
     def __init__(self, engine: Engine, *, owned: bool) -> None:
         self.engine = engine
@@ -37,20 +45,25 @@ class Backend(ABC):
         self.name = targets.describe(engine.url)
 
     @abstractmethod
-    def reading(self, *, snapshot: bool = False) -> AbstractContextManager[Connection]:
+    def reading(
+        self, *, snapshot: bool = False, brief: bool = False
+    ) -> AbstractContextManager[Connection]:
         """A transaction that takes no write lock. With `snapshot`, all its reads agree."""
 
     @abstractmethod
-    def writing(self) -> AbstractContextManager[Connection]:
-        """A transaction that commits if the block ends well."""
+    def writing(self, *, brief: bool = False) -> AbstractContextManager[Connection]:
+        """A transaction that commits if the block ends well.
+
+        A server may end a `brief` one that stands idle, as it does when its process is stopped.
+        """
 
     @abstractmethod
     def migrating(self) -> AbstractContextManager[Connection]:
         """A transaction for changing the schema, which one process holds at a time."""
 
     @abstractmethod
-    def join(self, connection: Connection, *, write: bool) -> None:
-        """Make a transaction that is not ours fit for a call, or raise `InvalidState`."""
+    def join(self, connection: Connection, *, write: bool) -> AbstractContextManager[None]:
+        """Make a transaction that is not ours fit for one call, or raise `InvalidState`."""
 
     @abstractmethod
     def insert_if_new(self, table: Table) -> Insert:
@@ -85,6 +98,15 @@ class Backend(ABC):
     def prepare(self) -> None:  # noqa: B027
         """Apply lasting settings, once the database is known to be one that we may change."""
 
+    def configure(self, connection: Connection) -> None:  # noqa: B027
+        """Give a transaction that an ORM session has begun the settings that our own get."""
+
+    def allow_idling(self, connection: Connection) -> None:  # noqa: B027
+        """Let a `brief` transaction stand idle after all."""
+
+    def check_threads(self) -> None:  # noqa: B027
+        """Raise `InvalidState` if other threads would not reach this same database."""
+
     def now(self, connection: Connection) -> datetime:
         """The time that all users of this database agree on."""
         return datetime.now(UTC)
@@ -92,13 +114,24 @@ class Backend(ABC):
     def lock(self, connection: Connection, name: str) -> None:  # noqa: B027
         """Keep out other writers that lock this name, until the transaction ends."""
 
-    def event_horizon(self, connection: Connection) -> int | None:
-        """The id up to which no event can still appear. None if events commit in order."""
+    def event_horizon(self, connection: Connection, *, for_cursor: bool) -> int | None:
+        """The id up to which no event can still appear. None if events commit in order.
+
+        Where that cannot be known, a read `for_cursor` gets `InvalidState`.
+        """
         return None
 
     def damage(self, connection: Connection) -> list[str]:
         """What the database's own checks find."""
         return []
+
+    def schema_faults(self, connection: Connection, *, repair: bool) -> list[str]:
+        """What a partial dump has left out of the schema. With `repair`, it is put back."""
+        return []
+
+    @abstractmethod
+    def has_outside_references(self, connection: Connection) -> bool:
+        """Whether a table that is not ours has a foreign key to one that is."""
 
     def close(self) -> None:
         """Close our connections. An engine that was lent to us stays as it is."""
@@ -114,6 +147,11 @@ class Backend(ABC):
             # SQLAlchemy's wrapper prints the parameters, and so tokens and users' text.
             cause = getattr(error, "orig", None) or error
             raise self._translate(error, cause) from (None if cause is error else cause)
+        except AssertionError as error:
+            # SQLAlchemy asserts that a transaction is over, also when Ctrl-C kept it from ending.
+            if isinstance(error.__context__, KeyboardInterrupt | SystemExit):
+                raise error.__context__ from None
+            raise
 
     def _translate(self, error: Exception, cause: BaseException) -> PlanstoreError:
         if isinstance(cause, PlanstoreError):
@@ -121,10 +159,19 @@ class Backend(ABC):
         if isinstance(error, exc.TimeoutError):
             return self.busy()
         if isinstance(error, exc.IntegrityError):
-            return InvalidState(f"the write conflicts with what is stored: {summary(cause)}")
+            return Conflict(f"the write conflicts with what is stored: {summary(cause)}")
         if isinstance(error, exc.DataError):
             return InvalidInput(f"the database cannot hold a value: {summary(cause)}")
+        if cause is error and isinstance(error, exc.SQLAlchemyError):
+            lost = isinstance(error, _CONNECTION_LOST) or str(error) == "This connection is closed"
+            return self.unavailable(error, "try again") if lost else self.bug(error)
+        if isinstance(error, exc.StatementError) and not isinstance(error, exc.DBAPIError):
+            return self.bug(cause)
         return self.classify(cause)
+
+    def bug(self, cause: BaseException) -> PlanstoreError:
+        """The error for a fault of ours, which must not pass for an outage."""
+        return PlanstoreError(f"a bug in planstore, which a retry will not mend: {summary(cause)}")
 
     def busy(self) -> StoreBusy:
         """The error for a lock that was not free in time."""

@@ -1,6 +1,6 @@
 """Copies every row of a store into another database, or into a backup file."""
 
-import uuid
+import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from datetime import datetime
@@ -26,7 +26,7 @@ from sqlalchemy.types import TypeEngine
 from planstore.db import files, schema
 from planstore.db.backend import Backend
 from planstore.db.engines import open_backend
-from planstore.db.sqlite import SqliteBackend
+from planstore.db.sqlite import SqliteBackend, leave_wal
 from planstore.db.targets import Target
 from planstore.db.types import UtcDateTime
 from planstore.errors import InvalidState, StoreUnavailable
@@ -68,20 +68,19 @@ def copy(
 
 def backup(source: Backend, folder: Path, metadata: MetaData, moment: datetime) -> Path:
     """Write a SQLite file that gets its name only once it is whole."""
-    draft = folder / f".store-{uuid.uuid4().hex}.partial"
     try:
-        files.create_private(draft)
-        try:
+        with files.draft_in(folder) as draft:
             if isinstance(source, SqliteBackend):
                 with source.translating():
                     source.backup(draft)
             else:
                 copy(source, draft, metadata, None)
-            return files.publish_backup(draft, moment)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise StoreUnavailable(f"cannot write a backup into {folder}: {error.strerror}") from error
+                with closing(sqlite3.connect(draft)) as written:
+                    leave_wal(written)
+            path = files.create_numbered(folder, f"store-{moment:%Y%m%d-%H%M%S}", ".db")
+            return files.move_durably(draft, path)
+    except (OSError, sqlite3.Error) as error:
+        raise StoreUnavailable(f"cannot write a backup into {folder}: {error}") from error
 
 
 def _chunks(source: Backend, reader: Connection, each: Table) -> Iterator[list[dict[str, Any]]]:

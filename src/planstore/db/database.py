@@ -16,12 +16,15 @@ from sqlalchemy.orm import Session, scoped_session
 
 from planstore import validation
 from planstore.db.backend import Backend, summary
+from planstore.db.doubts import Doubts
 from planstore.db.sql import AnyRow
 from planstore.errors import InvalidInput, InvalidState, PlanstoreError, StoreUnavailable
 
 Clock = Callable[[], datetime]
 
 _ROWS_AT_ONCE = 2000
+#: A call that handles this many rows is bulk work, and may think for long between statements.
+_BULK_ROWS = 1000
 
 _enclosing: ContextVar[tuple["JoinedDatabase", ...]] = ContextVar("enclosing", default=())
 
@@ -33,10 +36,13 @@ class _RollBack(Exception):
 class Transaction:
     """The connection that one call runs on, and the time at which it does."""
 
-    __slots__ = ("_began", "_database", "_now", "connection")
+    __slots__ = ("_began", "_database", "_is_brief", "_now", "connection")
 
-    def __init__(self, connection: Connection, database: "Database") -> None:
+    def __init__(
+        self, connection: Connection, database: "Database", *, brief: bool = False
+    ) -> None:
         self.connection = connection
+        self._is_brief = brief
         self._database = database
         self._began = time.monotonic()
         self._now: datetime | None = None
@@ -66,8 +72,17 @@ class Transaction:
     def new_id(self) -> str:
         return validation.identifier(self._database.ids(), "the result of ids()")
 
+    def expect_rows(self, count: int) -> None:
+        """Say how many rows the call handles. With many, it may stand idle for any time."""
+        if count >= _BULK_ROWS and self._is_brief:
+            self._is_brief = False
+            self.backend.allow_idling(self.connection)
+
     def run(self, statement: Executable, /, **parameters: Any) -> CursorResult[Any]:
-        return self.connection.execute(statement, parameters)
+        result = self.connection.execute(statement, parameters)
+        if self._is_brief:
+            self.expect_rows(result.rowcount)
+        return result
 
     def run_many(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
         """Run a statement for each row. Rows may differ in their keys."""
@@ -78,6 +93,7 @@ class Transaction:
         """Insert any number of rows with the same keys, a few thousand at a time."""
         remaining = iter(rows)
         while chunk := list(itertools.islice(remaining, _ROWS_AT_ONCE)):
+            self.expect_rows(len(chunk))
             self.backend.insert_rows(self.connection, model.__table__, chunk)
 
     def insert_if_new(self, model: Any, /, **values: Any) -> bool:
@@ -89,22 +105,22 @@ class Transaction:
         return self.connection.execute(statement, values).first() is not None
 
     def each(self, statement: Executable, /, **parameters: Any) -> Iterator[AnyRow]:
-        return iter(self.connection.execute(statement, parameters))
+        return iter(self.run(statement, **parameters))
 
     def all(self, statement: Executable, /, **parameters: Any) -> Sequence[AnyRow]:
-        return self.connection.execute(statement, parameters).all()
+        return self.run(statement, **parameters).all()
 
     def first(self, statement: Executable, /, **parameters: Any) -> AnyRow | None:
-        return self.connection.execute(statement, parameters).first()
+        return self.run(statement, **parameters).first()
 
     def one(self, statement: Executable, /, **parameters: Any) -> AnyRow:
-        return self.connection.execute(statement, parameters).one()
+        return self.run(statement, **parameters).one()
 
     def scalar(self, statement: Executable, /, **parameters: Any) -> Any:
-        return self.connection.execute(statement, parameters).scalar()
+        return self.run(statement, **parameters).scalar()
 
     def scalars(self, statement: Executable, /, **parameters: Any) -> Sequence[Any]:
-        return self.connection.execute(statement, parameters).scalars().all()
+        return self.run(statement, **parameters).scalars().all()
 
 
 class Database(ABC):
@@ -113,20 +129,28 @@ class Database(ABC):
     #: Whether calls are part of a larger transaction, and so can neither wait nor be retried.
     joined: bool
 
-    def __init__(self, backend: Backend, clock: Clock | None, ids: Callable[[], str]) -> None:
+    def __init__(
+        self, backend: Backend, clock: Clock | None, ids: Callable[[], str], doubts: Doubts
+    ) -> None:
         self.backend = backend
         self.clock = clock
         self.ids = ids
         self.closed = False
+        self.doubts = doubts
         self._inner: JoinedDatabase | None = None
 
     @abstractmethod
-    def read(self, *, snapshot: bool = False) -> AbstractContextManager[Transaction]:
+    def read(
+        self, *, snapshot: bool = False, brief: bool = True
+    ) -> AbstractContextManager[Transaction]:
         """For a call that only reads. With `snapshot`, all of its statements see one state."""
 
     @abstractmethod
-    def write(self) -> AbstractContextManager[Transaction]:
-        """For a call that writes: all of it happens, or none."""
+    def write(self, *, brief: bool = True) -> AbstractContextManager[Transaction]:
+        """For a call that writes: all of it happens, or none.
+
+        It is not `brief` if it runs a caller's code, which may take any time.
+        """
 
     def close(self) -> None:
         self.closed = True
@@ -138,10 +162,10 @@ class Database(ABC):
             raise InvalidState(f"{call} waits, so it cannot be used inside a transaction")
 
     @contextmanager
-    def transaction(self) -> Iterator["JoinedDatabase"]:
+    def transaction(self, *, brief: bool = False) -> Iterator["JoinedDatabase"]:
         """A transaction for several calls. The block's own errors pass through unchanged."""
         with ExitStack() as stack:
-            connection = stack.enter_context(self.write()).connection
+            connection = stack.enter_context(self.write(brief=brief)).connection
             scope = connection.get_nested_transaction() or connection.get_transaction()
             inner = self._inner = JoinedDatabase(self, lambda: connection, scope)
             stack.callback(inner.close)
@@ -192,23 +216,28 @@ class OwnDatabase(Database):
     joined = False
 
     @contextmanager
-    def read(self, *, snapshot: bool = False) -> Iterator[Transaction]:
+    def read(self, *, snapshot: bool = False, brief: bool = True) -> Iterator[Transaction]:
         self._refuse_if_closed()
         if self.backend.readers_wait and self._is_enclosed():
             raise InvalidState("a store in memory cannot be read beside its transaction; call tx")
-        with self.backend.translating(), self.backend.reading(snapshot=snapshot) as connection:
-            yield Transaction(connection, self)
+        brief = brief and self.backend.limits_idling
+        with (
+            self.backend.translating(),
+            self.backend.reading(snapshot=snapshot, brief=brief) as connection,
+        ):
+            yield Transaction(connection, self, brief=brief)
 
     @contextmanager
-    def write(self) -> Iterator[Transaction]:
+    def write(self, *, brief: bool = True) -> Iterator[Transaction]:
         self._refuse_if_closed()
         if self._is_enclosed():
             raise InvalidState(
                 "this write would wait for the transaction around it; inside "
                 "`with store.transaction() as tx`, call tx and not store"
             )
-        with self.backend.translating(), self.backend.writing() as connection:
-            yield Transaction(connection, self)
+        brief = brief and self.backend.limits_idling
+        with self.backend.translating(), self.backend.writing(brief=brief) as connection:
+            yield Transaction(connection, self, brief=brief)
 
     def close(self) -> None:
         super().close()
@@ -224,16 +253,18 @@ class JoinedDatabase(Database):
     def __init__(
         self, parent: Database, connection: Callable[[], Connection], scope: SqlTransaction | None
     ) -> None:
-        super().__init__(parent.backend, parent.clock, parent.ids)
+        super().__init__(parent.backend, parent.clock, parent.ids, parent.doubts)
         self.parent = parent
         self.connection = connection
         self._scope = scope
         self._lost: SqlTransaction | None = None
 
-    def read(self, *, snapshot: bool = False) -> AbstractContextManager[Transaction]:
+    def read(
+        self, *, snapshot: bool = False, brief: bool = True
+    ) -> AbstractContextManager[Transaction]:
         return self._savepoint(write=False)
 
-    def write(self) -> AbstractContextManager[Transaction]:
+    def write(self, *, brief: bool = True) -> AbstractContextManager[Transaction]:
         return self._savepoint(write=True)
 
     @contextmanager
@@ -263,13 +294,13 @@ class JoinedDatabase(Database):
         if self._inner and not self._inner.closed and not self._is_enclosed():
             # This call would be undone with that block, after it had reported success.
             raise InvalidState("another task or thread has a block open inside this transaction")
-        with self.backend.translating():
+        with self.backend.translating(), ExitStack() as stack:
             connection = self.connection()
             self.refuse_if_lost(connection)
             if self._scope is None:
                 if not connection.in_transaction():
                     connection.begin()
-                self.backend.join(connection, write=write)
+                stack.enter_context(self.backend.join(connection, write=write))
             savepoint = connection.begin_nested()
             try:
                 yield Transaction(connection, self)

@@ -3,7 +3,9 @@
 import itertools
 import os
 import threading
-from datetime import datetime
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from planstore.errors import InvalidInput
@@ -21,6 +23,35 @@ def folder(name: object) -> Path:
     return Path(os.path.expanduser(path)).absolute()
 
 
+def existing_file(name: object, advice: str) -> Path:
+    """The real path of a file that a caller names."""
+    if not isinstance(name, str | os.PathLike) or not os.path.isfile(os.path.expanduser(name)):
+        raise InvalidInput(f"{str(name)!r} is not a file; {advice}")
+    return Path(os.fsdecode(name)).expanduser().resolve()
+
+
+def has_journal(database: Path) -> bool:
+    """Whether a database is in use, or was left by a crash."""
+    return any(os.path.exists(f"{database}-{kind}") for kind in ("wal", "journal"))
+
+
+def is_read_only(database: Path) -> bool:
+    """Whether the file is there, and we cannot write to it."""
+    if not os.path.isfile(database):
+        return False
+    return not _can_write(database) or is_idle_in_read_only_folder(database)
+
+
+def is_idle_in_read_only_folder(database: Path) -> bool:
+    """Whether the file has no journal, and we could not give it one."""
+    real = Path(os.path.realpath(database))
+    return os.path.isfile(real) and not _can_write(real.parent) and not has_journal(real)
+
+
+def _can_write(path: Path) -> bool:
+    return os.access(path, os.W_OK, effective_ids=os.access in os.supports_effective_ids)
+
+
 def create_private(path: Path) -> bool:
     """Create an empty file and its folders. False if the file was there."""
     with _CREATING:
@@ -34,11 +65,30 @@ def create_private(path: Path) -> bool:
         return True
 
 
-def publish_backup(draft: Path, moment: datetime) -> Path:
-    """Give a finished backup the first free name for its time."""
-    for number in itertools.count(1):
-        suffix = f"-{number}" if number > 1 else ""
-        path = draft.with_name(f"store-{moment:%Y%m%d-%H%M%S}{suffix}.db")
-        if create_private(path):
-            break
-    return draft.replace(path)
+def create_numbered(folder: Path, stem: str, suffix: str) -> Path:
+    """Create an empty file under the first free name, with `-2` and so on after the stem."""
+    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(filter(create_private, (folder / f"{each}{suffix}" for each in stems)))
+
+
+@contextmanager
+def draft_in(folder: Path) -> Iterator[Path]:
+    """A hidden, empty file, which is removed unless the block moves it."""
+    draft = folder / f".store-{uuid.uuid4().hex}.partial"
+    create_private(draft)
+    try:
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def move_durably(draft: Path, path: Path) -> Path:
+    """Give a finished file its name, in a way that outlasts a power cut where that can be done."""
+    draft.replace(path)
+    with suppress(OSError):  # Not every system can sync a folder.
+        descriptor = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    return path

@@ -2,8 +2,11 @@
 
 import logging.config
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
+import alembic
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.environment import EnvironmentContext
@@ -23,11 +26,22 @@ def upgrade(backend: Backend, revision: str = "head") -> None:
     """Run the revisions that the database lacks, all in one transaction."""
     config = Config(attributes={"backend": backend})
     config.set_main_option("script_location", str(schema.SCRIPTS).replace("%", "%%"))
-    with _ALEMBIC:
+    with _ALEMBIC, _keeping_alembics_globals():
         try:
             command.upgrade(config, revision)
         except CommandError as error:
             raise SchemaError(f"cannot migrate {backend.name}: {error}") from error
+
+
+@contextmanager
+def _keeping_alembics_globals() -> Iterator[None]:
+    """Our run clears them as it ends, and may be inside an application's own run."""
+    before = [(module, dict(vars(module))) for module in (alembic.context, alembic.op)]
+    try:
+        yield
+    finally:
+        for module, names in before:
+            vars(module).update(names)
 
 
 def run_environment(context: EnvironmentContext, metadata: MetaData) -> None:

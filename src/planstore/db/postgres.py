@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import math
-import selectors
+import runpy
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,65 +11,84 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import psycopg
-from sqlalchemy import (
-    URL,
-    Connection,
-    Insert,
-    Table,
-    bindparam,
-    create_engine,
-    event,
-    func,
-    select,
-    text,
-)
+from sqlalchemy import Connection, Insert, Table, bindparam, func, select, text
 from sqlalchemy.dialects import postgresql
-from sqlalchemy.exc import DisconnectionError, SQLAlchemyError
+from sqlalchemy.exc import SQLAlchemyError
 
-from planstore.db import forking
+from planstore.db import postgres_settings as settings
+from planstore.db import schema
 from planstore.db.backend import Backend, Deadlock, Row, summary
-from planstore.errors import InvalidInput, InvalidState, PlanstoreError, SchemaError
+from planstore.errors import (
+    InvalidInput,
+    InvalidState,
+    PlanstoreError,
+    SchemaError,
+    StoreBusy,
+    StoreUnavailable,
+)
+
+#: How long a brief transaction may stand idle, and so hold up others, before the server ends it.
+IDLE_LIMIT = "20s"
+_IDLE_TIMEOUT = "idle_in_transaction_session_timeout"
+#: The key in a connection's `info` that says whether its present transaction has that limit.
+_IS_LIMITED = "planstore_idling_is_limited"
 
 _NOW = select(func.clock_timestamp())
 _LOCK = text("SELECT pg_advisory_xact_lock(:key)")
-# The first revision defines this function, and says how it works.
-_HORIZON = text("SELECT planstore_event_horizon('planstore_events_id_seq')")
-
-# Without these, a call waits for hours on a server that has vanished from the network.
-_CONNECTION_DEFAULTS = {
-    "application_name": "planstore",
-    "client_encoding": "utf8",
-    "connect_timeout": "10",
-    "keepalives_idle": "30",
-    "keepalives_interval": "10",
-    "keepalives_count": "3",
-}
-# And without these, the server keeps a vanished worker's locks for hours.
-_SERVER_KEEPALIVES = (
-    "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
+_EVENT_IDS = "planstore_events_id_seq"
+# The first revision defines the function, and says how it works. From PostgreSQL 18 on, it would
+# give 0, and no error, to a role that may not read the sequence.
+_HORIZON = text(
+    f"SELECT pg_is_in_recovery(), CASE WHEN has_sequence_privilege('{_EVENT_IDS}', 'SELECT, USAGE')"
+    f" THEN planstore_event_horizon('{_EVENT_IDS}') END"
 )
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+_HAS_EVENT_FUNCTIONS = text(
+    "SELECT to_regproc('planstore_event_horizon') IS NOT NULL AND EXISTS ("
+    "SELECT FROM pg_attrdef WHERE adrelid = CAST('planstore_events' AS regclass) "
+    "AND strpos(pg_get_expr(adbin, adrelid), 'planstore_next_event_id') > 0)"
+)
+_OUTSIDE_REFERENCE = text(
+    "SELECT 1 FROM pg_constraint, pg_class AS ours, pg_class AS theirs "
+    "WHERE ours.oid = confrelid AND starts_with(ours.relname, 'planstore_') "
+    "AND theirs.oid = conrelid AND NOT starts_with(theirs.relname, 'planstore_')"
+)
+#: Classes of SQLSTATE that only a wrong statement gets.
+_WRONG_STATEMENT = ("0A", "21", "42")
 
 
 class PostgresBackend(Backend):
     """A PostgreSQL database behind an engine that may be set up in any way."""
 
     errors = (SQLAlchemyError, psycopg.Error, OSError)
+    limits_idling = True
     _clock = (datetime.min.replace(tzinfo=UTC), -math.inf, 0.0)
 
-    def connect(self, isolation: str) -> Connection:
-        """Lend a connection. The pool puts its isolation level back."""
-        return self.engine.connect().execution_options(isolation_level=isolation)
+    @contextmanager
+    def begin(self, isolation: str) -> Iterator[Connection]:
+        """Lend a connection in a transaction. The pool puts its isolation level back."""
+        with (
+            self.engine.connect().execution_options(isolation_level=isolation) as connection,
+            connection.begin(),
+            settings.unprepared_if_pooled(connection),
+        ):
+            yield connection
+
+    def missing_settings(self, connection: Connection) -> dict[str, str]:
+        """What a transaction of ours needs, and the connection does not have."""
+        return {name: settings.STYLES[name] for name in settings.unreadable_styles(connection)}
 
     @contextmanager
-    def reading(self, *, snapshot: bool = False) -> Iterator[Connection]:
-        isolation = "REPEATABLE READ" if snapshot else "READ COMMITTED"
-        with self.connect(isolation) as connection, connection.begin():
+    def reading(self, *, snapshot: bool = False, brief: bool = False) -> Iterator[Connection]:
+        with self.begin("REPEATABLE READ" if snapshot else "READ COMMITTED") as connection:
+            # Any other reader that stands idle is in nobody's way, and is spared the round trip.
+            can_hold_up_others = snapshot or connection.info[settings.POOLED]
+            self._set_up(connection, limit_idling=brief and can_hold_up_others)
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        with self.connect("READ COMMITTED") as connection, connection.begin():
+    def writing(self, *, brief: bool = False) -> Iterator[Connection]:
+        with self.begin("READ COMMITTED") as connection:
+            self._set_up(connection, limit_idling=brief)
             yield connection
 
     @contextmanager
@@ -78,18 +97,32 @@ class PostgresBackend(Backend):
             self.lock(connection, "migration")
             yield connection
 
-    def join(self, connection: Connection, *, write: bool) -> None:
-        driver: Any = connection.connection.driver_connection
-        if driver.autocommit:
+    @contextmanager
+    def join(self, connection: Connection, *, write: bool) -> Iterator[None]:
+        if settings.driver_of(connection).autocommit:
             raise InvalidState(
                 "the connection is in autocommit mode: it has no transaction to join"
             )
-        if driver.info.transaction_status == psycopg.pq.TransactionStatus.INERROR:
+        if settings.has_failed(connection):
             raise InvalidState("the transaction has failed; roll it back")
-        # On an older snapshot, a completion would miss an edge, and a reader an event.
-        level = connection.exec_driver_sql("SHOW transaction_isolation").scalar()
-        if level not in ("read committed", "read uncommitted"):
-            raise InvalidState(f"planstore needs a READ COMMITTED transaction, not {level}")
+        with settings.unprepared_if_pooled(connection), settings.readable_styles(connection):
+            # On an older snapshot, a completion would miss an edge, and a reader an event.
+            level = connection.exec_driver_sql("SHOW transaction_isolation").scalar()
+            if level not in ("read committed", "read uncommitted"):
+                raise InvalidState(f"planstore needs a READ COMMITTED transaction, not {level}")
+            yield
+
+    def configure(self, connection: Connection) -> None:
+        self._set_up(connection, limit_idling=False)
+
+    def allow_idling(self, connection: Connection) -> None:
+        if connection.info[_IS_LIMITED]:
+            connection.exec_driver_sql(f"SET LOCAL {_IDLE_TIMEOUT} TO DEFAULT")
+
+    def _set_up(self, connection: Connection, *, limit_idling: bool) -> None:
+        connection.info[_IS_LIMITED] = limit_idling
+        limit = {_IDLE_TIMEOUT: IDLE_LIMIT} if limit_idling else {}
+        settings.set_local(connection, self.missing_settings(connection) | limit)
 
     def now(self, connection: Connection) -> datetime:
         # For a second after a reading, our own clocks say how much has passed, if they agree.
@@ -112,8 +145,38 @@ class PostgresBackend(Backend):
         digest = hashlib.sha256(f"planstore {name}".encode()).digest()
         connection.execute(_LOCK, {"key": int.from_bytes(digest[:8], signed=True)})
 
-    def event_horizon(self, connection: Connection) -> int:
-        return int(connection.execute(_HORIZON).scalar_one())
+    def event_horizon(self, connection: Connection, *, for_cursor: bool) -> int:
+        is_standby, horizon = connection.execute(_HORIZON).one()
+        if is_standby and for_cursor:
+            raise InvalidState(
+                f"{self.name} is a standby, which cannot tell whether an earlier event is still to "
+                "come; read events by cursor from the primary"
+            )
+        if horizon is None:
+            raise StoreUnavailable(
+                f"cannot read the events of {self.name}; the role needs: "
+                f"GRANT SELECT ON SEQUENCE {_EVENT_IDS}"
+            )
+        return int(horizon)
+
+    def schema_faults(self, connection: Connection, *, repair: bool) -> list[str]:
+        if connection.scalar(_HAS_EVENT_FUNCTIONS):
+            return []
+        if repair:
+            revision = runpy.run_path(str(schema.SCRIPTS / "versions/0001_core.py"))
+            for definition in (revision["NEXT_EVENT_ID"], revision["EVENT_HORIZON"]):
+                connection.exec_driver_sql(definition.replace("CREATE", "CREATE OR REPLACE", 1))
+            connection.exec_driver_sql(
+                "ALTER TABLE planstore_events ALTER id "
+                f"SET DEFAULT planstore_next_event_id('{_EVENT_IDS}')"
+            )
+        return [
+            "the functions planstore_next_event_id and planstore_event_horizon are missing or "
+            "unused, as after `pg_dump --table`"
+        ]
+
+    def has_outside_references(self, connection: Connection) -> bool:
+        return connection.execute(_OUTSIDE_REFERENCE).first() is not None
 
     def insert_if_new(self, table: Table) -> Insert:
         return postgresql.insert(table).on_conflict_do_nothing()
@@ -129,62 +192,33 @@ class PostgresBackend(Backend):
         match getattr(error, "sqlstate", None) or "":
             case "40P01" | "40001":
                 return Deadlock(f"a deadlock in {self.name} rolled the call back; try again")
-            case "55P03" | "57014":
+            case "55P03":
                 return self.busy()
+            case "57014":
+                return StoreBusy(
+                    f"{self.name} cancelled the call, on a timeout or on request "
+                    f"({summary(error)}); try again, or raise statement_timeout"
+                )
             case "42P01" | "42703" | "42883" | "42P07":
-                return SchemaError(f"{self.name} is not as planstore left it: {summary(error)}")
+                return SchemaError(
+                    f"{self.name} is not as planstore left it: {summary(error)}; "
+                    "try `planstore db check`"
+                )
             case "42501":
-                return self.unavailable(error, "check the role's privileges")
+                return self.unavailable(error, "grant the role that privilege")
+            case "25006":
+                return self.unavailable(error, "write to the primary")
+            case "26000" | "42P05":
+                return self.unavailable(error, "behind a pooler, set prepare_threshold to none")
             case code if code.startswith("54"):
                 return InvalidInput(f"the database cannot hold a value: {summary(error)}")
+            case code if code.startswith(_WRONG_STATEMENT):
+                return self.bug(error)
+            case "" if "invalid connection option" in str(error):
+                return InvalidInput(f"the database URL is malformed: {summary(error)}")
+            case "" if isinstance(error, psycopg.ProgrammingError):
+                return self.bug(error)
         return self.unavailable(error, "check the server and the URL, then try again")
-
-
-class OwnPostgresBackend(PostgresBackend):
-    """A PostgreSQL database behind an engine of our own."""
-
-    def __init__(self, url: URL, *, busy_timeout: float) -> None:
-        if "@" in (url.host or ""):  # The driver's error would print the rest of the password.
-            raise InvalidInput("the database URL is malformed; write @ in a password as %40")
-        engine = create_engine(
-            url.set(drivername="postgresql+psycopg", query={**_CONNECTION_DEFAULTS, **url.query}),
-            isolation_level="READ COMMITTED",
-            pool_size=8,
-            max_overflow=24,
-            pool_timeout=busy_timeout,
-            pool_use_lifo=True,
-            hide_parameters=True,
-        )
-
-        @event.listens_for(engine, "connect")
-        def configure(driver: psycopg.Connection[Any], _: object) -> None:
-            driver.execute(f"SET lock_timeout = {max(1, round(busy_timeout * 1000))}")
-            driver.execute(_SERVER_KEEPALIVES)
-            driver.commit()
-
-        event.listen(engine, "checkout", _drop_if_closed_by_server)
-        super().__init__(engine, owned=True)
-        forking.watch(self)
-
-    def connect(self, isolation: str) -> Connection:
-        if isolation == "READ COMMITTED":
-            return self.engine.connect()
-        return super().connect(isolation)
-
-    def before_fork(self) -> None:
-        pass
-
-    def after_fork(self, *, in_child: bool) -> None:
-        if in_child:
-            self.engine.dispose(close=False)  # The sockets are the parent's.
-
-
-def _drop_if_closed_by_server(driver: psycopg.Connection[Any], *_: object) -> None:
-    """An idle connection has something to read only if the server has said goodbye."""
-    with _Selector() as selector:
-        selector.register(driver.fileno(), selectors.EVENT_READ)
-        if selector.select(0):
-            raise DisconnectionError
 
 
 @functools.cache

@@ -3,30 +3,41 @@
 import sqlite3
 import threading
 import time
-import uuid
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, Insert, QueuePool, Table, create_engine, event
+from sqlalchemy import Connection, Engine, Insert, SingletonThreadPool, StaticPool, Table, event
 from sqlalchemy.dialects import sqlite
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
-from planstore.db import files, forking, targets
 from planstore.db.backend import VERSION_TABLE, Backend, summary
+from planstore.db.file_watch import FileWatch
 from planstore.errors import InvalidState, PlanstoreError, SchemaError, StoreUnavailable
 
+T = TypeVar("T")
+
 OLDEST_VERSION = (3, 36)  # For RETURNING, and memory databases that connections can share.
+#: The seconds for which SQLite may wait by itself, before `wait_for_lock` has it try again.
+LOCK_WAIT_SLICE = 0.25
+_PAGES_AT_ONCE = 4096
+_RESTORE = "restore a backup with `planstore db restore` or planstore.restore()"
 
 #: Tables that every version of radioactive-ralph's store has.
 RALPH_TABLES = {"projects", "project_identifiers", "plans", "tasks", "task_deps", "events"}
 
 
+class Damaged(StoreUnavailable):
+    """The file is corrupt."""
+
+
 class SqliteBackend(Backend):
     """A SQLite database behind an engine that may be set up in any way."""
 
-    errors = (SQLAlchemyError, sqlite3.Error, OSError)
+    # The driver cannot decode an error of SQLite's that quotes damaged bytes.
+    errors = (SQLAlchemyError, sqlite3.Error, OSError, UnicodeDecodeError)
 
     def __init__(self, engine: Engine, *, owned: bool = False) -> None:
         if sqlite3.sqlite_version_info < OLDEST_VERSION:
@@ -34,23 +45,56 @@ class SqliteBackend(Backend):
                 f"planstore needs SQLite 3.36 or later, and Python has {sqlite3.sqlite_version}"
             )
         super().__init__(engine, owned=owned)
+        #: None for a database in memory.
+        self.file: Path | None = None
+        self.watch = FileWatch()
+        self.readers_wait = isinstance(engine.pool, StaticPool | SingletonThreadPool)
+        self._turn: AbstractContextManager[object] = nullcontext()
+        if isinstance(engine.pool, StaticPool):  # It gives every thread the same connection.
+            self._turn = threading.RLock()
+        if not event.contains(engine, "invalidate", _roll_back_before_closing):
+            event.listen(engine, "invalidate", _roll_back_before_closing)
 
     def connect(self, *, write: bool) -> AbstractContextManager[Connection]:
         """Lend a connection with no transaction on it."""
-        return self.engine.connect()
+        return self._lend_from_pool()
 
     @contextmanager
-    def reading(self, *, snapshot: bool = False) -> Iterator[Connection]:
+    def _lend_from_pool(self) -> Iterator[Connection]:
+        self.watch.check()
+        with self._turn, self.check_out() as connection:
+            try:
+                yield connection
+            except BaseException as error:
+                # Ctrl-C may have left a statement under way, which pins an old snapshot.
+                if not isinstance(error, Exception) and self.file is not None:
+                    connection.invalidate()
+                raise
+
+    def check_out(self) -> Connection:
+        """A connection from the pool."""
+        return self.engine.connect()
+
+    def begin_writing(self, connection: Connection) -> None:
+        """Begin a transaction that has the write lock."""
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    @contextmanager
+    def reading(self, *, snapshot: bool = False, brief: bool = False) -> Iterator[Connection]:
         with self.connect(write=False) as connection, _transaction(connection):
-            if snapshot and not _driver(connection).in_transaction:
+            if snapshot and not driver_of(connection).in_transaction:
                 connection.exec_driver_sql("BEGIN")
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
+    def writing(self, *, brief: bool = False) -> Iterator[Connection]:
         with self.connect(write=True) as connection, _transaction(connection):
-            _take_write_lock(connection)
+            if driver_of(connection).in_transaction:
+                _take_write_lock(connection)
+            else:
+                self.begin_writing(connection)
             yield connection
+            self.watch.check()
 
     @contextmanager
     def migrating(self) -> Iterator[Connection]:
@@ -58,21 +102,52 @@ class SqliteBackend(Backend):
         # delete its children. The pragma only works outside a transaction.
         with self.connect(write=True) as connection, _foreign_keys_off(connection):  # noqa: SIM117
             with _transaction(connection):
-                if _driver(connection).in_transaction:
+                if driver_of(connection).in_transaction:
                     connection.exec_driver_sql("ROLLBACK")  # The host's engine began, lazily.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                self.begin_writing(connection)
                 yield connection
                 if broken := _broken_references(connection):
                     raise SchemaError(f"the migration was rolled back: {broken[0]}")
 
-    def join(self, connection: Connection, *, write: bool) -> None:
-        driver = _driver(connection)
+    def prepare(self) -> None:
+        with self.reading() as connection:
+            _, _, file = connection.exec_driver_sql("PRAGMA database_list").all()[0]
+        if file and Path(file).exists():
+            self.file = Path(file)
+            self.watch.expect_same_file(self.file)
+
+    def check_threads(self) -> None:
+        query = self.engine.url.query
+        if isinstance(self.engine.pool, StaticPool):
+            with self.connect(write=False) as connection, ThreadPoolExecutor(1) as other:
+                is_shared = other.submit(driver_of(connection).cursor).exception() is None
+        else:
+            is_shared = bool(self.file) or "shared" in query.get("cache", "") or "vfs" in query
+        if not is_shared:
+            raise InvalidState(
+                "this needs threads, and the engine's database is private to one; "
+                'use Store.open(":memory:") or a file'
+            )
+
+    @contextmanager
+    def join(self, connection: Connection, *, write: bool) -> Iterator[None]:
+        self.watch.check()
+        driver = driver_of(connection)
         if not driver.in_transaction and (driver.isolation_level is None or _never_ends(driver)):
             raise InvalidState(
                 "the connection is in autocommit mode: it has no transaction to join"
             )
         if write:
             _take_write_lock(connection)
+        yield
+
+    def has_outside_references(self, connection: Connection) -> bool:
+        found = connection.exec_driver_sql(
+            "SELECT 1 FROM sqlite_master AS theirs, pragma_foreign_key_list(theirs.name) AS key "
+            "WHERE theirs.type = 'table' AND theirs.name NOT GLOB 'planstore_*' "
+            "AND lower(key.[table]) GLOB 'planstore_*'"
+        )
+        return found.first() is not None
 
     def refuse_if_foreign(self, connection: Connection) -> None:
         tables = connection.exec_driver_sql("SELECT name FROM sqlite_master").scalars()
@@ -102,141 +177,67 @@ class SqliteBackend(Backend):
     def backup(self, path: Path) -> None:
         """Write a consistent copy into an empty file."""
         with self.reading(snapshot=True) as connection, closing(sqlite3.connect(path)) as copy:
-            _driver(connection).backup(copy)
-            copy.execute("PRAGMA journal_mode = DELETE")  # One file, with no WAL beside it.
+            copy_pages(driver_of(connection), copy)
+            leave_wal(copy)
 
     def damage(self, connection: Connection) -> list[str]:
         report = connection.exec_driver_sql("PRAGMA integrity_check").scalars().all()
-        return [line for line in report if line != "ok"] + _broken_references(connection)
+        return [f"{line}; {_RESTORE}" for line in report if line != "ok"] + _broken_references(
+            connection
+        )
 
     def classify(self, error: BaseException) -> PlanstoreError:
+        if isinstance(error, UnicodeDecodeError) or _code(error) == sqlite3.SQLITE_CORRUPT:
+            return Damaged(f"{self.name} is damaged: {summary(error)}; {_RESTORE}")
+        is_misuse = isinstance(error, sqlite3.ProgrammingError | sqlite3.InterfaceError)
+        if is_misuse and "closed database" not in str(error):
+            return self.bug(error)
         match _code(error):
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
                 return self.busy()
             case sqlite3.SQLITE_NOTADB:
-                return SchemaError(f"{self.name} is not a SQLite database; check the path")
+                return SchemaError(
+                    f"{self.name} is not a SQLite database; check the path, or {_RESTORE}"
+                )
             case sqlite3.SQLITE_ERROR:
                 return SchemaError(f"{self.name} is not as planstore left it: {summary(error)}")
-            case sqlite3.SQLITE_CORRUPT:
-                return self.unavailable(error, "restore a backup")
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
                 return self.unavailable(error, "check the disk's free space, then try again")
         return self.unavailable(error, "check the path, and that it and its folder are writable")
 
 
-class OwnSqliteBackend(SqliteBackend):
-    """A SQLite database behind an engine of our own.
-
-    Writes share one open connection. Threads then queue for it, where SQLite would have them
-    sleep and poll, and its page cache stays warm.
-    """
-
-    def __init__(self, url: URL, *, synchronous: str, busy_timeout: float) -> None:
-        self._file = targets.sqlite_file(url)
-        if self._file is None:
-            query = {"vfs": "memdb", "uri": "true"}
-            url = url.set(database=f"file:/planstore-{uuid.uuid4().hex}", query=query)
-        elif "uri" not in url.query:
-            url = url.set(database=str(self._file))
-        engine = create_engine(
-            url,
-            poolclass=QueuePool,
-            max_overflow=-1,
-            hide_parameters=True,
-            # IMMEDIATE is for `store.engine` and `store.orm()`, where the driver begins.
-            connect_args={
-                "timeout": busy_timeout,
-                "isolation_level": "IMMEDIATE",
-                "check_same_thread": False,
-            },
-        )
-
-        @event.listens_for(engine, "connect")
-        def configure(driver: sqlite3.Connection, _: object) -> None:
-            driver.execute("PRAGMA foreign_keys = ON")
-            driver.execute(f"PRAGMA synchronous = {synchronous}")
-
-        super().__init__(engine, owned=True)
-        self.readers_wait = self._file is None
-        # A memory database lasts as long as some connection, and Ctrl-C makes SQLAlchemy drop one.
-        self._keeper = engine.connect() if self._file is None else None
-        self._busy_timeout = busy_timeout
-        self._writer: Connection | None = None
-        self._writer_lock = threading.RLock()
-        self._fork_gate = threading.Lock()
-        self._locked_for_fork = False
-        forking.watch(self)
-
-    @contextmanager
-    def connect(self, *, write: bool) -> Iterator[Connection]:
-        # A memory database has no WAL, so its readers must wait for the writer anyway.
-        if not write and self._file is not None:
-            with self._fork_gate:
-                reader = self.engine.connect()
-            with reader:
-                yield reader
-            return
-        if not self._writer_lock.acquire(timeout=self._busy_timeout):
-            raise self.busy()
+def wait_for_lock(attempt: Callable[[], T], seconds: float) -> T:
+    """Repeat a call while the database is locked. Ctrl-C cannot interrupt SQLite's own waiting."""
+    deadline = time.monotonic() + seconds
+    while True:
         try:
-            if self._writer is None:
-                self._writer = self.engine.connect()
-            if self._writer.in_transaction():
-                raise InvalidState("this thread is inside store.transaction(); use what it gave")
-            yield self._writer
-        finally:
-            self._writer_lock.release()
+            return attempt()
+        except (sqlite3.OperationalError, OperationalError) as error:
+            if not is_busy(error) or time.monotonic() >= deadline:
+                raise
+        time.sleep(0.001)  # Some statements fail at once, without any waiting of their own.
 
-    def exists(self) -> bool:
-        return self._file is None or self._file.exists()
 
-    def create(self) -> None:
-        """Make the file ourselves: SQLite would let everyone read it."""
-        if self._file is not None and self.engine.url.query.get("mode") not in ("ro", "rw"):
-            files.create_private(self._file)
+def copy_pages(source: sqlite3.Connection, copy: sqlite3.Connection) -> None:
+    """Copy a database on which a transaction has begun, in steps that Ctrl-C can come between."""
+    take_read_lock(source)  # `backup` itself would wait for a lock for ever.
+    source.backup(copy, pages=_PAGES_AT_ONCE, progress=lambda *_: None)
 
-    def prepare(self) -> None:
-        if self._file is None or self.engine.url.query.get("mode") == "ro":
-            return
-        deadline = time.monotonic() + self._busy_timeout
-        with self.connect(write=False) as connection:
-            while True:
-                try:
-                    _driver(connection).execute("PRAGMA journal_mode = WAL").fetchall()
-                    return
-                except sqlite3.OperationalError as error:
-                    # This pragma fails at once when locked, without the busy timeout.
-                    if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.01)
 
-    def close(self) -> None:
-        with self._writer_lock:
-            if self._writer is not None:
-                self._writer.close()
-                self._writer = None
-            if self._keeper is not None:
-                self._keeper.close()
-            self.engine.dispose()
+def take_read_lock(driver: sqlite3.Connection) -> None:
+    """Have the open transaction start reading."""
+    driver.execute("SELECT count(*) FROM sqlite_master").fetchall()
 
-    def before_fork(self) -> None:
-        """Close every connection. A child would believe that it held the parent's file locks."""
-        self._locked_for_fork = self._writer_lock.acquire(timeout=self._busy_timeout)
-        self._fork_gate.acquire()
-        pool = self.engine.pool
-        if self._file is None or not self._locked_for_fork or not isinstance(pool, QueuePool):
-            return
-        if self._writer is not None and self._writer.in_transaction():
-            return
-        deadline = time.monotonic() + 1
-        while pool.checkedout() > (self._writer is not None) and time.monotonic() < deadline:
-            time.sleep(0.001)
-        self.close()
 
-    def after_fork(self, *, in_child: bool) -> None:
-        self._fork_gate.release()
-        if self._locked_for_fork:
-            self._writer_lock.release()
+def leave_wal(driver: sqlite3.Connection) -> None:
+    """Make the database one file, which needs no WAL beside it to be read."""
+    driver.execute("PRAGMA fullfsync = ON")
+    driver.execute("PRAGMA journal_mode = DELETE")
+
+
+def is_busy(error: BaseException) -> bool:
+    """Whether an error, SQLAlchemy's or the driver's, says that the database is locked."""
+    return _code(getattr(error, "orig", error)) == sqlite3.SQLITE_BUSY
 
 
 def has_wal_reset_bug(version: tuple[int, ...]) -> bool:
@@ -247,7 +248,7 @@ def has_wal_reset_bug(version: tuple[int, ...]) -> bool:
 
 @contextmanager
 def _transaction(connection: Connection) -> Iterator[None]:
-    driver = _driver(connection)
+    driver = driver_of(connection)
     try:
         connection.begin()
         yield
@@ -263,8 +264,15 @@ def _transaction(connection: Connection) -> Iterator[None]:
         raise
 
 
+def _roll_back_before_closing(driver: Any, *_: object) -> None:
+    """A connection that is closed in mid-statement keeps its locks until it is garbage."""
+    with suppress(sqlite3.Error):
+        if driver is not None and driver.in_transaction:
+            driver.execute("ROLLBACK")
+
+
 def _take_write_lock(connection: Connection) -> None:
-    if _driver(connection).in_transaction:
+    if driver_of(connection).in_transaction:
         connection.exec_driver_sql(f"DELETE FROM {VERSION_TABLE} WHERE 0")
     else:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -272,7 +280,7 @@ def _take_write_lock(connection: Connection) -> None:
 
 @contextmanager
 def _foreign_keys_off(connection: Connection) -> Iterator[None]:
-    driver = _driver(connection)
+    driver = driver_of(connection)
 
     def switch(setting: int) -> None:
         if begun := driver.in_transaction:
@@ -299,7 +307,8 @@ def _broken_references(connection: Connection) -> list[str]:
     return [f"{n} rows of {child} refer to missing rows of {parent}" for child, parent, n in found]
 
 
-def _driver(connection: Connection) -> Any:
+def driver_of(connection: Connection) -> Any:
+    """The connection of `sqlite3`, or of aiosqlite under an async host."""
     return connection.connection.driver_connection
 
 

@@ -15,6 +15,14 @@ Target = str | os.PathLike[str] | URL | Engine | None
 
 MEMORY = ":memory:"
 
+_KEYWORD = re.compile(
+    r"(?:^|[\s;])(?:host|hostaddr|port|dbname|user|password|service|server|database)\s*=", re.I
+)
+_MISTYPED_URL = re.compile(
+    r"\s*(?:postgres|postgresql|sqlite)(?:\+\w+)?:(?!//)|[^/\\:]+:[^/\\]*@", re.I
+)
+_POSTGRES_URL = re.compile(r"(postgres[\w+]*://(?:[^@]*@)?)([^/?]*)(.*)", re.DOTALL)
+
 
 def database_url(path: str | os.PathLike[str]) -> str:
     """The SQLAlchemy URL of the SQLite file at `path`, whatever characters the path holds.
@@ -35,13 +43,18 @@ def resolve(target: str | os.PathLike[str] | URL | None) -> URL:
         target = os.environ.get("PLANSTORE_URL") or default
     if isinstance(target, URL):
         return target
+    if isinstance(target, str) and _is_connection_string(target):
+        raise InvalidInput(
+            "the target looks like a connection string, and not like a URL; write "
+            "postgresql://user@host/database, or for a file of that name, put ./ before it"
+        )
     if not (isinstance(target, str) and "://" in target):
         return _file_url(target)
     # The parser would take what follows a stray "@" for the host, which errors then print.
     if not target.startswith("sqlite") and re.search(r"(@|[?&]\w+=).*@", target, re.DOTALL):
         raise InvalidInput("the database URL is malformed; write @ in a name or password as %40")
     try:
-        return make_url(target)
+        return _parse(target)
     except (ArgumentError, ValueError):
         # The text may hold a password, so neither it nor the parser's error is passed on.
         raise InvalidInput("the database URL is malformed; see SQLAlchemy's URL format") from None
@@ -61,8 +74,34 @@ def describe(url: URL) -> str:
     """The database's name for messages. Passwords can be in the query too, so that is left out."""
     if url.get_backend_name() == "sqlite":
         return str(sqlite_file(url) or MEMORY)
-    host = url.host and url.host.rpartition("@")[2]  # The rest of a password with a bare "@".
+    host = url.host or ",".join(url.normalized_query.get("host", ()))
+    host = host.rpartition("@")[2]  # The rest of a password with a bare "@".
     return url.set(host=host, query={}).render_as_string(hide_password=True)
+
+
+def _is_connection_string(target: str) -> bool:
+    """Whether the text names a server, and would be a file whose name may hold a password."""
+    if _MISTYPED_URL.match(target):
+        return True
+    is_path = target.endswith((".db", ".sqlite", ".sqlite3")) and len(target.split("=")) == 2
+    return bool(re.match(r"\s*[\w ]+=", target) and _KEYWORD.search(target)) and not is_path
+
+
+def _parse(target: str) -> URL:
+    """As `make_url`, which knows neither libpq's lists of hosts nor its escaped socket folders."""
+    parts = _POSTGRES_URL.fullmatch(target)
+    if parts is None or not re.search("[,%]", parts[2]):
+        return make_url(target)
+    url = make_url(parts[1] + parts[3])
+    hosts, ports = [], []
+    for server in parts[2].split(","):
+        host, colon, port = server.rpartition(":")
+        if not colon or server.endswith("]"):
+            host, port = server, str(url.query.get("port", ""))
+        hosts.append(unquote(host.strip("[]")))
+        ports.append(port and str(int(port)))
+    servers = {"host": ",".join(hosts), "port": ",".join(ports)}
+    return url.update_query_dict({key: value for key, value in servers.items() if value})
 
 
 def _file_url(path: object) -> URL:

@@ -10,6 +10,8 @@ from typing import Any
 from sqlalchemy import BigInteger, DateTime, Dialect, Enum, Integer, Text, TypeDecorator
 
 from planstore import validation
+from planstore.db.operators import MICROSECOND, Durations, JsonPaths, Scaling, TimeArithmetic
+from planstore.errors import SchemaError
 
 # SQLite numbers rows by itself only in a column that is spelled INTEGER.
 RowNumber = BigInteger().with_variant(Integer(), "sqlite")
@@ -34,6 +36,11 @@ class UtcDateTime(TypeDecorator[datetime]):
 
     impl = DateTime(timezone=True)
     cache_ok = True
+    comparator_factory = TimeArithmetic
+
+    @property
+    def python_type(self) -> type:
+        return datetime
 
     def bind_processor(self, dialect: Dialect) -> Callable[[datetime | None], Any]:
         as_text = dialect.name == "sqlite"
@@ -49,7 +56,7 @@ class UtcDateTime(TypeDecorator[datetime]):
 
     def result_processor(self, dialect: Dialect, coltype: Any) -> Callable[[Any], datetime | None]:
         if dialect.name == "sqlite":
-            return lambda value: value and datetime.fromisoformat(value + "+00:00")
+            return _parse_time
         return lambda value: value and value.astimezone(UTC)
 
 
@@ -58,12 +65,17 @@ class Microseconds(TypeDecorator[timedelta]):
 
     impl = BigInteger
     cache_ok = True
+    comparator_factory = Durations
+
+    @property
+    def python_type(self) -> type:
+        return timedelta
 
     def process_bind_param(self, value: timedelta | None, dialect: Dialect) -> int | None:
-        return None if value is None else value // timedelta(microseconds=1)
+        return None if value is None else value // MICROSECOND
 
     def process_result_value(self, value: int | None, dialect: Dialect) -> timedelta | None:
-        return None if value is None else timedelta(microseconds=value)
+        return None if value is None else timedelta(microseconds=round(value))
 
 
 class NanoDollars(TypeDecorator[Decimal]):
@@ -71,6 +83,7 @@ class NanoDollars(TypeDecorator[Decimal]):
 
     impl = BigInteger
     cache_ok = True
+    comparator_factory = Scaling
 
     def process_bind_param(self, value: Decimal | None, dialect: Dialect) -> int | None:
         if value is None:
@@ -80,8 +93,9 @@ class NanoDollars(TypeDecorator[Decimal]):
     def process_result_value(self, value: int | None, dialect: Dialect) -> Decimal | None:
         if value is None:
             return None
-        dollars, nanos = divmod(int(value), 10**9)
-        return Decimal(f"{dollars}.{f'{nanos:09}'.rstrip('0'):0<2}")
+        dollars, nanos = divmod(abs(round(value)), 10**9)
+        sign = "-" if value < 0 else ""  # A difference of two amounts may be.
+        return Decimal(f"{sign}{dollars}.{f'{nanos:09}'.rstrip('0'):0<2}")
 
 
 class Json(TypeDecorator[Any]):
@@ -89,6 +103,7 @@ class Json(TypeDecorator[Any]):
 
     impl = Text
     cache_ok = True
+    comparator_factory = JsonPaths
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
         if value is None:
@@ -98,7 +113,7 @@ class Json(TypeDecorator[Any]):
         return str(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else json.loads(value)
+        return None if value is None else _parse_json(value)
 
 
 class Strings(TypeDecorator[tuple[str, ...]]):
@@ -106,9 +121,30 @@ class Strings(TypeDecorator[tuple[str, ...]]):
 
     impl = Text
     cache_ok = True
+    comparator_factory = JsonPaths
 
     def process_bind_param(self, value: Sequence[str] | None, dialect: Dialect) -> str | None:
         return json.dumps(list(value)) if value else None
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> tuple[str, ...]:
-        return tuple(json.loads(value)) if value else ()
+        return tuple(_parse_json(value)) if value else ()
+
+
+def _parse_time(text: str | None) -> datetime | None:
+    try:
+        return None if text is None else datetime.fromisoformat(text + "+00:00")
+    except (TypeError, ValueError):
+        raise _unreadable("a time") from None
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise _unreadable("a JSON value") from None
+
+
+def _unreadable(what: str) -> SchemaError:
+    return SchemaError(
+        f"the store holds {what} that cannot be read: damage, or raw SQL, changed it"
+    )

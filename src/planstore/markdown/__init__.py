@@ -1,7 +1,5 @@
 """Plans written in Markdown. It needs the extra `planstore[markdown]`."""
 
-import re
-import unicodedata
 from dataclasses import dataclass, field
 
 try:
@@ -13,10 +11,9 @@ from planstore import validation
 from planstore.markdown import checklist, document, outline, steps
 from planstore.markdown.findings import PlanSyntaxError, PlanWarning
 from planstore.records import TaskSpec
+from planstore.slugs import slugify
 
 __all__ = ["ParsedPlan", "PlanSyntaxError", "PlanWarning", "parse_plan"]
-
-_LONGEST_SLUG = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,16 +45,4 @@ def parse_plan(text_or_bytes: str | bytes, *, fallback_title: str = "Plan") -> P
     steps.refuse_empty_gates(sections, found)
     tasks = steps.to_specs(found)
     title = document.title(sections) or fallback_title
-    return ParsedPlan(title, _slug(title), tasks, sorted(set(warnings)), source)
-
-
-def _slug(title: str) -> str:
-    """Words joined by hyphens. Latin letters lose their accents, and other scripts are kept."""
-    letters = []
-    for letter in unicodedata.normalize("NFKC", title).casefold():
-        base = unicodedata.normalize("NFD", letter)[0]
-        in_word = letter.isalnum() or unicodedata.category(letter) in ("Mc", "Mn")
-        if "\ufe00" <= letter <= "\ufe0f" or not in_word:  # Those select an emoji's style.
-            base = letter = " "
-        letters.append(base if base.isascii() else letter)
-    return re.sub(" +", "-", "".join(letters).strip())[:_LONGEST_SLUG].strip("-") or "plan"
+    return ParsedPlan(title, slugify(title), tasks, sorted(set(warnings)), source)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from planstore import validation
 from planstore.ralph.importer import Importer, ImportReport
 from planstore.ralph.source import open_source
+from planstore.repositories.base import retrying
 from planstore.store import Store
 
 __all__ = ["ImportReport", "import_database"]
@@ -26,7 +27,13 @@ def import_database(
         InvalidInput: There is no such file, or it holds something that a store cannot.
         SchemaError: It is not a Ralph database of `user_version` 1 to 5.
         DependencyCycle: One of its plans has a cycle.
+        StoreBusy: The file is locked.
     """
     database = validation.instance(store, Store, "store")._db
-    with open_source(path, on_progress) as source, database.write() as tx:
-        return Importer(tx, source).run()
+    on_progress = validation.optional_function(on_progress, "on_progress")
+
+    def write() -> ImportReport:
+        with open_source(path, on_progress) as source, database.write(brief=False) as tx:
+            return Importer(tx, source).run()
+
+    return retrying(database, write)

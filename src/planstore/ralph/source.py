@@ -1,7 +1,6 @@
 """Reads a Ralph file of any version, leaving it and its folder as they were."""
 
 import json
-import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -10,8 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from planstore import validation
-from planstore.db.sqlite import RALPH_TABLES
-from planstore.errors import InvalidInput, SchemaError
+from planstore.db import files
+from planstore.db.sqlite import (
+    LOCK_WAIT_SLICE,
+    RALPH_TABLES,
+    copy_pages,
+    is_busy,
+    take_read_lock,
+    wait_for_lock,
+)
+from planstore.errors import SchemaError, StoreBusy
 
 VERSIONS = range(1, 6)
 #: Stands in for a time that cannot be read.
@@ -39,6 +46,7 @@ CARRIED = {
     "cost_usd occurred_at",
 }
 
+_LOCK_PATIENCE = 2  # Seconds. Ralph's own transactions are far shorter.
 _NEVER_NULL = ("kind", "key", "provider", "role", "slug", "title")
 
 Row = dict[str, Any]
@@ -102,15 +110,15 @@ class Source:
 @contextmanager
 def open_source(path: object, on_progress: Callable[[int, int], object] | None) -> Iterator[Source]:
     """The file as it is at one moment, with the rows that are still in its WAL."""
-    if not isinstance(path, str | os.PathLike) or not os.path.isfile(os.path.expanduser(path)):
-        raise InvalidInput(f"{str(path)!r} is not a file; give the path of Ralph's database")
-    file = Path(path).expanduser().resolve()
+    file = files.existing_file(path, "give the path of Ralph's database")
     with closing(sqlite3.connect("")) as snapshot:  # A temporary file that SQLite removes.
         snapshot.text_factory = lambda text: text.decode(errors="replace")
         try:
             _copy(file, snapshot)
             source = Source(snapshot, on_progress)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            if is_busy(error):
+                raise StoreBusy(f"{file} is locked; stop Ralph, then try again") from None
             raise SchemaError(f"cannot read {file} as a Ralph database: {error}") from None
         if not source.tables.keys() >= RALPH_TABLES:
             raise SchemaError(f"{file} is not a Ralph database; check the path")
@@ -133,12 +141,14 @@ def parse_json(text: object, otherwise: Callable[[str], Any] = str) -> Any:
 
 def _copy(file: Path, snapshot: sqlite3.Connection) -> None:
     def state() -> tuple[int, bool]:
-        journals = (Path(f"{file}-{kind}").exists() for kind in ("wal", "journal"))
-        return file.stat().st_mtime_ns, any(journals)
+        return file.stat().st_mtime_ns, files.has_journal(file)
 
     def read(options: str) -> None:
-        with closing(sqlite3.connect(f"{file.as_uri()}?{options}", uri=True)) as original:
-            original.backup(snapshot)
+        uri = f"{file.as_uri()}?{options}"
+        with closing(sqlite3.connect(uri, uri=True, timeout=LOCK_WAIT_SLICE)) as original:
+            original.execute("BEGIN")
+            wait_for_lock(lambda: take_read_lock(original), _LOCK_PATIENCE)
+            copy_pages(original, snapshot)
 
     # A plain reader would leave WAL files beside an idle database, and fail in a read-only folder.
     _, in_use = before = state()

@@ -29,7 +29,10 @@ class Problem:
 
 @dataclass(frozen=True, slots=True)
 class Pruned:
-    """How much `Store.prune` removed, or in a dry run, would remove."""
+    """How much `Store.prune` removed, or in a dry run, would remove.
+
+    `kept_plan_ids` are old plans that were left whole, because a table of yours refers to them.
+    """
 
     plans: int
     tasks: int
@@ -37,3 +40,4 @@ class Pruned:
     events: int
     workers: int
     sessions: int
+    kept_plan_ids: tuple[str, ...] = ()

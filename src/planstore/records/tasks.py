@@ -6,6 +6,8 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from planstore import validation
+
 
 class TaskStatus(StrEnum):
     """`pending` and `ready` (approved) tasks can be claimed once their dependencies are met."""
@@ -47,8 +49,8 @@ class TaskSpec:
     def __post_init__(self) -> None:
         for name in ("depends_on", "resources"):
             value = getattr(self, name)
-            if isinstance(value, Iterable) and not isinstance(value, str | bytes):
-                object.__setattr__(self, name, tuple(value))
+            if not isinstance(value, (tuple, str, bytes)) and isinstance(value, Iterable):
+                object.__setattr__(self, name, tuple(validation.bounded(value)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,18 +4,23 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from planstore import validation
+from planstore.db import interrupts
 from planstore.db.database import Database
 from planstore.errors import InvalidInput, PlanstoreError, WorkerLost
 from planstore.records import Worker
 from planstore.repositories import liveness
+from planstore.repositories.base import retrying
 from planstore.repositories.sessions import Sessions
 
 DEFAULT_HEARTBEAT = 20
 _RETRY_PAUSE = 1
+#: A thread that is stuck in a call must not keep the worker's tasks from going back.
+_JOIN_PATIENCE = 5
 
 _logger = logging.getLogger("planstore")
 
@@ -114,15 +119,37 @@ def keeping_alive(
     pid = os.getpid()
     for thread in threads:
         thread.start()
+    crash = None
     try:
         yield attachment
+    except BaseException as error:
+        interrupts.close_abandoned_blocks(error)
+        if isinstance(error, Exception) and not isinstance(error, CancelledError):
+            crash = error
+        raise
     finally:
         if os.getpid() == pid:  # A forked child must not end its parent's worker.
             stop.set()
             has_beaten.set()
             for thread in threads:
-                thread.join()
+                thread.join(_JOIN_PATIENCE)
             try:
-                Sessions(database).close(worker.session_id)
+                retrying(database, lambda: _end(database, worker, crash))
             except PlanstoreError as error:
                 _logger.warning("worker %s is left for the reaper: %s", worker.id, error)
+
+
+def _end(database: Database, worker: Worker, crash: Exception | None) -> None:
+    """Close the worker's session. After a crash, its tasks are charged as the reaper would."""
+    with database.transaction(brief=True) as together:
+        if crash is not None:
+            with together.write() as tx:
+                liveness.end_workers(
+                    tx,
+                    [worker.id],
+                    f"worker raised {type(crash).__name__}",
+                    crashed=True,
+                    actor=worker.session_id,
+                    max_reclaims=liveness.DEFAULT_MAX_RECLAIMS,
+                )
+        Sessions(together).close(worker.session_id)

@@ -4,11 +4,15 @@ import functools
 import random
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
+from planstore import validation
+from planstore.db import interrupts
 from planstore.db.backend import Deadlock
-from planstore.db.database import Database
+from planstore.db.database import Database, Transaction
 
+P = ParamSpec("P")
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 _RETRIES = 5
@@ -22,23 +26,47 @@ class Repository:
 
 
 def retried(call: F) -> F:
-    """Run a writing call again if the database rolled it back to end a deadlock."""
+    """Make a writing call `retrying`."""
 
     @functools.wraps(call)
-    def retrying(self: Repository, /, *given: Any, **named: Any) -> Any:
+    def wrapper(self: Repository, /, *given: Any, **named: Any) -> Any:
         arguments = [_repeatable(value) for value in given]
         keywords = {name: _repeatable(value) for name, value in named.items()}
-        for retry in range(0 if self._db.joined else _RETRIES):
+        return retrying(self._db, lambda: call(self, *arguments, **keywords))
+
+    wrapper.writes = True  # type: ignore[attr-defined]
+    return cast(F, wrapper)
+
+
+def retrying(database: Database, write: Callable[[], T]) -> T:
+    """Run a write, and run it again if the database rolled it back to end a deadlock."""
+    try:
+        for retry in range(0 if database.joined else _RETRIES):
             try:
-                return call(self, *arguments, **keywords)
+                return write()
             except Deadlock:
                 time.sleep(random.uniform(0, 0.01 * 2**retry))
-        return call(self, *arguments, **keywords)
+        return write()
+    except BaseException as error:
+        interrupts.close_abandoned_blocks(error)
+        raise
 
-    retrying.writes = True  # type: ignore[attr-defined]
-    return cast(F, retrying)
+
+def write_retrying(
+    database: Database,
+    work: Callable[Concatenate[Transaction, P], T],
+    *given: P.args,
+    **named: P.kwargs,
+) -> T:
+    """Call `work` with a transaction of its own, `retrying`."""
+
+    def write() -> T:
+        with database.write() as tx:
+            return work(tx, *given, **named)
+
+    return retrying(database, write)
 
 
 def _repeatable(value: object) -> object:
     """A second try would find a generator empty."""
-    return list(value) if isinstance(value, Iterator) else value
+    return list(validation.bounded(value)) if isinstance(value, Iterator) else value

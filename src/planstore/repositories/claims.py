@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import bindparam
 
 from planstore import models, validation
-from planstore.db.database import Database, Transaction
+from planstore.db.database import Transaction
 from planstore.db.sql import AnyRow, among
 from planstore.errors import InvalidInput, PlanstoreError
 from planstore.models.claims import IS_LIVE
@@ -48,11 +48,6 @@ _STILL_LIVE = fence.CLAIMS.where(among(models.Claim.token, "tokens"), IS_LIVE).w
 
 class Claims(Repository):
     """`store.claims`. Wherever a call takes a claim, the claim's token will do."""
-
-    def __init__(self, database: Database) -> None:
-        super().__init__(database)
-        #: By worker, tokens of claims that may have committed though their call raised.
-        self._in_doubt: dict[str, builtins.list[str]] = {}
 
     def next(
         self,
@@ -146,7 +141,9 @@ class Claims(Repository):
         """
         token = fence.token_of(claim)
         with self._db.read() as tx:
-            return _record(fence.admit(tx.first(_BY_TOKEN, token=token)))
+            live = _record(fence.admit(tx.first(_BY_TOKEN, token=token)))
+        self._db.doubts.clear([token])
+        return live
 
     def held(self, worker_id: str) -> builtins.list[Claim]:
         """A worker's live claims, oldest first. It finds one whose reply was lost.
@@ -157,9 +154,7 @@ class Claims(Repository):
         with self._db.read() as tx:
             lookups.worker(tx, worker_id)
             claims = [_record(row) for row in tx.all(_OF_WORKER, worker=worker_id)]
-        received = {claim.token for claim in claims}
-        if doubts := [t for t in self._in_doubt.pop(worker_id, ()) if t not in received]:
-            self._in_doubt.setdefault(worker_id, []).extend(doubts)
+        self._db.doubts.clear(claim.token for claim in claims)
         return claims
 
     @retried
@@ -211,6 +206,7 @@ class Claims(Repository):
         """
         token, why = fence.token_of(claim), Reason.given(reason)
         max_retries = validation.integer(max_retries, "max_retries")
+        resume = validation.flag(resume, "resume")
         with self._db.write() as tx:
             return reports.fail(
                 tx, token, why, max_retries, resume=resume, retry_in=_delay(retry_in)
@@ -282,7 +278,7 @@ class Claims(Repository):
             DuplicateTask, UnknownDependency, DependencyCycle: They do not fit the plan.
             InvalidInput: There are none, or one is malformed.
         """
-        token, batch = fence.token_of(claim), Batch(tasks, chain=chain)
+        token, batch = fence.token_of(claim), Batch(tasks, chain=validation.flag(chain, "chain"))
         existing = validation.identifiers(depends_on, "depends_on")
         max_depth = validation.integer(max_depth, "max_depth")
         if not batch.specs and not existing:
@@ -292,6 +288,9 @@ class Claims(Repository):
 
     def list(self, plan_id: str, task_id: str) -> builtins.list[Claim]:
         """Every attempt at a task, the first first, each with how it ended.
+
+        A live claim carries its token, which lets anyone report for it. Leave `token` out of
+        whatever you serialize, as for a web page.
 
         Raises:
             PlanNotFound, TaskNotFound: An id is unknown.
@@ -310,9 +309,8 @@ class Claims(Repository):
             try:
                 with self._db.read() as tx:
                     worker = lookups.live_worker(tx, request.worker_id)
-                    possible = (
-                        worker.id in self._in_doubt or Picker(tx, request, worker).sees_work()
-                    )
+                    has_doubts = bool(self._db.doubts.of(worker.id))
+                    possible = has_doubts or Picker(tx, request, worker).sees_work()
                 if possible and (claims := self._claim(request)):
                     return claims
             except Refusal as error:
@@ -327,23 +325,24 @@ class Claims(Repository):
             try:
                 self.release(claim, _NEVER_RECEIVED)
             except PlanstoreError:
-                self._in_doubt.setdefault(claim.worker_id, []).append(claim.token)
+                self._db.doubts.add(claim.worker_id, [claim.token])
 
     @retried
     def _claim(self, request: Request) -> builtins.list[Claim]:
-        doubts = self._in_doubt.pop(request.worker_id, [])
-        claims = []
+        doubts = self._db.doubts
+        undelivered, claims = doubts.of(request.worker_id), []
         try:
             with self._db.write() as tx:
                 worker = liveness.beat(tx, request.worker_id, assigned_task_pk=None)
-                if doubts:
-                    _release_undelivered(tx, doubts)
+                if undelivered:
+                    _release_undelivered(tx, undelivered)
                 claims = Picker(tx, request, worker).pick()
                 liveness.beat_again_if_slow(tx, worker.id)
         except BaseException:
-            if doubts := doubts + [claim.token for claim in claims]:
-                self._in_doubt.setdefault(request.worker_id, []).extend(doubts)
+            doubts.add(request.worker_id, (claim.token for claim in claims))
             raise
+        if not self._db.joined:  # A transaction around us may yet undo the release.
+            doubts.clear(undelivered)
         return claims
 
 

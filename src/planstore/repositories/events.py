@@ -25,12 +25,13 @@ _SETTLED = models.Event.id <= bindparam("horizon")
 class _Query:
     """One read of the log, for all of it or for a project."""
 
-    def __init__(self, query: AnySelect) -> None:
+    def __init__(self, query: AnySelect, *, for_cursor: bool = True) -> None:
+        self._for_cursor = for_cursor
         self._whole = query.where(_SETTLED).limit(bindparam("limit"))
         self._of_project = self._whole.where(models.Event.project_id == bindparam("project"))
 
     def __call__(self, tx: Transaction, project_id: str | None, **parameters: Any) -> list[AnyRow]:
-        horizon = tx.backend.event_horizon(tx.connection)
+        horizon = tx.backend.event_horizon(tx.connection, for_cursor=self._for_cursor)
         parameters["horizon"] = 2**63 - 1 if horizon is None else horizon
         if project_id is None:
             return list(tx.all(self._whole, **parameters))
@@ -43,7 +44,7 @@ class _Query:
 
 _INSERT = insert(models.Event).returning(*_EVENT.columns)
 _AFTER = _Query(_EVENT.select().where(models.Event.id > bindparam("after")).order_by(_ID))
-_RECENT = _Query(_EVENT.select().order_by(_ID.desc()))
+_RECENT = _Query(_EVENT.select().order_by(_ID.desc()), for_cursor=False)
 _LAST_ID = _Query(select(_ID).order_by(_ID.desc()))
 _OF_TASK = (
     _EVENT.select()
@@ -72,7 +73,8 @@ class Events(Repository):
 
         Raises:
             ProjectNotFound, PlanNotFound, TaskNotFound: An id is unknown.
-            InvalidInput: `payload` is not JSON, or `task_id` comes without `plan_id`.
+            InvalidInput: `payload` is not JSON, `task_id` comes without `plan_id`, or the plan is
+                another project's.
         """
         details = (
             validation.identifier(kind, "kind"),
@@ -91,7 +93,9 @@ class Events(Repository):
                     if task_id is None
                     else lookups.task(tx, plan_id, task_id)
                 )
-                project_id = project_id or owner.project_id
+                if project_id not in (None, owner.project_id):
+                    raise InvalidInput(f"plan {plan_id!r} is not in project {project_id!r}")
+                project_id = owner.project_id
             row = log.entry(tx, *details, project_id=project_id, plan_id=plan_id, task_id=task_id)
             return _EVENT.one(tx.one(_INSERT, **row))
 
@@ -100,6 +104,7 @@ class Events(Repository):
 
         Raises:
             ProjectNotFound: The id is unknown.
+            InvalidState: The database is a standby.
         """
         after, limit = validation.integer(after_id, "after_id"), validation.page_size(limit)
         with self._db.read() as tx:
@@ -110,6 +115,7 @@ class Events(Repository):
 
         Raises:
             ProjectNotFound: The id is unknown.
+            InvalidState: The database is a standby.
         """
         with self._db.read() as tx:
             return max((row.id for row in _LAST_ID(tx, project_id, limit=1)), default=0)
@@ -123,7 +129,7 @@ class Events(Repository):
 
         Raises:
             ProjectNotFound: The id is unknown.
-            InvalidState: It is called inside a transaction.
+            InvalidState: It is called inside a transaction, or the database is a standby.
         """
         self._db.refuse_waiting("events.follow")
         patience = validation.seconds(
@@ -133,7 +139,7 @@ class Events(Repository):
         return self._follow(project_id, after_id, patience)
 
     def recent(self, project_id: str | None, limit: int = 20) -> list[Event]:
-        """The latest events, newest first. The first one's id is safe to follow from.
+        """The latest events, newest first. Except on a standby, the first one's id is a cursor.
 
         Raises:
             ProjectNotFound: The id is unknown.

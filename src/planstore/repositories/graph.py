@@ -32,6 +32,7 @@ def add_tasks(
     listed: bool = True,
 ) -> list[int]:
     """Insert the tasks in their order, and return their keys. A sync owns the `listed` ones."""
+    tx.expect_rows(len(batch.specs))
     if taken := tx.first(_KEYS, plan=plan.id, ids=batch.specs):
         raise DuplicateTask(f"the plan already has a task {taken.id!r}; choose another id")
     outside = stored_targets(tx, plan.id, batch)

@@ -30,6 +30,8 @@ _EDGES = (
 def check(tx: Transaction, *, repair: bool) -> list[Problem]:
     """Every problem, each mended if that is asked for and can be done without guessing."""
     problems = [Problem("damage", line) for line in tx.backend.damage(tx.connection)]
+    faults = tx.backend.schema_faults(tx.connection, repair=repair)
+    problems += [Problem("schema", fault, repair) for fault in faults]
     for find in CHECKS:
         problems += find(tx, repair)
     return problems

@@ -133,7 +133,9 @@ def reap(
             return 0
     with database.write() as tx:
         victims = _not_in_a_call(tx, silent(tx, tx.all(_LOCK_SUSPECTS, ids=suspects)))
-        taken = end_workers(tx, victims, "stale_heartbeat", crashed=True, max_reclaims=max_reclaims)
+        taken = end_workers(
+            tx, victims, reports.STALE_HEARTBEAT, crashed=True, max_reclaims=max_reclaims
+        )
         tx.run(_END_SILENT_SESSIONS, cutoff=silent_sessions_cutoff(tx), ended_at=tx.now)
         return taken
 

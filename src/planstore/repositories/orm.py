@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import event, inspect, select, update
+from sqlalchemy import Connection, event, inspect, select, update
 from sqlalchemy.orm import Session, aliased
 
 from planstore.db.database import Database, JoinedDatabase, Transaction
@@ -45,6 +45,12 @@ class StoreSession(Session):
     def store_transaction(self) -> Transaction:
         """The session's transaction, as the repositories' helpers take it."""
         return Transaction(self.connection(), self.database)
+
+
+@event.listens_for(StoreSession, "after_begin")
+def _configure(session: StoreSession, _: object, connection: Connection) -> None:
+    if not session.database.joined:
+        session.database.backend.configure(connection)
 
 
 @event.listens_for(StoreSession, "before_flush")

@@ -1,5 +1,6 @@
 """Which project a set of fingerprints belongs to, and who may have each."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -7,10 +8,11 @@ from sqlalchemy import bindparam, delete, insert, select
 
 from planstore import validation
 from planstore.db.database import Transaction
-from planstore.db.sql import among
+from planstore.db.sql import among, constant
 from planstore.errors import InvalidInput
 from planstore.models import ProjectIdentifier
 from planstore.records import Fingerprint, FingerprintKind
+from planstore.remotes import by_hosts_rules
 
 PATH, ROOT, REMOTE = (
     FingerprintKind.ABS_PATH,
@@ -23,6 +25,11 @@ _IS_FINGERPRINT = (ProjectIdentifier.kind == bindparam("of_kind")) & (
     ProjectIdentifier.value == bindparam("of_value")
 )
 _OWNERS = select(ProjectIdentifier.project_id).where(_IS_FINGERPRINT).order_by(ProjectIdentifier.pk)
+_REMOTES = (
+    select(ProjectIdentifier.project_id, ProjectIdentifier.value)
+    .where(ProjectIdentifier.kind == constant(REMOTE))
+    .order_by(ProjectIdentifier.pk)
+)
 _OF_PROJECTS = select(
     ProjectIdentifier.project_id, ProjectIdentifier.kind, ProjectIdentifier.value
 ).where(among(ProjectIdentifier.project_id, "ids"))
@@ -54,19 +61,26 @@ def resolve(tx: Transaction, fingerprints: Sequence[Fingerprint]) -> str | None:
     """The id of the project that these identify, by the strongest sign first."""
     roots, remotes = ({f.value for f in fingerprints if f.kind == kind} for kind in (ROOT, REMOTE))
     strength = {REMOTE.value: 0, PATH.value: 2, ROOT.value: 3}
-    for fingerprint in sorted(fingerprints, key=lambda each: strength.get(each.kind, 1)):
-        owners = _owners(tx, fingerprint)
-        known: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-        for owner, kind, value in tx.all(_OF_PROJECTS, ids=owners) if owners else ():
-            known[owner, kind].add(value)
-        for owner in owners:
+    at_path = {owner for f in fingerprints if f.kind == PATH for owner in _owners(tx, f)}
+    matches = [
+        (fingerprint, owner) for fingerprint in fingerprints for owner in _owners(tx, fingerprint)
+    ]
+    known: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for owner, kind, value in tx.all(_OF_PROJECTS, ids={owner for _, owner in matches}):
+        known[owner, kind].add(by_hosts_rules(value) if kind == REMOTE else value)
+    # Where one repository has become two projects, each folder stays with the one that it has.
+    matches.sort(key=lambda match: (strength.get(match[0].kind, 1), match[1] not in at_path))
+    for fingerprint, owner in matches:
+        is_local = fingerprint.kind == PATH or (
+            fingerprint.kind == REMOTE and os.path.isabs(fingerprint.value)
+        )
+        if is_local and roots and known[owner, ROOT]:  # A path can be reused for other work.
+            contradicted = _differ(roots, known[owner, ROOT])
+        else:
             other_remote = _differ(remotes, known[owner, REMOTE])
-            if fingerprint.kind == PATH and roots and known[owner, ROOT]:
-                contradicted = _differ(roots, known[owner, ROOT])
-            else:
-                contradicted = fingerprint.kind in (PATH, ROOT) and other_remote
-            if not contradicted:
-                return owner
+            contradicted = fingerprint.kind in (PATH, ROOT) and other_remote
+        if not contradicted:
+            return owner
     return None
 
 
@@ -97,6 +111,10 @@ def add(
 
 
 def _owners(tx: Transaction, fingerprint: Fingerprint) -> list[str]:
+    if fingerprint.kind == REMOTE:
+        wanted = by_hosts_rules(fingerprint.value)
+        stored = tx.all(_REMOTES)
+        return list({owner: None for owner, value in stored if by_hosts_rules(value) == wanted})
     return list(tx.scalars(_OWNERS, of_kind=str(fingerprint.kind), of_value=fingerprint.value))
 
 

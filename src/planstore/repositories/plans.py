@@ -133,6 +133,7 @@ class Plans(Repository):
             DuplicateTask, UnknownDependency, DependencyCycle: The tasks are not a graph.
         """
         batch, actor = Batch(tasks), validation.optional_identifier(actor, "actor")
+        dry_run = validation.flag(dry_run, "dry_run")
         given = {"source_markdown": source_markdown, "source_path": source_path}
         source = {name: validation.optional_text(text, name) for name, text in given.items()}
         with suppress(_DryRun), self._db.write() as tx:

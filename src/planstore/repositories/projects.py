@@ -72,6 +72,7 @@ class Projects(Repository):
 
         Raises:
             InvalidInput: `directory` is not a folder.
+            InvalidState: git refuses to read its repository, as when another user owns it.
         """
         signs = ownership.checked(identity.fingerprints(directory))
         folder = signs[0].value

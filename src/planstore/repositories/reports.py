@@ -15,6 +15,9 @@ from planstore.repositories import fence, log, lookups, prerequisites, transitio
 from planstore.repositories.transitions import Move
 from planstore.validation import EncodedJson
 
+#: The reason that the reaper gives.
+STALE_HEARTBEAT = "stale_heartbeat"
+
 
 class Reason(NamedTuple):
     """A caller's reason: as the text that the task keeps, and as the event's payload."""
@@ -120,6 +123,7 @@ def take_back(
     reaped = max_reclaims is not None
     outcome = ClaimOutcome.REAPED if reaped else ClaimOutcome.RECLAIMED
     fence.end(tx, [claim.token for claim in claims], outcome, reason)
+    cause = "its workers went silent" if reason == STALE_HEARTBEAT else reason
     held = Counter(claim.worker_id for claim in claims)
     requeued: list[Move] = []
     blocked: list[Move] = []
@@ -127,7 +131,7 @@ def take_back(
         count = claim.reclaim_count + reaped
         hopeless = max_reclaims is not None and count > max_reclaims
         changes = {
-            "reason": f"reaped {count} times: its workers went silent" if hopeless else reason,
+            "reason": f"reaped {count} times: {cause}" if hopeless else reason,
             "reclaim_count": count,
         }
         payload = changes | {

@@ -86,8 +86,9 @@ class Sessions(Repository):
 
     def list(self, *, live: bool = False) -> builtins.list[Session]:
         """Every session, or only the `live` ones, oldest first. It raises nothing of its own."""
+        query = _LIST_LIVE if validation.flag(live, "live") else _LIST
         with self._db.read() as tx:
-            return _SESSION.all(tx.run(_LIST_LIVE if live else _LIST))
+            return _SESSION.all(tx.run(query))
 
 
 def process(pid: object, pid_start_time: object) -> dict[str, object]:

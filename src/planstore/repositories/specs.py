@@ -11,7 +11,7 @@ from planstore.errors import DependencyCycle, DuplicateTask, InvalidInput
 from planstore.records import TaskSpec
 from planstore.validation import MAX_INTEGER
 
-MAX_TASKS = 10_000_000
+MAX_TASKS = validation.MAX_ITEMS
 MAX_PATH_LENGTH = 4096
 
 
@@ -20,8 +20,6 @@ class Batch:
 
     def __init__(self, specs: Iterable[TaskSpec], *, chain: bool = False) -> None:
         given = validation.items(specs, "tasks")
-        if len(given) > MAX_TASKS:
-            raise InvalidInput(f"one call takes up to {MAX_TASKS:,} tasks")
         self.specs: dict[str, TaskSpec] = {}
         for spec in map(checked, given):
             if self.specs.setdefault(spec.id, spec) is not spec:

@@ -71,16 +71,18 @@ class Workers(Repository):
         """Be a worker for the length of a `with` block. Leaving it requeues what is still held.
 
         It beats every `heartbeat` (20 seconds, or a quarter of a shorter `stale_after`) and,
-        with `reap`, takes back the tasks of other workers that have gone silent.
+        with `reap`, takes back the tasks of other workers that have gone silent. Leaving by an
+        error counts as being reaped, so a task that always breaks its worker is blocked in the end.
 
         Raises:
             InvalidInput: `heartbeat` is not shorter than `stale_after`.
-            InvalidState: It is called inside a transaction.
+            InvalidState: It is called inside a transaction, or threads cannot share the database.
         """
         self._db.refuse_waiting("workers.attach")
+        self._db.backend.check_threads()
         interval = heartbeat_interval(heartbeat, stale_after)
         settings = {"model": model, "native_fanout": native_fanout, "stale_after": stale_after}
-        return self._attached(provider, settings, interval, reap)
+        return self._attached(provider, settings, interval, validation.flag(reap, "reap"))
 
     @retried
     def create(
@@ -245,8 +247,9 @@ class Workers(Repository):
 
     def list(self, *, live: bool = False) -> builtins.list[Worker]:
         """Every worker, or only the `live` ones, oldest first. It raises nothing of its own."""
+        query = _LIST_LIVE if validation.flag(live, "live") else _LIST
         with self._db.read(snapshot=True) as tx:
-            return _read(tx, _LIST_LIVE if live else _LIST)
+            return _read(tx, query)
 
     @retried
     def _beat(self, id: str, **changes: object) -> None:
@@ -260,7 +263,7 @@ class Workers(Repository):
         self, provider: str, settings: dict[str, Any], interval: float, reap: bool
     ) -> Iterator[Attachment]:
         pid, host = os.getpid(), socket.gethostname() or None
-        with self._db.transaction() as together:
+        with self._db.transaction(brief=True) as together:
             session = Sessions(together).create("worker", pid=pid, host=host)
             worker = Workers(together).create(session.id, provider, pid=pid, **settings)
         with keeping_alive(self._db, worker, self.heartbeat, interval, reap=reap) as attachment:

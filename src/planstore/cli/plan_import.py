@@ -1,0 +1,99 @@
+"""`planstore plan import`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import planstore
+from planstore.cli import output
+from planstore.cli.place import actor, place
+from planstore.cli.plan_source import Source
+from planstore.errors import DuplicateSlug, InvalidInput, PlanNotFound
+from planstore.records import PlanChanges, Progress
+
+if TYPE_CHECKING:
+    from planstore import Store
+    from planstore.markdown import ParsedPlan
+
+
+def import_plan(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="A Markdown plan or checklist; - reads stdin.")],
+    slug: Annotated[
+        str | None, typer.Option(help="Its name. By default, from its title or its folder.")
+    ] = None,
+    update: Annotated[bool, typer.Option("--update", help="Sync the plan if it exists.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")] = False,
+) -> None:
+    """Add an active plan from a Markdown file."""
+    here, parsed = place(context), _parse(file)
+    project = here.project_if_known()
+    source = Source(parsed, here.name_file(file) if file.is_file() and str(file) != "-" else None)
+    name = source.default_slug(here.project_name()) if slug is None else slug
+    content: dict[str, Any] = {
+        "source_markdown": parsed.source,
+        "source_path": source.path,
+        "actor": actor(),
+    }
+
+    def create(store: "Store", project_id: str) -> Progress:
+        plan = store.plans.create(
+            project_id, name, parsed.title, tasks=parsed.tasks, status="active", **content
+        )
+        return store.plans.progress(plan.id)
+
+    if project is not None:
+        plans = here.store.plans
+        plan = (
+            source.find_plan(here.store, project.id, name)
+            if slug is None
+            else plans.find(project.id, slug)
+        )
+        if plan is not None:
+            if not update:
+                raise DuplicateSlug(
+                    f"there is a plan {plan.slug!r}; give --update, or another --slug"
+                )
+            _report(
+                plan.slug, plans.sync(plan.id, parsed.tasks, dry_run=dry_run, **content), dry_run
+            )
+            return
+        if update and slug is None and plans.list(project.id):  # A new title would double the work.
+            raise PlanNotFound(
+                f"there is no plan {name!r} to update; give --slug, or drop --update"
+            )
+    if dry_run or project is None:  # A plan that is refused must leave no store or project behind.
+        with planstore.Store.open(":memory:") as trial:
+            progress = create(trial, trial.projects.create("trial").id)
+    if not dry_run:
+        project_id = here.create_project().id
+        progress = create(here.store, project_id)
+    counts = f"{output.count(progress.total, 'task')}, {progress.done:,} done"
+    verb = "Would import" if dry_run else "Imported"
+    output.say(f"{verb} {name}: {counts}, {progress.ready:,} ready.")
+
+
+def _parse(file: Path) -> "ParsedPlan":
+    from planstore.markdown import parse_plan
+
+    try:
+        source = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
+        parsed = parse_plan(source, fallback_title=file.stem.strip("- ") or "Plan")
+    except OSError as error:
+        raise InvalidInput(f"cannot read {file}: {error.strerror}; check the path") from None
+    except InvalidInput as error:
+        raise InvalidInput(f"{file}: {error}") from None
+    for warning in parsed.warnings:
+        output.warn(f"{file}: {warning}")
+    return parsed
+
+
+def _report(slug: str, changes: PlanChanges, dry_run: bool) -> None:
+    verb = "Would update" if dry_run else "Updated"
+    output.say(f"{verb} {slug}." if changes else f"{slug} is up to date.")
+    labels = {"regated": "needs approval again", "kept": "kept, as running or finished"}
+    lists = output.plain(changes).items()
+    rows = [(labels.get(name, name), len(ids), ", ".join(ids)) for name, ids in lists if ids]
+    output.table(rows, indent="  ", right=[1], whole=[0])

@@ -1,0 +1,23 @@
+"""Claims that may have committed, though the call that made them raised."""
+
+from collections.abc import Iterable
+
+
+class Doubts:
+    """Their tokens, by worker. A store shares these with its transactions and its `using` views."""
+
+    def __init__(self) -> None:
+        self._workers: dict[str, str] = {}
+
+    def add(self, worker_id: str, tokens: Iterable[str]) -> None:
+        """Note claims that the worker has not received."""
+        self._workers.update(dict.fromkeys(tokens, worker_id))
+
+    def of(self, worker_id: str) -> list[str]:
+        """The tokens that the worker has not received."""
+        return [token for token, owner in self._workers.copy().items() if owner == worker_id]
+
+    def clear(self, tokens: Iterable[str]) -> None:
+        """Forget claims that have been received after all, or given back."""
+        for token in tokens:
+            self._workers.pop(token, None)

@@ -1,0 +1,67 @@
+"""Notices when the files that SQLite has open are no longer the ones at their paths.
+
+SQLite goes on writing to a deleted file, and reports success.
+"""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from planstore.errors import StoreUnavailable
+
+Measure = Callable[[str], object]
+
+
+class FileWatch:
+    """What some files were like when they were opened."""
+
+    def __init__(self) -> None:
+        # Replaced and never changed, so that other threads can check without a lock.
+        self._noted: dict[str, tuple[Measure, object]] = {}
+
+    def expect_same_file(self, path: Path) -> None:
+        """From now on, the file must be neither deleted nor replaced."""
+        if path.exists() and str(path) not in self._noted:
+            self._note(str(path), _identity)
+
+    def expect_no_writes(self, database: Path) -> None:
+        """From now on, nobody may write to the database, since we would not see it."""
+        self._note(str(database), _version)
+        self._note(f"{database}-wal", _size)
+
+    def forget(self, path: Path) -> None:
+        """Stop watching a file."""
+        self._noted = {name: noted for name, noted in self._noted.items() if name != str(path)}
+
+    def check(self) -> None:
+        """Raise `StoreUnavailable` unless every file is as expected."""
+        noted = self._noted
+        for path, (measure, expected) in noted.items():
+            # SQLite deletes its WAL when the last connection closes, just after `forget`.
+            if measure(path) != expected and path in self._noted:
+                change = "deleted or replaced" if measure is _identity else "written to"
+                raise StoreUnavailable(
+                    f"{path} was {change} while the store was open; open the store again"
+                )
+
+    def _note(self, path: str, measure: Measure) -> None:
+        self._noted = self._noted | {path: (measure, measure(path))}
+
+
+def _status(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _identity(path: str) -> object:
+    return (status := _status(path)) and (status.st_dev, status.st_ino)
+
+
+def _version(path: str) -> object:
+    return (status := _status(path)) and (status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+def _size(path: str) -> int:
+    return status.st_size if (status := _status(path)) else 0

@@ -1,0 +1,191 @@
+"""The operators of our column types, for queries on the public models."""
+
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    BindParameter,
+    ColumnElement,
+    DateTime,
+    Dialect,
+    Interval,
+    Text,
+    TypeDecorator,
+    cast,
+    func,
+    literal,
+    literal_column,
+    type_coerce,
+)
+from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql import operators
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.types import TypeEngine
+
+MICROSECOND = timedelta(microseconds=1)
+_NUMBER = int | float | Decimal
+
+# Escapes that PostgreSQL refuses to read as JSON: NUL, and either half of a surrogate pair alone.
+_UNREADABLE = r"\\u0000|\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f].."
+
+
+class JsonPaths(TypeDecorator.Comparator[Any], Text.Comparator[Any]):
+    """`column["key"]`, as on SQLAlchemy's `JSON`."""
+
+    def __getitem__(self, index: Any) -> Any:
+        return _AsJson(self.expr)[index]
+
+
+class Scaling(TypeDecorator.Comparator[Any]):
+    """Money or a duration, times or divided by a plain number."""
+
+    def operate(self, op: Any, *other: Any, **options: Any) -> Any:
+        if op is operators.mul and _is_bound(self.expr, _NUMBER):
+            return other[0] * self.expr.value
+        if op in (operators.mul, operators.truediv) and isinstance(other[0], _NUMBER):
+            return type_coerce(op(type_coerce(self.expr, BigInteger), other[0]), self.type)
+        return super().operate(op, *other, **options)
+
+
+class Durations(Scaling):
+    """Lets a stored duration meet one that is the difference of two times."""
+
+    def operate(self, op: Any, *other: Any, **options: Any) -> Any:
+        if isinstance(self.type, Elapsed):
+            other = tuple(_elapsed(each) if _is(each, timedelta) else each for each in other)
+        elif any(isinstance(getattr(each, "type", None), Elapsed) for each in other):
+            return op(_elapsed(self.expr), *other, **options)
+        return super().operate(op, *other, **options)
+
+
+class TimeArithmetic(TypeDecorator.Comparator[Any], DateTime.Comparator[Any]):
+    """A time less a time, and a time plus or minus a duration."""
+
+    def operate(self, op: Any, *other: Any, **options: Any) -> Any:
+        if op is operators.add and _is_bound(self.expr, timedelta):
+            return other[0] + self.expr.value
+        if op is operators.sub and _is(other[0], datetime):
+            start = literal(other[0], self.type) if isinstance(other[0], datetime) else other[0]
+            return _Between(start, self.expr)
+        if op in (operators.add, operators.sub) and _is(other[0], timedelta):
+            shift = _Later if op is operators.add else _Earlier
+            return type_coerce(shift(self.expr, _elapsed(other[0])), self.type)
+        return super().operate(op, *other, **options)
+
+
+class Elapsed(TypeDecorator[timedelta]):
+    """The time between two times: an interval on PostgreSQL, and microseconds on SQLite."""
+
+    impl = BigInteger
+    cache_ok = True
+    comparator_factory = Durations
+
+    @property
+    def python_type(self) -> type:
+        return timedelta
+
+    def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[Any]:
+        return BigInteger() if dialect.name == "sqlite" else dialect.type_descriptor(Interval())
+
+    def process_bind_param(self, value: timedelta | None, dialect: Dialect) -> Any:
+        return value // MICROSECOND if value is not None and dialect.name == "sqlite" else value
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> timedelta | None:
+        return value if value is None or isinstance(value, timedelta) else value * MICROSECOND
+
+
+def _is(operand: Any, kind: type) -> bool:
+    """Whether the operand is a Python value of this kind, or an expression that gives one."""
+    try:
+        return isinstance(operand, kind) or operand.type.python_type is kind
+    except (AttributeError, NotImplementedError):
+        return False
+
+
+def _is_bound(expression: Any, kind: Any) -> bool:
+    """Whether it is a Python value that stood left of a model's column, and took on its type."""
+    return isinstance(expression, BindParameter) and isinstance(expression.value, kind)
+
+
+def _elapsed(duration: Any) -> Any:
+    if isinstance(duration, timedelta):
+        return literal(duration, Elapsed())
+    return (
+        duration if isinstance(duration.type, Elapsed | Interval) else _FromMicroseconds(duration)
+    )
+
+
+class _AsJson(FunctionElement[Any]):
+    type = JSON().with_variant(JSONB(), "postgresql")
+    inherit_cache = True
+
+
+class _Between(FunctionElement[timedelta]):
+    type = Elapsed()
+    inherit_cache = True
+
+
+class _FromMicroseconds(FunctionElement[timedelta]):
+    type = Elapsed()
+    inherit_cache = True
+
+
+class _Later(FunctionElement[datetime]):
+    sign = "+"
+    inherit_cache = True
+
+
+class _Earlier(_Later):
+    sign = "-"
+    inherit_cache = True
+
+
+@compiles(_AsJson)
+def _as_json(element: _AsJson, compiler: SQLCompiler, **options: Any) -> str:
+    text = compiler.process(element.clauses, **options)
+    if compiler.dialect.name == "sqlite":
+        return text
+    # One such escape in any row would fail the query. An escaped backslash must not pass for one.
+    readable = rf"regexp_replace(replace({text}, '\\', '\u005c'), '{_UNREADABLE}', '\\ufffd', 'g')"
+    return f"(CAST({readable} AS jsonb))"
+
+
+@compiles(_Between)
+def _between(element: _Between, compiler: SQLCompiler, **options: Any) -> str:
+    start, end = element.clauses
+    if compiler.dialect.name == "sqlite":
+        start, end = _microseconds(start), _microseconds(end)
+    return f"({compiler.process(end.op('-')(start), **options)})"
+
+
+@compiles(_FromMicroseconds)
+def _from_microseconds(element: _FromMicroseconds, compiler: SQLCompiler, **options: Any) -> str:
+    count = f"({compiler.process(element.clauses, **options)})"
+    return count if compiler.dialect.name == "sqlite" else f"({count} * interval '1 microsecond')"
+
+
+@compiles(_Later)
+def _shifted(element: _Later, compiler: SQLCompiler, **options: Any) -> str:
+    time, duration = element.clauses
+    if compiler.dialect.name != "sqlite":
+        return f"({compiler.process(time.op(element.sign)(duration), **options)})"
+    total = cast(_microseconds(time).op(element.sign)(duration), BigInteger)
+    seconds = func.datetime(total.op("/")(_MILLION), literal_column("'unixepoch'"))
+    fraction = func.printf(literal_column("'.%06d'"), total.op("%")(_MILLION))
+    return f"({compiler.process(seconds.op('||')(fraction), **options)})"
+
+
+_MILLION: ColumnElement[int] = literal_column("1000000", BigInteger)
+
+
+def _microseconds(time: ColumnElement[Any]) -> ColumnElement[Any]:
+    """Since 1970, from SQLite's text. Its own functions would round to milliseconds."""
+    seconds = func.strftime(literal_column("'%s'"), func.substr(time, 1, 19))
+    return (
+        cast(seconds, BigInteger) * _MILLION + cast(func.substr(time, 21), BigInteger)
+    ).self_group()

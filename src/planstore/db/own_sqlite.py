@@ -1,0 +1,185 @@
+"""A SQLite database behind an engine that planstore makes and sets up."""
+
+import sqlite3
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+from sqlalchemy import URL, Connection, QueuePool, create_engine, event
+
+from planstore.db import files, forking, targets
+from planstore.db.sqlite import LOCK_WAIT_SLICE, SqliteBackend, driver_of, wait_for_lock
+from planstore.errors import InvalidState
+
+
+class OwnSqliteBackend(SqliteBackend):
+    """Writes share one open connection.
+
+    Threads then queue for it, where SQLite would have them sleep and poll, and its page cache
+    stays warm.
+    """
+
+    def __init__(self, url: URL, *, synchronous: str, busy_timeout: float) -> None:
+        file = targets.sqlite_file(url)
+        is_immutable = file is not None and files.is_idle_in_read_only_folder(file)
+        if file is None:
+            query = {"vfs": "memdb", "uri": "true"}
+            url = url.set(database=f"file:/planstore-{uuid.uuid4().hex}", query=query)
+        elif is_immutable:  # Otherwise even a reader may need to create a WAL beside it.
+            query = {"immutable": "1", "uri": "true"}
+            url = url.set(database=f"file:{quote(bytes(file))}", query=query)
+        elif "uri" not in url.query:
+            url = url.set(database=str(file))
+        engine = create_engine(
+            url,
+            poolclass=QueuePool,
+            max_overflow=-1,
+            hide_parameters=True,
+            # IMMEDIATE is for `store.engine` and `store.orm()`, where the driver begins.
+            connect_args={
+                "timeout": busy_timeout,
+                "isolation_level": "IMMEDIATE",
+                "check_same_thread": False,
+            },
+        )
+
+        @event.listens_for(engine, "connect")
+        def configure(driver: sqlite3.Connection, _: object) -> None:
+            driver.execute("PRAGMA foreign_keys = ON")
+            driver.execute(f"PRAGMA synchronous = {synchronous}")
+            # On macOS, a plain sync leaves the data in the drive's cache.
+            driver.execute("PRAGMA checkpoint_fullfsync = ON")
+            driver.execute(f"PRAGMA fullfsync = {synchronous == 'FULL'}")
+
+        super().__init__(engine, owned=True)
+        # Connecting would create an empty file in place of a deleted one.
+        event.listen(engine, "do_connect", lambda *_: self.watch.check())
+        self.file = file
+        self.readers_wait = file is None
+        self.is_read_only = url.query.get("mode") == "ro" or bool(file and files.is_read_only(file))
+        if file is not None and is_immutable:
+            self.watch.expect_no_writes(file.resolve())
+        # A memory database lasts as long as some connection, and Ctrl-C makes us drop the writer.
+        self._keeper = engine.connect() if file is None else None
+        self._busy_timeout = busy_timeout
+        self._wal_files: list[Path] = []
+        self._writer: Connection | None = None
+        self._writer_lock = threading.RLock()
+        self._fork_gate = threading.Lock()
+        self._locked_for_fork = False
+        forking.watch(self)
+
+    def connect(self, *, write: bool) -> AbstractContextManager[Connection]:
+        # A memory database has no WAL, so its readers must wait for the writer anyway.
+        if not write and self.file is not None:
+            return self._lend_from_pool()
+        return self._lend_writer()
+
+    @contextmanager
+    def _lend_writer(self) -> Iterator[Connection]:
+        self.watch.check()
+        try:  # Around the acquiring too, since Ctrl-C may come just after it.
+            if not self._writer_lock.acquire(timeout=self._busy_timeout):
+                raise self.busy()
+            if self._writer is not None and self._writer.in_transaction():
+                raise InvalidState("this thread is inside store.transaction(); use what it gave")
+            try:
+                yield self._writer or self._open_writer()
+            except BaseException as error:
+                if not (isinstance(error, Exception) and self._writer_is_idle()):
+                    self._close_writer()
+                raise
+        finally:
+            try:  # noqa: SIM105  # Ctrl-C could interrupt `suppress`, which is Python code.
+                self._writer_lock.release()
+            except RuntimeError:  # It was never acquired.
+                pass
+
+    def check_out(self) -> Connection:
+        with self._fork_gate:
+            return self.engine.connect()
+
+    def begin_writing(self, connection: Connection) -> None:
+        wait_for_lock(lambda: connection.exec_driver_sql("BEGIN IMMEDIATE"), self._busy_timeout)
+
+    def exists(self) -> bool:
+        return self.file is None or self.file.exists()
+
+    def create(self) -> None:
+        """Make the file ourselves: SQLite would let everyone read it."""
+        if self.file is not None and self.engine.url.query.get("mode") not in ("ro", "rw"):
+            files.create_private(self.file)
+
+    def prepare(self) -> None:
+        if self.file is None:
+            return
+        self.watch.expect_same_file(self.file.resolve())
+        if self.is_read_only:
+            return
+        with self.connect(write=False) as connection:
+            driver = driver_of(connection)
+            switch = "PRAGMA journal_mode = WAL"
+            mode = wait_for_lock(lambda: driver.execute(switch).fetchall(), self._busy_timeout)
+        if mode == [("wal",)]:
+            self._wal_files = [Path(f"{self.file.resolve()}-{kind}") for kind in ("wal", "shm")]
+            self._open_writer()
+
+    def check_threads(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._disconnect()
+
+    def before_fork(self) -> None:
+        """Close every connection. A child would believe that it held the parent's file locks."""
+        self._locked_for_fork = self._writer_lock.acquire(timeout=self._busy_timeout)
+        self._fork_gate.acquire()
+        pool = self.engine.pool
+        if self.file is None or not self._locked_for_fork or not isinstance(pool, QueuePool):
+            return
+        if self._writer is not None and self._writer.in_transaction():
+            return
+        deadline = time.monotonic() + 1
+        while pool.checkedout() > (self._writer is not None) and time.monotonic() < deadline:
+            time.sleep(0.001)
+        self._disconnect()
+
+    def after_fork(self, *, in_child: bool) -> None:
+        self._fork_gate.release()
+        if self._locked_for_fork:
+            self._writer_lock.release()
+
+    def _open_writer(self) -> Connection:
+        writer = self.engine.connect()
+        if self._wal_files:
+            # This read opens the WAL's files, which then stay until the connection is closed.
+            driver_of(writer).execute("PRAGMA schema_version").fetchall()
+            # With a WAL, only `begin_writing` meets a lock, and it waits in slices.
+            milliseconds = round(min(self._busy_timeout, LOCK_WAIT_SLICE) * 1000)
+            driver_of(writer).execute(f"PRAGMA busy_timeout = {milliseconds}")
+        self._writer = writer
+        for path in self._wal_files:
+            self.watch.expect_same_file(path)
+        return writer
+
+    def _writer_is_idle(self) -> bool:
+        return not (self._writer and (self._writer.invalidated or self._writer.in_transaction()))
+
+    def _close_writer(self) -> None:
+        for path in self._wal_files:
+            self.watch.forget(path)
+        writer, self._writer = self._writer, None
+        if writer is not None and not writer.closed:
+            writer.invalidate()  # It may have a statement under way, so the pool must not keep it.
+            writer.close()
+
+    def _disconnect(self) -> None:
+        with self._writer_lock:
+            self._close_writer()
+            if self._keeper is not None:
+                self._keeper.close()
+            self.engine.dispose()

@@ -1,0 +1,103 @@
+"""Puts a backup in a store's place."""
+
+import os
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from planstore.db import copying, files, schema, targets
+from planstore.db.engines import open_backend
+from planstore.db.own_sqlite import OwnSqliteBackend
+from planstore.db.sqlite import Damaged, SqliteBackend, is_busy
+from planstore.db.targets import Target
+from planstore.errors import InvalidInput, InvalidState, SchemaError
+from planstore.models import Base
+
+_SIDECARS = ("-wal", "-shm", "-journal")
+
+
+def restore(backup: str | os.PathLike[str], target: Target = None) -> Path | None:
+    """Put a file from `Store.backup` in the place of a store, however damaged that is.
+
+    A SQLite store that is there is kept under another name, which is returned. A PostgreSQL
+    database must be empty. Never copy a backup over a store by hand: SQLite would apply the old
+    store's WAL to it.
+
+    Raises:
+        InvalidInput: `backup` is no file or is the target, or the target is no file or PostgreSQL.
+        SchemaError: The backup is damaged, is not a store, or is newer than this planstore.
+        InvalidState: A process has the SQLite store open, or the PostgreSQL one holds data.
+        StoreUnavailable: The target cannot be reached or written.
+    """
+    source = files.existing_file(backup, "give the path of a backup")
+    with closing(open_backend(target)) as destination, destination.translating():
+        if not isinstance(destination, SqliteBackend):
+            with tempfile.TemporaryDirectory() as folder, _draft(source, Path(folder)) as draft:
+                schema.migrate(draft)
+                with closing(open_backend(draft)) as upgraded:
+                    copying.copy(upgraded, target, Base.metadata, None)
+            return None
+        if not isinstance(destination, OwnSqliteBackend) or destination.file is None:
+            raise InvalidInput("a SQLite store is restored by its path or URL")
+        file = destination.file.resolve()
+        if file == source or file.is_dir():
+            raise InvalidInput(f"{file} is the backup itself, or a folder; give the store's path")
+        with _draft(source, file.parent) as draft, _locked(file):
+            kept = _set_aside(file)
+            files.move_durably(draft, file)
+        return kept
+
+
+@contextmanager
+def _draft(backup: Path, folder: Path) -> Iterator[Path]:
+    """A copy of the backup that has been checked."""
+    with files.draft_in(folder) as draft:
+        with closing(open_backend(targets.database_url(backup))) as source, source.translating():
+            assert isinstance(source, SqliteBackend)
+            try:
+                revision = schema.stored_revision(source)
+                source.backup(draft)
+                with closing(sqlite3.connect(draft)) as copy:
+                    (verdict,) = copy.execute("PRAGMA integrity_check(1)").fetchone()
+            except (sqlite3.DatabaseError, Damaged) as error:
+                verdict = str(error.__cause__ or error)
+        if verdict != "ok":
+            raise SchemaError(f"{backup} is damaged ({verdict}); try another backup")
+        if revision not in schema.revisions():
+            fault = "is newer than this planstore" if revision else "holds no store"
+            raise SchemaError(f"{backup} {fault}")
+        yield draft
+
+
+@contextmanager
+def _locked(file: Path) -> Iterator[None]:
+    """Keep everyone out of the file. With a WAL, that fails if anyone so much as has it open."""
+    if not file.exists():
+        yield
+        return
+    with closing(sqlite3.connect(file, timeout=0, isolation_level=None)) as lock:
+        try:
+            lock.execute("PRAGMA locking_mode = EXCLUSIVE")
+            with suppress(UnicodeDecodeError):  # An error that quotes a damaged schema.
+                lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.DatabaseError as error:  # Any other error is damage, which is expected.
+            if is_busy(error):
+                raise InvalidState(f"{file} is in use; stop all that has it open first") from None
+        if os.name == "nt":  # Windows renames no file that is open.
+            lock.close()
+        yield
+
+
+def _set_aside(file: Path) -> Path | None:
+    """Rename a database with the files that belong to it, so that it can still be opened."""
+    present = [suffix for suffix in (*_SIDECARS, "") if Path(f"{file}{suffix}").exists()]
+    if not present:
+        return None
+    stem = f"{file.stem}-replaced-{datetime.now(UTC):%Y%m%d-%H%M%S}"
+    kept = files.create_numbered(file.parent, stem, file.suffix)
+    for suffix in present:  # The database goes last: a new one must never meet the old WAL.
+        Path(f"{file}{suffix}").replace(f"{kept}{suffix}")
+    return kept if "" in present else None

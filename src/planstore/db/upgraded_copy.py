@@ -1,0 +1,42 @@
+"""Reads an older store that cannot be written, such as a backup on a read-only disk."""
+
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from sqlalchemy import URL
+
+from planstore.db import files, schema
+from planstore.db.backend import Backend
+from planstore.db.engines import DEFAULT_BUSY_TIMEOUT
+from planstore.db.own_sqlite import OwnSqliteBackend
+
+
+class UpgradedCopy(OwnSqliteBackend):
+    """A private copy at the latest revision, which refuses writes as its original does."""
+
+    def __init__(self, copy: Path, folder: tempfile.TemporaryDirectory[str], of: Path) -> None:
+        url = URL.create("sqlite", database=copy.as_uri(), query={"mode": "ro", "uri": "true"})
+        super().__init__(url, synchronous="NORMAL", busy_timeout=DEFAULT_BUSY_TIMEOUT)
+        self.name = str(of)
+        self.watch.expect_no_writes(of.resolve())
+        self._folder = folder
+
+    def close(self) -> None:
+        super().close()
+        self._folder.cleanup()
+
+
+def if_needed(backend: Backend) -> Backend:
+    """The backend itself, unless it needs an upgrade that it cannot be given."""
+    if not (isinstance(backend, OwnSqliteBackend) and backend.file and backend.is_read_only):
+        return backend
+    if schema.stored_revision(backend) not in schema.revisions()[:-1]:
+        return backend
+    with closing(backend), backend.translating():
+        folder = tempfile.TemporaryDirectory(prefix="planstore-")
+        copy = Path(folder.name, "store.db")
+        files.create_private(copy)
+        backend.backup(copy)
+        schema.migrate(copy)
+        return UpgradedCopy(copy, folder, of=backend.file)

@@ -1,0 +1,82 @@
+"""An application's own queries on the public models."""
+
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+from sqlalchemy import func, select
+
+from planstore.models import Claim, Event, Spend, Task, Worker
+from planstore.testing import ClaimFactory, SpendFactory, TaskFactory
+
+TOOK = timedelta(days=3, seconds=90, microseconds=999_999)
+
+
+@pytest.fixture
+def ask(store):
+    def values(*columns, where=True):
+        with store.orm() as session:
+            found = session.execute(select(*columns).where(where)).all()
+        return [row[0] if len(row) == 1 else tuple(row) for row in found]
+
+    return values
+
+
+def test_json_paths_select_and_filter(ask, plan):
+    input = {"label": "café", "size": {"lines": 12}, "tags": ["a", "b"], "safe": True}
+    TaskFactory(plan=plan, id="a", input=input, resources=["src"])
+    TaskFactory(plan=plan, id="b", input={"label": "x", "log": "\x00 \\u0000 \ud800 🙂"})
+    TaskFactory(plan=plan, id="c")
+
+    assert dict(ask(Task.id, Task.input["label"])) == {"a": "café", "b": "x", "c": None}
+    parts = (Task.input["size"], Task.input["tags"][1], Task.input["size", "lines"])
+    assert ask(*parts, Task.resources[0], where=Task.id == "a") == [({"lines": 12}, "b", 12, "src")]
+    for condition in (
+        Task.input["label"].as_string() == "café",
+        Task.input["size"]["lines"].as_integer() > 9,
+        Task.input["safe"].as_boolean(),
+    ):
+        assert ask(Task.id, where=condition) == ["a"]
+
+
+def test_a_payload_can_be_grouped_by(store):
+    for stage in ("test", "build", "test"):
+        store.events.emit("stage", payload={"name": stage})
+    name = Event.payload["name"].as_string().label("name")
+    with store.orm() as session:
+        counts = session.execute(select(name, func.count()).group_by(name).order_by(name)).all()
+    assert counts == [("build", 1), ("test", 2)]
+
+
+def test_times_give_durations_and_take_them(store, ask, clock):
+    claim, start = ClaimFactory(), clock()
+    clock.advance(TOOK)
+    store.claims.complete(claim)
+    took = Claim.ended_at - Claim.claimed_at
+
+    assert ask(took, clock() - Claim.claimed_at, Claim.ended_at - start) == [(TOOK,) * 3]
+    assert ask(func.sum(took), func.max(took), func.avg(took, type_=took.type)) == [(TOOK,) * 3]
+    assert ask(took * 2, took + took, took - TOOK) == [(TOOK * 2, TOOK * 2, timedelta(0))]
+    assert ask(Claim.claimed_at + TOOK, Claim.ended_at - TOOK) == [(clock(), start)]
+    assert ask(TOOK + Claim.claimed_at) == [clock()]
+    assert ask(Claim.attempt, where=took > timedelta(days=3)) == [1]
+    assert ask(Claim.attempt, where=took > TOOK) == []
+    assert ask(Worker.last_heartbeat + Worker.stale_after * 2) == [start + timedelta(seconds=180)]
+    for is_stale in (
+        Worker.last_heartbeat + Worker.stale_after < clock(),
+        clock() - Worker.last_heartbeat > Worker.stale_after,
+        Worker.stale_after < clock() - Worker.last_heartbeat,
+    ):
+        assert ask(Worker.id, where=is_stale) == [claim.worker_id]
+
+
+def test_a_live_claim_has_no_duration(ask):
+    ClaimFactory()
+    assert ask(Claim.ended_at - Claim.claimed_at, Claim.ended_at + TOOK) == [(None, None)]
+
+
+def test_money_is_scaled_by_plain_numbers(ask):
+    SpendFactory(cost_usd="0.10")
+    cost = Spend.cost_usd
+    amounts = [Decimal(each) for each in ("0.30", "0.15", "0.025", "-0.15")]
+    assert ask(3 * cost, cost * 1.5, cost / 4, cost - Decimal("0.25")) == [tuple(amounts)]
