@@ -1,10 +1,13 @@
 """Each page's Python blocks run, in order, as one program."""
 
+import inspect
 import re
 
 import pytest
 
-from planstore import EventKind, WaitReason
+import planstore
+from planstore import EventKind, Store, WaitReason
+from planstore.models import Base
 
 from support.commands import ROOT, python
 
@@ -37,3 +40,19 @@ def test_links_lead_somewhere(page):
 def test_every_kind_is_listed(page, kinds):
     text = (ROOT / "docs" / page).read_text()
     assert [kind for kind in kinds if f"`{kind}`" not in text] == []
+
+
+def listed_in_the_row_of(name):
+    rows = (ROOT / "docs/models.md").read_text().splitlines()
+    (row,) = (row for row in rows if row.startswith(f"| `{name}` |"))
+    return set(re.findall(r"`(\w+)`", row.split("|", 2)[2]))
+
+
+def test_every_call_and_column_is_listed():
+    with Store.open(":memory:") as store:
+        nouns = {f"store.{n}": each for n, each in vars(store).items() if not n.startswith("_")}
+        for name, owner in {"store": store, "planstore": planstore, **nouns}.items():
+            calls = {n for n, _ in inspect.getmembers(owner, inspect.isroutine) if n[0] != "_"}
+            assert listed_in_the_row_of(name) == calls - {"import_module"}
+    for mapper in Base.registry.mappers:
+        assert listed_in_the_row_of(mapper.class_.__name__) == set(mapper.column_attrs.keys())
