@@ -1,5 +1,6 @@
 """The `planstore` command, as real processes."""
 
+import functools
 import getpass
 import json
 import os
@@ -149,7 +150,10 @@ def test_text_from_agents_stays_text(run, store, worker, tmp_path):
 
 def follower(url):
     command = [sys.executable, "-m", "planstore", "--db", url, "events", "--all", "--follow"]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    # A test run that a shell started in the background would pass on its deafness to Ctrl-C.
+    listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, text=True, preexec_fn=listen, **pipes)
 
 
 def test_ctrl_c_and_a_closed_pipe_end_quietly(store, url):

@@ -61,6 +61,7 @@ def test_libpqs_lists_of_hosts_and_socket_folders_work(own_server, monkeypatch):
         f"{folder}:{port}/postgres",
         f"{folder}/postgres?port={port}",
         f"127.0.0.1,127.0.0.1/postgres?port={port}",
+        f"{folder},127.0.0.1/postgres?port=1,{port}",
         f"{folder}:1,127.0.0.1:{port}/postgres",
     ):
         with Store.open(f"postgresql://postgres:s3,cret@{hosts}") as store:

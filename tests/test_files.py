@@ -12,7 +12,7 @@ from planstore import Store, StoreUnavailable, database_url, migrate
 
 from support import released
 from support.filled import fill
-from support.processes import as_ordinary_user
+from support.processes import Child, as_ordinary_user
 
 
 @pytest.fixture
@@ -32,12 +32,26 @@ def test_a_deleted_store_takes_no_call_and_is_not_made_anew(path, lent):
     assert os.listdir(path.parent) == []
 
 
-def test_a_new_connection_does_not_make_a_deleted_store_anew(path):
+@pytest.mark.parametrize("pooled", [False, True])
+def test_an_orm_session_neither_uses_a_deleted_store_nor_makes_it_anew(path, pooled):
     with Store.open(path) as store:
+        if pooled:
+            store.status()
         path.unlink()
         with pytest.raises(StoreUnavailable), store.orm() as session:
             session.execute(text("SELECT 1"))
     assert not path.exists()
+
+
+@pytest.mark.parametrize("way", ["lent", "after a fork"])
+def test_a_wal_that_is_deleted_under_a_pooled_connection_is_noticed(path, way):
+    with Store.open(create_engine(database_url(path)) if way == "lent" else path) as store:
+        Child(int).result()
+        store.status()
+        for suffix in ("-wal", "-shm"):
+            os.unlink(f"{path}{suffix}")
+        with pytest.raises(StoreUnavailable, match="deleted or replaced"):
+            store.projects.create("Lost")
 
 
 @pytest.mark.parametrize("suffix", ["", "-wal", "-shm"])
@@ -102,6 +116,7 @@ def test_a_reader_of_an_upgraded_copy_notices_a_write_to_the_original(tmp_path):
     path = tmp_path / "old.db"
     released.thaw(released.RELEASES[0], database_url(path))
     with Store.open(f"sqlite:///file:{path}?mode=ro&uri=true") as reader:
+        Child(reader.close).result()
         assert reader.status().running == 1
         migrate(path)
         with pytest.raises(StoreUnavailable, match="written to"):

@@ -191,7 +191,10 @@ def test_a_bad_target_is_invalid_input(target):
         "sslmode=require password=s3cret://",
         "Server=db;User Id=me;Password=s3cret;",
         "postgresql:/me:s3cret@db/y",
+        "postgresql//me:s3cret@db/y",
+        '"host=db password=s3cret"',
         "me:s3cret@db/y",
+        "me:x/s3cret@db/y",
     ],
 )
 def test_a_connection_string_is_not_taken_for_a_file(target, tmp_path, monkeypatch):
@@ -202,8 +205,10 @@ def test_a_connection_string_is_not_taken_for_a_file(target, tmp_path, monkeypat
     assert os.listdir() == []
 
 
-@pytest.mark.parametrize("name", ["user=me.db", "./host=a port=1", "run=1/store.db"])
-def test_a_file_may_have_an_equals_sign_in_its_name(name, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "name", ["user=me.db", "./host=a port=1", "user=me/store", "run-12:30@box.db"]
+)
+def test_a_file_may_look_a_little_like_a_connection_string(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Store.open(name).close()
     assert Path(name).is_file()

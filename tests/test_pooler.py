@@ -135,7 +135,9 @@ def test_the_url_can_say_when_statements_are_prepared(
         assert connection.connection.driver_connection.prepare_threshold == threshold
 
 
-@pytest.mark.parametrize("query", ["prepare_threshold=-1", "prepare_threshold=x", "colour=red"])
+@pytest.mark.parametrize(
+    "query", ["prepare_threshold=-1", "prepare_threshold=x", "colour=red", "connect_timeout=x"]
+)
 def test_a_bad_option_in_the_url_is_invalid_input(url, query):
     with pytest.raises(InvalidInput, match=query.partition("=")[0]):
         Store.open(f"{url}?{query}")

@@ -1,10 +1,10 @@
 """An application's own queries on the public models."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import func, literal, select, text
 
 from planstore.models import Claim, Event, Spend, Task, Worker
 from planstore.testing import ClaimFactory, SpendFactory, TaskFactory
@@ -58,10 +58,11 @@ def test_times_give_durations_and_take_them(store, ask, clock):
     assert ask(func.sum(took), func.max(took), func.avg(took, type_=took.type)) == [(TOOK,) * 3]
     assert ask(took * 2, took + took, took - TOOK) == [(TOOK * 2, TOOK * 2, timedelta(0))]
     assert ask(Claim.claimed_at + TOOK, Claim.ended_at - TOOK) == [(clock(), start)]
-    assert ask(TOOK + Claim.claimed_at) == [clock()]
+    assert ask(TOOK + Claim.claimed_at, Claim.claimed_at + literal(TOOK)) == [(clock(), clock())]
+    assert ask(2 * took, (took + took) / 2, took / TOOK) == [(TOOK * 2, TOOK, 1)]
     assert ask(Claim.attempt, where=took > timedelta(days=3)) == [1]
     assert ask(Claim.attempt, where=took > TOOK) == []
-    assert ask(Worker.last_heartbeat + Worker.stale_after * 2) == [start + timedelta(seconds=180)]
+    assert ask(Worker.stale_after + Worker.last_heartbeat) == [start + timedelta(seconds=90)]
     for is_stale in (
         Worker.last_heartbeat + Worker.stale_after < clock(),
         clock() - Worker.last_heartbeat > Worker.stale_after,
@@ -75,8 +76,17 @@ def test_a_live_claim_has_no_duration(ask):
     assert ask(Claim.ended_at - Claim.claimed_at, Claim.ended_at + TOOK) == [(None, None)]
 
 
-def test_money_is_scaled_by_plain_numbers(ask):
-    SpendFactory(cost_usd="0.10")
-    cost = Spend.cost_usd
-    amounts = [Decimal(each) for each in ("0.30", "0.15", "0.025", "-0.15")]
-    assert ask(3 * cost, cost * 1.5, cost / 4, cost - Decimal("0.25")) == [tuple(amounts)]
+def test_a_share_of_money_or_time_is_a_plain_number(ask):
+    SpendFactory(cost_usd="2.50"), SpendFactory(cost_usd="7.50"), ClaimFactory()
+    shares = ask(Spend.cost_usd / func.sum(Spend.cost_usd).over())
+    assert sorted(shares) == [Decimal("0.25"), Decimal("0.75")]
+    assert ask(Worker.stale_after / timedelta(seconds=1)) == [90]
+
+
+@pytest.mark.postgres
+def test_a_day_has_24_hours_whatever_the_servers_time_zone(store, clock):
+    clock.set(datetime(2030, 3, 9, 18, tzinfo=UTC))  # New York changes its clocks that night.
+    TaskFactory()
+    with store.orm() as session:
+        session.execute(text("SET LOCAL TIME ZONE 'America/New_York'"))
+        assert session.scalar(select(Task.created_at + timedelta(days=1))) == clock.advance(days=1)

@@ -42,10 +42,11 @@ def test_a_restore_after_a_crash_is_sound_and_keeps_what_it_replaced(path, backu
     Child(write_and_crash).process.join()
     assert path.with_name("store.db-wal").stat().st_size
 
+    path.chmod(0o660)
     kept = restore(backup, path)
     assert contents(path) == contents(backup)
     assert len(contents(kept)["planstore_projects"]) == 51
-    assert path.stat().st_mode & 0o777 == 0o600
+    assert path.stat().st_mode & 0o777 == 0o660
     assert set(os.listdir(path.parent)) == {path.name, kept.name}
 
 
@@ -89,6 +90,8 @@ def test_a_bad_backup_replaces_nothing(path, backup):
     for arguments in [(path, path), ("missing.db", path), (backup, ":memory:"), (None, path)]:
         with pytest.raises(InvalidInput):
             restore(*arguments)
+    with pytest.raises(InvalidInput, match=r"^that is not a file"):
+        restore("postgresql://me:s3cret@db/app", backup)
     assert (contents(path), os.listdir(path.parent)) == (before, [path.name])
 
 
@@ -99,6 +102,15 @@ def test_a_releases_backup_is_restored_into_an_empty_database(empty_url, databas
     if database == "postgres":
         with pytest.raises(InvalidState, match="not empty"):
             restore(tmp_path / "old.db", empty_url)
+
+
+def test_a_store_that_is_refused_as_a_target_is_not_upgraded(store, new_database, database):
+    target = new_database(database, migrated=False)
+    released.thaw(released.RELEASES[0], target)
+    with pytest.raises(InvalidState, match="not empty"):
+        store.copy_to(target)
+    with pytest.raises(SchemaError, match="at revision 0003"):
+        Store.open(target, migrate=False)
 
 
 def test_the_command_says_where_the_old_store_is(path, backup, tmp_path):

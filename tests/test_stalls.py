@@ -97,6 +97,14 @@ def test_only_a_single_call_of_ordinary_size_has_a_limit(store, plan, worker, tm
         assert seen == [limit]
 
 
+@pytest.mark.parametrize(("own", "in_force"), [("3s", "3s"), ("1min", "20s")])
+def test_the_stricter_of_two_limits_holds(url, own, in_force):
+    target = f"{url}?options=-cidle_in_transaction_session_timeout%3D{own}"
+    with Store.open(target) as store, idle_limits(store.engine) as seen:
+        store.projects.create("App")
+    assert seen == [in_force]
+
+
 def test_a_migration_has_no_limit(empty_url):
     engine = create_engine(engine_url(empty_url))
     with idle_limits(engine) as seen, Store.open(engine):

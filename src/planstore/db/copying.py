@@ -17,7 +17,9 @@ from sqlalchemy import (
     TableClause,
     TypeDecorator,
     column,
+    exists,
     func,
+    inspect,
     select,
     table,
 )
@@ -42,6 +44,9 @@ def copy(
 ) -> int:
     """Copy one snapshot into an empty store, in one transaction. Returns the number of rows."""
     with closing(open_backend(target)) as destination:
+        if schema.stored_revision(destination) in schema.revisions()[:-1]:  # Before it is upgraded.
+            with destination.translating(), destination.reading() as reader:
+                _refuse_unless_empty(destination, reader, metadata)
         schema.ensure_current(destination, migrate=True)
         with source.translating(), source.reading(snapshot=True) as reader:
             tables = metadata.sorted_tables
@@ -49,8 +54,7 @@ def copy(
             done = 0
             with destination.translating(), destination.writing() as writer:
                 destination.lock(writer, "copy")
-                if any(writer.execute(select(each).limit(1)).first() for each in tables):
-                    raise InvalidState(f"{destination.name} is not empty; copy to a new database")
+                _refuse_unless_empty(destination, writer, metadata)
                 for each in tables:
                     raw = _as_stored(each)
                     for rows in _chunks(source, reader, each):
@@ -81,6 +85,12 @@ def backup(source: Backend, folder: Path, metadata: MetaData, moment: datetime) 
             return files.move_durably(draft, path)
     except (OSError, sqlite3.Error) as error:
         raise StoreUnavailable(f"cannot write a backup into {folder}: {error}") from error
+
+
+def _refuse_unless_empty(backend: Backend, connection: Connection, metadata: MetaData) -> None:
+    present = filter(inspect(connection).has_table, metadata.tables)
+    if any(connection.scalar(select(exists().select_from(table(name)))) for name in present):
+        raise InvalidState(f"{backend.name} is not empty; copy to a new database")
 
 
 def _chunks(source: Backend, reader: Connection, each: Table) -> Iterator[list[dict[str, Any]]]:

@@ -21,7 +21,7 @@ class FileWatch:
 
     def expect_same_file(self, path: Path) -> None:
         """From now on, the file must be neither deleted nor replaced."""
-        if path.exists() and str(path) not in self._noted:
+        if str(path) not in self._noted and path.exists():
             self._note(str(path), _identity)
 
     def expect_no_writes(self, database: Path) -> None:
@@ -35,11 +35,10 @@ class FileWatch:
 
     def check(self) -> None:
         """Raise `StoreUnavailable` unless every file is as expected."""
-        noted = self._noted
-        for path, (measure, expected) in noted.items():
-            # SQLite deletes its WAL when the last connection closes, just after `forget`.
+        for path, (measure, expected) in self._noted.items():
+            # Meanwhile, another thread may have forgotten the WAL and let SQLite delete it.
             if measure(path) != expected and path in self._noted:
-                change = "deleted or replaced" if measure is _identity else "written to"
+                change = "moved, deleted or replaced" if measure is _identity else "written to"
                 raise StoreUnavailable(
                     f"{path} was {change} while the store was open; open the store again"
                 )

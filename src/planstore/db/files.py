@@ -26,7 +26,9 @@ def folder(name: object) -> Path:
 def existing_file(name: object, advice: str) -> Path:
     """The real path of a file that a caller names."""
     if not isinstance(name, str | os.PathLike) or not os.path.isfile(os.path.expanduser(name)):
-        raise InvalidInput(f"{str(name)!r} is not a file; {advice}")
+        may_hold_password = "@" in str(name) or "=" in str(name)
+        shown = "that" if may_hold_password else repr(str(name))
+        raise InvalidInput(f"{shown} is not a file; {advice}")
     return Path(os.fsdecode(name)).expanduser().resolve()
 
 

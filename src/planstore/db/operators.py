@@ -1,7 +1,6 @@
 """The operators of our column types, for queries on the public models."""
 
 from datetime import datetime, timedelta
-from decimal import Decimal
 from typing import Any
 
 from sqlalchemy import (
@@ -9,8 +8,10 @@ from sqlalchemy import (
     BigInteger,
     BindParameter,
     ColumnElement,
+    ColumnOperators,
     DateTime,
     Dialect,
+    Float,
     Interval,
     Text,
     TypeDecorator,
@@ -28,7 +29,8 @@ from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.types import TypeEngine
 
 MICROSECOND = timedelta(microseconds=1)
-_NUMBER = int | float | Decimal
+_MILLION = literal_column("1000000", BigInteger)
+_UTC = literal_column("'UTC'", Text)
 
 # Escapes that PostgreSQL refuses to read as JSON: NUL, and either half of a surrogate pair alone.
 _UNREADABLE = r"\\u0000|\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f].."
@@ -41,33 +43,11 @@ class JsonPaths(TypeDecorator.Comparator[Any], Text.Comparator[Any]):
         return _AsJson(self.expr)[index]
 
 
-class Scaling(TypeDecorator.Comparator[Any]):
-    """Money or a duration, times or divided by a plain number."""
-
-    def operate(self, op: Any, *other: Any, **options: Any) -> Any:
-        if op is operators.mul and _is_bound(self.expr, _NUMBER):
-            return other[0] * self.expr.value
-        if op in (operators.mul, operators.truediv) and isinstance(other[0], _NUMBER):
-            return type_coerce(op(type_coerce(self.expr, BigInteger), other[0]), self.type)
-        return super().operate(op, *other, **options)
-
-
-class Durations(Scaling):
-    """Lets a stored duration meet one that is the difference of two times."""
-
-    def operate(self, op: Any, *other: Any, **options: Any) -> Any:
-        if isinstance(self.type, Elapsed):
-            other = tuple(_elapsed(each) if _is(each, timedelta) else each for each in other)
-        elif any(isinstance(getattr(each, "type", None), Elapsed) for each in other):
-            return op(_elapsed(self.expr), *other, **options)
-        return super().operate(op, *other, **options)
-
-
-class TimeArithmetic(TypeDecorator.Comparator[Any], DateTime.Comparator[Any]):
+class TimeOperators(TypeDecorator.Comparator[Any], DateTime.Comparator[Any]):
     """A time less a time, and a time plus or minus a duration."""
 
     def operate(self, op: Any, *other: Any, **options: Any) -> Any:
-        if op is operators.add and _is_bound(self.expr, timedelta):
+        if op is operators.add and _is_bound_duration(self.expr):
             return other[0] + self.expr.value
         if op is operators.sub and _is(other[0], datetime):
             start = literal(other[0], self.type) if isinstance(other[0], datetime) else other[0]
@@ -78,12 +58,44 @@ class TimeArithmetic(TypeDecorator.Comparator[Any], DateTime.Comparator[Any]):
         return super().operate(op, *other, **options)
 
 
+class MicrosecondsOperators(TypeDecorator.Comparator[Any], BigInteger.Comparator[Any]):
+    """Lets a stored duration meet a time, or the difference of two."""
+
+    def operate(self, op: Any, *other: Any, **options: Any) -> Any:
+        if (
+            op is operators.add
+            and isinstance(other[0], ColumnOperators)
+            and _is(other[0], datetime)
+        ):
+            return other[0] + self.expr
+        if any(isinstance(getattr(each, "type", None), Elapsed) for each in other):
+            return op(_elapsed(self.expr), *other, **options)
+        return super().operate(op, *other, **options)
+
+
+class ElapsedOperators(TypeDecorator.Comparator[Any]):
+    """A duration with another, or times or divided by a number."""
+
+    def operate(self, op: Any, *other: Any, **options: Any) -> Any:
+        if op is operators.truediv and _is(other[0], timedelta):
+            return _Seconds(self.expr) / _Seconds(_elapsed(other[0]))
+        if op in (operators.mul, operators.truediv):
+            return type_coerce(op(type_coerce(self.expr, BigInteger), other[0]), self.type)
+        operands = (_elapsed(each) if _is(each, timedelta) else each for each in other)
+        return super().operate(op, *operands, **options)
+
+    def reverse_operate(self, op: Any, other: Any, **options: Any) -> Any:
+        if op is operators.mul:
+            return self.operate(op, other)
+        return super().reverse_operate(op, other, **options)
+
+
 class Elapsed(TypeDecorator[timedelta]):
     """The time between two times: an interval on PostgreSQL, and microseconds on SQLite."""
 
     impl = BigInteger
     cache_ok = True
-    comparator_factory = Durations
+    comparator_factory = ElapsedOperators
 
     @property
     def python_type(self) -> type:
@@ -107,17 +119,17 @@ def _is(operand: Any, kind: type) -> bool:
         return False
 
 
-def _is_bound(expression: Any, kind: Any) -> bool:
-    """Whether it is a Python value that stood left of a model's column, and took on its type."""
-    return isinstance(expression, BindParameter) and isinstance(expression.value, kind)
+def _is_bound_duration(expression: Any) -> bool:
+    """In `timedelta(...) + Model.column`, SQLAlchemy binds the value with the column's type."""
+    return isinstance(expression, BindParameter) and isinstance(expression.value, timedelta)
 
 
 def _elapsed(duration: Any) -> Any:
     if isinstance(duration, timedelta):
         return literal(duration, Elapsed())
-    return (
-        duration if isinstance(duration.type, Elapsed | Interval) else _FromMicroseconds(duration)
-    )
+    if isinstance(duration.type, Elapsed | Interval):
+        return type_coerce(duration, Elapsed()) if _is_bound_duration(duration) else duration
+    return _FromMicroseconds(duration)
 
 
 class _AsJson(FunctionElement[Any]):
@@ -132,6 +144,11 @@ class _Between(FunctionElement[timedelta]):
 
 class _FromMicroseconds(FunctionElement[timedelta]):
     type = Elapsed()
+    inherit_cache = True
+
+
+class _Seconds(FunctionElement[float]):
+    type = Float()
     inherit_cache = True
 
 
@@ -169,18 +186,24 @@ def _from_microseconds(element: _FromMicroseconds, compiler: SQLCompiler, **opti
     return count if compiler.dialect.name == "sqlite" else f"({count} * interval '1 microsecond')"
 
 
+@compiles(_Seconds)
+def _seconds(element: _Seconds, compiler: SQLCompiler, **options: Any) -> str:
+    duration = f"({compiler.process(element.clauses, **options)})"
+    is_sqlite = compiler.dialect.name == "sqlite"
+    return f"({duration} / 1e6)" if is_sqlite else f"date_part('epoch', {duration})"
+
+
 @compiles(_Later)
 def _shifted(element: _Later, compiler: SQLCompiler, **options: Any) -> str:
     time, duration = element.clauses
     if compiler.dialect.name != "sqlite":
-        return f"({compiler.process(time.op(element.sign)(duration), **options)})"
+        # In UTC, since in the server's own zone a day may have 23 or 25 hours.
+        shifted = func.timezone(_UTC, time).op(element.sign)(duration)
+        return compiler.process(func.timezone(_UTC, shifted), **options)
     total = cast(_microseconds(time).op(element.sign)(duration), BigInteger)
     seconds = func.datetime(total.op("/")(_MILLION), literal_column("'unixepoch'"))
     fraction = func.printf(literal_column("'.%06d'"), total.op("%")(_MILLION))
     return f"({compiler.process(seconds.op('||')(fraction), **options)})"
-
-
-_MILLION: ColumnElement[int] = literal_column("1000000", BigInteger)
 
 
 def _microseconds(time: ColumnElement[Any]) -> ColumnElement[Any]:

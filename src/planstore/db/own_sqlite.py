@@ -6,18 +6,25 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
 from urllib.parse import quote
 
 from sqlalchemy import URL, Connection, QueuePool, create_engine, event
 
 from planstore.db import files, forking, targets
-from planstore.db.sqlite import LOCK_WAIT_SLICE, SqliteBackend, driver_of, wait_for_lock
-from planstore.errors import InvalidState
+from planstore.db.sqlite import (
+    LOCK_WAIT_SLICE,
+    SqliteBackend,
+    driver_of,
+    needs_a_wal_it_cannot_make,
+    wait_for_lock,
+    wal_files_of,
+    wal_watch_of,
+)
+from planstore.errors import InvalidState, StoreUnavailable
 
 
 class OwnSqliteBackend(SqliteBackend):
-    """Writes share one open connection.
+    """A SQLite database whose writes share one open connection, the writer.
 
     Threads then queue for it, where SQLite would have them sleep and poll, and its page cache
     stays warm.
@@ -25,11 +32,11 @@ class OwnSqliteBackend(SqliteBackend):
 
     def __init__(self, url: URL, *, synchronous: str, busy_timeout: float) -> None:
         file = targets.sqlite_file(url)
-        is_immutable = file is not None and files.is_idle_in_read_only_folder(file)
+        is_immutable = file is not None and needs_a_wal_it_cannot_make(file)
         if file is None:
             query = {"vfs": "memdb", "uri": "true"}
             url = url.set(database=f"file:/planstore-{uuid.uuid4().hex}", query=query)
-        elif is_immutable:  # Otherwise even a reader may need to create a WAL beside it.
+        elif is_immutable:
             query = {"immutable": "1", "uri": "true"}
             url = url.set(database=f"file:{quote(bytes(file))}", query=query)
         elif "uri" not in url.query:
@@ -66,7 +73,6 @@ class OwnSqliteBackend(SqliteBackend):
         # A memory database lasts as long as some connection, and Ctrl-C makes us drop the writer.
         self._keeper = engine.connect() if file is None else None
         self._busy_timeout = busy_timeout
-        self._wal_files: list[Path] = []
         self._writer: Connection | None = None
         self._writer_lock = threading.RLock()
         self._fork_gate = threading.Lock()
@@ -125,7 +131,7 @@ class OwnSqliteBackend(SqliteBackend):
             switch = "PRAGMA journal_mode = WAL"
             mode = wait_for_lock(lambda: driver.execute(switch).fetchall(), self._busy_timeout)
         if mode == [("wal",)]:
-            self._wal_files = [Path(f"{self.file.resolve()}-{kind}") for kind in ("wal", "shm")]
+            self.wal_files = wal_files_of(self.file)
             self._open_writer()
 
     def check_threads(self) -> None:
@@ -155,14 +161,19 @@ class OwnSqliteBackend(SqliteBackend):
 
     def _open_writer(self) -> Connection:
         writer = self.engine.connect()
-        if self._wal_files:
+        try:
+            wal_watch_of(writer).check()
+        except StoreUnavailable:
+            writer.close()
+            raise
+        if self.wal_files:
             # This read opens the WAL's files, which then stay until the connection is closed.
             driver_of(writer).execute("PRAGMA schema_version").fetchall()
             # With a WAL, only `begin_writing` meets a lock, and it waits in slices.
             milliseconds = round(min(self._busy_timeout, LOCK_WAIT_SLICE) * 1000)
             driver_of(writer).execute(f"PRAGMA busy_timeout = {milliseconds}")
         self._writer = writer
-        for path in self._wal_files:
+        for path in self.wal_files:
             self.watch.expect_same_file(path)
         return writer
 
@@ -170,7 +181,7 @@ class OwnSqliteBackend(SqliteBackend):
         return not (self._writer and (self._writer.invalidated or self._writer.in_transaction()))
 
     def _close_writer(self) -> None:
-        for path in self._wal_files:
+        for path in self.wal_files:
             self.watch.forget(path)
         writer, self._writer = self._writer, None
         if writer is not None and not writer.closed:

@@ -29,15 +29,14 @@ from planstore.errors import (
 
 #: How long a brief transaction may stand idle, and so hold up others, before the server ends it.
 IDLE_LIMIT = "20s"
-_IDLE_TIMEOUT = "idle_in_transaction_session_timeout"
 #: The key in a connection's `info` that says whether its present transaction has that limit.
 _IS_LIMITED = "planstore_idling_is_limited"
 
 _NOW = select(func.clock_timestamp())
 _LOCK = text("SELECT pg_advisory_xact_lock(:key)")
 _EVENT_IDS = "planstore_events_id_seq"
-# The first revision defines the function, and says how it works. From PostgreSQL 18 on, it would
-# give 0, and no error, to a role that may not read the sequence.
+# The first revision defines planstore_event_horizon, and says how it works. The privilege is
+# checked here because on PostgreSQL 18 that function gives 0, and no error, to a role without it.
 _HORIZON = text(
     f"SELECT pg_is_in_recovery(), CASE WHEN has_sequence_privilege('{_EVENT_IDS}', 'SELECT, USAGE')"
     f" THEN planstore_event_horizon('{_EVENT_IDS}') END"
@@ -117,12 +116,12 @@ class PostgresBackend(Backend):
 
     def allow_idling(self, connection: Connection) -> None:
         if connection.info[_IS_LIMITED]:
-            connection.exec_driver_sql(f"SET LOCAL {_IDLE_TIMEOUT} TO DEFAULT")
+            connection.exec_driver_sql(f"SET LOCAL {settings.IDLE_TIMEOUT} TO DEFAULT")
 
     def _set_up(self, connection: Connection, *, limit_idling: bool) -> None:
         connection.info[_IS_LIMITED] = limit_idling
-        limit = {_IDLE_TIMEOUT: IDLE_LIMIT} if limit_idling else {}
-        settings.set_local(connection, self.missing_settings(connection) | limit)
+        idle_limit = IDLE_LIMIT if limit_idling else None
+        settings.set_local(connection, self.missing_settings(connection), idle_limit)
 
     def now(self, connection: Connection) -> datetime:
         # For a second after a reading, our own clocks say how much has passed, if they agree.
@@ -214,7 +213,7 @@ class PostgresBackend(Backend):
                 return InvalidInput(f"the database cannot hold a value: {summary(error)}")
             case code if code.startswith(_WRONG_STATEMENT):
                 return self.bug(error)
-            case "" if "invalid connection option" in str(error):
+            case "" if str(error).startswith(("invalid connection option", "bad value for")):
                 return InvalidInput(f"the database URL is malformed: {summary(error)}")
             case "" if isinstance(error, psycopg.ProgrammingError):
                 return self.bug(error)

@@ -11,6 +11,14 @@ from sqlalchemy import Connection
 POOLED = "planstore_pooled"
 #: psycopg reads times and intervals in these styles only.
 STYLES = {"DateStyle": "ISO", "IntervalStyle": "postgres"}
+IDLE_TIMEOUT = "idle_in_transaction_session_timeout"
+
+# A stricter limit of the server's own stays. 0 means none.
+_LIMIT_IDLING = (
+    f"CASE WHEN CAST(current_setting('{IDLE_TIMEOUT}') AS interval) "
+    "NOT BETWEEN '1 ms' AND CAST(CAST(%(limit)s AS text) AS interval) "
+    f"THEN set_config('{IDLE_TIMEOUT}', CAST(%(limit)s AS text), true) END"
+)
 
 
 def is_pooler(driver: psycopg.Connection[Any], server_pid: int) -> bool:
@@ -18,15 +26,20 @@ def is_pooler(driver: psycopg.Connection[Any], server_pid: int) -> bool:
     return driver.info.backend_pid != server_pid
 
 
-def set_local(connection: Connection, settings: Mapping[str, str]) -> None:
+def set_local(
+    connection: Connection, settings: Mapping[str, str], idle_limit: str | None = None
+) -> None:
     """Apply settings until the transaction ends, in one round trip."""
-    if settings:
-        calls = ", ".join(f"set_config('{name}', %s, true)" for name in settings)
-        connection.exec_driver_sql(f"SELECT {calls}", tuple(settings.values())).close()
+    calls = [f"set_config('{name}', %({name})s, true)" for name in settings]
+    if idle_limit is not None:
+        calls.append(_LIMIT_IDLING)
+    if calls:
+        values = {**settings, "limit": idle_limit}
+        connection.exec_driver_sql(f"SELECT {', '.join(calls)}", values).close()
 
 
 def unreadable_styles(connection: Connection) -> dict[str, str]:
-    """The present value of each style that psycopg cannot read. The server has told it these."""
+    """The present value of each style that psycopg cannot read. This takes no round trip."""
     present = {name: driver_of(connection).info.parameter_status(name) for name in STYLES}
     return {n: style for n, style in present.items() if style and style.split(",")[0] != STYLES[n]}
 
@@ -45,7 +58,7 @@ def readable_styles(connection: Connection) -> Iterator[None]:
 
 @contextmanager
 def unprepared_if_pooled(connection: Connection) -> Iterator[None]:
-    """Prepare no statement, where the next transaction may get another client's of that name."""
+    """Prepare no statement behind a pooler, whose clients would share the statements' names."""
     driver = driver_of(connection)
     threshold = driver.prepare_threshold
     try:

@@ -1,6 +1,7 @@
 """Puts a backup in a store's place."""
 
 import os
+import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
@@ -11,9 +12,9 @@ from pathlib import Path
 from planstore.db import copying, files, schema, targets
 from planstore.db.engines import open_backend
 from planstore.db.own_sqlite import OwnSqliteBackend
-from planstore.db.sqlite import Damaged, SqliteBackend, is_busy
+from planstore.db.sqlite import Damaged, SqliteBackend, is_busy, is_damage
 from planstore.db.targets import Target
-from planstore.errors import InvalidInput, InvalidState, SchemaError
+from planstore.errors import InvalidInput, InvalidState, SchemaError, StoreUnavailable
 from planstore.models import Base
 
 _SIDECARS = ("-wal", "-shm", "-journal")
@@ -22,7 +23,7 @@ _SIDECARS = ("-wal", "-shm", "-journal")
 def restore(backup: str | os.PathLike[str], target: Target = None) -> Path | None:
     """Put a file from `Store.backup` in the place of a store, however damaged that is.
 
-    A SQLite store that is there is kept under another name, which is returned. A PostgreSQL
+    A SQLite file is replaced whole, and kept under another name, which is returned. A PostgreSQL
     database must be empty. Never copy a backup over a store by hand: SQLite would apply the old
     store's WAL to it.
 
@@ -45,7 +46,10 @@ def restore(backup: str | os.PathLike[str], target: Target = None) -> Path | Non
         file = destination.file.resolve()
         if file == source or file.is_dir():
             raise InvalidInput(f"{file} is the backup itself, or a folder; give the store's path")
+        if destination.is_read_only:  # We could not lock it, and so not tell if it is in use.
+            raise StoreUnavailable(f"{file} is not writable; restore it as its owner")
         with _draft(source, file.parent) as draft, _locked(file):
+            _inherit_access(draft, file)
             kept = _set_aside(file)
             files.move_durably(draft, file)
         return kept
@@ -81,14 +85,24 @@ def _locked(file: Path) -> Iterator[None]:
     with closing(sqlite3.connect(file, timeout=0, isolation_level=None)) as lock:
         try:
             lock.execute("PRAGMA locking_mode = EXCLUSIVE")
-            with suppress(UnicodeDecodeError):  # An error that quotes a damaged schema.
-                lock.execute("BEGIN EXCLUSIVE")
-        except sqlite3.DatabaseError as error:  # Any other error is damage, which is expected.
+            lock.execute("BEGIN EXCLUSIVE")
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             if is_busy(error):
                 raise InvalidState(f"{file} is in use; stop all that has it open first") from None
+            if not is_damage(error):
+                raise
         if os.name == "nt":  # Windows renames no file that is open.
             lock.close()
         yield
+
+
+def _inherit_access(draft: Path, file: Path) -> None:
+    """Let those who could use the old file use the new one, as after `sudo`."""
+    if file.exists():
+        shutil.copymode(file, draft)
+        if os.name == "posix":
+            with suppress(PermissionError):
+                os.chown(draft, file.stat().st_uid, file.stat().st_gid)
 
 
 def _set_aside(file: Path) -> Path | None:

@@ -3,6 +3,7 @@
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
@@ -13,6 +14,7 @@ from sqlalchemy import Connection, Engine, Insert, SingletonThreadPool, StaticPo
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
+from planstore.db import files
 from planstore.db.backend import VERSION_TABLE, Backend, summary
 from planstore.db.file_watch import FileWatch
 from planstore.errors import InvalidState, PlanstoreError, SchemaError, StoreUnavailable
@@ -27,6 +29,8 @@ _RESTORE = "restore a backup with `planstore db restore` or planstore.restore()"
 
 #: Tables that every version of radioactive-ralph's store has.
 RALPH_TABLES = {"projects", "project_identifiers", "plans", "tasks", "task_deps", "events"}
+
+_listened_to: weakref.WeakSet[Engine] = weakref.WeakSet()
 
 
 class Damaged(StoreUnavailable):
@@ -48,11 +52,13 @@ class SqliteBackend(Backend):
         #: None for a database in memory.
         self.file: Path | None = None
         self.watch = FileWatch()
+        self.wal_files: list[Path] = []
         self.readers_wait = isinstance(engine.pool, StaticPool | SingletonThreadPool)
         self._turn: AbstractContextManager[object] = nullcontext()
         if isinstance(engine.pool, StaticPool):  # It gives every thread the same connection.
             self._turn = threading.RLock()
-        if not event.contains(engine, "invalidate", _roll_back_before_closing):
+        if engine not in _listened_to:
+            _listened_to.add(engine)
             event.listen(engine, "invalidate", _roll_back_before_closing)
 
     def connect(self, *, write: bool) -> AbstractContextManager[Connection]:
@@ -63,6 +69,9 @@ class SqliteBackend(Backend):
     def _lend_from_pool(self) -> Iterator[Connection]:
         self.watch.check()
         with self._turn, self.check_out() as connection:
+            # A connection keeps the WAL that it has opened, even once that is deleted.
+            wal_watch = wal_watch_of(connection)
+            wal_watch.check()
             try:
                 yield connection
             except BaseException as error:
@@ -70,6 +79,8 @@ class SqliteBackend(Backend):
                 if not isinstance(error, Exception) and self.file is not None:
                     connection.invalidate()
                 raise
+            for path in self.wal_files:
+                wal_watch.expect_same_file(path)
 
     def check_out(self) -> Connection:
         """A connection from the pool."""
@@ -112,9 +123,15 @@ class SqliteBackend(Backend):
     def prepare(self) -> None:
         with self.reading() as connection:
             _, _, file = connection.exec_driver_sql("PRAGMA database_list").all()[0]
-        if file and Path(file).exists():
-            self.file = Path(file)
-            self.watch.expect_same_file(self.file)
+            if file and Path(file).exists():
+                self.file = Path(file)
+                self.watch.expect_same_file(self.file)
+                if connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal":
+                    self.wal_files = wal_files_of(self.file)
+
+    def configure(self, connection: Connection) -> None:
+        self.watch.check()
+        wal_watch_of(connection).check()
 
     def check_threads(self) -> None:
         query = self.engine.url.query
@@ -206,6 +223,19 @@ class SqliteBackend(Backend):
         return self.unavailable(error, "check the path, and that it and its folder are writable")
 
 
+def wal_files_of(database: Path) -> list[Path]:
+    """The two files that SQLite keeps beside a database in WAL mode while it is open."""
+    return [Path(f"{database.resolve()}-{kind}") for kind in ("wal", "shm")]
+
+
+def wal_watch_of(connection: Connection) -> FileWatch:
+    """The watch on the WAL's files as this connection opened them."""
+    if "planstore_wal" not in connection.info:
+        connection.info["planstore_wal"] = FileWatch()
+    watch: FileWatch = connection.info["planstore_wal"]
+    return watch
+
+
 def wait_for_lock(attempt: Callable[[], T], seconds: float) -> T:
     """Repeat a call while the database is locked. Ctrl-C cannot interrupt SQLite's own waiting."""
     deadline = time.monotonic() + seconds
@@ -233,6 +263,24 @@ def leave_wal(driver: sqlite3.Connection) -> None:
     """Make the database one file, which needs no WAL beside it to be read."""
     driver.execute("PRAGMA fullfsync = ON")
     driver.execute("PRAGMA journal_mode = DELETE")
+
+
+def needs_a_wal_it_cannot_make(database: Path) -> bool:
+    """Whether the file is in WAL mode, idle, and in a folder that we cannot write."""
+    if not files.is_idle_in_read_only_folder(database):
+        return False
+    try:
+        with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
+            take_read_lock(probe)
+    except (sqlite3.Error, UnicodeDecodeError) as error:
+        return _code(error) in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
+    return False
+
+
+def is_damage(error: BaseException) -> bool:
+    """Whether an error of the driver's says that the file is corrupt, or no database at all."""
+    codes = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    return isinstance(error, UnicodeDecodeError) or _code(error) in codes
 
 
 def is_busy(error: BaseException) -> bool:

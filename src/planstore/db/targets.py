@@ -1,5 +1,6 @@
 """From what a caller names to the URL of a database."""
 
+import itertools
 import os
 import re
 from pathlib import Path
@@ -15,11 +16,14 @@ Target = str | os.PathLike[str] | URL | Engine | None
 
 MEMORY = ":memory:"
 
-_KEYWORD = re.compile(
-    r"(?:^|[\s;])(?:host|hostaddr|port|dbname|user|password|service|server|database)\s*=", re.I
-)
-_MISTYPED_URL = re.compile(
-    r"\s*(?:postgres|postgresql|sqlite)(?:\+\w+)?:(?!//)|[^/\\:]+:[^/\\]*@", re.I
+_FILE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
+#: As in `postgresql:/host` and `postgresql//host`.
+_MISTYPED_SCHEME = re.compile(r"(postgres|postgresql|sqlite)(\+\w+)?(:(?!//)|//)", re.IGNORECASE)
+#: As in `user:password@host`, and not in `C:/a@b` or `scheme://user@host`.
+_CREDENTIALS_FIRST = re.compile(r"[^/\\:]+:[^/\\].*@")
+#: As in `host=db dbname=app` and `Server=db;Password=x`.
+_SERVER_KEYWORD = re.compile(
+    r"([\w ]+=.*[\s;])?(host|hostaddr|dbname|password|service|server)\s*=", re.IGNORECASE
 )
 _POSTGRES_URL = re.compile(r"(postgres[\w+]*://(?:[^@]*@)?)([^/?]*)(.*)", re.DOTALL)
 
@@ -81,10 +85,11 @@ def describe(url: URL) -> str:
 
 def _is_connection_string(target: str) -> bool:
     """Whether the text names a server, and would be a file whose name may hold a password."""
-    if _MISTYPED_URL.match(target):
+    text = target.strip(" \t\n'\"")  # Some tools leave the quotes around a variable's value.
+    if _MISTYPED_SCHEME.match(text):
         return True
-    is_path = target.endswith((".db", ".sqlite", ".sqlite3")) and len(target.split("=")) == 2
-    return bool(re.match(r"\s*[\w ]+=", target) and _KEYWORD.search(target)) and not is_path
+    names_server = _CREDENTIALS_FIRST.match(text) or _SERVER_KEYWORD.match(text)
+    return bool(names_server) and not text.endswith(_FILE_SUFFIXES)
 
 
 def _parse(target: str) -> URL:
@@ -93,11 +98,12 @@ def _parse(target: str) -> URL:
     if parts is None or not re.search("[,%]", parts[2]):
         return make_url(target)
     url = make_url(parts[1] + parts[3])
+    default_ports = itertools.cycle(str(url.query.get("port", "")).split(","))
     hosts, ports = [], []
     for server in parts[2].split(","):
         host, colon, port = server.rpartition(":")
         if not colon or server.endswith("]"):
-            host, port = server, str(url.query.get("port", ""))
+            host, port = server, next(default_ports)
         hosts.append(unquote(host.strip("[]")))
         ports.append(port and str(int(port)))
     servers = {"host": ",".join(hosts), "port": ",".join(ports)}

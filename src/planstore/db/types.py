@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import BigInteger, DateTime, Dialect, Enum, Integer, Text, TypeDecorator
 
 from planstore import validation
-from planstore.db.operators import MICROSECOND, Durations, JsonPaths, Scaling, TimeArithmetic
+from planstore.db.operators import MICROSECOND, JsonPaths, MicrosecondsOperators, TimeOperators
 from planstore.errors import SchemaError
 
 # SQLite numbers rows by itself only in a column that is spelled INTEGER.
@@ -36,7 +36,7 @@ class UtcDateTime(TypeDecorator[datetime]):
 
     impl = DateTime(timezone=True)
     cache_ok = True
-    comparator_factory = TimeArithmetic
+    comparator_factory = TimeOperators
 
     @property
     def python_type(self) -> type:
@@ -65,7 +65,7 @@ class Microseconds(TypeDecorator[timedelta]):
 
     impl = BigInteger
     cache_ok = True
-    comparator_factory = Durations
+    comparator_factory = MicrosecondsOperators
 
     @property
     def python_type(self) -> type:
@@ -83,7 +83,6 @@ class NanoDollars(TypeDecorator[Decimal]):
 
     impl = BigInteger
     cache_ok = True
-    comparator_factory = Scaling
 
     def process_bind_param(self, value: Decimal | None, dialect: Dialect) -> int | None:
         if value is None:
@@ -93,9 +92,8 @@ class NanoDollars(TypeDecorator[Decimal]):
     def process_result_value(self, value: int | None, dialect: Dialect) -> Decimal | None:
         if value is None:
             return None
-        dollars, nanos = divmod(abs(round(value)), 10**9)
-        sign = "-" if value < 0 else ""  # A difference of two amounts may be.
-        return Decimal(f"{sign}{dollars}.{f'{nanos:09}'.rstrip('0'):0<2}")
+        dollars, nanos = divmod(int(value), 10**9)
+        return Decimal(f"{dollars}.{f'{nanos:09}'.rstrip('0'):0<2}")
 
 
 class Json(TypeDecorator[Any]):
