@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import create_engine, inspect, text
 
-from planstore import SchemaError, Store, database_url
+from planstore import SchemaError, Store, TaskSpec, database_url
 from planstore.db import migrations, schema
 from planstore.db.engines import open_backend
 from planstore.models import Base
@@ -193,3 +193,16 @@ def test_an_applications_own_alembic_run_can_migrate_the_store(empty_url, engine
     with engine.connect() as connection:
         assert connection.scalar(text("SELECT * FROM alembic_version")) == "host"
     Store.open(empty_url, migrate=False).close()
+
+
+def test_an_upgrade_tells_hand_made_tasks_from_those_that_syncs_added(store, url, plan):
+    listed = []
+    for step in ["hand-1", "a b", "hand-2", "reword", "hand-3", "c", "hand-4"]:
+        if step.startswith("hand"):
+            store.tasks.create(plan.id, TaskSpec(step, step))
+        else:
+            listed += step.split() * (step != "reword")
+            store.plans.sync(plan.id, [TaskSpec(id, step) for id in listed])
+    alembic("downgrade", "0003", PLANSTORE_URL=url)
+    with Store.open(url) as upgraded:
+        assert upgraded.plans.sync(plan.id, []).cancelled == ["a", "b", "c"]

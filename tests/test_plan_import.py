@@ -78,13 +78,30 @@ def test_a_plan_with_no_recorded_file_is_found_by_its_old_slug(run, write, store
     store.plans.create(project.id, parsed.slug, parsed.title, tasks=parsed.tasks)
 
     billing = write("billing/tasks.md", "Add invoices", "Test it")
-    assert "no plan 'billing' to update" in run(billing, "--update", status=1)
+    assert "--update --slug implementation-plan" in run(billing, "--update", status=1)
     assert "--slug" in run("-", "--update", stdin=billing.read_text(), status=1)
     login = write("login/tasks.md", "Add the form", "Test it", "Ship")
     assert "give --update" in run(login, status=1)
     assert "Updated implementation-plan" in run(login, "--update")
     assert "Updated implementation-plan" in run(write("login/tasks.md", "Start over"), "--update")
     assert plans(store) == {"implementation-plan": ["Start over"]}
+
+
+def test_a_few_shared_tasks_do_not_make_a_file_an_old_plans(run, write, store, tmp_path):
+    usual = ("Test it", "Document it")
+    parsed = parse_plan(write("login/tasks.md", "Add the form", "Add resets", *usual).read_text())
+    project = store.projects.ensure(tmp_path)
+    store.plans.create(project.id, parsed.slug, parsed.title, tasks=parsed.tasks)
+
+    for update in ([], ["--update"]):
+        doubtful = write("billing/tasks.md", "Add invoices", *usual)
+        assert "may be another file's" in run(doubtful, *update, status=1)
+    assert "Imported search" in run(write("search/tasks.md", "Index", "Rank", "Test it"))
+
+
+def test_a_file_with_a_new_title_is_told_its_slug(run, write, store):
+    run(write("a.md", "First", title="Ship"))
+    assert "give --slug ship" in run(write("a.md", "First", title="Sail"), "--update", status=1)
 
 
 def test_a_dry_run_says_what_would_happen_and_writes_nothing(run, write, store):

@@ -205,3 +205,18 @@ def test_projects_stored_under_older_spellings_are_still_found(store, tmp_path):
     ProjectIdentifierFactory(project=second.project, value=str(https))
     found = [store.projects.ensure(each).id for each in (ssh, https, ssh, https)]
     assert found == [first.project_id, second.project_id] * 2
+
+
+def test_one_alias_for_two_unrelated_repositories_is_two_projects(store, tmp_path):
+    projects = set()
+    for host in ("one.example", "two.example"):
+        folder = repository(tmp_path / host, "work:api", first_commit=host)
+        git(folder, "config", f"url.git@{host}:team/.insteadOf", "work:")
+        projects.add(store.projects.ensure(folder).id)
+    assert len(projects) == 2
+
+
+def test_a_clone_of_a_checkout_that_git_refuses_to_read_is_still_known(tmp_path):
+    git(tmp_path, "clone", repository(tmp_path / "theirs"), "mine")
+    (tmp_path / "theirs/.git/config").write_text("[")
+    assert Fingerprint("git_remote", str(tmp_path / "theirs")) in fingerprints(tmp_path / "mine")

@@ -125,3 +125,8 @@ def test_a_sync_keeps_what_was_done_by_hand_under_the_release(upgraded):
         "appended",
     ]
     assert ids(upgraded.tasks.ready(plan.id)) == ["follow-up"]
+
+
+def test_a_task_that_a_releases_sync_added_is_the_lists(upgraded):
+    plan = upgraded.plans.find(upgraded.projects.list()[0].id, "edited")
+    assert upgraded.plans.sync(plan.id, released.LISTED[:-1]).cancelled == ["appended"]

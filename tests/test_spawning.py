@@ -137,3 +137,16 @@ def test_a_new_edge_and_a_sync_change_whether_a_prerequisite_can_run(store, plan
     assert (sync("base"), sync()) == (["P"], ["X"])
     store.tasks.add_dependency(plan.id, "X", "base")
     assert ids(store.tasks.ready(plan.id)) == ["P"]
+
+
+def test_a_chain_keeps_its_order_around_a_task_that_cannot_run(store, plan, worker, claim):
+    sign_off = TaskSpec("sign-off", "Sign off", requires_approval=True)
+    deploy = TaskSpec("deploy", "Deploy", depends_on=["migrate"])
+    store.claims.spawn(claim, [*specs("migrate"), sign_off, deploy, *specs("tell")], chain=True)
+    store.claims.fail(store.claims.next(worker.id), "no", max_retries=0)
+    assert store.tasks.ready(plan.id) == []
+
+    store.tasks.approve(plan.id, "sign-off")
+    for expected in ("sign-off", "tell", "P"):
+        assert ids(store.tasks.ready(plan.id)) == [expected]
+        store.claims.complete(store.claims.next(worker.id))

@@ -17,6 +17,7 @@ from planstore import (
 )
 from planstore.markdown import parse_plan
 from planstore.repositories import shifts
+from planstore.testing import TaskFactory
 
 from support.filled import rows
 from support.watching import ids
@@ -350,3 +351,27 @@ def test_a_finished_step_that_moved_is_noticed_among_many_reworded_ones(store, p
     long_list[40], long_list[170] = long_list[170], long_list[40]
     with pytest.raises(InvalidState, match=r"'T40'.* seems to be step 'T170' now"):
         store.plans.sync(plan.id, [spec(f"T{n}", text=t) for n, t in enumerate(long_list)])
+
+
+def test_a_task_added_through_the_models_is_kept_and_a_seeded_one_is_the_lists(store, plan):
+    TaskFactory(plan=plan, id="seeded")
+    with store.orm() as session, session.begin():
+        session.add(models.Task(plan_id=plan.id, id="mine", description="Mine"))
+    assert store.plans.sync(plan.id, []).cancelled == ["seeded"]
+
+
+def test_an_operator_can_veto_a_task_that_a_sync_has_removed(store, plan):
+    store.plans.sync(plan.id, [spec("a")])
+    store.plans.sync(plan.id, [])
+    store.tasks.cancel(plan.id, "a")
+    assert not store.plans.sync(plan.id, [spec("a")])
+
+
+@pytest.mark.parametrize("lifted", [False, True])
+def test_the_parts_of_a_task_that_was_gated_while_it_ran_are_gated(store, plan, worker, lifted):
+    store.plans.sync(plan.id, [spec("a")])
+    claim = store.claims.next(worker.id)
+    store.plans.sync(plan.id, [spec("a", requires_approval=True)])
+    store.plans.sync(plan.id, [spec("a", requires_approval=not lifted)])
+    (part,) = store.claims.decompose(claim, [spec("part")])
+    assert part.status == ("pending" if lifted else "ready_pending_approval")

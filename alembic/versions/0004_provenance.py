@@ -12,14 +12,36 @@ WAITING_PREREQUISITE = sa.text(
 )
 OF_TASK = "event.plan_id = planstore_tasks.plan_id AND event.task_id = planstore_tasks.id"
 
-# Nothing says which finished tasks were ticked. Taking all for ticked can complete none by mistake.
+# Nothing says which done tasks were ticked. If all count as ticked, no old tick passes for new.
 MARK_TICKED = "UPDATE planstore_tasks SET listing = 'ticked' WHERE status = 'done'"
-# Both `tasks.create` and a sync logged this event. Taking all for hand-made can cancel none.
-MARK_UNLISTED = f"""
-UPDATE planstore_tasks SET listing = 'unlisted'
-WHERE EXISTS (SELECT 1 FROM planstore_events AS event WHERE {OF_TASK} AND kind = 'task.created')
+# Both `tasks.create` and a sync logged `task.created`. A sync then logged how many it had added, so
+# that many events before a `plan.synced` are the list's. All others may be of hand-made tasks.
+MARK_UNLISTED = """
+UPDATE planstore_tasks SET listing = 'unlisted' WHERE (plan_id, id) IN (
+    SELECT created.plan_id, created.task_id
+    FROM (
+        SELECT plan_id, task_id, next_sync,
+            row_number() OVER (PARTITION BY plan_id, next_sync ORDER BY id DESC) AS steps_before
+        FROM (
+            SELECT id, plan_id, task_id, kind,
+                min(CASE kind WHEN 'plan.synced' THEN id END)
+                    OVER (PARTITION BY plan_id ORDER BY id DESC) AS next_sync
+            FROM planstore_events WHERE kind IN ('task.created', 'plan.synced')
+        ) AS log
+        WHERE kind = 'task.created'
+    ) AS created
+    LEFT JOIN planstore_events AS sync
+        ON sync.id = created.next_sync AND substr(sync.payload, 2, 7) = '"added"'
+    WHERE created.steps_before > coalesce(CAST({added} AS bigint), 0)
+)
 """
-# An operator may have given the same reason, but then it is in the event as well.
+#: The number in a payload that begins `{"added":3`. SQLite's CAST reads the leading digits.
+ADDED = {
+    "sqlite": "substr(sync.payload, 10)",
+    "postgresql": "substring(substr(sync.payload, 10) FROM '^[0-9]{1,9}')",
+}
+# An operator may have given the same reason, but only a sync's event contains this other one.
+# `replace` tests for that, since an offline script would double the % of a LIKE.
 MARK_REMOVED = f"""
 UPDATE planstore_tasks SET listing = 'removed'
 WHERE status = 'cancelled' AND reason = 'removed from the plan' AND (
@@ -91,7 +113,7 @@ def upgrade() -> None:
     )
     for statement in (
         MARK_TICKED,
-        MARK_UNLISTED,
+        MARK_UNLISTED.format(added=ADDED[op.get_context().dialect.name]),
         MARK_REMOVED,
         MARK_PREREQUISITES,
         FIND_FAILED_ANCESTORS,

@@ -89,7 +89,12 @@ def _local_checkout(url: str) -> Path | None:
     """The checkout at a remote's URL. A bare repository is a server, and may be a fork."""
     path = Path(unquote(url.removeprefix("file://")) if url.startswith("file://") else url)
     path = path.parent if path.name == ".git" else path
-    return _main_checkout(path) if path.is_absolute() and os.path.exists(path / ".git") else None
+    if not (path.is_absolute() and os.path.exists(path / ".git")):
+        return None
+    try:
+        return _main_checkout(path)
+    except InvalidState:  # It is another user's, and the clone itself can be read.
+        return None
 
 
 def _root_commits(folder: Path) -> list[str]:

@@ -13,7 +13,8 @@ _SSH_ALIASES = {
     "altssh.gitlab.com": "gitlab.com",
     "altssh.bitbucket.org": "bitbucket.org",
 }
-#: Each gives the organization, the project unless it is named as the repository, and that.
+#: Each gives the organization, the project and the repository. A project may be left out, if it
+#: has the repository's name.
 _AZURE_FORMS = [
     re.compile(form, re.IGNORECASE)
     for form in (

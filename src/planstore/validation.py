@@ -233,13 +233,17 @@ def decoded(value: object) -> object:
 
 def same_json(first: object, second: object) -> bool:
     """Whether two values are the same JSON. To `==`, `1`, `1.0` and `True` are all alike."""
-    return _SORTING_ENCODER.encode(decoded(first)) == _SORTING_ENCODER.encode(decoded(second))
+    first, second = decoded(first), decoded(second)
+    if type(first) is type(second) and not isinstance(first, dict | list | tuple):
+        return first == second
+    return _SORTING_ENCODER.encode(first) == _SORTING_ENCODER.encode(second)
 
 
 def _check_structure(value: object, name: str) -> None:
     """Refuse what `json` would change in silence (keys) or could not finish (depth, size)."""
     # By identity, each container at one depth, and how often it occurs there.
-    layer: dict[int, tuple[Collection[object], int]] = {0: ([value], 1)}
+    top = [value]
+    layer: dict[int, tuple[Collection[object], int]] = {id(top): (top, 1)}
     length = 0
     for _ in range(MAX_JSON_DEPTH + 1):
         below: dict[int, tuple[Collection[object], int]] = {}

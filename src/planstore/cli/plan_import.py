@@ -11,7 +11,7 @@ from planstore.cli import output
 from planstore.cli.place import actor, place
 from planstore.cli.plan_source import Source
 from planstore.errors import DuplicateSlug, InvalidInput, PlanNotFound
-from planstore.records import PlanChanges, Progress
+from planstore.records import Plan, PlanChanges, Progress
 
 if TYPE_CHECKING:
     from planstore import Store
@@ -47,7 +47,7 @@ def import_plan(
     if project is not None:
         plans = here.store.plans
         plan = (
-            source.find_plan(here.store, project.id, name)
+            source.find_plan(here.store, project.id, name, update=update)
             if slug is None
             else plans.find(project.id, slug)
         )
@@ -60,10 +60,8 @@ def import_plan(
                 plan.slug, plans.sync(plan.id, parsed.tasks, dry_run=dry_run, **content), dry_run
             )
             return
-        if update and slug is None and plans.list(project.id):  # A new title would double the work.
-            raise PlanNotFound(
-                f"there is no plan {name!r} to update; give --slug, or drop --update"
-            )
+        if update and slug is None:
+            _refuse_to_add(plans.list(project.id), source, name)
     if dry_run or project is None:  # A plan that is refused must leave no store or project behind.
         with planstore.Store.open(":memory:") as trial:
             progress = create(trial, trial.projects.create("trial").id)
@@ -73,6 +71,16 @@ def import_plan(
     counts = f"{output.count(progress.total, 'task')}, {progress.done:,} done"
     verb = "Would import" if dry_run else "Imported"
     output.say(f"{verb} {name}: {counts}, {progress.ready:,} ready.")
+
+
+def _refuse_to_add(plans: list[Plan], source: Source, name: str) -> None:
+    """An update that finds no plan may only be under a new title, and would double the work."""
+    advice = "give --slug, or drop --update"
+    for plan in plans:
+        if source.path is not None and plan.source_path == source.path:
+            advice = f"this file was imported as {plan.slug!r}, so give --slug {plan.slug}"
+    if plans:
+        raise PlanNotFound(f"there is no plan {name!r} to update; {advice}")
 
 
 def _parse(file: Path) -> "ParsedPlan":

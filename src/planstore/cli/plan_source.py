@@ -35,29 +35,42 @@ class Source:
             slugs += map(slugify, (path.parent.name or project_name, path.stem))
         return next((slug for slug in slugs if not _is_generic(slug)), self.parsed.slug)
 
-    def find_plan(self, store: "Store", project_id: str, slug: str) -> Plan | None:
-        """The plan that was imported from here, under the default slug or its generic title's."""
+    def find_plan(self, store: "Store", project_id: str, slug: str, *, update: bool) -> Plan | None:
+        """The plan that was imported from here, under the default slug or its generic title's.
+
+        Raises:
+            DuplicateSlug: There is a plan that may be this file's, or that is in its way.
+        """
         named, titled = (store.plans.find(project_id, each) for each in (slug, self.parsed.slug))
-        for plan in (named, titled):
-            if plan is not None and self._is_source_of(store, plan):
+        verdicts = [(plan, self._is_source_of(store, plan)) for plan in (named, titled) if plan]
+        for plan, is_source in verdicts:
+            if is_source:
                 return plan
-        if named is not None:
-            raise DuplicateSlug(
-                f"the plan {slug!r} came from {named.source_path or 'another file'}; give another "
-                f"--slug to add this one, or --update --slug {slug} to replace that one's tasks"
-            )
+        for plan, is_source in verdicts:
+            if plan is named or is_source is None or (update and plan.source_path is None):
+                origin = (
+                    f"came from {plan.source_path}" if plan.source_path else "may be another file's"
+                )
+                raise DuplicateSlug(
+                    f"the plan {plan.slug!r} {origin}; give another --slug to add this one, or "
+                    f"--update --slug {plan.slug} to replace that one's tasks"
+                )
         return None
 
-    def _is_source_of(self, store: "Store", plan: Plan) -> bool:
+    def _is_source_of(self, store: "Store", plan: Plan) -> bool | None:
+        """None if it is in doubt."""
         if self.path is not None and plan.source_path is not None:
             return self.path == plan.source_path
         if not _is_generic(self.parsed.slug):
             return True
-        # Neither a path nor the title tells, so most of the tasks must be the same.
+        # Neither a path nor the title tells, so the tasks must. Two plans can share a few.
         tasks = store.tasks.list(plan.id)
         stored = {task.description for task in tasks if task.status != TaskStatus.CANCELLED}
         listed = {spec.description for spec in self.parsed.tasks}
-        return 2 * len(stored & listed) > min(len(stored), len(listed))
+        shared = stored & listed
+        if shared and (shared == stored or len(shared) > max(len(stored), len(listed)) / 2):
+            return True
+        return None if len(shared) > min(len(stored), len(listed)) / 2 else False
 
 
 def _is_generic(slug: str) -> bool:

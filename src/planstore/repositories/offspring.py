@@ -11,7 +11,7 @@ from planstore.errors import DepthExceeded, InvalidInput, UnknownDependency
 from planstore.models import Dependency, Task, TaskOrigin
 from planstore.models.tasks import SETTLED
 from planstore.records import ClaimOutcome
-from planstore.repositories import edges, fence, graph, lookups, prerequisites, reports
+from planstore.repositories import edges, fence, graph, lookups, prerequisites, reports, transitions
 from planstore.repositories.specs import Batch
 
 _CHILDREN = (
@@ -83,11 +83,18 @@ def _depth(tx: Transaction, neighbours: AnySelect, task_pk: int, enough: int) ->
 
 
 def _add_children(tx: Transaction, claim: AnyRow, batch: Batch, origin: TaskOrigin) -> list[int]:
+    plan = lookups.plan(tx, claim.plan_id, lock=True)
+    parent = lookups.task(tx, plan.id, claim.id)
+    # A sync may have gated the task since it was claimed, and its parts are the same work.
+    inherits_gate = origin == TaskOrigin.DECOMPOSE and transitions.is_gated(parent)
     for id, spec in batch.specs.items():
         if spec.parent_task_id not in (None, claim.id):
             raise InvalidInput(f"task {id!r}: its parent is {claim.id!r}; leave parent_task_id out")
-        batch.specs[id] = dataclasses.replace(spec, parent_task_id=claim.id)
-    plan = lookups.plan(tx, claim.plan_id, lock=True)
+        batch.specs[id] = dataclasses.replace(
+            spec,
+            parent_task_id=claim.id,
+            requires_approval=spec.requires_approval or inherits_gate,
+        )
     pks = graph.add_tasks(tx, plan, batch, origin, listed=False)
     graph.log_created(tx, plan, batch.specs, claim.session_id)
     return pks

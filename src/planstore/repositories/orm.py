@@ -10,6 +10,7 @@ from planstore.db.database import Database, JoinedDatabase, Transaction
 from planstore.db.sql import among
 from planstore.errors import InvalidInput
 from planstore.models import Base, Budget, Claim, Dependency, Run, Spend, Task
+from planstore.models.tasks import Listing
 from planstore.repositories import derived, levels, listings, lookups, prerequisites
 from planstore.repositories.ledger import states
 
@@ -63,6 +64,7 @@ def _fill_new_rows(session: StoreSession, *_: object) -> None:
                 setattr(row, attribute.key, tx.now if source == "clock" else tx.new_id())
     for task in _of(Task, session.new):
         task.project_id = task.project_id or ""  # Worked out once its plan is surely stored.
+        task.listing = task.listing or Listing.UNLISTED
         below = (edge.depends_on for edge in task.dependencies)
         task.level = max(((other.level or 0) + 1 for other in below if other), default=0)
     # After the flush, the edges to a deleted task are gone.
@@ -81,7 +83,7 @@ def _remember_listed_values(session: StoreSession, tx: Transaction) -> None:
             listings.remember(tx, task.pk, edited)
         if history.dependencies.history.has_changes():
             listings.remember(tx, task.pk, [listings.EDGES])
-    for edge in _of(Dependency, (*session.new, *session.deleted)):
+    for edge in _of(Dependency, (*session.new, *session.dirty, *session.deleted)):
         if task_pk := edge.task_pk or (edge.task and edge.task.pk):
             listings.remember(tx, task_pk, [listings.EDGES])
 

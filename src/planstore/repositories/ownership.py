@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from sqlalchemy import bindparam, delete, insert, select
 
@@ -20,6 +21,8 @@ PATH, ROOT, REMOTE = (
     FingerprintKind.GIT_REMOTE,
 )
 MAX_VALUE_BYTES = 2000  # It must fit a PostgreSQL index entry.
+#: The order in which the kinds are tried. A kind of the caller's own comes second.
+_ORDER, _OWN_KIND = {REMOTE.value: 0, PATH.value: 2, ROOT.value: 3}, 1
 
 _IS_FINGERPRINT = (ProjectIdentifier.kind == bindparam("of_kind")) & (
     ProjectIdentifier.value == bindparam("of_value")
@@ -37,6 +40,11 @@ _INSERT = insert(ProjectIdentifier).inline()
 _REMOVE = delete(ProjectIdentifier).where(
     _IS_FINGERPRINT, ProjectIdentifier.project_id == bindparam("project")
 )
+
+
+class _Match(NamedTuple):
+    fingerprint: Fingerprint
+    owner: str
 
 
 def checked(fingerprints: Iterable[Fingerprint]) -> list[Fingerprint]:
@@ -60,28 +68,29 @@ def lock(tx: Transaction) -> None:
 def resolve(tx: Transaction, fingerprints: Sequence[Fingerprint]) -> str | None:
     """The id of the project that these identify, by the strongest sign first."""
     roots, remotes = ({f.value for f in fingerprints if f.kind == kind} for kind in (ROOT, REMOTE))
-    strength = {REMOTE.value: 0, PATH.value: 2, ROOT.value: 3}
-    at_path = {owner for f in fingerprints if f.kind == PATH for owner in _owners(tx, f)}
-    matches = [
-        (fingerprint, owner) for fingerprint in fingerprints for owner in _owners(tx, fingerprint)
-    ]
+    main_remote = next((each for each in fingerprints if each.kind == REMOTE), None)
+    matches = [_Match(each, owner) for each in fingerprints for owner in _owners(tx, each)]
+    at_path = {match.owner for match in matches if match.fingerprint.kind == PATH}
     known: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-    for owner, kind, value in tx.all(_OF_PROJECTS, ids={owner for _, owner in matches}):
+    for owner, kind, value in tx.all(_OF_PROJECTS, ids={match.owner for match in matches}):
         known[owner, kind].add(by_hosts_rules(value) if kind == REMOTE else value)
-    # Where one repository has become two projects, each folder stays with the one that it has.
-    matches.sort(key=lambda match: (strength.get(match[0].kind, 1), match[1] not in at_path))
-    for fingerprint, owner in matches:
-        is_local = fingerprint.kind == PATH or (
-            fingerprint.kind == REMOTE and os.path.isabs(fingerprint.value)
-        )
-        if is_local and roots and known[owner, ROOT]:  # A path can be reused for other work.
-            contradicted = _differ(roots, known[owner, ROOT])
-        else:
-            other_remote = _differ(remotes, known[owner, REMOTE])
-            contradicted = fingerprint.kind in (PATH, ROOT) and other_remote
-        if not contradicted:
-            return owner
-    return None
+
+    def rank(match: _Match) -> tuple[int, bool]:
+        # Where one repository has become two projects, each folder stays with the one that it has.
+        return _ORDER.get(match.fingerprint.kind, _OWN_KIND), match.owner not in at_path
+
+    def is_contradicted(fingerprint: Fingerprint, owner: str) -> bool:
+        has_other_roots = _differ(roots, known[owner, ROOT])
+        has_other_remotes = _differ(remotes, known[owner, REMOTE])
+        if fingerprint.kind == REMOTE:  # An alias or a local path can be reused for other work.
+            is_certain = fingerprint == main_remote and not os.path.isabs(fingerprint.value)
+            return has_other_roots and not is_certain
+        if fingerprint.kind == PATH:
+            return has_other_roots if roots and known[owner, ROOT] else has_other_remotes
+        return fingerprint.kind == ROOT and has_other_remotes
+
+    ranked = sorted(matches, key=rank)
+    return next((match.owner for match in ranked if not is_contradicted(*match)), None)
 
 
 def add(

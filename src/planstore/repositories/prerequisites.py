@@ -46,7 +46,7 @@ _EDGES_BELOW = _NEEDS_SUCCESS.where(
 def review(tx: Transaction, plan_id: str, pks: Collection[int] | None = None) -> None:
     """Bring `failed_ancestor` up to date in a locked plan, for all its prerequisites or for some.
 
-    It follows every final failure, operator's decision and change of edges.
+    Call it after every final failure, operator's decision and change of edges.
     """
     changes = corrections(tx, plan_id, pks)
     tx.run_many(_STORE, [{"task_pk": task.pk, "failed_ancestor": id} for task, id in changes])

@@ -4,7 +4,6 @@ import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
 
 from planstore import validation
 from planstore.errors import DependencyCycle, DuplicateTask, InvalidInput
@@ -26,10 +25,8 @@ class Batch:
                 raise DuplicateTask(f"task {spec.id!r} is given twice; ids must differ")
         #: The edges that `chain` added and the caller did not write, as (task, dependency).
         self.chained: set[tuple[str, str]] = set()
-        for earlier, id in pairwise(list(self.specs) if chain else ()):
-            if earlier not in (written := self.specs[id].depends_on):
-                self.specs[id] = replace(self.specs[id], depends_on=(earlier, *written))
-                self.chained.add((id, earlier))
+        if chain:
+            self._chain()
         #: The ids, each after those that it waits for.
         self.order = [
             id
@@ -41,6 +38,20 @@ class Batch:
             dependencies_first(parents)
         except DependencyCycle as cycle:
             raise InvalidInput(f"task {cycle.path[0]!r} would be its own ancestor") from None
+
+    def _chain(self) -> None:
+        """Have each task follow the one before it."""
+        to_follow: list[str] = []
+        for id, spec in self.specs.items():
+            if to_follow and to_follow[-1] not in spec.depends_on:
+                added = [earlier for earlier in to_follow if earlier not in spec.depends_on]
+                self.specs[id] = replace(spec, depends_on=(*added, *spec.depends_on))
+                self.chained.update((id, earlier) for earlier in added)
+            # A task with edges of its own can become unreachable before its turn. The next task
+            # then no longer waits for it, and must still wait for those before it.
+            if not spec.depends_on:
+                to_follow.clear()
+            to_follow.append(id)
 
     def only(self, ids: Iterable[str]) -> "Batch":
         """A batch of some of these specs."""

@@ -34,7 +34,7 @@ _REMOVED = "removed from the plan"
 _GATED = TaskStatus.READY_PENDING_APPROVAL
 #: Any insertion above a step changes these, and what was approved is still the same.
 _PLACE_ONLY = {"sequence_ordinal", "parallel_group"}
-#: Sync leaves tasks with these statuses alone, and yet they may come back to the queue.
+#: Tasks with these statuses are kept as they are, but for their gate: they may be queued again.
 _MAY_RETURN = (TaskStatus.RUNNING, TaskStatus.SKIPPED)
 
 _IN_PLAN = Task.plan_id == bindparam("plan")
@@ -107,7 +107,7 @@ class Sync:
             self._tasks = self._read_tasks()
 
     def _rewire(self, specs: list[TaskSpec]) -> dict[str, bool]:
-        """Add and remove the edges that the list has, for tasks that have yet to run.
+        """Make the list's changes of edges, for tasks that have yet to run.
 
         Returns, for each whose edges changed, whether that is more than ticking a box does.
         """
@@ -167,9 +167,13 @@ class Sync:
         if _is_fixed(task):
             if differs or (spec.done and task.status == TaskStatus.RUNNING):
                 changes.kept.append(task.id)
-            if task.status in _MAY_RETURN and spec.requires_approval and not task.requires_approval:
+            if (
+                "requires_approval" in fields
+                and task.status in _MAY_RETURN
+                and not task.approved_at
+            ):
                 changes.changed[task.id] = ["requires_approval"]
-                self._update(task, requires_approval=True, approved_at=None)
+                self._update(task, requires_approval=spec.requires_approval)
             return
         approved_at = None if differs else task.approved_at
         if task.approved_at and differs and spec.requires_approval and not spec.done:

@@ -164,7 +164,7 @@ class Tasks(Repository):
                     tx, task, TaskStatus.READY, EventKind.TASK_APPROVED, actor, approved_at=tx.now
                 )
                 return True
-            if _is_gated(task) and task.status not in (*SUCCEEDED, TaskStatus.RUNNING):
+            if transitions.is_gated(task) and task.status not in (*SUCCEEDED, TaskStatus.RUNNING):
                 raise InvalidState(f"task {id!r} is {task.status}; requeue it, then approve it")
             return False
 
@@ -186,7 +186,11 @@ class Tasks(Repository):
                 raise InvalidState(
                     f"task {id!r} is {task.status}; requeue takes {', '.join(_CAN_REQUEUE)}"
                 )
-            to = TaskStatus.READY_PENDING_APPROVAL if _is_gated(task) else TaskStatus.PENDING
+            to = (
+                TaskStatus.READY_PENDING_APPROVAL
+                if transitions.is_gated(task)
+                else TaskStatus.PENDING
+            )
             _move(tx, task, to, EventKind.TASK_REQUEUED, actor, retry_count=0, reclaim_count=0)
             # Asked after the move, which has locked the dependants against claims.
             if task.status == TaskStatus.SKIPPED and (
@@ -229,7 +233,7 @@ class Tasks(Repository):
             task = _lock_with_plan(tx, plan_id, id)
             if task.status in SUCCEEDED:
                 raise InvalidState(f"task {id!r} is {task.status}, so it cannot be cancelled")
-            if task.status == TaskStatus.CANCELLED:
+            if task.status == TaskStatus.CANCELLED and task.listing != Listing.REMOVED:
                 return
             # Asked again, since it may have been claimed before we had its lock.
             if token := tx.scalar(_LOCK_LIVE_CLAIM, pk=task.pk):
@@ -254,10 +258,6 @@ def _lock_with_plan(tx: Transaction, plan_id: str, id: str) -> AnyRow:
     """The plan's lock is for the review of its prerequisites, which follows the change."""
     lookups.plan(tx, plan_id, lock=True)
     return lookups.task(tx, plan_id, id, lock=True)
-
-
-def _is_gated(task: AnyRow) -> bool:
-    return bool(task.requires_approval and task.approved_at is None)
 
 
 def _move(

@@ -90,6 +90,11 @@ def move(
     return readiness.propagate(tx, settled) if settled else []
 
 
+def is_gated(task: AnyRow) -> bool:
+    """Whether the task needs an approval that it has not had."""
+    return bool(task.requires_approval and task.approved_at is None)
+
+
 def starting(chosen: AnySelect) -> Executable:
     """The statement with which `start` runs the tasks that a query chooses."""
     return (

@@ -5,6 +5,7 @@ from typing import Any
 
 from planstore import models, validation
 from planstore.errors import InvalidState
+from planstore.models.tasks import Listing
 from planstore.records import ClaimOutcome, FingerprintKind, PlanStatus, TaskStatus
 from planstore.repositories.specs import resource
 from planstore.repositories.spend import RUN_OF_CLAIM
@@ -90,6 +91,7 @@ class TaskFactory(RowFactory[models.Task]):
     plan = Related(PlanFactory)
     id = Sequence("task-{}".format)
     description = LazyAttribute(lambda task: f"Do {task.id}")
+    listing = Listing.LISTED
     requires_approval = LazyAttribute(lambda _: False)
     status = LazyAttribute(
         lambda task: (
