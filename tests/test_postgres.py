@@ -199,40 +199,45 @@ def test_an_opener_that_waits_behind_a_migration_finds_it_done(empty_url, store)
     first.close(), second.close()
 
 
-def test_a_deadlock_is_retried_inside_the_call(store, plan):
-    claim = store.claims.check(ClaimFactory(task__plan=plan))
+def through_a_deadlock(store, call, *, rival_holds, before, rival_wants):
+    """The call's result. Just `before` it needs what a rival holds, the rival waits for it."""
     with store.engine.begin() as rival:
         rival.execute(text("SET LOCAL deadlock_timeout = '1min'"))
-        rival.execute(text("SELECT * FROM planstore_tasks FOR UPDATE"))
+        rival.execute(text(rival_holds))
         taking = []
 
         def close_the_circle():
-            lock = text("SELECT * FROM planstore_claims FOR UPDATE")
-            taking.append(stuck(store.engine, rival.execute, lock))
+            taking.append(stuck(store.engine, rival.execute, text(rival_wants)))
 
-        with just_before(store, "UPDATE planstore_tasks", close_the_circle):
-            completing = in_thread(store.claims.complete_many, iter([claim]))
+        with just_before(store, before, close_the_circle):
+            calling = in_thread(call)
             eventually(lambda: taking)[0].result()
-    completing.result()
+    return calling.result()
+
+
+def test_a_deadlock_is_retried_inside_the_call(store, plan):
+    claim = store.claims.check(ClaimFactory(task__plan=plan))
+    through_a_deadlock(
+        store,
+        lambda: store.claims.complete_many(iter([claim])),
+        rival_holds="SELECT * FROM planstore_tasks FOR UPDATE",
+        before="UPDATE planstore_tasks",
+        rival_wants="SELECT * FROM planstore_claims FOR UPDATE",
+    )
     assert now(store, claim).status == "done"
 
 
 def test_a_deadlock_in_a_prune_is_retried(store, clock):
     TaskFactory(plan__status="done")
     clock.advance(days=2)
-    with store.engine.begin() as rival:
-        rival.execute(text("SET LOCAL deadlock_timeout = '1min'"))
-        rival.execute(text("LOCK planstore_events IN SHARE MODE"))
-        taking = []
-
-        def close_the_circle():
-            lock = text("SELECT * FROM planstore_plans FOR UPDATE")
-            taking.append(stuck(store.engine, rival.execute, lock))
-
-        with just_before(store, "INSERT INTO planstore_events", close_the_circle):
-            pruning = in_thread(store.prune, timedelta(days=1))
-            eventually(lambda: taking)[0].result()
-    assert pruning.result().plans == 1
+    pruned = through_a_deadlock(
+        store,
+        lambda: store.prune(timedelta(days=1)),
+        rival_holds="LOCK planstore_events IN SHARE MODE",
+        before="INSERT INTO planstore_events",
+        rival_wants="SELECT * FROM planstore_plans FOR UPDATE",
+    )
+    assert pruned.plans == 1
 
 
 @pytest.mark.parametrize("start", [0, 2**31 - 2, 2**32 - 2])

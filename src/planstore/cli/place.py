@@ -86,6 +86,7 @@ class Place:
             f"or give --project one from {_LIST}"
         )
 
+    @cached_property
     def project_if_known(self) -> Project | None:
         """The project, or None if `create_project` would have to create it."""
         if self._named_project is not None:
@@ -96,7 +97,7 @@ class Place:
 
     def project_name(self) -> str:
         """The name that the project has, or would get."""
-        project = self.project_if_known()
+        project = self.project_if_known
         return project.name if project else Path(planstore.fingerprints(".")[0].value).name
 
     def name_file(self, file: Path) -> str:

@@ -29,7 +29,7 @@ def import_plan(
 ) -> None:
     """Add an active plan from a Markdown file."""
     here, parsed = place(context), _parse(file)
-    project = here.project_if_known()
+    project = here.project_if_known
     source = Source(parsed, here.name_file(file) if file.is_file() and str(file) != "-" else None)
     name = source.default_slug(here.project_name()) if slug is None else slug
     content: dict[str, Any] = {

@@ -41,13 +41,14 @@ class Source:
         Raises:
             DuplicateSlug: There is a plan that may be this file's, or that is in its way.
         """
-        named, titled = (store.plans.find(project_id, each) for each in (slug, self.parsed.slug))
-        verdicts = [(plan, self._is_source_of(store, plan)) for plan in (named, titled) if plan]
+        slugs = dict.fromkeys([slug, self.parsed.slug])
+        plans = (store.plans.find(project_id, each) for each in slugs)
+        verdicts = [(plan, self._is_source_of(store, plan)) for plan in plans if plan]
         for plan, is_source in verdicts:
             if is_source:
                 return plan
         for plan, is_source in verdicts:
-            if plan is named or is_source is None or (update and plan.source_path is None):
+            if plan.slug == slug or is_source is None or (update and plan.source_path is None):
                 origin = (
                     f"came from {plan.source_path}" if plan.source_path else "may be another file's"
                 )

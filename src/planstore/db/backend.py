@@ -35,8 +35,6 @@ class Backend(ABC):
 
     #: Whether a read has to wait for an open write.
     readers_wait = False
-    #: Whether a `brief` transaction differs from any other.
-    limits_idling = False
 
     def __init__(self, engine: Engine, *, owned: bool) -> None:
         self.engine = engine
@@ -101,8 +99,12 @@ class Backend(ABC):
     def configure(self, connection: Connection) -> None:  # noqa: B027
         """Give a transaction that an ORM session has begun the settings that our own get."""
 
+    def limits_idling(self, connection: Connection) -> bool:
+        """Whether the transaction that has just begun was given a limit on standing idle."""
+        return False
+
     def allow_idling(self, connection: Connection) -> None:  # noqa: B027
-        """Let a `brief` transaction stand idle after all."""
+        """Lift that limit."""
 
     def check_threads(self) -> None:  # noqa: B027
         """Raise `InvalidState` if other threads would not reach this same database."""
@@ -188,6 +190,11 @@ class Backend(ABC):
 @functools.cache
 def _plain_insert(table: Table) -> Insert:
     return table.insert().inline()
+
+
+def driver_of(connection: Connection) -> Any:
+    """The driver's own connection, which is an async one under an async host."""
+    return connection.connection.driver_connection
 
 
 def summary(error: BaseException) -> str:

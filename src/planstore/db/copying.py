@@ -28,7 +28,8 @@ from sqlalchemy.types import TypeEngine
 from planstore.db import files, schema
 from planstore.db.backend import Backend
 from planstore.db.engines import open_backend
-from planstore.db.sqlite import SqliteBackend, leave_wal
+from planstore.db.sqlite import SqliteBackend
+from planstore.db.sqlite_driver import leave_wal
 from planstore.db.targets import Target
 from planstore.db.types import UtcDateTime
 from planstore.errors import InvalidState, StoreUnavailable
@@ -44,7 +45,7 @@ def copy(
 ) -> int:
     """Copy one snapshot into an empty store, in one transaction. Returns the number of rows."""
     with closing(open_backend(target)) as destination:
-        if schema.stored_revision(destination) in schema.revisions()[:-1]:  # Before it is upgraded.
+        if schema.is_outdated(destination):  # A target that is refused must not be upgraded.
             with destination.translating(), destination.reading() as reader:
                 _refuse_unless_empty(destination, reader, metadata)
         schema.ensure_current(destination, migrate=True)

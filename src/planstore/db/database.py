@@ -36,13 +36,13 @@ class _RollBack(Exception):
 class Transaction:
     """The connection that one call runs on, and the time at which it does."""
 
-    __slots__ = ("_began", "_database", "_is_brief", "_now", "connection")
+    __slots__ = ("_began", "_database", "_has_idle_limit", "_now", "connection")
 
     def __init__(
-        self, connection: Connection, database: "Database", *, brief: bool = False
+        self, connection: Connection, database: "Database", *, limited: bool = False
     ) -> None:
         self.connection = connection
-        self._is_brief = brief
+        self._has_idle_limit = limited
         self._database = database
         self._began = time.monotonic()
         self._now: datetime | None = None
@@ -74,13 +74,13 @@ class Transaction:
 
     def expect_rows(self, count: int) -> None:
         """Say how many rows the call handles. With many, it may stand idle for any time."""
-        if count >= _BULK_ROWS and self._is_brief:
-            self._is_brief = False
+        if count >= _BULK_ROWS and self._has_idle_limit:
+            self._has_idle_limit = False
             self.backend.allow_idling(self.connection)
 
     def run(self, statement: Executable, /, **parameters: Any) -> CursorResult[Any]:
         result = self.connection.execute(statement, parameters)
-        if self._is_brief:
+        if self._has_idle_limit:
             self.expect_rows(result.rowcount)
         return result
 
@@ -140,9 +140,7 @@ class Database(ABC):
         self._inner: JoinedDatabase | None = None
 
     @abstractmethod
-    def read(
-        self, *, snapshot: bool = False, brief: bool = True
-    ) -> AbstractContextManager[Transaction]:
+    def read(self, *, snapshot: bool = False) -> AbstractContextManager[Transaction]:
         """For a call that only reads. With `snapshot`, all of its statements see one state."""
 
     @abstractmethod
@@ -216,16 +214,15 @@ class OwnDatabase(Database):
     joined = False
 
     @contextmanager
-    def read(self, *, snapshot: bool = False, brief: bool = True) -> Iterator[Transaction]:
+    def read(self, *, snapshot: bool = False) -> Iterator[Transaction]:
         self._refuse_if_closed()
         if self.backend.readers_wait and self._is_enclosed():
             raise InvalidState("a store in memory cannot be read beside its transaction; call tx")
-        brief = brief and self.backend.limits_idling
         with (
             self.backend.translating(),
-            self.backend.reading(snapshot=snapshot, brief=brief) as connection,
+            self.backend.reading(snapshot=snapshot, brief=True) as connection,
         ):
-            yield Transaction(connection, self, brief=brief)
+            yield Transaction(connection, self, limited=self.backend.limits_idling(connection))
 
     @contextmanager
     def write(self, *, brief: bool = True) -> Iterator[Transaction]:
@@ -235,9 +232,8 @@ class OwnDatabase(Database):
                 "this write would wait for the transaction around it; inside "
                 "`with store.transaction() as tx`, call tx and not store"
             )
-        brief = brief and self.backend.limits_idling
         with self.backend.translating(), self.backend.writing(brief=brief) as connection:
-            yield Transaction(connection, self, brief=brief)
+            yield Transaction(connection, self, limited=self.backend.limits_idling(connection))
 
     def close(self) -> None:
         super().close()
@@ -259,9 +255,7 @@ class JoinedDatabase(Database):
         self._scope = scope
         self._lost: SqlTransaction | None = None
 
-    def read(
-        self, *, snapshot: bool = False, brief: bool = True
-    ) -> AbstractContextManager[Transaction]:
+    def read(self, *, snapshot: bool = False) -> AbstractContextManager[Transaction]:
         return self._savepoint(write=False)
 
     def write(self, *, brief: bool = True) -> AbstractContextManager[Transaction]:

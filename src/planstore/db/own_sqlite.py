@@ -11,14 +11,13 @@ from urllib.parse import quote
 from sqlalchemy import URL, Connection, QueuePool, create_engine, event
 
 from planstore.db import files, forking, targets
-from planstore.db.sqlite import (
+from planstore.db.backend import driver_of
+from planstore.db.sqlite import SqliteBackend, wal_files_of, wal_watch_of
+from planstore.db.sqlite_driver import (
     LOCK_WAIT_SLICE,
-    SqliteBackend,
-    driver_of,
     needs_a_wal_it_cannot_make,
+    take_read_lock,
     wait_for_lock,
-    wal_files_of,
-    wal_watch_of,
 )
 from planstore.errors import InvalidState, StoreUnavailable
 
@@ -168,7 +167,7 @@ class OwnSqliteBackend(SqliteBackend):
             raise
         if self.wal_files:
             # This read opens the WAL's files, which then stay until the connection is closed.
-            driver_of(writer).execute("PRAGMA schema_version").fetchall()
+            take_read_lock(driver_of(writer))
             # With a WAL, only `begin_writing` meets a lock, and it waits in slices.
             milliseconds = round(min(self._busy_timeout, LOCK_WAIT_SLICE) * 1000)
             driver_of(writer).execute(f"PRAGMA busy_timeout = {milliseconds}")

@@ -17,7 +17,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from planstore.db import postgres_settings as settings
 from planstore.db import schema
-from planstore.db.backend import Backend, Deadlock, Row, summary
+from planstore.db.backend import Backend, Deadlock, Row, driver_of, summary
 from planstore.errors import (
     InvalidInput,
     InvalidState,
@@ -59,7 +59,6 @@ class PostgresBackend(Backend):
     """A PostgreSQL database behind an engine that may be set up in any way."""
 
     errors = (SQLAlchemyError, psycopg.Error, OSError)
-    limits_idling = True
     _clock = (datetime.min.replace(tzinfo=UTC), -math.inf, 0.0)
 
     @contextmanager
@@ -98,7 +97,7 @@ class PostgresBackend(Backend):
 
     @contextmanager
     def join(self, connection: Connection, *, write: bool) -> Iterator[None]:
-        if settings.driver_of(connection).autocommit:
+        if driver_of(connection).autocommit:
             raise InvalidState(
                 "the connection is in autocommit mode: it has no transaction to join"
             )
@@ -114,9 +113,11 @@ class PostgresBackend(Backend):
     def configure(self, connection: Connection) -> None:
         self._set_up(connection, limit_idling=False)
 
+    def limits_idling(self, connection: Connection) -> bool:
+        return bool(connection.info[_IS_LIMITED])
+
     def allow_idling(self, connection: Connection) -> None:
-        if connection.info[_IS_LIMITED]:
-            connection.exec_driver_sql(f"SET LOCAL {settings.IDLE_TIMEOUT} TO DEFAULT")
+        connection.exec_driver_sql(f"SET LOCAL {settings.IDLE_TIMEOUT} TO DEFAULT")
 
     def _set_up(self, connection: Connection, *, limit_idling: bool) -> None:
         connection.info[_IS_LIMITED] = limit_idling

@@ -7,6 +7,8 @@ from typing import Any
 import psycopg
 from sqlalchemy import Connection
 
+from planstore.db.backend import driver_of
+
 #: The key in a connection's `info` that says whether it goes through a pooler.
 POOLED = "planstore_pooled"
 #: psycopg reads times and intervals in these styles only.
@@ -77,8 +79,3 @@ def has_failed(connection: Connection) -> bool:
     """Whether the transaction takes nothing but a rollback."""
     status = driver_of(connection).info.transaction_status
     return bool(status == psycopg.pq.TransactionStatus.INERROR)
-
-
-def driver_of(connection: Connection) -> Any:
-    """psycopg's own connection, which is an async one under an async host."""
-    return connection.connection.driver_connection

@@ -9,10 +9,11 @@ from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from planstore.db import copying, files, schema, targets
+from planstore.db import copying, files, schema
 from planstore.db.engines import open_backend
 from planstore.db.own_sqlite import OwnSqliteBackend
-from planstore.db.sqlite import Damaged, SqliteBackend, is_busy, is_damage
+from planstore.db.sqlite import Damaged, SqliteBackend
+from planstore.db.sqlite_driver import is_busy, is_damage
 from planstore.db.targets import Target
 from planstore.errors import InvalidInput, InvalidState, SchemaError, StoreUnavailable
 from planstore.models import Base
@@ -59,7 +60,7 @@ def restore(backup: str | os.PathLike[str], target: Target = None) -> Path | Non
 def _draft(backup: Path, folder: Path) -> Iterator[Path]:
     """A copy of the backup that has been checked."""
     with files.draft_in(folder) as draft:
-        with closing(open_backend(targets.database_url(backup))) as source, source.translating():
+        with closing(open_backend(backup)) as source, source.translating():
             assert isinstance(source, SqliteBackend)
             try:
                 revision = schema.stored_revision(source)

@@ -41,6 +41,11 @@ def stored_revision(backend: Backend) -> str | None:
             return revision
 
 
+def is_outdated(backend: Backend) -> bool:
+    """Whether the database holds a store of an earlier revision."""
+    return stored_revision(backend) in revisions()[:-1]
+
+
 def ensure_current(backend: Backend, *, migrate: bool) -> None:
     """Bring the database to the latest revision, or raise `SchemaError`."""
     with backend.translating():

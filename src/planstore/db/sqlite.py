@@ -2,29 +2,23 @@
 
 import sqlite3
 import threading
-import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import Connection, Engine, Insert, SingletonThreadPool, StaticPool, Table, event
 from sqlalchemy.dialects import sqlite
-from sqlalchemy.exc import OperationalError, SQLAlchemyError
+from sqlalchemy.exc import SQLAlchemyError
 
-from planstore.db import files
-from planstore.db.backend import VERSION_TABLE, Backend, summary
+from planstore.db.backend import VERSION_TABLE, Backend, driver_of, summary
 from planstore.db.file_watch import FileWatch
+from planstore.db.sqlite_driver import copy_pages, leave_wal, result_code
 from planstore.errors import InvalidState, PlanstoreError, SchemaError, StoreUnavailable
 
-T = TypeVar("T")
-
 OLDEST_VERSION = (3, 36)  # For RETURNING, and memory databases that connections can share.
-#: The seconds for which SQLite may wait by itself, before `wait_for_lock` has it try again.
-LOCK_WAIT_SLICE = 0.25
-_PAGES_AT_ONCE = 4096
 _RESTORE = "restore a backup with `planstore db restore` or planstore.restore()"
 
 #: Tables that every version of radioactive-ralph's store has.
@@ -199,17 +193,16 @@ class SqliteBackend(Backend):
 
     def damage(self, connection: Connection) -> list[str]:
         report = connection.exec_driver_sql("PRAGMA integrity_check").scalars().all()
-        return [f"{line}; {_RESTORE}" for line in report if line != "ok"] + _broken_references(
-            connection
-        )
+        corruption = [f"{line}; {_RESTORE}" for line in report if line != "ok"]
+        return corruption + _broken_references(connection)
 
     def classify(self, error: BaseException) -> PlanstoreError:
-        if isinstance(error, UnicodeDecodeError) or _code(error) == sqlite3.SQLITE_CORRUPT:
+        if isinstance(error, UnicodeDecodeError) or result_code(error) == sqlite3.SQLITE_CORRUPT:
             return Damaged(f"{self.name} is damaged: {summary(error)}; {_RESTORE}")
         is_misuse = isinstance(error, sqlite3.ProgrammingError | sqlite3.InterfaceError)
         if is_misuse and "closed database" not in str(error):
             return self.bug(error)
-        match _code(error):
+        match result_code(error):
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
                 return self.busy()
             case sqlite3.SQLITE_NOTADB:
@@ -234,58 +227,6 @@ def wal_watch_of(connection: Connection) -> FileWatch:
         connection.info["planstore_wal"] = FileWatch()
     watch: FileWatch = connection.info["planstore_wal"]
     return watch
-
-
-def wait_for_lock(attempt: Callable[[], T], seconds: float) -> T:
-    """Repeat a call while the database is locked. Ctrl-C cannot interrupt SQLite's own waiting."""
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            return attempt()
-        except (sqlite3.OperationalError, OperationalError) as error:
-            if not is_busy(error) or time.monotonic() >= deadline:
-                raise
-        time.sleep(0.001)  # Some statements fail at once, without any waiting of their own.
-
-
-def copy_pages(source: sqlite3.Connection, copy: sqlite3.Connection) -> None:
-    """Copy a database on which a transaction has begun, in steps that Ctrl-C can come between."""
-    take_read_lock(source)  # `backup` itself would wait for a lock for ever.
-    source.backup(copy, pages=_PAGES_AT_ONCE, progress=lambda *_: None)
-
-
-def take_read_lock(driver: sqlite3.Connection) -> None:
-    """Have the open transaction start reading."""
-    driver.execute("SELECT count(*) FROM sqlite_master").fetchall()
-
-
-def leave_wal(driver: sqlite3.Connection) -> None:
-    """Make the database one file, which needs no WAL beside it to be read."""
-    driver.execute("PRAGMA fullfsync = ON")
-    driver.execute("PRAGMA journal_mode = DELETE")
-
-
-def needs_a_wal_it_cannot_make(database: Path) -> bool:
-    """Whether the file is in WAL mode, idle, and in a folder that we cannot write."""
-    if not files.is_idle_in_read_only_folder(database):
-        return False
-    try:
-        with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
-            take_read_lock(probe)
-    except (sqlite3.Error, UnicodeDecodeError) as error:
-        return _code(error) in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
-    return False
-
-
-def is_damage(error: BaseException) -> bool:
-    """Whether an error of the driver's says that the file is corrupt, or no database at all."""
-    codes = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-    return isinstance(error, UnicodeDecodeError) or _code(error) in codes
-
-
-def is_busy(error: BaseException) -> bool:
-    """Whether an error, SQLAlchemy's or the driver's, says that the database is locked."""
-    return _code(getattr(error, "orig", error)) == sqlite3.SQLITE_BUSY
 
 
 def has_wal_reset_bug(version: tuple[int, ...]) -> bool:
@@ -355,11 +296,6 @@ def _broken_references(connection: Connection) -> list[str]:
     return [f"{n} rows of {child} refer to missing rows of {parent}" for child, parent, n in found]
 
 
-def driver_of(connection: Connection) -> Any:
-    """The connection of `sqlite3`, or of aiosqlite under an async host."""
-    return connection.connection.driver_connection
-
-
 def _never_ends(driver: object) -> bool:
     """With Python 3.12's `autocommit=True`, `commit()` and `rollback()` do nothing."""
     return getattr(driver, "autocommit", None) is True
@@ -368,8 +304,3 @@ def _never_ends(driver: object) -> bool:
 def _always_begins(driver: object) -> bool:
     """With Python 3.12's `autocommit=False`, a new transaction follows each one."""
     return getattr(driver, "autocommit", None) is False
-
-
-def _code(error: BaseException) -> int:
-    """SQLite's primary result code."""
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -39,7 +39,7 @@ def if_needed(backend: Backend) -> Backend:
     """The backend itself, unless it needs an upgrade that it cannot be given."""
     if not (isinstance(backend, OwnSqliteBackend) and backend.file and backend.is_read_only):
         return backend
-    if schema.stored_revision(backend) not in schema.revisions()[:-1]:
+    if not schema.is_outdated(backend):
         return backend
     with closing(backend), backend.translating():
         copy = Path(tempfile.mkdtemp(prefix="planstore-"), "store.db")

@@ -10,9 +10,9 @@ from typing import Any
 
 from planstore import validation
 from planstore.db import files
-from planstore.db.sqlite import (
+from planstore.db.sqlite import RALPH_TABLES
+from planstore.db.sqlite_driver import (
     LOCK_WAIT_SLICE,
-    RALPH_TABLES,
     copy_pages,
     is_busy,
     take_read_lock,
