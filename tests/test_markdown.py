@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from planstore import InvalidInput
+from planstore.core.tasks.specs import Batch
 from planstore.markdown import PlanSyntaxError, parse_plan
-from planstore.repositories.specs import Batch
 
 PLAN = """\
 ---

@@ -18,8 +18,9 @@ from hypothesis.stateful import (
 
 import planstore
 from planstore import TaskSpec, WireFrame
-from planstore.repositories import fence, readiness
-from planstore.repositories.limits import accounts
+from planstore.core.claiming import fence
+from planstore.core.spend import budget_usage
+from planstore.core.tasks import readiness
 
 from support import model
 from support.watching import ids
@@ -310,7 +311,7 @@ def test_the_store_does_what_the_model_does(store, clock):
 SABOTAGE = {
     "the fence": (fence, "admit", lambda claim, repeats=(): claim),
     "the readiness count": (readiness, "propagate", lambda tx, moved: []),
-    "the budget check": (accounts, "room", lambda budget, hold: 100),
+    "the budget check": (budget_usage, "room", lambda budget, hold: 100),
 }
 
 

@@ -19,10 +19,10 @@ from planstore import (
     models,
     validation,
 )
+from planstore.core.tasks import specs
 from planstore.ralph import import_database
-from planstore.repositories import specs
+from planstore.repositories import frames
 from planstore.repositories.base import Repository
-from planstore.repositories.ledger import frames
 from planstore.testing import ProjectFactory, TaskFactory
 
 from support.filled import fill, rows

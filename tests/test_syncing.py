@@ -15,8 +15,8 @@ from planstore import (
     TaskSpec,
     models,
 )
+from planstore.core.plans import renumbering
 from planstore.markdown import parse_plan
-from planstore.repositories import shifts
 from planstore.testing import TaskFactory
 
 from support.filled import rows
@@ -338,9 +338,9 @@ def long_list(store, plan):
 
 
 def test_rewording_every_step_takes_a_few_comparisons_for_each(store, plan, long_list, monkeypatch):
-    compared, likeness = [], shifts._likeness
+    compared, likeness = [], renumbering._likeness
     monkeypatch.setattr(
-        shifts, "_likeness", lambda *a, **k: compared.append(1) or likeness(*a, **k)
+        renumbering, "_likeness", lambda *a, **k: compared.append(1) or likeness(*a, **k)
     )
     changes = store.plans.sync(plan.id, [spec(f"T{n}", text=t) for n, t in enumerate(long_list)])
     assert (len(changes.kept), len(changes.changed)) == (100, 100)

@@ -73,7 +73,7 @@ from planstore.records import (
 # The pytest plugin and `planstore --help` import this package, and must not pay for SQLAlchemy.
 _LAZY = {
     "AsyncStore": "planstore.aio.store",
-    "Attachment": "planstore.repositories.attachment",
+    "Attachment": "planstore.core.workers.attachment",
     "Store": "planstore.store",
     "database_url": "planstore.db.targets",
     "fingerprints": "planstore.identity",
@@ -83,11 +83,11 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from planstore.aio.store import AsyncStore
+    from planstore.core.workers.attachment import Attachment
     from planstore.db.restoring import restore
     from planstore.db.schema import migrate
     from planstore.db.targets import database_url
     from planstore.identity import fingerprints
-    from planstore.repositories.attachment import Attachment
     from planstore.store import Store
 else:
 

@@ -11,31 +11,31 @@ from sqlalchemy import Connection, Engine
 from sqlalchemy.orm import Session
 
 from planstore import validation
+from planstore.core.claiming.unreceived import Doubts
+from planstore.core.orm_session import StoreSession
 from planstore.db import copying, files, schema, upgraded_copy
 from planstore.db.database import Database, OwnDatabase
-from planstore.db.doubts import Doubts
 from planstore.db.engines import DEFAULT_BUSY_TIMEOUT, open_backend
 from planstore.db.targets import Target
 from planstore.errors import InvalidInput
 from planstore.ids import uuid7
+from planstore.maintenance import check, prune, status
 from planstore.models import Base
 from planstore.records import Problem, Pruned, StatusCounts
-from planstore.repositories import integrity, overview, retention
 from planstore.repositories.base import write_retrying
+from planstore.repositories.budgets import Budgets
 from planstore.repositories.claims import Claims
 from planstore.repositories.config import Config
 from planstore.repositories.events import Events
-from planstore.repositories.ledger.forks import Forks
-from planstore.repositories.ledger.frames import Frames
-from planstore.repositories.ledger.runs import Runs
-from planstore.repositories.ledger.steps import Steps
-from planstore.repositories.limits.budgets import Budgets
+from planstore.repositories.forks import Forks
+from planstore.repositories.frames import Frames
 from planstore.repositories.messages import Messages
-from planstore.repositories.orm import StoreSession
 from planstore.repositories.plans import Plans
 from planstore.repositories.projects import Projects
+from planstore.repositories.runs import Runs
 from planstore.repositories.sessions import Sessions
 from planstore.repositories.spend import Spending
+from planstore.repositories.steps import Steps
 from planstore.repositories.tasks import Tasks
 from planstore.repositories.workers import Workers
 from planstore.validation import Duration
@@ -167,7 +167,7 @@ class Store:
             ProjectNotFound: The id is unknown.
         """
         with self._db.read() as tx:
-            return overview.status(tx, project_id)
+            return status.status(tx, project_id)
 
     def check(self, *, repair: bool = False) -> list[Problem]:
         """Look through the whole store, and return what is wrong: nothing, if it is sound.
@@ -176,9 +176,9 @@ class Store:
         nothing of its own.
         """
         if validation.flag(repair, "repair"):
-            return write_retrying(self._db, integrity.check, repair=True)
+            return write_retrying(self._db, check.check, repair=True)
         with self._db.read(snapshot=True) as tx:
-            return integrity.check(tx, repair=False)
+            return check.check(tx, repair=False)
 
     def prune(
         self,
@@ -202,7 +202,7 @@ class Store:
         on_progress = validation.optional_function(on_progress, "on_progress")
         with self._db.read() as tx:
             cutoff = age if isinstance(age, datetime) else tx.now - age
-        return retention.prune(self._db, cutoff, dry_run, on_progress)
+        return prune.prune(self._db, cutoff, dry_run, on_progress)
 
     def backup(self, directory: str | os.PathLike[str]) -> Path:
         """Write a consistent copy into a folder, as a SQLite file, and return its path.

@@ -8,25 +8,25 @@ from contextlib import AbstractAsyncContextManager
 
 from planstore import validation
 from planstore.aio.wrapping import Face, awaitable, claiming
+from planstore.core.waiting import POLL_INTERVAL
+from planstore.core.workers.attachment import Attachment
 from planstore.errors import InvalidState
 from planstore.models.workers import DEFAULT_STALE_AFTER
 from planstore.records import Event
-from planstore.repositories.attachment import Attachment
+from planstore.repositories.budgets import Budgets
 from planstore.repositories.claims import Claims
 from planstore.repositories.config import Config
 from planstore.repositories.events import Events
-from planstore.repositories.ledger.forks import Forks
-from planstore.repositories.ledger.frames import Frames
-from planstore.repositories.ledger.runs import Runs
-from planstore.repositories.ledger.steps import Steps
-from planstore.repositories.limits.budgets import Budgets
+from planstore.repositories.forks import Forks
+from planstore.repositories.frames import Frames
 from planstore.repositories.messages import Messages
 from planstore.repositories.plans import Plans
 from planstore.repositories.projects import Projects
+from planstore.repositories.runs import Runs
 from planstore.repositories.sessions import Sessions
 from planstore.repositories.spend import Spending
+from planstore.repositories.steps import Steps
 from planstore.repositories.tasks import Tasks
-from planstore.repositories.waiting import POLL_INTERVAL
 from planstore.repositories.workers import Workers
 from planstore.validation import Duration
 

@@ -11,9 +11,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from planstore import validation
 from planstore.aio.runners import Lane, Runner
+from planstore.core.claiming.choosing import Refusal
+from planstore.core.waiting import POLL_INTERVAL
 from planstore.repositories.claims import Claims
-from planstore.repositories.picking import Refusal
-from planstore.repositories.waiting import POLL_INTERVAL
 from planstore.repositories.workers import Workers
 
 P = ParamSpec("P")

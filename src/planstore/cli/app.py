@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from planstore.cli import database, events, money, output, plans, status, tasks, workers
-from planstore.cli.place import Json, Place, group, place
+from planstore.cli.selection import Json, Place, group, place
 
 app = group("See and steer the work of coding agents. The current folder picks the project.")
 projects = group("List the store's projects.")

@@ -8,7 +8,7 @@ import typer
 
 import planstore
 from planstore.cli import output
-from planstore.cli.place import Json, Yes, confirm, duration, group, place
+from planstore.cli.selection import Json, Yes, confirm, duration, group, place
 from planstore.errors import InvalidInput, InvalidState
 from planstore.records import Pruned
 

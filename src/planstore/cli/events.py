@@ -8,7 +8,7 @@ import typer
 from rich.text import Text
 
 from planstore.cli import output
-from planstore.cli.place import Json, place
+from planstore.cli.selection import Json, place
 from planstore.records import Event
 
 _WIDEST_KIND = len("task.context_requested")

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from planstore.cli import output
-from planstore.cli.place import Json, Place, Yes, actor, confirm, duration, group, place
+from planstore.cli.selection import Json, Place, Yes, actor, confirm, duration, group, place
 from planstore.errors import InvalidInput, NotFound
 from planstore.records import Budget, BudgetPeriod
 

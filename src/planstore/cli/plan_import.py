@@ -8,8 +8,8 @@ import typer
 
 import planstore
 from planstore.cli import output
-from planstore.cli.place import actor, place
 from planstore.cli.plan_source import Source
+from planstore.cli.selection import actor, place
 from planstore.errors import DuplicateSlug, InvalidInput, PlanNotFound
 from planstore.records import Plan, PlanChanges, Progress
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from planstore.cli import diagram, output
-from planstore.cli.place import Json, Slug, Yes, actor, confirm, group, place
 from planstore.cli.plan_import import import_plan
+from planstore.cli.selection import Json, Slug, Yes, actor, confirm, group, place
 from planstore.records import (
     Explanation,
     Plan,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import typer
 
 from planstore.cli import money, output, plans
-from planstore.cli.place import Json, place
+from planstore.cli.selection import Json, place
 from planstore.cli.workers import process
 from planstore.records import EventKind, Plan, PlanStatus, Task, TaskStatus
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from planstore.cli import output
-from planstore.cli.place import Json, Slug, actor, group, place
+from planstore.cli.selection import Json, Slug, actor, group, place
 from planstore.records import Run
 
 app = group("Inspect a task, or decide what becomes of it.")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from planstore.cli import output
-from planstore.cli.place import Json, actor, duration, group, place
+from planstore.cli.selection import Json, actor, duration, group, place
 from planstore.errors import InvalidInput, WorkerNotFound
 from planstore.records import Worker
 

@@ -15,8 +15,8 @@ from sqlalchemy.exc import InvalidRequestError, SQLAlchemyError
 from sqlalchemy.orm import Session, scoped_session
 
 from planstore import validation
+from planstore.core.claiming.unreceived import Doubts
 from planstore.db.backend import Backend, summary
-from planstore.db.doubts import Doubts
 from planstore.db.sql import AnyRow
 from planstore.errors import InvalidInput, InvalidState, PlanstoreError, StoreUnavailable
 

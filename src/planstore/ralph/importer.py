@@ -9,11 +9,11 @@ from typing import Any
 from sqlalchemy import func, insert, select, update
 
 from planstore import models
+from planstore.core.projects import identifying
 from planstore.db.database import Transaction
 from planstore.ralph.source import Row, Source, parse_json
 from planstore.ralph.work import Work
 from planstore.records import Fingerprint, FingerprintKind, PlanStatus
-from planstore.repositories import ownership
 
 #: The kind of fingerprint that says that a Ralph project is in the store.
 IMPORTED = "ralph_project"
@@ -52,7 +52,7 @@ class Importer:
     def run(self) -> ImportReport:
         """Copy everything."""
         tx, report = self._tx, self._report
-        ownership.lock(tx)
+        identifying.lock(tx)
         self._import_projects()
         if not self._projects:
             return report
@@ -79,8 +79,8 @@ class Importer:
         projects = [
             (
                 row,
-                ownership.resolve(tx, [Fingerprint(IMPORTED, row["id"])]),
-                ownership.resolve(tx, signs[row["id"]]),
+                identifying.resolve(tx, [Fingerprint(IMPORTED, row["id"])]),
+                identifying.resolve(tx, signs[row["id"]]),
             )
             for row in self._source.rows("projects")
         ]
@@ -97,8 +97,8 @@ class Importer:
                 own = [sign for sign in own if sign.kind != FingerprintKind.ABS_PATH]
             else:
                 tx.run(insert(models.Project), name=name, **row)
-            own = ownership.checked([*own, Fingerprint(IMPORTED, id)])
-            for sign in ownership.add(tx, known or id, own):
+            own = identifying.checked([*own, Fingerprint(IMPORTED, id)])
+            for sign in identifying.add(tx, known or id, own):
                 report.warnings.append(
                     f"{name!r} does not get {sign.value!r}: another project has it"
                 )

@@ -7,11 +7,12 @@ from typing import Any
 from sqlalchemy import bindparam, insert, update
 
 from planstore import models, validation
+from planstore.core import lookups
+from planstore.core.tasks import creating, derived_columns
+from planstore.core.tasks.specs import Batch
 from planstore.db.database import Transaction
 from planstore.ralph.source import LONG_AGO, Row, Source, parse_json
 from planstore.records import EventKind, TaskSpec, TaskStatus, WorkerStatus
-from planstore.repositories import derived, graph, lookups
-from planstore.repositories.specs import Batch
 
 Key = tuple[str, str]
 
@@ -54,7 +55,7 @@ class Work:
             plans.get(task["plan_id"], []).append(task)
         for plan_id, tasks in plans.items():
             batch = Batch(_spec(t, edges[_key(t)], outputs[_key(t)]) for t in tasks)
-            pks = graph.add_tasks(self._tx, lookups.plan(self._tx, plan_id), batch)
+            pks = creating.add_tasks(self._tx, lookups.plan(self._tx, plan_id), batch)
             self.task_pks.update(zip(map(_key, tasks), pks, strict=True))
             self._tx.run_many(_UPDATE, [self._state(task) for task in tasks])
             self._imported["tasks"] += len(tasks)
@@ -63,7 +64,7 @@ class Work:
             t for tasks in plans.values() for t in tasks if t["status"] == TaskStatus.RUNNING
         ]
         self._import_claims(running, self._import_workers(running))
-        derived.refresh(self._tx, self.task_pks.values())
+        derived_columns.refresh(self._tx, self.task_pks.values())
 
     def _state(self, task: Row) -> Row:
         key, status = _key(task), task["status"]

@@ -8,19 +8,22 @@ from typing import Any
 from sqlalchemy import bindparam
 
 from planstore import models, validation
+from planstore.core import lookups
+from planstore.core.claiming import endings, fence
+from planstore.core.claiming.choosing import Picker, Refusal, Request
+from planstore.core.claiming.endings import Reason
+from planstore.core.record_columns import TASK
+from planstore.core.spend.budget_usage import Amounts
+from planstore.core.tasks import readiness, subtasks
+from planstore.core.tasks.specs import Batch
+from planstore.core.waiting import looks
+from planstore.core.workers import heartbeats
 from planstore.db.database import Transaction
 from planstore.db.sql import AnyRow, among
 from planstore.errors import InvalidInput, PlanstoreError
 from planstore.models.claims import IS_LIVE
 from planstore.records import Claim, ClaimOutcome, ClaimRef, EventPayload, Task, TaskSpec
-from planstore.repositories import fence, liveness, lookups, offspring, readiness, reports
 from planstore.repositories.base import Repository, retried
-from planstore.repositories.limits.accounts import Amounts
-from planstore.repositories.picking import Picker, Refusal, Request
-from planstore.repositories.reports import Reason
-from planstore.repositories.shapes import TASK
-from planstore.repositories.specs import Batch
-from planstore.repositories.waiting import looks
 from planstore.validation import Amount, Duration
 
 _NEVER_RECEIVED = "its worker never received it"
@@ -167,7 +170,7 @@ class Claims(Repository):
         """
         report = {fence.token_of(claim): validation.optional_document(evidence, "evidence")}
         with self._db.write() as tx:
-            return readiness.tasks(tx, reports.complete(tx, report))
+            return readiness.tasks(tx, endings.complete(tx, report))
 
     @retried
     def complete_many(
@@ -185,7 +188,7 @@ class Claims(Repository):
                 raise InvalidInput("evidence must map the tokens of these claims to JSON")
             report |= {t: validation.optional_document(e, "evidence") for t, e in evidence.items()}
         with self._db.write() as tx:
-            return readiness.tasks(tx, reports.complete(tx, report))
+            return readiness.tasks(tx, endings.complete(tx, report))
 
     @retried
     def fail(
@@ -208,7 +211,7 @@ class Claims(Repository):
         max_retries = validation.integer(max_retries, "max_retries")
         resume = validation.flag(resume, "resume")
         with self._db.write() as tx:
-            return reports.fail(
+            return endings.fail(
                 tx, token, why, max_retries, resume=resume, retry_in=_delay(retry_in)
             )
 
@@ -221,7 +224,7 @@ class Claims(Repository):
         """
         token, why = fence.token_of(claim), Reason.given(reason)
         with self._db.write() as tx:
-            reports.end(tx, [token], ClaimOutcome.BLOCKED, why)
+            endings.end(tx, [token], ClaimOutcome.BLOCKED, why)
 
     @retried
     def release(
@@ -238,8 +241,8 @@ class Claims(Repository):
         """
         token, why = fence.token_of(claim), Reason.given(reason)
         with self._db.write() as tx:
-            not_before = reports.later(tx, _delay(retry_in))
-            reports.end(tx, [token], ClaimOutcome.RELEASED, why, not_before=not_before)
+            not_before = endings.later(tx, _delay(retry_in))
+            endings.end(tx, [token], ClaimOutcome.RELEASED, why, not_before=not_before)
 
     @retried
     def decompose(self, claim: ClaimRef, tasks: Iterable[TaskSpec]) -> builtins.list[Task]:
@@ -254,7 +257,7 @@ class Claims(Repository):
         if not batch.specs:
             raise InvalidInput("decompose needs at least one task; with none, use complete")
         with self._db.write() as tx:
-            return readiness.tasks(tx, offspring.decompose(tx, token, batch))
+            return readiness.tasks(tx, subtasks.decompose(tx, token, batch))
 
     @retried
     def spawn(
@@ -284,7 +287,7 @@ class Claims(Repository):
         if not batch.specs and not existing:
             raise InvalidInput("spawn needs tasks or depends_on; with neither, use release")
         with self._db.write() as tx:
-            return readiness.tasks(tx, offspring.spawn(tx, token, batch, existing, max_depth))
+            return readiness.tasks(tx, subtasks.spawn(tx, token, batch, existing, max_depth))
 
     def list(self, plan_id: str, task_id: str) -> builtins.list[Claim]:
         """Every attempt at a task, the first first, each with how it ended.
@@ -333,11 +336,11 @@ class Claims(Repository):
         undelivered, claims = doubts.of(request.worker_id), []
         try:
             with self._db.write() as tx:
-                worker = liveness.beat(tx, request.worker_id, assigned_task_pk=None)
+                worker = heartbeats.beat(tx, request.worker_id, assigned_task_pk=None)
                 if undelivered:
                     _release_undelivered(tx, undelivered)
                 claims = Picker(tx, request, worker).pick()
-                liveness.beat_again_if_slow(tx, worker.id)
+                heartbeats.beat_again_if_slow(tx, worker.id)
         except BaseException:
             doubts.add(request.worker_id, (claim.token for claim in claims))
             raise
@@ -352,7 +355,7 @@ def _delay(retry_in: Duration | None) -> timedelta:
 
 def _release_undelivered(tx: Transaction, tokens: list[str]) -> None:
     live = [claim.token for claim in tx.all(_STILL_LIVE, tokens=tokens)]
-    reports.end(tx, live, ClaimOutcome.RELEASED, Reason.given(_NEVER_RECEIVED))
+    endings.end(tx, live, ClaimOutcome.RELEASED, Reason.given(_NEVER_RECEIVED))
 
 
 def _record(row: AnyRow) -> Claim:

@@ -5,8 +5,8 @@ from typing import Any
 from sqlalchemy import bindparam, delete, insert, select, update
 
 from planstore import validation
+from planstore.core import lookups
 from planstore.models import ProjectConfig
-from planstore.repositories import lookups
 from planstore.repositories.base import Repository, retried
 
 _IN_PROJECT = ProjectConfig.project_id == bindparam("project")

@@ -7,14 +7,14 @@ from typing import Any
 from sqlalchemy import bindparam, insert, select
 
 from planstore import models, validation
+from planstore.core import event_log, lookups
+from planstore.core.record_columns import Shape
+from planstore.core.waiting import looks
 from planstore.db.database import Transaction
 from planstore.db.sql import AnyRow, AnySelect
 from planstore.errors import InvalidInput, PlanstoreError
 from planstore.records import Event
-from planstore.repositories import log, lookups
 from planstore.repositories.base import Repository, retried
-from planstore.repositories.shapes import Shape
-from planstore.repositories.waiting import looks
 from planstore.validation import Duration
 
 _EVENT = Shape(Event, models.Event)
@@ -96,7 +96,9 @@ class Events(Repository):
                 if project_id not in (None, owner.project_id):
                     raise InvalidInput(f"plan {plan_id!r} is not in project {project_id!r}")
                 project_id = owner.project_id
-            row = log.entry(tx, *details, project_id=project_id, plan_id=plan_id, task_id=task_id)
+            row = event_log.entry(
+                tx, *details, project_id=project_id, plan_id=plan_id, task_id=task_id
+            )
             return _EVENT.one(tx.one(_INSERT, **row))
 
     def after(self, project_id: str | None, after_id: int = 0, limit: int = 256) -> list[Event]:

@@ -6,14 +6,14 @@ from typing import Any
 from sqlalchemy import bindparam, insert
 
 from planstore import models, validation
+from planstore.core import lookups
+from planstore.core.record_columns import Shape
 from planstore.db.database import Transaction
 from planstore.db.sql import AnyRow
 from planstore.errors import InvalidInput
 from planstore.models import Task
 from planstore.records import Message
-from planstore.repositories import lookups
 from planstore.repositories.base import Repository, retried
-from planstore.repositories.shapes import Shape
 
 _MESSAGE = Shape(Message, models.Message, plan_id=Task.plan_id, task_id=Task.id.label("task_id"))
 _INSERT = insert(models.Message).returning(models.Message.id, models.Message.content)

@@ -10,6 +10,13 @@ from typing import Any
 from sqlalchemy import bindparam, func, select, update
 
 from planstore import models, validation
+from planstore.core import event_log, lookups
+from planstore.core.claiming.explaining import Obstacles
+from planstore.core.plans.sync import Sync
+from planstore.core.record_columns import PLAN
+from planstore.core.spend.budget_usage import Amounts
+from planstore.core.tasks import creating
+from planstore.core.tasks.specs import Batch
 from planstore.db.cascade import delete_rows
 from planstore.db.database import Transaction
 from planstore.db.sql import AnyRow, among, constant, one_of
@@ -26,13 +33,7 @@ from planstore.records import (
     TaskSpec,
     TaskStatus,
 )
-from planstore.repositories import graph, log, lookups
 from planstore.repositories.base import Repository, retried
-from planstore.repositories.limits.accounts import Amounts
-from planstore.repositories.limits.obstacles import Obstacles
-from planstore.repositories.shapes import PLAN
-from planstore.repositories.specs import Batch
-from planstore.repositories.syncing import Sync
 from planstore.validation import Amount
 
 _IS_PLAN = models.Plan.id == bindparam("plan")
@@ -105,7 +106,7 @@ class Plans(Repository):
                     raise InvalidState(f"ids() gave {values['id']!r}, which a plan already has")
                 raise DuplicateSlug(f"the project has a plan {slug!r}; choose another slug")
             plan = tx.one(_GET, plan=values["id"])
-            graph.add_tasks(tx, plan, batch)
+            creating.add_tasks(tx, plan, batch)
             payload = {"slug": slug, "status": str(plan.status), "tasks": len(batch.specs)}
             log_plan(tx, plan, EventKind.PLAN_CREATED, actor, payload)
             return PLAN.one(plan)
@@ -270,4 +271,4 @@ def log_plan(tx: Transaction, plan: AnyRow, kind: EventKind, actor: object, payl
     """Log an event about a plan."""
     who = validation.optional_identifier(actor, "actor")
     scope = {"project_id": plan.project_id, "plan_id": plan.id}
-    log.write(tx, log.entry(tx, kind, log.ORCHESTRATOR, who, payload, **scope))
+    event_log.write(tx, event_log.entry(tx, kind, event_log.ORCHESTRATOR, who, payload, **scope))

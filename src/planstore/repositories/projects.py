@@ -8,14 +8,15 @@ from pathlib import Path
 from sqlalchemy import bindparam, insert, select, update
 
 from planstore import identity, models, validation
+from planstore.core import lookups
+from planstore.core.projects import identifying
+from planstore.core.record_columns import PROJECT
 from planstore.db.database import Transaction
 from planstore.db.sql import constant
 from planstore.errors import InvalidState
 from planstore.models import ProjectIdentifier
 from planstore.records import Fingerprint, FingerprintKind, Project
-from planstore.repositories import lookups, ownership
 from planstore.repositories.base import Repository, retried
-from planstore.repositories.shapes import PROJECT
 
 _IS_PROJECT = models.Project.id == bindparam("project")
 _INSERT = insert(models.Project).returning(*PROJECT.columns)
@@ -44,11 +45,11 @@ class Projects(Repository):
             InvalidState: A path or remote among the fingerprints is another project's.
             InvalidInput: The name is blank, or a fingerprint is malformed.
         """
-        name, signs = validation.text(name, "name"), ownership.checked(fingerprints)
+        name, signs = validation.text(name, "name"), identifying.checked(fingerprints)
         with self._db.write() as tx:
-            ownership.lock(tx)
+            identifying.lock(tx)
             project = _create(tx, name)
-            for taken in ownership.add(tx, project.id, signs):
+            for taken in identifying.add(tx, project.id, signs):
                 raise InvalidState(
                     f"the {taken.kind} {taken.value!r} is another project's; "
                     "use projects.resolve() or projects.ensure()"
@@ -61,9 +62,9 @@ class Projects(Repository):
         Raises:
             InvalidInput: A fingerprint is malformed.
         """
-        signs = ownership.checked(fingerprints)
+        signs = identifying.checked(fingerprints)
         with self._db.read(snapshot=True) as tx:
-            id = ownership.resolve(tx, signs)
+            id = identifying.resolve(tx, signs)
             return None if id is None else PROJECT.one(tx.one(_GET, project=id))
 
     @retried
@@ -74,15 +75,15 @@ class Projects(Repository):
             InvalidInput: `directory` is not a folder.
             InvalidState: git refuses to read its repository, as when another user owns it.
         """
-        signs = ownership.checked(identity.fingerprints(directory))
+        signs = identifying.checked(identity.fingerprints(directory))
         folder = signs[0].value
         name = validation.text(
             Path(folder).name.strip() or folder if name is None else name, "name"
         )
         with self._db.write() as tx:
-            ownership.lock(tx)
-            id = ownership.resolve(tx, signs) or _create(tx, name).id
-            ownership.add(tx, id, signs, take_path=True)
+            identifying.lock(tx)
+            id = identifying.resolve(tx, signs) or _create(tx, name).id
+            identifying.add(tx, id, signs, take_path=True)
             return PROJECT.one(tx.one(_UPDATE, project=id, last_seen_at=tx.now, updated_at=tx.now))
 
     def get(self, id: str) -> Project:
@@ -103,10 +104,10 @@ class Projects(Repository):
         Raises:
             ProjectNotFound: The id is unknown.
         """
-        signs = ownership.checked(fingerprints)
+        signs = identifying.checked(fingerprints)
         with self._db.write() as tx:
-            ownership.lock(tx)
-            return ownership.add(tx, lookups.project(tx, id), signs)
+            identifying.lock(tx)
+            return identifying.add(tx, lookups.project(tx, id), signs)
 
     @retried
     def touch(self, id: str) -> None:

@@ -5,14 +5,14 @@ import builtins
 from sqlalchemy import bindparam, insert, select, update
 
 from planstore import models, validation
+from planstore.core.record_columns import Shape
+from planstore.core.workers import heartbeats
+from planstore.core.workers.heartbeats import SESSION_IS_LIVE, WORKER_IS_LIVE
 from planstore.db.database import Transaction
 from planstore.errors import InvalidState, SessionNotFound
 from planstore.models import Worker
 from planstore.records import Session
-from planstore.repositories import liveness
 from planstore.repositories.base import Repository, retried
-from planstore.repositories.liveness import SESSION_IS_LIVE, WORKER_IS_LIVE
-from planstore.repositories.shapes import Shape
 
 _SESSION = Shape(Session, models.Session)
 _IS_SESSION = models.Session.id == bindparam("session")
@@ -82,7 +82,7 @@ class Sessions(Repository):
             tx.all(_LOCK_WORKERS, session=id)  # Workers are locked before their session.
             tx.run(_END, session=id, ended_at=tx.now)
             workers = tx.scalars(_LOCK_WORKERS, session=id)
-            liveness.end_workers(tx, workers, "session_closed", actor=id)
+            heartbeats.end_workers(tx, workers, "session_closed", actor=id)
 
     def list(self, *, live: bool = False) -> builtins.list[Session]:
         """Every session, or only the `live` ones, oldest first. It raises nothing of its own."""
@@ -101,7 +101,7 @@ def process(pid: object, pid_start_time: object) -> dict[str, object]:
 
 def beat_live_session(tx: Transaction, id: str) -> None:
     """Lock and beat a session, or say why not."""
-    if not liveness.beat_session(tx, validation.identifier(id, "session_id")):
+    if not heartbeats.beat_session(tx, validation.identifier(id, "session_id")):
         _find(tx, id)
         raise InvalidState(f"session {id!r} has ended; create a new one")
 

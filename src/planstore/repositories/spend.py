@@ -7,16 +7,17 @@ from typing import Any
 from sqlalchemy import bindparam, func, insert, select
 
 from planstore import models, validation
+from planstore.core import lookups
+from planstore.core.claiming import fence
+from planstore.core.record_columns import Shape
+from planstore.core.spend import budget_usage
 from planstore.db.database import Transaction
 from planstore.db.sql import AnyRow, UtcDay
 from planstore.errors import InvalidInput
 from planstore.models import Run
 from planstore.records import Claim, ClaimRef, Spend, SpendTotal
-from planstore.repositories import fence, lookups
 from planstore.repositories.base import Repository, retried
-from planstore.repositories.limits import accounts
-from planstore.repositories.limits.budgets import SET_HOLD
-from planstore.repositories.shapes import Shape
+from planstore.repositories.budgets import SET_HOLD
 from planstore.validation import MONEY, Amount
 
 # Far above any real charge, and low enough that sums stay within 64 bits.
@@ -146,10 +147,12 @@ class Spending(Repository):
 
 def _count(tx: Transaction, spend: Spend, claim: AnyRow | None) -> None:
     """Move a charge from its claim's hold to its budgets' counts."""
-    amounts = accounts.Amounts(
+    amounts = budget_usage.Amounts(
         spend.cost_usd or Decimal(0), spend.input_tokens + spend.output_tokens
     )
-    accounts.charge(tx, accounts.Scope(spend.project_id, spend.plan_id, spend.provider), amounts)
+    budget_usage.charge(
+        tx, budget_usage.Scope(spend.project_id, spend.plan_id, spend.provider), amounts
+    )
     if claim is not None and (claim.reserved_usd or claim.reserved_tokens):
         tx.run(
             SET_HOLD,

@@ -8,6 +8,11 @@ from sqlalchemy import bindparam, exists, select
 from sqlalchemy.orm import aliased
 
 from planstore import models, validation
+from planstore.core import event_log, lookups
+from planstore.core.claiming import fence
+from planstore.core.record_columns import TASK
+from planstore.core.tasks import creating, edges, hand_edits, prerequisites, readiness, transitions
+from planstore.core.tasks.specs import Batch
 from planstore.db.database import Transaction
 from planstore.db.sql import AnyRow, among, constant
 from planstore.errors import InvalidState
@@ -15,21 +20,8 @@ from planstore.models import Claim, Dependency
 from planstore.models.claims import IS_LIVE
 from planstore.models.tasks import CLAIM_ORDER, IS_READY, SETTLED, SUCCEEDED, Listing
 from planstore.records import ClaimOutcome, EventKind, Task, TaskSpec, TaskStatus
-from planstore.repositories import (
-    edges,
-    fence,
-    graph,
-    listings,
-    log,
-    lookups,
-    prerequisites,
-    readiness,
-    transitions,
-)
 from planstore.repositories.base import Repository, retried
 from planstore.repositories.messages import append_message
-from planstore.repositories.shapes import TASK
-from planstore.repositories.specs import Batch
 
 #: What needs a person is listed first.
 _LISTED_FIRST = (
@@ -91,10 +83,10 @@ class Tasks(Repository):
         batch, actor = Batch([spec]), validation.optional_identifier(actor, "actor")
         with self._db.write() as tx:
             plan = lookups.plan(tx, plan_id, lock=True)
-            pks = graph.add_tasks(tx, plan, batch, listed=False)
+            pks = creating.add_tasks(tx, plan, batch, listed=False)
             if spec.depends_on:  # No list has named these edges.
-                listings.store(tx, pks[0], {listings.EDGES: []})
-            graph.log_created(tx, plan, batch.specs, actor)
+                hand_edits.store(tx, pks[0], {hand_edits.EDGES: []})
+            creating.log_created(tx, plan, batch.specs, actor)
             return readiness.tasks(tx, pks)[0]
 
     @retried
@@ -111,7 +103,7 @@ class Tasks(Repository):
             targets = edges.with_parts(tx, plan_id, edges.pin(tx, plan_id, [target.id]).values())
             task = lookups.task(tx, plan_id, task_id, lock=True)
             if task.status != TaskStatus.RUNNING and task.status not in SUCCEEDED:
-                listings.remember(tx, task.pk, [listings.EDGES])
+                hand_edits.remember(tx, task.pk, [hand_edits.EDGES])
                 edges.link(tx, plan_id, [task.pk], targets)
                 prerequisites.review(tx, plan_id)
             elif not tx.scalar(_HAS_EDGE, pk=task.pk, target=target.pk):
@@ -278,6 +270,6 @@ def _move(
         changes["listing"] = Listing.UNLISTED
     actor = validation.optional_identifier(actor, "actor")
     move = transitions.Move(task.pk, task.status, actor, payload, changes)
-    transitions.move(tx, [move], to, kind, log.ORCHESTRATOR)
+    transitions.move(tx, [move], to, kind, event_log.ORCHESTRATOR)
     if kind != EventKind.TASK_APPROVED:
         prerequisites.review(tx, task.plan_id)

@@ -13,6 +13,11 @@ from typing import Any
 from sqlalchemy import bindparam, func, insert, null, select
 
 from planstore import models, validation
+from planstore.core import event_log, lookups
+from planstore.core.record_columns import TASK, Shape
+from planstore.core.workers import heartbeats, pauses
+from planstore.core.workers.attachment import Attachment, heartbeat_interval, keeping_alive
+from planstore.core.workers.heartbeats import DEFAULT_MAX_RECLAIMS, WORKER_IS_LIVE
 from planstore.db.database import Transaction
 from planstore.db.sql import AnySelect, among, constant
 from planstore.errors import InvalidInput, WorkerNotFound
@@ -20,13 +25,8 @@ from planstore.models import Claim, Session, Task
 from planstore.models.claims import IS_LIVE
 from planstore.models.workers import DEFAULT_STALE_AFTER
 from planstore.records import EventKind, Worker, WorkerStatus
-from planstore.repositories import liveness, log, lookups
-from planstore.repositories.attachment import Attachment, heartbeat_interval, keeping_alive
 from planstore.repositories.base import Repository, retried
-from planstore.repositories.limits import pauses
-from planstore.repositories.liveness import DEFAULT_MAX_RECLAIMS, WORKER_IS_LIVE
 from planstore.repositories.sessions import Sessions, beat_live_session, process
-from planstore.repositories.shapes import TASK, Shape
 from planstore.validation import Duration
 
 _WORKER = Shape(Worker, models.Worker, host=Session.host, tasks=null())
@@ -115,7 +115,12 @@ class Workers(Repository):
             times = {"started_at": tx.now, "last_heartbeat": tx.now}
             tx.run(_INSERT, id=id, session_id=session_id, **values, **times)
             payload = {"worker_id": id, "provider": provider}
-            log.write(tx, log.entry(tx, EventKind.WORKER_STARTED, log.SERVICE, session_id, payload))
+            event_log.write(
+                tx,
+                event_log.entry(
+                    tx, EventKind.WORKER_STARTED, event_log.SERVICE, session_id, payload
+                ),
+            )
             return _read(tx, _GET, worker=id)[0]
 
     def get(self, id: str) -> Worker:
@@ -155,7 +160,7 @@ class Workers(Repository):
         with self._db.write() as tx:
             task = lookups.task(tx, plan_id, task_id)
             held = tx.scalar(_HOLDER, task_pk=task.pk) == id
-            liveness.beat(tx, id, assigned_task_pk=None if held else task.pk)
+            heartbeats.beat(tx, id, assigned_task_pk=None if held else task.pk)
 
     @retried
     def clear_task(self, id: str, status: str = WorkerStatus.IDLE) -> None:
@@ -171,11 +176,11 @@ class Workers(Repository):
         with self._db.write() as tx:
             worker = lookups.worker(tx, id)
             if to == WorkerStatus.IDLE:
-                liveness.beat(tx, id, assigned_task_pk=None)
+                heartbeats.beat(tx, id, assigned_task_pk=None)
             else:
                 crashed = to == WorkerStatus.CRASHED
                 reason = f"worker_{to}"
-                liveness.end_workers(tx, [id], reason, crashed=crashed, actor=worker.session_id)
+                heartbeats.end_workers(tx, [id], reason, crashed=crashed, actor=worker.session_id)
 
     def running(self) -> builtins.list[Worker]:
         """The workers that have a task, oldest first. It raises nothing of its own."""
@@ -200,7 +205,7 @@ class Workers(Repository):
                 lookups.worker(tx, id)
             except WorkerNotFound:
                 return False
-            liveness.end_workers(tx, [id], "worker_reclaimed", actor=actor)
+            heartbeats.end_workers(tx, [id], "worker_reclaimed", actor=actor)
             return True
 
     @retried
@@ -218,7 +223,7 @@ class Workers(Repository):
         period = None
         if stale_after is not None:
             period = timedelta(seconds=validation.seconds(stale_after, "stale_after"))
-        return liveness.reap(self._db, period, validation.integer(max_reclaims, "max_reclaims"))
+        return heartbeats.reap(self._db, period, validation.integer(max_reclaims, "max_reclaims"))
 
     @retried
     def pause(self, provider: str, until: datetime | Duration) -> datetime:
@@ -255,8 +260,8 @@ class Workers(Repository):
     def _beat(self, id: str, **changes: object) -> None:
         id = validation.identifier(id, "worker_id")
         with self._db.write() as tx:
-            liveness.beat_session(tx, liveness.beat(tx, id, **changes).session_id)
-            liveness.beat_again_if_slow(tx, id)
+            heartbeats.beat_session(tx, heartbeats.beat(tx, id, **changes).session_id)
+            heartbeats.beat_again_if_slow(tx, id)
 
     @contextmanager
     def _attached(

@@ -3,8 +3,8 @@
 from contextlib import AbstractContextManager, ExitStack
 
 from planstore import validation
+from planstore.core.orm_session import StoreSession
 from planstore.errors import InvalidState
-from planstore.repositories.orm import StoreSession
 from planstore.store import Store
 
 _sessions: list[StoreSession] = []

@@ -4,10 +4,10 @@ from datetime import timedelta
 from typing import Any
 
 from planstore import models, validation
+from planstore.core.tasks.specs import resource
 from planstore.errors import InvalidState
 from planstore.models.tasks import Listing
 from planstore.records import ClaimOutcome, FingerprintKind, PlanStatus, TaskStatus
-from planstore.repositories.specs import resource
 from planstore.repositories.spend import RUN_OF_CLAIM
 from planstore.testing.base import Related, RowFactory, row_of
 from planstore.testing.binding import bound_session

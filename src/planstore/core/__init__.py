@@ -1,0 +1,1 @@
+"""The engine. Each function works in a transaction that its caller has opened."""

@@ -1,0 +1,1 @@
+"""Plans, and keeping them in step with their lists of tasks."""

@@ -1,0 +1,1 @@
+"""Tasks and the edges between them."""

@@ -1,0 +1,1 @@
+"""Sessions, workers, and what happens when they go silent."""

@@ -1,0 +1,1 @@
+"""Reads plans from the files in which people write them."""

@@ -1,0 +1,57 @@
+"""Edges that a checklist's items state in words: "depends on T012, T014-T016"."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from planstore.formats.markdown.findings import PlanSyntaxError, PlanWarning
+from planstore.formats.markdown.steps import Step
+
+_PHRASE = re.compile(r"\b(?:depends +(?:up)?on\b:?|depends:|dependenc(?:y|ies):)", re.IGNORECASE)
+_ID = r"T?\d+[a-zA-Z]?(?:\.\d+)*(?![\w%]|\.\d)"
+_REFERENCE = re.compile(
+    rf"(?:[\s,;&+/\[(-]|\band\b)*(?P<noun>(?i:tasks?) +)?(?P<first>{_ID})"
+    rf"(?:\.? *(?:[-\u2013\u2014]|\.\.\.?|\b(?:through|to)\b) *(?P<last>{_ID}))?(?:\.(?=,)|\])?"
+)
+_ASIDE = re.compile(r" *\([^()]*\)")
+_FENCE = re.compile(r"(```|~~~).*?\1", re.DOTALL)
+_TASK_ID = re.compile(r"\bT\d+[a-zA-Z]?\b")
+_MORE_WORDS = re.compile(r" +(?!and\b)\w")
+
+
+def add_edges(steps: Sequence[Step], warnings: list[PlanWarning]) -> None:
+    """Give each step the dependencies that its text names."""
+    ids = [step.id for step in steps]
+    places = {id: place for place, id in enumerate(ids)}
+    for step in steps:
+        detail = _FENCE.sub("", step.input.get("detail", ""))
+        stop = "" if step.description.rstrip("*_").endswith(":") else " |"
+        prose = re.sub(r"[*_`]", "", f"{step.description}{stop}\n{detail}")
+        for first, last in _references(prose):
+            if first.startswith("T") and not last.startswith("T"):  # "T012-015"
+                last = f"T{last.zfill(len(first) - 1)}" if last.isdigit() else first
+            if unknown := [id for id in (first, last) if id not in places]:
+                problem = f"this depends on {unknown[0]}, which is no task's id"
+                if first.startswith("T"):
+                    raise PlanSyntaxError(step.line, problem)
+                warnings.append(PlanWarning(step.line, problem))  # It may be a version.
+            elif places[last] < places[first]:
+                raise PlanSyntaxError(step.line, f"the range {first} to {last} runs backwards")
+            else:
+                step.needs += (id for id in ids[places[first] : places[last] + 1] if id != step.id)
+        for phrase in _PHRASE.finditer(prose):
+            for id in _TASK_ID.findall(prose[phrase.end() :].partition("\n")[0]):
+                if id in places and id not in (step.id, *step.needs):
+                    advice = f"{id} is not read as a dependency; write 'depends on {id}'"
+                    warnings.append(PlanWarning(step.line, advice))
+
+
+def _references(prose: str) -> Iterator[tuple[str, str]]:
+    """The first and last id of each range. A single id is both."""
+    for phrase in _PHRASE.finditer(prose):
+        position = phrase.end()
+        while found := _REFERENCE.match(prose, position):
+            is_count = found["first"].isdigit() and _MORE_WORDS.match(prose, found.end())
+            if is_count and not found["noun"]:  # "depends on 2 services"
+                break
+            yield found["first"], found["last"] or found["first"]
+            position = (_ASIDE.match(prose, found.end()) or found).end()

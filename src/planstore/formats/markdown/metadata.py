@@ -1,0 +1,61 @@
+"""The fenced `ralph-task` block, in which a step names its id, edges and files."""
+
+import json
+from typing import Any
+
+from markdown_it.tree import SyntaxTreeNode as Node
+
+from planstore import validation
+from planstore.formats.markdown import text
+from planstore.formats.markdown.findings import PlanSyntaxError
+
+_ID_LISTS = ("after", "differentFrom")
+_FILE_LISTS = {"inputs": {"path", "sha256"}, "outputs": {"path", "mode"}}
+_KEYS = ("id", *_ID_LISTS, "team", "binding", "requires", "providers", *_FILE_LISTS)
+
+
+def is_block(node: Node) -> bool:
+    """Whether the node is a `ralph-task` block."""
+    return node.type == "fence" and node.info.lower().split()[:1] == ["ralph-task"]
+
+
+def read(block: Node) -> dict[str, Any]:
+    """The block's JSON, checked."""
+    line = text.line(block)
+    try:
+        found = json.loads(block.content, object_pairs_hook=_without_repeats)
+        validation.document(found, "it")
+        _check(found)
+    except json.JSONDecodeError as error:
+        raise PlanSyntaxError(line + error.lineno, f"ralph-task: not JSON: {error.msg}") from None
+    except (ValueError, RecursionError) as error:
+        raise PlanSyntaxError(line, f"ralph-task: {error}") from None
+    return dict(found)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = {}
+    for key, value in pairs:
+        if key in found or value is None:
+            raise ValueError(f"{key!r} is {'repeated' if key in found else 'null'}")
+        found[key] = value
+    return found
+
+
+def _check(found: Any) -> None:
+    if not isinstance(found, dict) or "id" not in found:
+        raise ValueError('it must be an object with an "id"')
+    for key in found:
+        if key not in _KEYS:
+            raise ValueError(f"{key!r} is unknown; the keys are {', '.join(_KEYS)}")
+    lists = {key: validation.instance(found.get(key, []), list, key) for key in _ID_LISTS}
+    for id in (found["id"], *lists["after"], *lists["differentFrom"]):
+        if validation.identifier(id, "an id") != id.strip():
+            raise ValueError(f"the id {id!r} has space around it")
+    for key, allowed in _FILE_LISTS.items():
+        for file in validation.instance(found.get(key, []), list, key):
+            if not isinstance(file, dict) or "path" not in file or not file.keys() <= allowed:
+                raise ValueError(
+                    f"each of {key} must be an object of {' and '.join(sorted(allowed))}"
+                )
+            validation.text(file["path"], "a path")

@@ -1,1 +1,0 @@
-"""Limits on work: what can keep a ready task from being claimed."""
