@@ -18,9 +18,7 @@ from support.watching import ids
 
 def thaw(revision, path):
     with closing(sqlite3.connect(path)) as database:
-        database.executescript(
-            Path(__file__).with_name("frozen").joinpath(f"{revision}.sql").read_text()
-        )
+        database.executescript((Path(__file__).parents[1] / f"frozen/{revision}.sql").read_text())
 
 
 def tables_of(connection):
