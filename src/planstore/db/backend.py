@@ -87,8 +87,9 @@ class Backend(ABC):
         """Insert rows in their order. All have the same keys, and need no computed default."""
         connection.execute(_plain_insert(table), rows)
 
-    def refuse_if_foreign(self, connection: Connection) -> None:  # noqa: B027
-        """Raise `SchemaError` if a database with no store in it must not be given one."""
+    def user_version(self, connection: Connection) -> int:
+        """The number with which a program has marked the database as its own, or else 0."""
+        return 0
 
     def create(self) -> None:  # noqa: B027
         """Make the database if it is missing and that is our job."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, column, inspect, select, table
 
+from planstore import foreign_databases
 from planstore.db.backend import VERSION_TABLE, Backend
 from planstore.db.engines import open_backend
 from planstore.db.targets import Target
@@ -37,8 +38,14 @@ def stored_revision(backend: Backend) -> str | None:
             return None
         with backend.reading(snapshot=True) as connection:
             if (revision := current_revision(connection)) is None:
-                backend.refuse_if_foreign(connection)
+                _refuse_if_foreign(backend, connection)
             return revision
+
+
+def _refuse_if_foreign(backend: Backend, connection: Connection) -> None:
+    tables = inspect(connection).get_table_names()
+    if reason := foreign_databases.reason_to_refuse(tables, backend.user_version(connection)):
+        raise SchemaError(f"{backend.name} {reason}")
 
 
 def is_outdated(backend: Backend) -> bool:

@@ -21,9 +21,6 @@ from planstore.errors import InvalidState, PlanstoreError, SchemaError, StoreUna
 OLDEST_VERSION = (3, 36)  # For RETURNING, and memory databases that connections can share.
 _RESTORE = "restore a backup with `planstore db restore` or planstore.restore()"
 
-#: Tables that every version of radioactive-ralph's store has.
-RALPH_TABLES = {"projects", "project_identifiers", "plans", "tasks", "task_deps", "events"}
-
 _listened_to: weakref.WeakSet[Engine] = weakref.WeakSet()
 
 
@@ -160,16 +157,8 @@ class SqliteBackend(Backend):
         )
         return found.first() is not None
 
-    def refuse_if_foreign(self, connection: Connection) -> None:
-        tables = connection.exec_driver_sql("SELECT name FROM sqlite_master").scalars()
-        if (
-            set(tables) >= RALPH_TABLES
-            and connection.exec_driver_sql("PRAGMA user_version").scalar()
-        ):
-            raise SchemaError(
-                f"{self.name} is a Ralph database; open a store elsewhere and import it, with "
-                "`planstore db import-ralph` or planstore.ralph.import_database()"
-            )
+    def user_version(self, connection: Connection) -> int:
+        return int(connection.exec_driver_sql("PRAGMA user_version").scalar_one())
 
     def insert_if_new(self, table: Table) -> Insert:
         return sqlite.insert(table).on_conflict_do_nothing()

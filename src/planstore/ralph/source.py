@@ -10,7 +10,6 @@ from typing import Any
 
 from planstore import validation
 from planstore.db import files
-from planstore.db.sqlite import RALPH_TABLES
 from planstore.db.sqlite_driver import (
     LOCK_WAIT_SLICE,
     copy_pages,
@@ -19,6 +18,7 @@ from planstore.db.sqlite_driver import (
     wait_for_lock,
 )
 from planstore.errors import SchemaError, StoreBusy
+from planstore.foreign_databases import has_ralph_tables
 
 VERSIONS = range(1, 6)
 #: Stands in for a time that cannot be read.
@@ -120,7 +120,7 @@ def open_source(path: object, on_progress: Callable[[int, int], object] | None) 
             if is_busy(error):
                 raise StoreBusy(f"{file} is locked; stop Ralph, then try again") from None
             raise SchemaError(f"cannot read {file} as a Ralph database: {error}") from None
-        if not source.tables.keys() >= RALPH_TABLES:
+        if not has_ralph_tables(source.tables):
             raise SchemaError(f"{file} is not a Ralph database; check the path")
         if source.version not in VERSIONS:
             raise SchemaError(f"{file} has user_version {source.version}; 1 to 5 can be imported")
