@@ -1,6 +1,5 @@
 """`planstore db`."""
 
-import sqlite3
 from pathlib import Path
 from typing import Annotated
 
@@ -48,16 +47,10 @@ def check(
     json: Json = False,
 ) -> None:
     """Look for damage, and for derived state that is out of step."""
-    from planstore.db.sqlite import has_wal_reset_bug
-
-    store, notes = place(context).store, []
+    here = place(context)
+    store, notes = here.store, here.database_notes()
     with output.progress("Checking"):
         problems = store.check(repair=repair)
-    if store.engine.dialect.name == "sqlite" and has_wal_reset_bug(sqlite3.sqlite_version_info):
-        notes.append(
-            f"SQLite {sqlite3.sqlite_version} has a rare bug (WAL reset) that can corrupt a file "
-            "that several processes write; use 3.51.3 or later, and keep backups."
-        )
     if json:
         output.as_json({"problems": problems, "notes": notes})
     else:

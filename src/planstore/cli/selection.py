@@ -7,6 +7,7 @@ import getpass
 import os
 import re
 import sys
+from contextlib import closing
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -62,11 +63,15 @@ class Place:
         """The database's name, with no password in it, and its revision."""
         from planstore.db import engines, schema
 
-        backend = engines.open_backend(self.target)
-        try:
+        with closing(engines.open_backend(self.target)) as backend:
             return backend.name, schema.stored_revision(backend)
-        finally:
-            backend.close()
+
+    def database_notes(self) -> list[str]:
+        """What an operator should know of the database's software."""
+        from planstore.db import engines
+
+        with closing(engines.open_backend(self.target)) as backend:
+            return backend.notes()
 
     @cached_property
     def project(self) -> Project:

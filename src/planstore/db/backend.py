@@ -128,6 +128,10 @@ class Backend(ABC):
         """What the database's own checks find."""
         return []
 
+    def notes(self) -> list[str]:
+        """What an operator should know of the database's software. It takes no connection."""
+        return []
+
     def schema_faults(self, connection: Connection, *, repair: bool) -> list[str]:
         """What a partial dump has left out of the schema. With `repair`, it is put back."""
         return []

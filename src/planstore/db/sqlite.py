@@ -185,6 +185,14 @@ class SqliteBackend(Backend):
         corruption = [f"{line}; {_RESTORE}" for line in report if line != "ok"]
         return corruption + _broken_references(connection)
 
+    def notes(self) -> list[str]:
+        if not has_wal_reset_bug(sqlite3.sqlite_version_info):
+            return []
+        return [
+            f"SQLite {sqlite3.sqlite_version} has a rare bug (WAL reset) that can corrupt a file "
+            "that several processes write; use 3.51.3 or later, and keep backups."
+        ]
+
     def classify(self, error: BaseException) -> PlanstoreError:
         if isinstance(error, UnicodeDecodeError) or result_code(error) == sqlite3.SQLITE_CORRUPT:
             return Damaged(f"{self.name} is damaged: {summary(error)}; {_RESTORE}")
