@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from planstore.cli import database, events, money, output, plans, status, tasks, workers
+from planstore.cli import budgets, database, events, output, plans, spend, status, tasks, workers
 from planstore.cli.selection import Json, Place, group, place
 
 app = group("See and steer the work of coding agents. The current folder picks the project.")
@@ -55,10 +55,10 @@ def list_projects(context: typer.Context, json: Json = False) -> None:
 
 app.command("status")(status.show)
 app.command("events")(events.show)
-app.command("spend")(money.spend)
+app.command("spend")(spend.show)
 app.add_typer(plans.app, name="plan")
 app.add_typer(tasks.app, name="task")
-app.add_typer(money.budgets, name="budget")
+app.add_typer(budgets.app, name="budget")
 app.add_typer(workers.app, name="worker")
 app.add_typer(projects, name="project")
 app.add_typer(database.app, name="db")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import typer
 
-from planstore.cli import money, output, plans
+from planstore.cli import budgets, output, plans
 from planstore.cli.selection import Json, place
 from planstore.cli.workers import process
 from planstore.records import EventKind, Plan, PlanStatus, Task, TaskStatus
@@ -38,7 +38,8 @@ def show(context: typer.Context, json: Json = False) -> None:
         (w, t) for w in store.workers.running() for t in w.tasks if t.project_id == project.id
     ]
     needs = list(_needs(store, open_plans))
-    spend, budgets = store.spend.by_provider(project.id), store.budgets.list(project.id)
+    spend = store.spend.by_provider(project.id)
+    project_budgets = store.budgets.list(project.id)
     pauses = store.workers.pauses()
     if json:
         output.as_json(
@@ -49,7 +50,7 @@ def show(context: typer.Context, json: Json = False) -> None:
                 "workers": list({worker.id: worker for worker, _ in working}.values()),
                 "needs_a_person": [need._asdict() for need in needs],
                 "spend": spend,
-                "budgets": budgets,
+                "budgets": project_budgets,
                 "pauses": pauses,
             }
         )
@@ -70,7 +71,7 @@ def show(context: typer.Context, json: Json = False) -> None:
         "status --json",
     )
     _part("Spend", [(name, output.money(cost)) for name, cost in spend.items()], "spend", right=[1])
-    _part("Budgets", money.budget_rows(budgets, slugs), "budget list", whole=[1])
+    _part("Budgets", budgets.table_rows(project_budgets, slugs), "budget list", whole=[1])
 
 
 def _part(title: str, rows: Sequence[Sequence[object]], command: str, **layout: list[int]) -> None:

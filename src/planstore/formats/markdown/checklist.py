@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from planstore.formats.markdown import mentions, steps, text
+from planstore.formats.markdown import stated_dependencies, steps, text
 from planstore.formats.markdown.document import Section
 from planstore.formats.markdown.findings import PlanWarning
 from planstore.formats.markdown.steps import Step
@@ -65,7 +65,7 @@ def read(sections: Sequence[Section], warnings: list[PlanWarning]) -> list[Step]
         steps.refuse_stray_markers(prose)
         loose += (block for block in prose if block.type == "list_item")
     steps.name_all(found)
-    mentions.add_edges(found, warnings)
+    stated_dependencies.add_edges(found, warnings)
     _warn_of_unread_order(sections, warnings)
     if loose:
         advice = f"list items with no checkbox are not tasks; there are {len(loose)} from here on"

@@ -1,81 +1,24 @@
-"""`planstore spend` and `planstore budget`."""
+"""`planstore budget`."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
-from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
 from planstore.cli import output
-from planstore.cli.selection import Json, Place, Yes, actor, confirm, duration, group, place
+from planstore.cli.selection import Json, Place, Yes, actor, confirm, group, place
 from planstore.errors import InvalidInput, NotFound
 from planstore.records import Budget, BudgetPeriod
 
-budgets = group("Cap dollars or tokens.")
+app = group("Cap dollars or tokens.")
 
-_CENTURY = timedelta(days=36_500)
 
 Provider = Annotated[str | None, typer.Option(help="Only for this provider.")]
 PlanSlug = Annotated[str | None, typer.Option("--plan", help="Only for this plan.")]
 Period = Annotated[BudgetPeriod | None, typer.Option(help="For each day or month, in UTC.")]
 
 
-class By(StrEnum):
-    """What spend is totalled by."""
-
-    PROVIDER = "provider"
-    MODEL = "model"
-    PLAN = "plan"
-    TASK = "task"
-    DAY = "day"
-
-
-def spend(
-    context: typer.Context,
-    by: Annotated[By, typer.Option(help="What to total by. Days are in UTC.")] = By.PROVIDER,
-    since: Annotated[str | None, typer.Option(help="Only the last 12h, 7d and so on.")] = None,
-    json: Json = False,
-) -> None:
-    """Total the project's cost and tokens."""
-    here = place(context)
-    start = None if since is None else datetime.now(UTC) - min(duration(since), _CENTURY)
-    totals, slugs = here.store.spend.summary(here.project.id, by, since=start), here.slugs()
-
-    def names(key: Any) -> dict[str, Any]:
-        if by not in (By.PLAN, By.TASK):
-            return {by: key}
-        plan_id, task_id = key if isinstance(key, tuple) else (key, None)
-        plan = {"plan": slugs.get(plan_id, plan_id)}
-        return plan | {"task": task_id} if by == By.TASK else plan
-
-    if json:
-        output.as_json([names(key) | output.plain(total) for key, total in totals.items()])
-        return
-    if not totals:
-        output.say("No spend.")
-        return
-    labels = [" ".join(map(str, filter(None, names(key).values()))) or "(none)" for key in totals]
-    costs = [total.cost_usd for total in totals.values() if total.cost_usd is not None]
-    counts = [
-        (t.input_tokens, t.output_tokens, t.cached_tokens, t.unpriced) for t in totals.values()
-    ]
-    lines: list[tuple[str, Decimal | None, tuple[int, ...]]]
-    lines = list(zip(labels, (total.cost_usd for total in totals.values()), counts, strict=True))
-    lines.append(
-        (
-            "total",
-            sum(costs, Decimal(0)) if costs else None,
-            tuple(map(sum, zip(*counts, strict=True))),
-        )
-    )
-    rows = [(label, output.money(cost), *(f"{n:,}" for n in ns)) for label, cost, ns in lines]
-    header = (by.upper(), "COST", "INPUT", "OUTPUT", "CACHED", "UNPRICED")
-    output.table(rows, header, right=range(1, 6), whole=range(1, 6))
-
-
-@budgets.command("set")
+@app.command("set")
 def set_budget(
     context: typer.Context,
     usd: Annotated[str | None, typer.Option(metavar="AMOUNT", help="The cap in dollars.")] = None,
@@ -95,10 +38,10 @@ def set_budget(
         tx.events.emit(
             "budget.set", project_id=project_id, payload=caps, stream="orch", actor=actor()
         )
-    output.table(budget_rows([budget], here.slugs()), whole=[1])
+    output.table(table_rows([budget], here.slugs()), whole=[1])
 
 
-@budgets.command("list")
+@app.command("list")
 def list_budgets(context: typer.Context, json: Json = False) -> None:
     """List the budgets, with what is spent and held."""
     here = place(context)
@@ -106,12 +49,12 @@ def list_budgets(context: typer.Context, json: Json = False) -> None:
     if json:
         output.as_json(found)
     elif found:
-        output.table(budget_rows(found, here.slugs()), whole=[1])
+        output.table(table_rows(found, here.slugs()), whole=[1])
     else:
         output.say("No budgets. Add one with `planstore budget set --usd AMOUNT`.")
 
 
-@budgets.command("delete")
+@app.command("delete")
 def delete_budget(
     context: typer.Context,
     provider: Provider = None,
@@ -134,7 +77,7 @@ def delete_budget(
     output.say("Deleted the budget.")
 
 
-def budget_rows(found: Sequence[Budget], slugs: Mapping[str | None, str]) -> list[Sequence[object]]:
+def table_rows(found: Sequence[Budget], slugs: Mapping[str | None, str]) -> list[Sequence[object]]:
     """A line for each cap."""
     rows: list[Sequence[object]] = []
     for budget in found:
