@@ -33,7 +33,7 @@ def fingerprints(directory: str | os.PathLike[str]) -> list[Fingerprint]:
         return [Fingerprint(FingerprintKind.ABS_PATH, str(folder))]
     roots: list[str] = []
     remotes: list[str] = []
-    for repository, urls in _lineage(folder, top):
+    for repository, urls in _clone_chain(folder, top):
         roots = roots or _root_commits(repository)
         remotes += urls
     found = [
@@ -63,16 +63,16 @@ def _main_checkout(folder: Path) -> Path | None:
     return common.parent if common.name == ".git" else common
 
 
-def _refuse_if_unreadable(folder: Path, complaint: str) -> None:
+def _refuse_if_unreadable(folder: Path, stderr: str) -> None:
     """Going by the path alone would make each subfolder and worktree a project of its own."""
     in_checkout = any(os.path.exists(each / ".git") for each in (folder, *folder.parents))
-    is_refusal = complaint and "not a git repository" not in complaint
-    if "safe.directory" in complaint or (in_checkout and is_refusal):
-        advice = " ".join(complaint.removeprefix("fatal: ").split())
+    is_refusal = stderr and "not a git repository" not in stderr
+    if "safe.directory" in stderr or (in_checkout and is_refusal):
+        advice = " ".join(stderr.removeprefix("fatal: ").split())
         raise InvalidState(f"git cannot tell which project {folder} is in: {advice}")
 
 
-def _lineage(folder: Path, top: Path) -> Iterator[tuple[Path, list[str]]]:
+def _clone_chain(folder: Path, top: Path) -> Iterator[tuple[Path, list[str]]]:
     """The repository with its remote's URLs, then the local checkout that it cloned, and so on."""
     seen = {top}
     while True:

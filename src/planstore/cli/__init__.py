@@ -10,7 +10,7 @@ from typing import NoReturn
 from planstore.cli.escaping import one_line
 from planstore.errors import PlanstoreError
 
-_ANYWHERE = ("--db", "--project")
+_GLOBAL_OPTIONS = ("--db", "--project")
 
 
 def main() -> NoReturn:
@@ -62,10 +62,10 @@ def _globals_first(arguments: list[str]) -> list[str]:
     for argument in remaining:
         if argument == "--":
             rest += [argument, *remaining]
-        elif argument in _ANYWHERE:
+        elif argument in _GLOBAL_OPTIONS:
             first += [argument, next(remaining, "")]
         else:
-            (first if argument.partition("=")[0] in _ANYWHERE else rest).append(argument)
+            (first if argument.partition("=")[0] in _GLOBAL_OPTIONS else rest).append(argument)
     return first + (rest or ["--help"])
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from planstore.cli import budgets, database, events, output, plans, spend, status, tasks, workers
-from planstore.cli.selection import Json, Place, group, place
+from planstore.cli.selection import Json, Selection, group, selection_of
 
 app = group("See and steer the work of coding agents. The current folder picks the project.")
 projects = group("List the store's projects.")
@@ -20,7 +20,7 @@ def _print_version(wanted: bool) -> None:
 
 
 @app.callback(context_settings={"help_option_names": ["-h", "--help"]})
-def choose(
+def select(
     context: typer.Context,
     db: Annotated[
         str | None,
@@ -36,19 +36,19 @@ def choose(
     ] = False,
 ) -> None:
     """Note which store and project the command is for."""
-    context.obj = Place(context, db, project)
+    context.obj = Selection(context, db, project)
 
 
 @projects.command("list")
 def list_projects(context: typer.Context, json: Json = False) -> None:
     """List the projects, with the folder in which each was seen last."""
-    repository = place(context).store.projects
+    repository = selection_of(context).store.projects
     found = [(project, repository.path(project.id)) for project in repository.list()]
     if json:
-        output.as_json([output.plain(project) | {"path": path} for project, path in found])
+        output.as_json([output.jsonable(project) | {"path": path} for project, path in found])
     elif found:
         rows = [(project.name, project.id, path) for project, path in found]
-        output.table(rows, ("NAME", "ID", "FOLDER"), whole=[1])
+        output.table(rows, ("NAME", "ID", "FOLDER"), uncut=[1])
     else:
         output.say("No projects. Start one with `planstore plan import FILE`.")
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from planstore.cli import output
-from planstore.cli.selection import Json, Place, Yes, actor, confirm, group, place
+from planstore.cli.selection import Json, Selection, Yes, actor, confirm, group, selection_of
 from planstore.errors import InvalidInput, NotFound
 from planstore.records import Budget, BudgetPeriod
 
@@ -30,26 +30,26 @@ def set_budget(
     """Set a budget, in place of any with the same provider, plan and period."""
     if usd is None and tokens is None:
         raise InvalidInput("give --usd, --tokens or both")
-    here = place(context)
-    scope, project_id = _scope(here, provider, slug, period), here.project.id
-    with here.store.transaction() as tx:
+    selection = selection_of(context)
+    scope, project_id = _scope(selection, provider, slug, period), selection.project.id
+    with selection.store.transaction() as tx:
         budget = tx.budgets.set(project_id, usd=usd, tokens=tokens, **scope)
-        caps = output.plain({"usd": budget.usd, "tokens": tokens} | scope)
+        caps = output.jsonable({"usd": budget.usd, "tokens": tokens} | scope)
         tx.events.emit(
             "budget.set", project_id=project_id, payload=caps, stream="orch", actor=actor()
         )
-    output.table(table_rows([budget], here.slugs()), whole=[1])
+    output.table(table_rows([budget], selection.slugs()), uncut=[1])
 
 
 @app.command("list")
 def list_budgets(context: typer.Context, json: Json = False) -> None:
     """List the budgets, with what is spent and held."""
-    here = place(context)
-    found = here.store.budgets.list(here.project.id)
+    selection = selection_of(context)
+    found = selection.store.budgets.list(selection.project.id)
     if json:
         output.as_json(found)
     elif found:
-        output.table(table_rows(found, here.slugs()), whole=[1])
+        output.table(table_rows(found, selection.slugs()), uncut=[1])
     else:
         output.say("No budgets. Add one with `planstore budget set --usd AMOUNT`.")
 
@@ -63,13 +63,15 @@ def delete_budget(
     yes: Yes = False,
 ) -> None:
     """Delete the budget with exactly this provider, plan and period."""
-    here = place(context)
-    scope, project_id = _scope(here, provider, slug, period), here.project.id
-    scopes = [{key: getattr(b, key) for key in scope} for b in here.store.budgets.list(project_id)]
+    selection = selection_of(context)
+    scope, project_id = _scope(selection, provider, slug, period), selection.project.id
+    scopes = [
+        {key: getattr(b, key) for key in scope} for b in selection.store.budgets.list(project_id)
+    ]
     if scope not in scopes:
         raise NotFound("no budget has that provider, plan and period; see `planstore budget list`")
     confirm("Delete the budget?", yes)
-    with here.store.transaction() as tx:
+    with selection.store.transaction() as tx:
         tx.budgets.delete(project_id, **scope)
         tx.events.emit(
             "budget.deleted", project_id=project_id, payload=scope, stream="orch", actor=actor()
@@ -85,8 +87,8 @@ def table_rows(found: Sequence[Budget], slugs: Mapping[str | None, str]) -> list
         scope = ", ".join(filter(None, (budget.provider, slugs.get(budget.plan_id), period)))
         if budget.usd is not None:
             used = float(budget.spent_usd + budget.held_usd)
-            held = f", {output.money(budget.held_usd)} held" * bool(budget.held_usd)
-            amounts = f"{output.money(budget.spent_usd)} of {output.money(budget.usd)}{held}"
+            held = f", {output.dollars(budget.held_usd)} held" * bool(budget.held_usd)
+            amounts = f"{output.dollars(budget.spent_usd)} of {output.dollars(budget.usd)}{held}"
             rows.append((scope, _gauge(used, float(budget.usd)), amounts))
         if budget.tokens is not None:
             held = f", {budget.held_tokens:,} held" * bool(budget.held_tokens)
@@ -102,7 +104,7 @@ def _gauge(used: float, cap: float) -> object:
 
 
 def _scope(
-    here: Place, provider: str | None, slug: str | None, period: str | None
+    selection: Selection, provider: str | None, slug: str | None, period: str | None
 ) -> dict[str, Any]:
-    plan_id = None if slug is None else here.plan(slug).id
+    plan_id = None if slug is None else selection.plan(slug).id
     return {"provider": provider, "plan_id": plan_id, "period": period}

@@ -7,7 +7,7 @@ import typer
 
 import planstore
 from planstore.cli import output
-from planstore.cli.selection import Json, Yes, confirm, duration, group, place
+from planstore.cli.selection import Json, Yes, confirm, duration, group, selection_of
 from planstore.errors import InvalidInput, InvalidState
 from planstore.records import Pruned
 
@@ -17,10 +17,10 @@ app = group("Upgrade, check, back up, restore, move and prune the store.")
 @app.command()
 def upgrade(context: typer.Context) -> None:
     """Create the store, or bring it to the latest revision."""
-    here = place(context)
+    selection = selection_of(context)
     with output.progress("Upgrading"):
-        planstore.migrate(here.target)
-    output.say("{} is at revision {}.".format(*here.revision()))
+        planstore.migrate(selection.target)
+    output.say("{} is at revision {}.".format(*selection.revision()))
 
 
 @app.command()
@@ -28,7 +28,7 @@ def current(context: typer.Context, json: Json = False) -> None:
     """Print where the store is, and its revision."""
     from planstore.db.schema import revisions
 
-    (name, revision), latest = place(context).revision(), revisions()[-1]
+    (name, revision), latest = selection_of(context).revision(), revisions()[-1]
     if json:
         output.as_json({"database": name, "revision": revision, "latest": latest})
     elif revision == latest:
@@ -47,8 +47,8 @@ def check(
     json: Json = False,
 ) -> None:
     """Look for damage, and for derived state that is out of step."""
-    here = place(context)
-    store, notes = here.store, here.database_notes()
+    selection = selection_of(context)
+    store, notes = selection.store, selection.database_notes()
     with output.progress("Checking"):
         problems = store.check(repair=repair)
     if json:
@@ -73,7 +73,7 @@ def backup(
 ) -> None:
     """Write a consistent copy as a SQLite file, and print its path."""
     with output.progress("Backing up"):
-        path = place(context).store.backup(folder)
+        path = selection_of(context).store.backup(folder)
     output.say(path)
 
 
@@ -84,7 +84,7 @@ def restore(
 ) -> None:
     """Put a backup in the store's place, and keep what was there. Stop the workers first."""
     with output.progress("Restoring"):
-        kept = planstore.restore(file, place(context).target)
+        kept = planstore.restore(file, selection_of(context).target)
     output.say(f"Restored {file}.")
     if kept is not None:
         output.say(f"The store that it replaced is now {kept}.")
@@ -97,7 +97,7 @@ def copy(
 ) -> None:
     """Copy the whole store to another database. Stop the workers first."""
     with output.progress("Copying") as on_progress:
-        rows = place(context).store.copy_to(target, on_progress=on_progress)
+        rows = selection_of(context).store.copy_to(target, on_progress=on_progress)
     output.say(f"Copied {output.count(rows, 'row')}.")
 
 
@@ -110,9 +110,9 @@ def prune(
     json: Json = False,
 ) -> None:
     """Remove old plans that are over, and old workers, in all projects. Spend stays."""
-    store, age = place(context).store, duration(older_than)
+    store, age = selection_of(context).store, duration(older_than)
     pruned = store.prune(age, dry_run=True)
-    if not dry_run and any(output.plain(pruned).values()):
+    if not dry_run and any(output.jsonable(pruned).values()):
         confirm(f"Remove {_counts(pruned)}?", yes)
         with output.progress("Pruning") as on_progress:
             pruned = store.prune(age, on_progress=on_progress)
@@ -133,11 +133,11 @@ def import_ralph(
 
     if not file.is_file():
         raise InvalidInput(f"{file} is not a file; give the path of Ralph's database")
-    here = place(context)
-    if not here.has_store():  # A file that is refused must leave no store behind.
+    selection = selection_of(context)
+    if not selection.has_store():  # A file that is refused must leave no store behind.
         with planstore.Store.open(":memory:") as trial, output.progress("Checking") as on_progress:
             import_database(trial, file, on_progress=on_progress)
-    store = here.create_store()
+    store = selection.create_store()
     with output.progress("Importing") as on_progress:
         report = import_database(store, file, on_progress=on_progress)
     if json:
@@ -158,5 +158,5 @@ def import_ralph(
 
 
 def _counts(pruned: Pruned) -> str:
-    counts = ((name, n) for name, n in output.plain(pruned).items() if isinstance(n, int))
+    counts = ((name, n) for name, n in output.jsonable(pruned).items() if isinstance(n, int))
     return ", ".join(output.count(n, name[:-1]) for name, n in counts if n) or "nothing"

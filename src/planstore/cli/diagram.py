@@ -17,7 +17,7 @@ _FILLS = {
     TaskStatus.PENDING: "#ffffff",
     TaskStatus.READY: "#ffffff",
 }
-_SET_ASIDE = "#dddddd"
+_DEFAULT_FILL = "#dddddd"
 
 
 def flowchart(tasks: Sequence[Task], edges: Mapping[str, Sequence[str]]) -> Iterator[str]:
@@ -32,4 +32,4 @@ def flowchart(tasks: Sequence[Task], edges: Mapping[str, Sequence[str]]) -> Iter
         for target in edges[task.id]:
             yield f"    {names[target]} --> {names[task.id]}"
     for status in sorted({task.status for task in tasks}):
-        yield f"    classDef {status} fill:{_FILLS.get(status, _SET_ASIDE)},color:#000000"
+        yield f"    classDef {status} fill:{_FILLS.get(status, _DEFAULT_FILL)},color:#000000"

@@ -8,7 +8,7 @@ import typer
 from rich.text import Text
 
 from planstore.cli import output
-from planstore.cli.selection import Json, place
+from planstore.cli.selection import Json, selection_of
 from planstore.records import Event
 
 _WIDEST_KIND = len("task.context_requested")
@@ -27,8 +27,8 @@ def show(
     json: Json = False,
 ) -> None:
     """Print the log, oldest first. With --follow, --json prints one event on each line."""
-    here = place(context)
-    log, project_id = here.store.events, None if all else here.project.id
+    selection = selection_of(context)
+    log, project_id = selection.store.events, None if all else selection.project.id
     if after is None:
         past = log.recent(project_id, limit)[::-1]
     else:
@@ -39,35 +39,35 @@ def show(
     if not past and not follow:
         output.say("No events.")
     cursor = past[-1].id if past else after or 0
-    slugs, day = here.slugs(), None
+    slugs, day = selection.slugs(), None
     for event in chain(past, log.follow(project_id, cursor) if follow else ()):
         if json:
             output.as_json(event, indent=None)
             continue
         if event.plan_id and event.plan_id not in slugs:
-            slugs = {event.plan_id: "(deleted)"} | slugs | here.slugs()
+            slugs = {event.plan_id: "(deleted)"} | slugs | selection.slugs()
         if day != (day := event.occurred_at.astimezone().date()):
             output.say(output.text(day, "bold"))
-        output.cut(_line(event, slugs.get(event.plan_id)))
+        output.say_cut(_line(event, slugs.get(event.plan_id)))
 
 
 def _line(event: Event, slug: str | None) -> Text:
     payload = event.payload
     if isinstance(payload, dict):
         told = payload.get("reason") or payload.get("summary")
-        payload = told or " ".join(f"{key}={_brief(value)}" for key, value in payload.items())
+        payload = told or " ".join(f"{key}={_as_text(value)}" for key, value in payload.items())
     by_person = event.actor and event.stream == "orch" and event.kind != "task.released"
     parts = [
         output.text(f"{event.occurred_at.astimezone():%H:%M:%S}", "dim"),
         output.text(event.kind.ljust(_WIDEST_KIND)),
         output.text(" ".join(filter(None, (slug, event.task_id)))),
         output.text(f"by {event.actor}" if by_person else None),
-        output.text(_brief(payload), "dim"),
+        output.text(_as_text(payload), "dim"),
     ]
     line = Text(" ").join(part for part in parts if part)
     line.rstrip()
     return line
 
 
-def _brief(value: object) -> str:
+def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json_text.dumps(value, ensure_ascii=False)

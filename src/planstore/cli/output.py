@@ -66,8 +66,8 @@ def heading(title: str) -> None:
 
 def block(value: Any) -> None:
     """Print text or JSON in full, indented so that it cannot pass for our own lines."""
-    whole = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
-    for line in whole.replace("\r\n", "\n").split("\n"):
+    content = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    for line in content.replace("\r\n", "\n").split("\n"):
         wrapped = text(line).wrap(_console, max(_console.width - len(_GAP), _NARROWEST_COLUMN))
         for part in wrapped if _console.is_terminal else [text(line)]:
             say(Text(_GAP) + part)
@@ -78,35 +78,35 @@ def table(
     header: Sequence[str] = (),
     *,
     right: Sequence[int] = (),
-    whole: Sequence[int] = (),
+    uncut: Sequence[int] = (),
     indent: str = "",
 ) -> None:
-    """Print aligned columns. In a terminal the widest are cut to fit, except the `whole` ones."""
+    """Print aligned columns. In a terminal the widest are cut to fit, except the `uncut` ones."""
     cells = [[text(title, "dim") for title in header]] * bool(header)
     cells += [[text(value) for value in row] for row in rows]
     widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
     if _console.is_terminal:
-        widths = _fitted(
-            widths, _console.width - len(indent) - len(_GAP) * (len(widths) - 1), whole
+        widths = _fit_widths(
+            widths, _console.width - len(indent) - len(_GAP) * (len(widths) - 1), uncut
         )
     for row in cells:
-        for place, (cell, width) in enumerate(zip(row, widths, strict=True)):
+        for column, (cell, width) in enumerate(zip(row, widths, strict=True)):
             cell.truncate(width, overflow="ellipsis")
-            if place in right or place < len(row) - 1:
-                cell.align("right" if place in right else "left", width)
+            if column in right or column < len(row) - 1:
+                cell.align("right" if column in right else "left", width)
         line = Text(indent) + Text(_GAP).join(row)
         line.rstrip()
         say(line)
 
 
-def cut(line: Text) -> None:
+def say_cut(line: Text) -> None:
     """Print a line, cut to the width of a terminal."""
     if _console.is_terminal:
         line.truncate(_console.width, overflow="ellipsis")
     say(line)
 
 
-def more(hidden: int, advice: str) -> None:
+def say_more(hidden: int, advice: str) -> None:
     """Say that a list goes on."""
     if hidden > 0:
         say(text(f"{_GAP}and {hidden:,} more; {advice}", "dim"))
@@ -119,14 +119,14 @@ def bar(part: float, total: float, width: int = 20) -> Text:
     return Text.assemble((marks[0] * filled, "green"), (marks[1] * (width - filled), "dim"))
 
 
-def money(amount: Decimal | None) -> str:
+def dollars(amount: Decimal | None) -> str:
     """Dollars and cents, or as many digits as it takes to show that it is not nothing."""
     if amount is None:
         return "unknown"
     return f"${amount:,.2f}" if not amount or amount >= Decimal("0.01") else f"${amount:f}"
 
 
-def when(moment: datetime | None) -> str:
+def local_time(moment: datetime | None) -> str:
     """A time, on this machine's clock."""
     return "" if moment is None else f"{moment.astimezone():%Y-%m-%d %H:%M}"
 
@@ -138,19 +138,19 @@ def count(number: int, noun: str) -> str:
 
 def as_json(value: object, *, indent: int | None = 2) -> None:
     """Print records as JSON: times in ISO 8601, money as strings, durations in seconds."""
-    print(json.dumps(plain(value), indent=indent), flush=True)
+    print(json.dumps(jsonable(value), indent=indent), flush=True)
 
 
-def plain(value: object) -> Any:
+def jsonable(value: object) -> Any:
     """The value in JSON's types. A claim's token is a credential, and is left out."""
     if dataclasses.is_dataclass(value):
         hidden = ("token", "task") if isinstance(value, Claim) else ()
         names = [field.name for field in dataclasses.fields(value) if field.name not in hidden]
-        return {name: plain(getattr(value, name)) for name in names}
+        return {name: jsonable(getattr(value, name)) for name in names}
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [jsonable(item) for item in value]
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, timedelta):
@@ -167,9 +167,11 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: display.update(task, completed=done, total=total)
 
 
-def _fitted(widths: list[int], room: int, whole: Sequence[int]) -> list[int]:
+def _fit_widths(widths: list[int], room: int, uncut: Sequence[int]) -> list[int]:
     def capped(cap: int) -> list[int]:
-        return [width if place in whole else min(width, cap) for place, width in enumerate(widths)]
+        return [
+            width if column in uncut else min(width, cap) for column, width in enumerate(widths)
+        ]
 
     caps = range(room, _NARROWEST_COLUMN, -1)
     return capped(next((cap for cap in caps if sum(capped(cap)) <= room), _NARROWEST_COLUMN))

@@ -9,7 +9,7 @@ import typer
 import planstore
 from planstore.cli import output
 from planstore.cli.plan_source import Source
-from planstore.cli.selection import actor, place
+from planstore.cli.selection import actor, selection_of
 from planstore.errors import DuplicateSlug, InvalidInput, PlanNotFound
 from planstore.records import Plan, PlanChanges, Progress
 
@@ -28,10 +28,12 @@ def import_plan(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")] = False,
 ) -> None:
     """Add an active plan from a Markdown file."""
-    here, parsed = place(context), _parse(file)
-    project = here.project_if_known
-    source = Source(parsed, here.name_file(file) if file.is_file() and str(file) != "-" else None)
-    name = source.default_slug(here.project_name()) if slug is None else slug
+    selection, parsed = selection_of(context), _parse(file)
+    project = selection.project_if_known
+    source = Source(
+        parsed, selection.path_in_project(file) if file.is_file() and str(file) != "-" else None
+    )
+    name = source.default_slug(selection.project_name()) if slug is None else slug
     content: dict[str, Any] = {
         "source_markdown": parsed.source,
         "source_path": source.path,
@@ -45,9 +47,9 @@ def import_plan(
         return store.plans.progress(plan.id)
 
     if project is not None:
-        plans = here.store.plans
+        plans = selection.store.plans
         plan = (
-            source.find_plan(here.store, project.id, name, update=update)
+            source.find_plan(selection.store, project.id, name, update=update)
             if slug is None
             else plans.find(project.id, slug)
         )
@@ -66,8 +68,8 @@ def import_plan(
         with planstore.Store.open(":memory:") as trial:
             progress = create(trial, trial.projects.create("trial").id)
     if not dry_run:
-        project_id = here.create_project().id
-        progress = create(here.store, project_id)
+        project_id = selection.create_project().id
+        progress = create(selection.store, project_id)
     counts = f"{output.count(progress.total, 'task')}, {progress.done:,} done"
     verb = "Would import" if dry_run else "Imported"
     output.say(f"{verb} {name}: {counts}, {progress.ready:,} ready.")
@@ -102,6 +104,6 @@ def _report(slug: str, changes: PlanChanges, dry_run: bool) -> None:
     verb = "Would update" if dry_run else "Updated"
     output.say(f"{verb} {slug}." if changes else f"{slug} is up to date.")
     labels = {"regated": "needs approval again", "kept": "kept, as running or finished"}
-    lists = output.plain(changes).items()
+    lists = output.jsonable(changes).items()
     rows = [(labels.get(name, name), len(ids), ", ".join(ids)) for name, ids in lists if ids]
-    output.table(rows, indent="  ", right=[1], whole=[0])
+    output.table(rows, indent="  ", right=[1], uncut=[0])

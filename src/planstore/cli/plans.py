@@ -6,7 +6,7 @@ import typer
 
 from planstore.cli import diagram, output
 from planstore.cli.plan_import import import_plan
-from planstore.cli.selection import Json, Slug, Yes, actor, confirm, group, place
+from planstore.cli.selection import Json, Slug, Yes, actor, confirm, group, selection_of
 from planstore.records import (
     Explanation,
     Plan,
@@ -18,9 +18,9 @@ from planstore.records import (
 
 app = group("Import, inspect and pause plans.")
 
-_PASSED_OVER = (TaskStatus.SKIPPED, TaskStatus.DECOMPOSED)
+_COUNTED_AS_DONE = (TaskStatus.SKIPPED, TaskStatus.DECOMPOSED)
 #: The order in which `show` lists tasks: what needs a person or is under way comes first.
-_ATTENTION = [
+_LISTED_FIRST = [
     WaitReason.AWAITING_APPROVAL,
     WaitReason.BLOCKED,
     WaitReason.FAILED,
@@ -35,13 +35,16 @@ app.command("import")(import_plan)
 @app.command("list")
 def list_plans(context: typer.Context, json: Json = False) -> None:
     """List the project's plans."""
-    here = place(context)
-    plans = [(p, here.store.plans.progress(p.id)) for p in here.store.plans.list(here.project.id)]
+    selection = selection_of(context)
+    plans = [
+        (p, selection.store.plans.progress(p.id))
+        for p in selection.store.plans.list(selection.project.id)
+    ]
     if json:
         output.as_json([summary(*each) for each in plans])
     elif plans:
         header = ("PLAN", "STATUS", "", "DONE", "TITLE")
-        output.table([row(*each) for each in plans], header, right=[3], whole=[1, 2, 3])
+        output.table([row(*each) for each in plans], header, right=[3], uncut=[1, 2, 3])
     else:
         output.say("No plans. Add one with `planstore plan import FILE`.")
 
@@ -54,30 +57,30 @@ def show(
     json: Json = False,
 ) -> None:
     """List a plan's tasks, with why each waits."""
-    here = place(context)
-    plan = here.plan(slug)
-    progress, tasks = here.store.plans.progress(plan.id), here.store.tasks.list(plan.id)
-    why = here.store.plans.explain(plan.id)
+    selection = selection_of(context)
+    plan = selection.plan(slug)
+    progress, tasks = selection.store.plans.progress(plan.id), selection.store.tasks.list(plan.id)
+    why = selection.store.plans.explain(plan.id)
     if json:
-        explained = [output.plain(task) | {"explanation": why.get(task.id)} for task in tasks]
+        explained = [output.jsonable(task) | {"explanation": why.get(task.id)} for task in tasks]
         output.as_json(summary(plan, progress) | {"tasks": explained})
         return
-    output.table([row(plan, progress)], whole=[1, 2, 3])
+    output.table([row(plan, progress)], uncut=[1, 2, 3])
     output.say()
     tasks.sort(key=lambda task: _rank(why.get(task.id)))
     shown = tasks[: limit or None]
     rows = [(t.id, output.status(t.status), t.description, _why(why.get(t.id))) for t in shown]
-    output.table(rows, ("TASK", "STATUS", "DESCRIPTION", "WHY"), whole=[1])
-    output.more(len(tasks) - len(shown), "--limit 0 lists all")
+    output.table(rows, ("TASK", "STATUS", "DESCRIPTION", "WHY"), uncut=[1])
+    output.say_more(len(tasks) - len(shown), "--limit 0 lists all")
 
 
 @app.command()
 def graph(context: typer.Context, slug: Slug, json: Json = False) -> None:
     """Print a plan's graph as Mermaid, coloured by status."""
-    here = place(context)
-    plan = here.plan(slug)
-    edges = here.store.tasks.dependencies(plan.id)
-    tasks = {task.id: task for task in here.store.tasks.list(plan.id)}
+    selection = selection_of(context)
+    plan = selection.plan(slug)
+    edges = selection.store.tasks.dependencies(plan.id)
+    tasks = {task.id: task for task in selection.store.tasks.list(plan.id)}
     if json:
         output.as_json(
             [{"id": id, "status": tasks[id].status, "depends_on": edges[id]} for id in edges]
@@ -109,17 +112,17 @@ def archive(context: typer.Context, slug: Slug) -> None:
 @app.command()
 def delete(context: typer.Context, slug: Slug, yes: Yes = False) -> None:
     """Delete a plan with its tasks and runs. Its events and spend stay."""
-    here = place(context)
-    plan = here.plan(slug)
-    tasks = output.count(here.store.plans.progress(plan.id).total, "task")
+    selection = selection_of(context)
+    plan = selection.plan(slug)
+    tasks = output.count(selection.store.plans.progress(plan.id).total, "task")
     confirm(f"Delete {slug} and its {tasks}?", yes)
-    here.store.plans.delete(plan.id, actor=actor())
+    selection.store.plans.delete(plan.id, actor=actor())
     output.say(f"Deleted {slug}.")
 
 
 def row(plan: Plan, progress: Progress) -> tuple[object, ...]:
     """A plan's line in a table."""
-    over = progress.done + sum(progress.counts[status] for status in _PASSED_OVER)
+    over = progress.done + sum(progress.counts[status] for status in _COUNTED_AS_DONE)
     done = f"{over:,}/{progress.total:,}"
     return (
         plan.slug,
@@ -132,15 +135,15 @@ def row(plan: Plan, progress: Progress) -> tuple[object, ...]:
 
 def summary(plan: Plan, progress: Progress) -> dict[str, Any]:
     """A plan in JSON, without its source."""
-    fields: dict[str, Any] = output.plain(plan)
+    fields: dict[str, Any] = output.jsonable(plan)
     del fields["source_markdown"]
     return fields | {"progress": progress}
 
 
 def _rank(why: Explanation | None) -> int:
     if why is None:
-        return len(_ATTENTION) + 1
-    return _ATTENTION.index(why.reason) if why.reason in _ATTENTION else len(_ATTENTION)
+        return len(_LISTED_FIRST) + 1
+    return _LISTED_FIRST.index(why.reason) if why.reason in _LISTED_FIRST else len(_LISTED_FIRST)
 
 
 def _why(why: Explanation | None) -> str:
@@ -148,6 +151,6 @@ def _why(why: Explanation | None) -> str:
 
 
 def _set_status(context: typer.Context, slug: str, status: PlanStatus) -> None:
-    here = place(context)
-    here.store.plans.set_status(here.plan(slug).id, status, actor=actor())
+    selection = selection_of(context)
+    selection.store.plans.set_status(selection.plan(slug).id, status, actor=actor())
     output.say(f"{slug} is {status}.")

@@ -28,13 +28,13 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Slug = Annotated[str, typer.Argument(metavar="PLAN", help="The plan's slug.")]
 
-_LIST = "`planstore project list`"
+_PROJECT_LIST = "`planstore project list`"
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)([smhdw])")
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
-class Place:
-    """What the global options and the current folder choose."""
+class Selection:
+    """The store and the project that the global options and the current folder select."""
 
     def __init__(self, context: typer.Context, target: str | None, project: str | None) -> None:
         self._context = context
@@ -80,15 +80,17 @@ class Place:
         if name is not None:
             named = [each for each in projects.list() if name in (each.id, each.name)]
             if len(named) > 1:
-                raise InvalidInput(f"several projects are called {name!r}; give an id from {_LIST}")
+                raise InvalidInput(
+                    f"several projects are called {name!r}; give an id from {_PROJECT_LIST}"
+                )
             if not named:
-                raise ProjectNotFound(f"no project is called {name!r}; see {_LIST}")
+                raise ProjectNotFound(f"no project is called {name!r}; see {_PROJECT_LIST}")
             return named[0]
         if project := projects.resolve(planstore.fingerprints(".")):
             return project
         raise ProjectNotFound(
             f"this folder is in no project; run `planstore plan import FILE` here, "
-            f"or give --project one from {_LIST}"
+            f"or give --project one from {_PROJECT_LIST}"
         )
 
     @cached_property
@@ -105,7 +107,7 @@ class Place:
         project = self.project_if_known
         return project.name if project else Path(planstore.fingerprints(".")[0].value).name
 
-    def name_file(self, file: Path) -> str:
+    def path_in_project(self, file: Path) -> str:
         """A file's path from the top of its checkout, which all of a project's checkouts share.
 
         A file that is in no checkout of the project has its absolute path.
@@ -144,10 +146,10 @@ class Place:
         return {plan.id: plan.slug for plan in self.store.plans.list()}
 
 
-def place(context: typer.Context) -> Place:
-    """The place that the root command made."""
-    found: Place = context.obj
-    return found
+def selection_of(context: typer.Context) -> Selection:
+    """The selection that the root command made."""
+    selection: Selection = context.obj
+    return selection
 
 
 def actor() -> str:
@@ -174,7 +176,7 @@ def duration(text: str) -> timedelta:
     if not (found := _DURATION.fullmatch(text)):
         raise InvalidInput(f"{text!r} is no duration; write 90s, 15m, 12h, 30d or 2w")
     try:
-        return timedelta(seconds=float(found[1]) * _UNITS[found[2]])
+        return timedelta(seconds=float(found[1]) * _SECONDS_IN[found[2]])
     except OverflowError:
         raise InvalidInput(f"{text!r} is too long a duration") from None
 

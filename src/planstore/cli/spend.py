@@ -8,12 +8,12 @@ from typing import Annotated, Any
 import typer
 
 from planstore.cli import output
-from planstore.cli.selection import Json, duration, place
+from planstore.cli.selection import Json, duration, selection_of
 
 _CENTURY = timedelta(days=36_500)
 
 
-class By(StrEnum):
+class GroupBy(StrEnum):
     """What spend is totalled by."""
 
     PROVIDER = "provider"
@@ -25,24 +25,29 @@ class By(StrEnum):
 
 def show(
     context: typer.Context,
-    by: Annotated[By, typer.Option(help="What to total by. Days are in UTC.")] = By.PROVIDER,
+    by: Annotated[
+        GroupBy, typer.Option(help="What to total by. Days are in UTC.")
+    ] = GroupBy.PROVIDER,
     since: Annotated[str | None, typer.Option(help="Only the last 12h, 7d and so on.")] = None,
     json: Json = False,
 ) -> None:
     """Total the project's cost and tokens."""
-    here = place(context)
+    selection = selection_of(context)
     start = None if since is None else datetime.now(UTC) - min(duration(since), _CENTURY)
-    totals, slugs = here.store.spend.summary(here.project.id, by, since=start), here.slugs()
+    totals, slugs = (
+        selection.store.spend.summary(selection.project.id, by, since=start),
+        selection.slugs(),
+    )
 
     def names(key: Any) -> dict[str, Any]:
-        if by not in (By.PLAN, By.TASK):
+        if by not in (GroupBy.PLAN, GroupBy.TASK):
             return {by: key}
         plan_id, task_id = key if isinstance(key, tuple) else (key, None)
         plan = {"plan": slugs.get(plan_id, plan_id)}
-        return plan | {"task": task_id} if by == By.TASK else plan
+        return plan | {"task": task_id} if by == GroupBy.TASK else plan
 
     if json:
-        output.as_json([names(key) | output.plain(total) for key, total in totals.items()])
+        output.as_json([names(key) | output.jsonable(total) for key, total in totals.items()])
         return
     if not totals:
         output.say("No spend.")
@@ -61,6 +66,6 @@ def show(
             tuple(map(sum, zip(*counts, strict=True))),
         )
     )
-    rows = [(label, output.money(cost), *(f"{n:,}" for n in ns)) for label, cost, ns in lines]
+    rows = [(label, output.dollars(cost), *(f"{n:,}" for n in ns)) for label, cost, ns in lines]
     header = (by.upper(), "COST", "INPUT", "OUTPUT", "CACHED", "UNPRICED")
-    output.table(rows, header, right=range(1, 6), whole=range(1, 6))
+    output.table(rows, header, right=range(1, 6), uncut=range(1, 6))

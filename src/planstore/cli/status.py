@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, NamedTuple
 import typer
 
 from planstore.cli import budgets, output, plans
-from planstore.cli.selection import Json, place
-from planstore.cli.workers import process
+from planstore.cli.selection import Json, selection_of
+from planstore.cli.workers import host_and_pid
 from planstore.records import EventKind, Plan, PlanStatus, Task, TaskStatus
 
 if TYPE_CHECKING:
     from planstore import Store
 
-_PUT_AWAY = (PlanStatus.DONE, PlanStatus.ARCHIVED, PlanStatus.ABANDONED)
-_STOPPED = (TaskStatus.READY_PENDING_APPROVAL, TaskStatus.BLOCKED, TaskStatus.FAILED)
+_CLOSED = (PlanStatus.DONE, PlanStatus.ARCHIVED, PlanStatus.ABANDONED)
+_MAY_NEED_A_PERSON = (TaskStatus.READY_PENDING_APPROVAL, TaskStatus.BLOCKED, TaskStatus.FAILED)
 _MOST_LISTED = 10
 
 
-class Need(NamedTuple):
+class StuckTask(NamedTuple):
     """A task that cannot go on without a person."""
 
     kind: str
@@ -29,15 +29,15 @@ class Need(NamedTuple):
 
 def show(context: typer.Context, json: Json = False) -> None:
     """Show plans, running workers, what needs a person, and spend."""
-    here = place(context)
-    store, project = here.store, here.project
-    slugs = here.slugs()
-    open_plans = [plan for plan in store.plans.list(project.id) if plan.status not in _PUT_AWAY]
+    selection = selection_of(context)
+    store, project = selection.store, selection.project
+    slugs = selection.slugs()
+    open_plans = [plan for plan in store.plans.list(project.id) if plan.status not in _CLOSED]
     progress = [(plan, store.plans.progress(plan.id)) for plan in open_plans]
     working = [
         (w, t) for w in store.workers.running() for t in w.tasks if t.project_id == project.id
     ]
-    needs = list(_needs(store, open_plans))
+    needs = list(_needs_a_person(store, open_plans))
     spend = store.spend.by_provider(project.id)
     project_budgets = store.budgets.list(project.id)
     pauses = store.workers.pauses()
@@ -59,39 +59,47 @@ def show(context: typer.Context, json: Json = False) -> None:
     output.say(
         output.text(project.name, "bold"), output.text(store.projects.path(project.id), "dim")
     )
-    _part("Plans", [plans.row(*each) for each in progress], "plan list", right=[3], whole=[1, 2, 3])
+    _section(
+        "Plans", [plans.row(*each) for each in progress], "plan list", right=[3], uncut=[1, 2, 3]
+    )
     if not progress:
         output.say("No open plans. Add one with `planstore plan import FILE`.")
-    running = [(w.provider, process(w), slugs[t.plan_id], t.id, t.description) for w, t in working]
-    _part("Running", running, "worker list")
-    _part("Needs a person", [(output.status(n.kind), *n[1:]) for n in needs], "plan show PLAN")
-    _part(
+    running = [
+        (w.provider, host_and_pid(w), slugs[t.plan_id], t.id, t.description) for w, t in working
+    ]
+    _section("Running", running, "worker list")
+    _section("Needs a person", [(output.status(n.kind), *n[1:]) for n in needs], "plan show PLAN")
+    _section(
         "Paused",
-        [(name, f"until {output.when(end)}") for name, end in pauses.items()],
+        [(name, f"until {output.local_time(end)}") for name, end in pauses.items()],
         "status --json",
     )
-    _part("Spend", [(name, output.money(cost)) for name, cost in spend.items()], "spend", right=[1])
-    _part("Budgets", budgets.table_rows(project_budgets, slugs), "budget list", whole=[1])
+    _section(
+        "Spend", [(name, output.dollars(cost)) for name, cost in spend.items()], "spend", right=[1]
+    )
+    _section("Budgets", budgets.table_rows(project_budgets, slugs), "budget list", uncut=[1])
 
 
-def _part(title: str, rows: Sequence[Sequence[object]], command: str, **layout: list[int]) -> None:
+def _section(
+    title: str, rows: Sequence[Sequence[object]], command: str, **layout: list[int]
+) -> None:
     if rows:
         output.heading(title)
         output.table(rows[:_MOST_LISTED], (), indent="  ", **layout)
-        output.more(len(rows) - _MOST_LISTED, f"see `planstore {command}`")
+        output.say_more(len(rows) - _MOST_LISTED, f"see `planstore {command}`")
 
 
-def _needs(store: "Store", open_plans: Sequence[Plan]) -> Iterator[Need]:
+def _needs_a_person(store: "Store", open_plans: Sequence[Plan]) -> Iterator[StuckTask]:
     for plan in open_plans:
-        for task in store.tasks.list(plan.id, _STOPPED):
+        for task in store.tasks.list(plan.id, _MAY_NEED_A_PERSON):
             if task.status != TaskStatus.READY_PENDING_APPROVAL:
-                kind, about = _trouble(store, task)
-                yield Need(kind, plan.slug, task.id, about)
+                kind, about = _kind_and_reason(store, task)
+                yield StuckTask(kind, plan.slug, task.id, about)
             elif not task.unmet_dependencies:
-                yield Need("approval", plan.slug, task.id, task.description)
+                yield StuckTask("approval", plan.slug, task.id, task.description)
 
 
-def _trouble(store: "Store", task: Task) -> tuple[str, str]:
+def _kind_and_reason(store: "Store", task: Task) -> tuple[str, str]:
     about = task.reason or task.description
     if task.status == TaskStatus.BLOCKED:
         for event in store.events.for_task(task.plan_id, task.id):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from planstore.cli import output
-from planstore.cli.selection import Json, Slug, actor, group, place
+from planstore.cli.selection import Json, Slug, actor, group, selection_of
 from planstore.records import Run
 
 app = group("Inspect a task, or decide what becomes of it.")
@@ -17,8 +17,8 @@ Reason = Annotated[str | None, typer.Option(help="Why, for the log.")]
 @app.command()
 def show(context: typer.Context, slug: Slug, id: Id, json: Json = False) -> None:
     """Show a task with its attempts, messages, evidence, runs and cost."""
-    here = place(context)
-    store, task = here.store, here.task(slug, id)
+    selection = selection_of(context)
+    store, task = selection.store, selection.task(slug, id)
     key = (task.plan_id, task.id)
     why = store.plans.explain(task.plan_id).get(id)
     depends_on = store.tasks.dependencies(task.plan_id)[id]
@@ -31,7 +31,7 @@ def show(context: typer.Context, slug: Slug, id: Id, json: Json = False) -> None
     if json:
         related = {"claims": attempts, "messages": messages, "runs": runs, "spend": spend}
         output.as_json(
-            output.plain(task) | {"explanation": why, "depends_on": depends_on} | related
+            output.jsonable(task) | {"explanation": why, "depends_on": depends_on} | related
         )
         return
 
@@ -41,10 +41,10 @@ def show(context: typer.Context, slug: Slug, id: Id, json: Json = False) -> None
         "Why": why,
         "Depends on": ", ".join(depends_on),
         "Resources": ", ".join(task.resources),
-        "Approved": output.when(task.approved_at),
+        "Approved": output.local_time(task.approved_at),
         "Retries": task.retry_count,
         "Reaped": task.reclaim_count,
-        "Cost": spend and output.money(spend.cost_usd),
+        "Cost": spend and output.dollars(spend.cost_usd),
         "Tokens": spend
         and spend.input_tokens + spend.output_tokens
         and f"{spend.input_tokens:,} in, {spend.output_tokens:,} out",
@@ -58,7 +58,7 @@ def show(context: typer.Context, slug: Slug, id: Id, json: Json = False) -> None
         ("Input", task.input),
         ("Evidence", task.evidence),
     ):
-        _part(title, value)
+        _section(title, value)
     if attempts:
         output.heading("Attempts")
         providers = {id: store.workers.get(id).provider for id in {c.worker_id for c in attempts}}
@@ -66,7 +66,7 @@ def show(context: typer.Context, slug: Slug, id: Id, json: Json = False) -> None
             [
                 (
                     c.attempt,
-                    output.when(c.claimed_at),
+                    output.local_time(c.claimed_at),
                     providers[c.worker_id],
                     output.status(c.outcome or "running"),
                     c.reason,
@@ -74,19 +74,22 @@ def show(context: typer.Context, slug: Slug, id: Id, json: Json = False) -> None
                 for c in attempts
             ],
             indent="  ",
-            whole=[1],
+            uncut=[1],
         )
     for run in runs:
         _show_run(run)
     for message in messages:
-        _part(f"Message from {message.role}, {output.when(message.occurred_at)}", message.content)
+        _section(
+            f"Message from {message.role}, {output.local_time(message.occurred_at)}",
+            message.content,
+        )
 
 
 @app.command()
 def approve(context: typer.Context, slug: Slug, id: Id) -> None:
     """Let a task through its gate."""
-    here = place(context)
-    approved = here.store.tasks.approve(here.task(slug, id).plan_id, id, actor=actor())
+    selection = selection_of(context)
+    approved = selection.store.tasks.approve(selection.task(slug, id).plan_id, id, actor=actor())
     output.say(f"Approved {id}." if approved else f"{id} is not at a gate.")
 
 
@@ -98,24 +101,24 @@ def requeue(
     note: Annotated[str | None, typer.Option(help="A message for the next attempt.")] = None,
 ) -> None:
     """Give a blocked, failed, cancelled or skipped task a fresh start."""
-    here = place(context)
-    here.store.tasks.requeue(here.task(slug, id).plan_id, id, note=note, actor=actor())
+    selection = selection_of(context)
+    selection.store.tasks.requeue(selection.task(slug, id).plan_id, id, note=note, actor=actor())
     output.say(f"Requeued {id}.")
 
 
 @app.command()
 def skip(context: typer.Context, slug: Slug, id: Id, reason: Reason = None) -> None:
     """Let a task's dependants go ahead without it."""
-    here = place(context)
-    here.store.tasks.skip(here.task(slug, id).plan_id, id, reason=reason, actor=actor())
+    selection = selection_of(context)
+    selection.store.tasks.skip(selection.task(slug, id).plan_id, id, reason=reason, actor=actor())
     output.say(f"Skipped {id}.")
 
 
 @app.command()
 def cancel(context: typer.Context, slug: Slug, id: Id, reason: Reason = None) -> None:
     """Stop a task, even a running one. Its dependants keep waiting."""
-    here = place(context)
-    here.store.tasks.cancel(here.task(slug, id).plan_id, id, reason=reason, actor=actor())
+    selection = selection_of(context)
+    selection.store.tasks.cancel(selection.task(slug, id).plan_id, id, reason=reason, actor=actor())
     output.say(f"Cancelled {id}.")
 
 
@@ -125,14 +128,14 @@ def _show_run(run: Run) -> None:
         "Status": output.status(run.outcome or run.status),
         "Completed": ", ".join(run.outputs),
         "Open": ", ".join(step.step_id for step in run.open_steps),
-        "Cost": output.money(run.cost_usd),
+        "Cost": output.dollars(run.cost_usd),
     }
     output.table(
         [(output.text(k, "dim"), value) for k, value in facts.items() if value], indent="  "
     )
 
 
-def _part(title: str, value: Any) -> None:
+def _section(title: str, value: Any) -> None:
     if value is not None:
         output.heading(title)
         output.block(value)

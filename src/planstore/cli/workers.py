@@ -5,14 +5,14 @@ from typing import Annotated
 import typer
 
 from planstore.cli import output
-from planstore.cli.selection import Json, actor, duration, group, place
+from planstore.cli.selection import Json, actor, duration, group, selection_of
 from planstore.errors import InvalidInput, WorkerNotFound
 from planstore.records import Worker
 
 app = group("List workers, and take tasks back from them. Workers serve every project.")
 
 #: A UUIDv7 begins with the time, so it is its end that tells workers apart.
-_SHORT_ID = 8
+_SHORT_ID_LENGTH = 8
 
 
 @app.command("list")
@@ -22,23 +22,23 @@ def list_workers(
     json: Json = False,
 ) -> None:
     """List the live workers."""
-    workers = place(context).store.workers.list(live=not all)
+    workers = selection_of(context).store.workers.list(live=not all)
     if json:
         output.as_json(workers)
     elif workers:
         rows = [
             (
-                worker.id[-_SHORT_ID:],
+                worker.id[-_SHORT_ID_LENGTH:],
                 worker.provider,
                 output.status(worker.status),
-                process(worker),
-                output.when(worker.last_heartbeat),
+                host_and_pid(worker),
+                output.local_time(worker.last_heartbeat),
                 ", ".join(task.id for task in worker.tasks),
             )
             for worker in workers
         ]
         header = ("WORKER", "PROVIDER", "STATUS", "PROCESS", "LAST BEAT", "TASKS")
-        output.table(rows, header, whole=[0, 2, 4])
+        output.table(rows, header, uncut=[0, 2, 4])
     else:
         output.say("No workers.")
 
@@ -49,14 +49,14 @@ def reclaim(
     id: Annotated[str, typer.Argument(metavar="WORKER", help="Its id, or the end of that.")],
 ) -> None:
     """End a worker and requeue its tasks. Its process is not stopped."""
-    workers = place(context).store.workers
+    workers = selection_of(context).store.workers
     named = [worker for worker in workers.list(live=True) if id and worker.id.endswith(id)]
     named = [worker for worker in named if worker.id == id] or named
     if not named:
         raise WorkerNotFound(f"no live worker is {id!r}; see `planstore worker list`")
     if len(named) > 1:
         raise InvalidInput(f"several workers end in {id!r}; give more of the id")
-    claims = place(context).store.claims.held(named[0].id)
+    claims = selection_of(context).store.claims.held(named[0].id)
     workers.reclaim(named[0].id, actor=actor())
     output.say(f"Ended {id}, and requeued {output.count(len(claims), 'task')}.")
 
@@ -69,12 +69,12 @@ def reap(
     ] = None,
 ) -> None:
     """End the workers that have gone silent, and take back their tasks."""
-    taken = place(context).store.workers.reap(
+    taken = selection_of(context).store.workers.reap(
         None if stale_after is None else duration(stale_after)
     )
     output.say(f"Took back {output.count(taken, 'task')}.")
 
 
-def process(worker: Worker) -> str:
+def host_and_pid(worker: Worker) -> str:
     """Where a worker runs, as far as that is known."""
     return ":".join(str(part) for part in (worker.host, worker.pid) if part)

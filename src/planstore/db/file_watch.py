@@ -17,37 +17,39 @@ class FileWatch:
 
     def __init__(self) -> None:
         # Replaced and never changed, so that other threads can check without a lock.
-        self._noted: dict[str, tuple[Measure, object]] = {}
+        self._expected: dict[str, tuple[Measure, object]] = {}
 
     def expect_same_file(self, path: Path) -> None:
         """From now on, the file must be neither deleted nor replaced."""
-        if str(path) not in self._noted and path.exists():
-            self._note(str(path), _identity)
+        if str(path) not in self._expected and path.exists():
+            self._expect_unchanged(str(path), _identity)
 
     def expect_no_writes(self, database: Path) -> None:
         """From now on, nobody may write to the database, since we would not see it."""
-        self._note(str(database), _version)
-        self._note(f"{database}-wal", _size)
+        self._expect_unchanged(str(database), _version)
+        self._expect_unchanged(f"{database}-wal", _size)
 
     def forget(self, path: Path) -> None:
         """Stop watching a file."""
-        self._noted = {name: noted for name, noted in self._noted.items() if name != str(path)}
+        self._expected = {
+            name: entry for name, entry in self._expected.items() if name != str(path)
+        }
 
     def check(self) -> None:
         """Raise `StoreUnavailable` unless every file is as expected."""
-        for path, (measure, expected) in self._noted.items():
+        for path, (measure, expected) in self._expected.items():
             # Meanwhile, another thread may have forgotten the WAL and let SQLite delete it.
-            if measure(path) != expected and path in self._noted:
+            if measure(path) != expected and path in self._expected:
                 change = "moved, deleted or replaced" if measure is _identity else "written to"
                 raise StoreUnavailable(
                     f"{path} was {change} while the store was open; open the store again"
                 )
 
-    def _note(self, path: str, measure: Measure) -> None:
-        self._noted = self._noted | {path: (measure, measure(path))}
+    def _expect_unchanged(self, path: str, measure: Measure) -> None:
+        self._expected = self._expected | {path: (measure, measure(path))}
 
 
-def _status(path: str) -> os.stat_result | None:
+def _stat(path: str) -> os.stat_result | None:
     try:
         return os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
@@ -55,12 +57,12 @@ def _status(path: str) -> os.stat_result | None:
 
 
 def _identity(path: str) -> object:
-    return (status := _status(path)) and (status.st_dev, status.st_ino)
+    return (status := _stat(path)) and (status.st_dev, status.st_ino)
 
 
 def _version(path: str) -> object:
-    return (status := _status(path)) and (status.st_ino, status.st_size, status.st_mtime_ns)
+    return (status := _stat(path)) and (status.st_ino, status.st_size, status.st_mtime_ns)
 
 
 def _size(path: str) -> int:
-    return status.st_size if (status := _status(path)) else 0
+    return status.st_size if (status := _stat(path)) else 0

@@ -7,7 +7,7 @@ from typing import Protocol
 
 
 class ForkAware(Protocol):
-    """Something that holds connections."""
+    """A backend with open connections."""
 
     def before_fork(self) -> None: ...
 
@@ -19,17 +19,17 @@ _paused: list[ForkAware] = []
 _lock = threading.Lock()
 
 
-def watch(holder: ForkAware) -> None:
-    """Tell `holder` of every fork for as long as it lives."""
+def watch(backend: ForkAware) -> None:
+    """Tell `backend` of every fork for as long as it lives."""
     with _lock:
-        _watched.add(holder)
+        _watched.add(backend)
 
 
 def _before() -> None:
     _lock.acquire()
-    for holder in list(_watched):
-        _paused.append(holder)
-        holder.before_fork()
+    for backend in list(_watched):
+        _paused.append(backend)
+        backend.before_fork()
 
 
 def _after(*, in_child: bool) -> None:

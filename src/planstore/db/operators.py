@@ -49,10 +49,10 @@ class TimeOperators(TypeDecorator.Comparator[Any], DateTime.Comparator[Any]):
     def operate(self, op: Any, *other: Any, **options: Any) -> Any:
         if op is operators.add and _is_bound_duration(self.expr):
             return other[0] + self.expr.value
-        if op is operators.sub and _is(other[0], datetime):
+        if op is operators.sub and _has_type(other[0], datetime):
             start = literal(other[0], self.type) if isinstance(other[0], datetime) else other[0]
             return _Between(start, self.expr)
-        if op in (operators.add, operators.sub) and _is(other[0], timedelta):
+        if op in (operators.add, operators.sub) and _has_type(other[0], timedelta):
             shift = _Later if op is operators.add else _Earlier
             return type_coerce(shift(self.expr, _elapsed(other[0])), self.type)
         return super().operate(op, *other, **options)
@@ -65,7 +65,7 @@ class MicrosecondsOperators(TypeDecorator.Comparator[Any], BigInteger.Comparator
         if (
             op is operators.add
             and isinstance(other[0], ColumnOperators)
-            and _is(other[0], datetime)
+            and _has_type(other[0], datetime)
         ):
             return other[0] + self.expr
         if any(isinstance(getattr(each, "type", None), Elapsed) for each in other):
@@ -77,11 +77,11 @@ class ElapsedOperators(TypeDecorator.Comparator[Any]):
     """A duration with another, or times or divided by a number."""
 
     def operate(self, op: Any, *other: Any, **options: Any) -> Any:
-        if op is operators.truediv and _is(other[0], timedelta):
+        if op is operators.truediv and _has_type(other[0], timedelta):
             return _Seconds(self.expr) / _Seconds(_elapsed(other[0]))
         if op in (operators.mul, operators.truediv):
             return type_coerce(op(type_coerce(self.expr, BigInteger), other[0]), self.type)
-        operands = (_elapsed(each) if _is(each, timedelta) else each for each in other)
+        operands = (_elapsed(each) if _has_type(each, timedelta) else each for each in other)
         return super().operate(op, *operands, **options)
 
     def reverse_operate(self, op: Any, other: Any, **options: Any) -> Any:
@@ -111,7 +111,7 @@ class Elapsed(TypeDecorator[timedelta]):
         return value if value is None or isinstance(value, timedelta) else value * MICROSECOND
 
 
-def _is(operand: Any, kind: type) -> bool:
+def _has_type(operand: Any, kind: type) -> bool:
     """Whether the operand is a Python value of this kind, or an expression that gives one."""
     try:
         return isinstance(operand, kind) or operand.type.python_type is kind

@@ -70,11 +70,11 @@ class OwnSqliteBackend(SqliteBackend):
         if file is not None and is_immutable:
             self.watch.expect_no_writes(file.resolve())
         # A memory database lasts as long as some connection, and Ctrl-C makes us drop the writer.
-        self._keeper = engine.connect() if file is None else None
+        self._keep_alive = engine.connect() if file is None else None
         self._busy_timeout = busy_timeout
         self._writer: Connection | None = None
         self._writer_lock = threading.RLock()
-        self._fork_gate = threading.Lock()
+        self._checkout_lock = threading.Lock()
         self._locked_for_fork = False
         forking.watch(self)
 
@@ -105,7 +105,7 @@ class OwnSqliteBackend(SqliteBackend):
                 pass
 
     def check_out(self) -> Connection:
-        with self._fork_gate:
+        with self._checkout_lock:
             return self.engine.connect()
 
     def begin_writing(self, connection: Connection) -> None:
@@ -142,7 +142,7 @@ class OwnSqliteBackend(SqliteBackend):
     def before_fork(self) -> None:
         """Close every connection. A child would believe that it held the parent's file locks."""
         self._locked_for_fork = self._writer_lock.acquire(timeout=self._busy_timeout)
-        self._fork_gate.acquire()
+        self._checkout_lock.acquire()
         pool = self.engine.pool
         if self.file is None or not self._locked_for_fork or not isinstance(pool, QueuePool):
             return
@@ -154,7 +154,7 @@ class OwnSqliteBackend(SqliteBackend):
         self._disconnect()
 
     def after_fork(self, *, in_child: bool) -> None:
-        self._fork_gate.release()
+        self._checkout_lock.release()
         if self._locked_for_fork:
             self._writer_lock.release()
 
@@ -190,6 +190,6 @@ class OwnSqliteBackend(SqliteBackend):
     def _disconnect(self) -> None:
         with self._writer_lock:
             self._close_writer()
-            if self._keeper is not None:
-                self._keeper.close()
+            if self._keep_alive is not None:
+                self._keep_alive.close()
             self.engine.dispose()

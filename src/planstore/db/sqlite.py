@@ -19,9 +19,9 @@ from planstore.db.sqlite_driver import copy_pages, leave_wal, result_code
 from planstore.errors import InvalidState, PlanstoreError, SchemaError, StoreUnavailable
 
 OLDEST_VERSION = (3, 36)  # For RETURNING, and memory databases that connections can share.
-_RESTORE = "restore a backup with `planstore db restore` or planstore.restore()"
+_RESTORE_ADVICE = "restore a backup with `planstore db restore` or planstore.restore()"
 
-_listened_to: weakref.WeakSet[Engine] = weakref.WeakSet()
+_engines_with_listener: weakref.WeakSet[Engine] = weakref.WeakSet()
 
 
 class Damaged(StoreUnavailable):
@@ -45,11 +45,11 @@ class SqliteBackend(Backend):
         self.watch = FileWatch()
         self.wal_files: list[Path] = []
         self.readers_wait = isinstance(engine.pool, StaticPool | SingletonThreadPool)
-        self._turn: AbstractContextManager[object] = nullcontext()
+        self._shared_connection_lock: AbstractContextManager[object] = nullcontext()
         if isinstance(engine.pool, StaticPool):  # It gives every thread the same connection.
-            self._turn = threading.RLock()
-        if engine not in _listened_to:
-            _listened_to.add(engine)
+            self._shared_connection_lock = threading.RLock()
+        if engine not in _engines_with_listener:
+            _engines_with_listener.add(engine)
             event.listen(engine, "invalidate", _roll_back_before_closing)
 
     def connect(self, *, write: bool) -> AbstractContextManager[Connection]:
@@ -59,7 +59,7 @@ class SqliteBackend(Backend):
     @contextmanager
     def _lend_from_pool(self) -> Iterator[Connection]:
         self.watch.check()
-        with self._turn, self.check_out() as connection:
+        with self._shared_connection_lock, self.check_out() as connection:
             # A connection keeps the WAL that it has opened, even once that is deleted.
             wal_watch = wal_watch_of(connection)
             wal_watch.check()
@@ -141,7 +141,9 @@ class SqliteBackend(Backend):
     def join(self, connection: Connection, *, write: bool) -> Iterator[None]:
         self.watch.check()
         driver = driver_of(connection)
-        if not driver.in_transaction and (driver.isolation_level is None or _never_ends(driver)):
+        if not driver.in_transaction and (
+            driver.isolation_level is None or _ignores_commit(driver)
+        ):
             raise InvalidState(
                 "the connection is in autocommit mode: it has no transaction to join"
             )
@@ -182,7 +184,7 @@ class SqliteBackend(Backend):
 
     def damage(self, connection: Connection) -> list[str]:
         report = connection.exec_driver_sql("PRAGMA integrity_check").scalars().all()
-        corruption = [f"{line}; {_RESTORE}" for line in report if line != "ok"]
+        corruption = [f"{line}; {_RESTORE_ADVICE}" for line in report if line != "ok"]
         return corruption + _broken_references(connection)
 
     def notes(self) -> list[str]:
@@ -195,7 +197,7 @@ class SqliteBackend(Backend):
 
     def classify(self, error: BaseException) -> PlanstoreError:
         if isinstance(error, UnicodeDecodeError) or result_code(error) == sqlite3.SQLITE_CORRUPT:
-            return Damaged(f"{self.name} is damaged: {summary(error)}; {_RESTORE}")
+            return Damaged(f"{self.name} is damaged: {summary(error)}; {_RESTORE_ADVICE}")
         is_misuse = isinstance(error, sqlite3.ProgrammingError | sqlite3.InterfaceError)
         if is_misuse and "closed database" not in str(error):
             return self.bug(error)
@@ -204,7 +206,7 @@ class SqliteBackend(Backend):
                 return self.busy()
             case sqlite3.SQLITE_NOTADB:
                 return SchemaError(
-                    f"{self.name} is not a SQLite database; check the path, or {_RESTORE}"
+                    f"{self.name} is not a SQLite database; check the path, or {_RESTORE_ADVICE}"
                 )
             case sqlite3.SQLITE_ERROR:
                 return SchemaError(f"{self.name} is not as planstore left it: {summary(error)}")
@@ -238,14 +240,14 @@ def _transaction(connection: Connection) -> Iterator[None]:
     try:
         connection.begin()
         yield
-        if _never_ends(driver) and driver.in_transaction:
+        if _ignores_commit(driver) and driver.in_transaction:
             connection.exec_driver_sql("COMMIT")
         connection.commit()
     except BaseException:
         connection.rollback()
         # After a failed COMMIT, SQLAlchemy takes the transaction for over, and SQLite may not.
         usable = not (connection.invalidated or connection.closed)
-        if usable and driver.in_transaction and not _always_begins(driver):
+        if usable and driver.in_transaction and not _always_in_transaction(driver):
             driver.execute("ROLLBACK")
         raise
 
@@ -293,11 +295,11 @@ def _broken_references(connection: Connection) -> list[str]:
     return [f"{n} rows of {child} refer to missing rows of {parent}" for child, parent, n in found]
 
 
-def _never_ends(driver: object) -> bool:
+def _ignores_commit(driver: object) -> bool:
     """With Python 3.12's `autocommit=True`, `commit()` and `rollback()` do nothing."""
     return getattr(driver, "autocommit", None) is True
 
 
-def _always_begins(driver: object) -> bool:
+def _always_in_transaction(driver: object) -> bool:
     """With Python 3.12's `autocommit=False`, a new transaction follows each one."""
     return getattr(driver, "autocommit", None) is False

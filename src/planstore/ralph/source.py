@@ -25,7 +25,7 @@ VERSIONS = range(1, 6)
 LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 #: The columns that are carried over. One that an older version lacks is read as None.
-CARRIED = {
+IMPORTED_COLUMNS = {
     "projects": "id display_name created_at updated_at last_seen_at",
     "project_identifiers": "project_id kind value added_at",
     "project_config": "project_id key value updated_at",
@@ -46,7 +46,7 @@ CARRIED = {
     "cost_usd occurred_at",
 }
 
-_LOCK_PATIENCE = 2  # Seconds. Ralph's own transactions are far shorter.
+_LOCK_TIMEOUT = 2  # Seconds. Ralph's own transactions are far shorter.
 _NEVER_NULL = ("kind", "key", "provider", "role", "slug", "title")
 
 Row = dict[str, Any]
@@ -59,7 +59,7 @@ class Source:
         self, snapshot: sqlite3.Connection, on_progress: Callable[[int, int], object] | None
     ) -> None:
         self._db, self._on_progress = snapshot, on_progress
-        self.version: int = self._one("PRAGMA user_version")
+        self.version: int = self._scalar("PRAGMA user_version")
         names = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
         columns = "SELECT name FROM pragma_table_info(?)"
         self.tables = {
@@ -67,13 +67,15 @@ class Source:
             for (table,) in snapshot.execute(names).fetchall()
         }
         self._done = 0
-        self._total = sum(self._count(table, "*") for table in CARRIED.keys() & self.tables.keys())
+        self._total = sum(
+            self._count(table, "*") for table in IMPORTED_COLUMNS.keys() & self.tables.keys()
+        )
 
     def rows(self, table: str) -> Iterator[Row]:
         """A table's rows in the order they were written, with times read and "" as None."""
         if table not in self.tables:
             return
-        names = CARRIED[table].split()
+        names = IMPORTED_COLUMNS[table].split()
         columns = ", ".join(name if name in self.tables[table] else "NULL" for name in names)
         for values in self._db.execute(f"SELECT {columns} FROM {table} ORDER BY rowid"):
             yield {name: _value(name, value) for name, value in zip(names, values, strict=True)}
@@ -84,26 +86,27 @@ class Source:
     def last_event_id(self) -> int:
         """The highest event id that was ever given out."""
         counter = "SELECT max(seq) FROM sqlite_sequence WHERE name = 'events'"
-        counted = self._one("SELECT count(*) FROM sqlite_master WHERE name = 'sqlite_sequence'")
+        counted = self._scalar("SELECT count(*) FROM sqlite_master WHERE name = 'sqlite_sequence'")
         return max(
-            self._one("SELECT max(id) FROM events") or 0, (counted and self._one(counter)) or 0
+            self._scalar("SELECT max(id) FROM events") or 0,
+            (counted and self._scalar(counter)) or 0,
         )
 
     def left_behind(self) -> dict[str, int]:
         """Each table that is not carried over with its rows, and each column with its values."""
         found = {}
         for table, columns in self.tables.items():
-            if table not in CARRIED:
+            if table not in IMPORTED_COLUMNS:
                 found[table] = self._count(table, "*")
                 continue
-            for column in (name for name in columns if name not in CARRIED[table].split()):
+            for column in (name for name in columns if name not in IMPORTED_COLUMNS[table].split()):
                 found[f"{table}.{column}"] = self._count(table, _quoted(column))
         return found
 
     def _count(self, table: str, what: str) -> int:
-        return int(self._one(f"SELECT count({what}) FROM {_quoted(table)}"))
+        return int(self._scalar(f"SELECT count({what}) FROM {_quoted(table)}"))
 
-    def _one(self, query: str) -> Any:
+    def _scalar(self, query: str) -> Any:
         return self._db.execute(query).fetchone()[0]
 
 
@@ -147,7 +150,7 @@ def _copy(file: Path, snapshot: sqlite3.Connection) -> None:
         uri = f"{file.as_uri()}?{options}"
         with closing(sqlite3.connect(uri, uri=True, timeout=LOCK_WAIT_SLICE)) as original:
             original.execute("BEGIN")
-            wait_for_lock(lambda: take_read_lock(original), _LOCK_PATIENCE)
+            wait_for_lock(lambda: take_read_lock(original), _LOCK_TIMEOUT)
             copy_pages(original, snapshot)
 
     # A plain reader would leave WAL files beside an idle database, and fail in a read-only folder.

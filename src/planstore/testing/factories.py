@@ -229,8 +229,8 @@ class SpendFactory(RowFactory[models.Spend]):
     def _resolve(cls, given: dict[str, Any]) -> dict[str, Any]:
         if given.get("claim") is not None:
             claim = row_of(models.Claim, given["claim"])
-            place = {"task": claim.task_pk, "attempt": claim.attempt}
-            given.setdefault("run_pk", bound_session().scalar(RUN_OF_CLAIM, place))
+            parameters = {"task": claim.task_pk, "attempt": claim.attempt}
+            given.setdefault("run_pk", bound_session().scalar(RUN_OF_CLAIM, parameters))
             names = ("project_id", "plan_id", "task_id", "worker_id")
             given = {name: getattr(claim, name) for name in names} | given
             given.setdefault("provider", claim.worker.provider)

@@ -42,20 +42,20 @@ class _Entry:
 
 def has_boxes(sections: Sequence[Section]) -> bool:
     """Whether the plan is a checklist."""
-    return any(_holds_box(block) for section in sections for block in section.blocks)
+    return any(_contains_box(block) for section in sections for block in section.blocks)
 
 
 def read(sections: Sequence[Section], warnings: list[PlanWarning]) -> list[Step]:
     """The steps, in document order."""
     found: list[Step] = []
-    loose: list[Node] = []
-    frontier: list[Step] = []
+    unboxed: list[Node] = []
+    last_steps: list[Step] = []
     groups = itertools.count()
     for section in sections:
         prose: list[Node] = []
-        boxes = _gather(section.blocks, section.headings, prose, warnings)
+        boxes = _outermost_boxes(section.blocks, section.headings, prose, warnings)
         entries = [_entry(box, None, warnings) for box in boxes]
-        frontier = _order(entries, frontier, groups) or frontier
+        last_steps = _order(entries, last_steps, groups) or last_steps
         shared = text.render(prose)
         for position, step in enumerate(_flatten(entries)):
             found.append(step)
@@ -63,13 +63,13 @@ def read(sections: Sequence[Section], warnings: list[PlanWarning]) -> list[Step]
             if shared:
                 step.input["shared"] = shared
         steps.refuse_stray_markers(prose)
-        loose += (block for block in prose if block.type == "list_item")
-    steps.name_all(found)
+        unboxed += (block for block in prose if block.type == "list_item")
+    steps.assign_default_ids(found)
     stated_dependencies.add_edges(found, warnings)
     _warn_of_unread_order(sections, warnings)
-    if loose:
-        advice = f"list items with no checkbox are not tasks; there are {len(loose)} from here on"
-        warnings.append(PlanWarning(text.line(loose[0]), advice))
+    if unboxed:
+        advice = f"list items with no checkbox are not tasks; there are {len(unboxed)} from here on"
+        warnings.append(PlanWarning(text.line(unboxed[0]), advice))
     return found
 
 
@@ -80,13 +80,13 @@ def _box_of(item: Node) -> re.Match[str] | None:
     return _BOX.match(text.of(first)) if first.type in ("paragraph", "heading") else None
 
 
-def _holds_box(block: Node) -> bool:
+def _contains_box(block: Node) -> bool:
     if block.type not in (*text.LISTS, "list_item"):
         return False
-    return bool(_box_of(block)) or any(map(_holds_box, block.children))
+    return bool(_box_of(block)) or any(map(_contains_box, block.children))
 
 
-def _gather(
+def _outermost_boxes(
     blocks: Sequence[Node], headings: tuple[str, ...], rest: list[Node], warnings: list[PlanWarning]
 ) -> list[_Box]:
     """The outermost boxes in the blocks. All else goes to `rest`."""
@@ -99,12 +99,14 @@ def _gather(
         for item in block.children:
             if _box_of(item):
                 previous = _Box(item, headings)
-                previous.nested = _gather(item.children[1:], headings, previous.detail, warnings)
+                previous.nested = _outermost_boxes(
+                    item.children[1:], headings, previous.detail, warnings
+                )
                 boxes.append(previous)
-            elif _holds_box(item):  # A plain item above boxes is a heading of sorts.
+            elif _contains_box(item):  # A plain item above boxes is a heading of sorts.
                 label = [b for b in item.children[:1] if b.type == "paragraph"]
                 path = (*headings, *map(text.of, label))
-                boxes += _gather(item.children[len(label) :], path, rest, warnings)
+                boxes += _outermost_boxes(item.children[len(label) :], path, rest, warnings)
                 warnings.append(PlanWarning(text.line(item), "this has no checkbox, so is no task"))
             elif previous and block.level == 0:
                 steps.refuse_stray_markers([item])

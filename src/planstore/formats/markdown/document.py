@@ -43,7 +43,7 @@ class Section:
     level: int
     line: int
     headings: tuple[str, ...]
-    #: The place of each of `headings` among its siblings, from 0.
+    #: The position of each of `headings` among its siblings, from 0.
     path: tuple[int, ...]
     blocks: list[Node] = field(default_factory=list)
     subsections: int = 0

@@ -13,7 +13,7 @@ from planstore.formats.markdown.steps import Step
 def read(sections: Sequence[Section], warnings: list[PlanWarning]) -> list[Step]:
     """The steps. Each section's wait for the section before."""
     found: list[Step] = []
-    frontier: Sequence[Step] = ()
+    last_steps: Sequence[Step] = ()
     for number, section in enumerate(sections):
         steps.refuse_stray_markers([b for b in section.blocks if b.type not in text.LISTS])
         lists = [block for block in section.blocks if block.type in text.LISTS]
@@ -28,15 +28,15 @@ def read(sections: Sequence[Section], warnings: list[PlanWarning]) -> list[Step]
             )
         group = _group(section, lists, warnings)
         for step in group:
-            step.follows = frontier
+            step.follows = last_steps
             if lists[0].type == "ordered_list":
-                frontier = [step]
+                last_steps = [step]
             else:
                 step.parallel_group = number
         if lists[0].type == "bullet_list":
-            frontier = group
+            last_steps = group
         found += group
-    steps.name_all(found)
+    steps.assign_default_ids(found)
     return found
 
 

@@ -21,7 +21,7 @@ _MORE_WORDS = re.compile(r" +(?!and\b)\w")
 def add_edges(steps: Sequence[Step], warnings: list[PlanWarning]) -> None:
     """Give each step the dependencies that its text names."""
     ids = [step.id for step in steps]
-    places = {id: place for place, id in enumerate(ids)}
+    positions = {id: position for position, id in enumerate(ids)}
     for step in steps:
         detail = _FENCE.sub("", step.input.get("detail", ""))
         stop = "" if step.description.rstrip("*_").endswith(":") else " |"
@@ -29,18 +29,20 @@ def add_edges(steps: Sequence[Step], warnings: list[PlanWarning]) -> None:
         for first, last in _references(prose):
             if first.startswith("T") and not last.startswith("T"):  # "T012-015"
                 last = f"T{last.zfill(len(first) - 1)}" if last.isdigit() else first
-            if unknown := [id for id in (first, last) if id not in places]:
+            if unknown := [id for id in (first, last) if id not in positions]:
                 problem = f"this depends on {unknown[0]}, which is no task's id"
                 if first.startswith("T"):
                     raise PlanSyntaxError(step.line, problem)
                 warnings.append(PlanWarning(step.line, problem))  # It may be a version.
-            elif places[last] < places[first]:
+            elif positions[last] < positions[first]:
                 raise PlanSyntaxError(step.line, f"the range {first} to {last} runs backwards")
             else:
-                step.needs += (id for id in ids[places[first] : places[last] + 1] if id != step.id)
+                step.stated_dependencies += (
+                    id for id in ids[positions[first] : positions[last] + 1] if id != step.id
+                )
         for phrase in _PHRASE.finditer(prose):
             for id in _TASK_ID.findall(prose[phrase.end() :].partition("\n")[0]):
-                if id in places and id not in (step.id, *step.needs):
+                if id in positions and id not in (step.id, *step.stated_dependencies):
                     advice = f"{id} is not read as a dependency; write 'depends on {id}'"
                     warnings.append(PlanWarning(step.line, advice))
 

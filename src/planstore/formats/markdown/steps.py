@@ -39,7 +39,7 @@ class Step:
     #: What the order of the document makes it wait for, unless its metadata has `after`.
     follows: Sequence["Step"] = ()
     #: What its text says that it waits for.
-    needs: list[str] = field(default_factory=list)
+    stated_dependencies: list[str] = field(default_factory=list)
 
 
 def read(
@@ -107,15 +107,17 @@ def refuse_stray_markers(blocks: Sequence[Node]) -> None:
 
 def refuse_empty_gates(sections: Sequence[Section], steps: Sequence[Step]) -> None:
     """A gate in a heading holds the steps under it, so it must have some."""
-    for place, section in enumerate(sections):
+    for position, section in enumerate(sections):
         if section.level and text.has_gate(section.headings[-1]):
-            ends = (later.line for later in sections[place + 1 :] if later.level <= section.level)
+            ends = (
+                later.line for later in sections[position + 1 :] if later.level <= section.level
+            )
             end = next(ends, math.inf)
             if not any(section.line < step.line < end for step in steps):
                 raise PlanSyntaxError(section.line, "this [approval] has no step under it; add one")
 
 
-def name_all(steps: Sequence[Step]) -> None:
+def assign_default_ids(steps: Sequence[Step]) -> None:
     """Give an id to each step that names none. It gives way to one that another step names."""
     taken = {step.id for step in steps}
     for step in (step for step in steps if not step.id):
@@ -132,8 +134,8 @@ def to_specs(steps: Sequence[Step]) -> list[TaskSpec]:
             raise PlanSyntaxError(step.line, f"the id {step.id!r} is taken by line {first.line}")
     tasks = [_spec(step, ordinal) for ordinal, step in enumerate(steps)]
     edges = {task.id: task.depends_on for task in tasks}
-    contrasts = {step.id: step.metadata.get("differentFrom", ()) for step in steps}
-    for graph in (edges, contrasts):
+    different_from = {step.id: step.metadata.get("differentFrom", ()) for step in steps}
+    for graph in (edges, different_from):
         for id, targets in graph.items():
             for unknown in (target for target in targets if target not in by_id):
                 raise PlanSyntaxError(by_id[id].line, f"no step has the id {unknown!r}")
@@ -149,7 +151,7 @@ def _spec(step: Step, ordinal: int) -> TaskSpec:
     spec = TaskSpec(
         step.id,
         step.description,
-        depends_on=list(dict.fromkeys([*after, *step.needs])),
+        depends_on=list(dict.fromkeys([*after, *step.stated_dependencies])),
         requires_approval=step.gated,
         parallel_group=step.parallel_group,
         sequence_ordinal=ordinal,
