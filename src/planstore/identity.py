@@ -23,11 +23,10 @@ def fingerprints(directory: str | os.PathLike[str]) -> list[Fingerprint]:
         InvalidInput: `directory` is not a folder.
         InvalidState: git refuses to read its repository, as when another user owns it.
     """
-    if not isinstance(directory, str | os.PathLike) or not os.path.isdir(
-        expanded := os.path.expanduser(directory)
-    ):
+    is_path = isinstance(directory, str | os.PathLike)
+    if not is_path or not os.path.isdir(os.path.expanduser(directory)):
         raise InvalidInput(f"{directory!r} is not a folder")
-    folder = Path(expanded).resolve()
+    folder = Path(os.path.expanduser(directory)).resolve()
     top = _main_checkout(folder)
     if top is None:
         return [Fingerprint(FingerprintKind.ABS_PATH, str(folder))]
@@ -46,7 +45,8 @@ def fingerprints(directory: str | os.PathLike[str]) -> list[Fingerprint]:
 
 def checkout_of(folder: Path) -> Path:
     """The top of the checkout or worktree that the folder is in, or else the folder."""
-    return Path(next(iter(_git(folder, "rev-parse", "--show-toplevel")), folder)).resolve()
+    top = _git(folder, "rev-parse", "--show-toplevel")
+    return (Path(top[0]) if top else folder).resolve()
 
 
 def _main_checkout(folder: Path) -> Path | None:
@@ -116,7 +116,9 @@ def _remote_urls(folder: Path, top: Path) -> list[str]:
     name = "origin" if "origin" in names else names[0]
     used = _git(folder, "remote", "get-url", "--", name)
     written = _git(folder, "config", "--get-all", f"remote.{name}.url")
-    return [url if ":" in url else str((top / url).resolve()) for url in used[:1] + written[:1]]
+    urls = used[:1] + written[:1]
+    # With no colon it is a path, which git takes from the top of the checkout.
+    return [url if ":" in url else str((top / url).resolve()) for url in urls]
 
 
 def _git(folder: Path, *arguments: str) -> list[str]:
@@ -131,7 +133,7 @@ def _run_git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes
         return subprocess.run(
             ["git", *arguments],
             cwd=folder,
-            env=environment | {"LC_ALL": "C"},  # Its errors are read.
+            env=environment | {"LC_ALL": "C"},  # We match its errors in English.
             stdin=subprocess.DEVNULL,
             capture_output=True,
         )

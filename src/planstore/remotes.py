@@ -7,7 +7,7 @@ _HELPER = re.compile(r"^[\w+.-]+::")
 _URL = re.compile(r"(?P<scheme>[\w+.-]+)://(?P<rest>.*)", re.DOTALL)
 _SCP = re.compile(r"(?:[^/]*@)?(?P<host>\[[^\]]+\]|[^/\\:@]{2,}):(?P<path>.*)", re.DOTALL)
 _SERVER = re.compile(r"(?:\[[^\]]+\]|[^/:@]+)(?::\d*)?(?:/|$)")
-_CASE_BLIND_HOSTS = {"github.com", "gitlab.com", "bitbucket.org"}
+_CASE_INSENSITIVE_HOSTS = {"github.com", "gitlab.com", "bitbucket.org"}
 _SSH_ALIASES = {
     "ssh.github.com": "github.com",
     "altssh.gitlab.com": "gitlab.com",
@@ -42,21 +42,26 @@ def respell(remote: str) -> str:
 
 
 def by_hosts_rules(host_and_path: str) -> str:
-    """One spelling for a host's ways to name a repository. Stored remotes may predate a rule."""
+    """One spelling for a host's ways to name a repository.
+
+    It is for stored remotes too, since they may have been written before a rule was added.
+    """
     for form in _AZURE_FORMS:
         if found := form.fullmatch(host_and_path):
             organization, project, name = found.groups()
             return unquote(f"dev.azure.com/{organization}/{project or name}/_git/{name}").lower()
     host, slash, path = host_and_path.partition("/")
     host = _SSH_ALIASES.get(host, host)
-    return host + slash + (_trim(path.lower()) if host in _CASE_BLIND_HOSTS else path)
+    if host in _CASE_INSENSITIVE_HOSTS:
+        path = _trim(path.lower())
+    return host + slash + path
 
 
 def _without_credentials(rest: str) -> str:
     authority, slash, path = rest.partition("/")
     if "@" in authority:
         return authority.rpartition("@")[2] + slash + path
-    # People paste passwords that hold a slash, and then the authority is no host and port.
+    # If it does not begin with a host, the first slash was in a password, which ends at "@".
     return rest if _SERVER.match(rest) else rest.rpartition("@")[2]
 
 

@@ -25,7 +25,8 @@ def main() -> NoReturn:
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For the flush at exit.
+        # Python flushes stdout again at exit, which would fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 0
     except (PlanstoreError, OSError) as error:
         _fail(str(error))
@@ -64,8 +65,10 @@ def _globals_first(arguments: list[str]) -> list[str]:
             rest += [argument, *remaining]
         elif argument in _GLOBAL_OPTIONS:
             first += [argument, next(remaining, "")]
+        elif argument.partition("=")[0] in _GLOBAL_OPTIONS:
+            first.append(argument)
         else:
-            (first if argument.partition("=")[0] in _GLOBAL_OPTIONS else rest).append(argument)
+            rest.append(argument)
     return first + (rest or ["--help"])
 
 

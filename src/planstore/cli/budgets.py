@@ -86,16 +86,17 @@ def table_rows(found: Sequence[Budget], slugs: Mapping[str | None, str]) -> list
         period = f"each {budget.period}" if budget.period else "in total"
         scope = ", ".join(filter(None, (budget.provider, slugs.get(budget.plan_id), period)))
         if budget.usd is not None:
+            amounts = f"{output.dollars(budget.spent_usd)} of {output.dollars(budget.usd)}"
+            if budget.held_usd:
+                amounts += f", {output.dollars(budget.held_usd)} held"
             used = float(budget.spent_usd + budget.held_usd)
-            held = f", {output.dollars(budget.held_usd)} held" * bool(budget.held_usd)
-            amounts = f"{output.dollars(budget.spent_usd)} of {output.dollars(budget.usd)}{held}"
             rows.append((scope, _gauge(used, float(budget.usd)), amounts))
         if budget.tokens is not None:
-            held = f", {budget.held_tokens:,} held" * bool(budget.held_tokens)
-            amounts = f"{budget.spent_tokens:,} of {budget.tokens:,} tokens{held}"
-            rows.append(
-                (scope, _gauge(budget.spent_tokens + budget.held_tokens, budget.tokens), amounts)
-            )
+            amounts = f"{budget.spent_tokens:,} of {budget.tokens:,} tokens"
+            if budget.held_tokens:
+                amounts += f", {budget.held_tokens:,} held"
+            used = budget.spent_tokens + budget.held_tokens
+            rows.append((scope, _gauge(used, budget.tokens), amounts))
     return rows
 
 

@@ -20,7 +20,8 @@ def upgrade(context: typer.Context) -> None:
     selection = selection_of(context)
     with output.progress("Upgrading"):
         planstore.migrate(selection.target)
-    output.say("{} is at revision {}.".format(*selection.revision()))
+    name, revision = selection.revision()
+    output.say(f"{name} is at revision {revision}.")
 
 
 @app.command()
@@ -28,7 +29,8 @@ def current(context: typer.Context, json: Json = False) -> None:
     """Print where the store is, and its revision."""
     from planstore.db.schema import revisions
 
-    (name, revision), latest = selection_of(context).revision(), revisions()[-1]
+    name, revision = selection_of(context).revision()
+    latest = revisions()[-1]
     if json:
         output.as_json({"database": name, "revision": revision, "latest": latest})
     elif revision == latest:
@@ -61,9 +63,9 @@ def check(
         for note in notes:
             output.heading("Note")
             output.block(note)
-    if left := sum(not problem.repaired for problem in problems):
+    if unrepaired := sum(not problem.repaired for problem in problems):
         advice = "mend by hand, or use `planstore db restore`" if repair else "try --repair"
-        raise InvalidState(f"found {output.count(left, 'problem')}; {advice}")
+        raise InvalidState(f"found {output.count(unrepaired, 'problem')}; {advice}")
 
 
 @app.command()
@@ -158,5 +160,10 @@ def import_ralph(
 
 
 def _counts(pruned: Pruned) -> str:
-    counts = ((name, n) for name, n in output.jsonable(pruned).items() if isinstance(n, int))
-    return ", ".join(output.count(n, name[:-1]) for name, n in counts if n) or "nothing"
+    """Such as "2 plans, 1 task". The record's fields are plural nouns."""
+    counts = [
+        output.count(number, plural.removesuffix("s"))
+        for plural, number in output.jsonable(pruned).items()
+        if isinstance(number, int) and number
+    ]
+    return ", ".join(counts) or "nothing"

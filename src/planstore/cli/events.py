@@ -28,7 +28,8 @@ def show(
 ) -> None:
     """Print the log, oldest first. With --follow, --json prints one event on each line."""
     selection = selection_of(context)
-    log, project_id = selection.store.events, None if all else selection.project.id
+    log = selection.store.events
+    project_id = None if all else selection.project.id
     if after is None:
         past = log.recent(project_id, limit)[::-1]
     else:
@@ -38,24 +39,28 @@ def show(
         return
     if not past and not follow:
         output.say("No events.")
-    cursor = past[-1].id if past else after or 0
-    slugs, day = selection.slugs(), None
+    cursor = past[-1].id if past else (after or 0)
+    slugs = selection.slugs()
+    last_day = None
     for event in chain(past, log.follow(project_id, cursor) if follow else ()):
         if json:
             output.as_json(event, indent=None)
             continue
         if event.plan_id and event.plan_id not in slugs:
-            slugs = {event.plan_id: "(deleted)"} | slugs | selection.slugs()
-        if day != (day := event.occurred_at.astimezone().date()):
+            slugs |= selection.slugs()  # The plan may be newer than this command.
+            slugs.setdefault(event.plan_id, "(deleted)")
+        day = event.occurred_at.astimezone().date()
+        if day != last_day:
             output.say(output.text(day, "bold"))
+            last_day = day
         output.say_cut(_line(event, slugs.get(event.plan_id)))
 
 
 def _line(event: Event, slug: str | None) -> Text:
     payload = event.payload
     if isinstance(payload, dict):
-        told = payload.get("reason") or payload.get("summary")
-        payload = told or " ".join(f"{key}={_as_text(value)}" for key, value in payload.items())
+        gist = payload.get("reason") or payload.get("summary")
+        payload = gist or " ".join(f"{key}={_as_text(value)}" for key, value in payload.items())
     by_person = event.actor and event.stream == "orch" and event.kind != "task.released"
     parts = [
         output.text(f"{event.occurred_at.astimezone():%H:%M:%S}", "dim"),

@@ -82,18 +82,20 @@ def table(
     indent: str = "",
 ) -> None:
     """Print aligned columns. In a terminal the widest are cut to fit, except the `uncut` ones."""
-    cells = [[text(title, "dim") for title in header]] * bool(header)
-    cells += [[text(value) for value in row] for row in rows]
+    cells = [[text(value) for value in row] for row in rows]
+    if header:
+        cells.insert(0, [text(title, "dim") for title in header])
     widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
     if _console.is_terminal:
-        widths = _fit_widths(
-            widths, _console.width - len(indent) - len(_GAP) * (len(widths) - 1), uncut
-        )
+        room = _console.width - len(indent) - len(_GAP) * (len(widths) - 1)
+        widths = _fit_widths(widths, room, uncut)
     for row in cells:
         for column, (cell, width) in enumerate(zip(row, widths, strict=True)):
             cell.truncate(width, overflow="ellipsis")
-            if column in right or column < len(row) - 1:
-                cell.align("right" if column in right else "left", width)
+            if column in right:
+                cell.align("right", width)
+            elif column < len(row) - 1:
+                cell.align("left", width)
         line = Text(indent) + Text(_GAP).join(row)
         line.rstrip()
         say(line)
@@ -107,7 +109,7 @@ def say_cut(line: Text) -> None:
 
 
 def say_more(hidden: int, advice: str) -> None:
-    """Say that a list goes on."""
+    """Say how many items a list left out, if any."""
     if hidden > 0:
         say(text(f"{_GAP}and {hidden:,} more; {advice}", "dim"))
 
@@ -115,25 +117,25 @@ def say_more(hidden: int, advice: str) -> None:
 def bar(part: float, total: float, width: int = 20) -> Text:
     """A progress bar, which is full only when all is done."""
     filled = min(int(width * part / total), width) if total else 0
-    marks = "#-" if _console.options.ascii_only else "█░"
-    return Text.assemble((marks[0] * filled, "green"), (marks[1] * (width - filled), "dim"))
+    full, empty = ("#", "-") if _console.options.ascii_only else ("█", "░")
+    return Text.assemble((full * filled, "green"), (empty * (width - filled), "dim"))
 
 
 def dollars(amount: Decimal | None) -> str:
-    """Dollars and cents, or as many digits as it takes to show that it is not nothing."""
+    """Dollars and cents. An amount below a cent has all its digits, so as not to read as 0."""
     if amount is None:
         return "unknown"
     return f"${amount:,.2f}" if not amount or amount >= Decimal("0.01") else f"${amount:f}"
 
 
 def local_time(moment: datetime | None) -> str:
-    """A time, on this machine's clock."""
+    """A time, in the local time zone."""
     return "" if moment is None else f"{moment.astimezone():%Y-%m-%d %H:%M}"
 
 
 def count(number: int, noun: str) -> str:
     """A number with its noun."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def as_json(value: object, *, indent: int | None = 2) -> None:
@@ -168,10 +170,14 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
 
 
 def _fit_widths(widths: list[int], room: int, uncut: Sequence[int]) -> list[int]:
+    """The widths under the highest cap at which they fit, or else under the lowest cap."""
+
     def capped(cap: int) -> list[int]:
         return [
             width if column in uncut else min(width, cap) for column, width in enumerate(widths)
         ]
 
-    caps = range(room, _NARROWEST_COLUMN, -1)
-    return capped(next((cap for cap in caps if sum(capped(cap)) <= room), _NARROWEST_COLUMN))
+    for cap in range(room, _NARROWEST_COLUMN, -1):
+        if sum(capped(cap)) <= room:
+            return capped(cap)
+    return capped(_NARROWEST_COLUMN)

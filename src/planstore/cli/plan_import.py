@@ -30,9 +30,8 @@ def import_plan(
     """Add an active plan from a Markdown file."""
     selection, parsed = selection_of(context), _parse(file)
     project = selection.project_if_known
-    source = Source(
-        parsed, selection.path_in_project(file) if file.is_file() and str(file) != "-" else None
-    )
+    has_path = str(file) != "-" and file.is_file()
+    source = Source(parsed, selection.path_in_project(file) if has_path else None)
     name = source.default_slug(selection.project_name()) if slug is None else slug
     content: dict[str, Any] = {
         "source_markdown": parsed.source,
@@ -58,9 +57,8 @@ def import_plan(
                 raise DuplicateSlug(
                     f"there is a plan {plan.slug!r}; give --update, or another --slug"
                 )
-            _report(
-                plan.slug, plans.sync(plan.id, parsed.tasks, dry_run=dry_run, **content), dry_run
-            )
+            changes = plans.sync(plan.id, parsed.tasks, dry_run=dry_run, **content)
+            _report(plan.slug, changes, dry_run)
             return
         if update and slug is None:
             _refuse_to_add(plans.list(project.id), source, name)
@@ -76,7 +74,7 @@ def import_plan(
 
 
 def _refuse_to_add(plans: list[Plan], source: Source, name: str) -> None:
-    """An update that finds no plan may only be under a new title, and would double the work."""
+    """If an update finds no plan, the title may have changed. Adding one would double the work."""
     advice = "give --slug, or drop --update"
     for plan in plans:
         if source.path is not None and plan.source_path == source.path:

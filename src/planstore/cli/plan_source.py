@@ -1,6 +1,7 @@
 """Which stored plan a file stands for, when no `--slug` says."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,12 @@ _GENERIC_WORDS = {
     *("plan", "plans", "task", "tasks", "spec", "specs", "doc", "docs"),
     *("implementation", "execution", "development", "action", "work", "project", "feature"),
 }
+
+
+class _Verdict(Enum):
+    YES = auto()
+    NO = auto()
+    MAYBE = auto()
 
 
 @dataclass(frozen=True)
@@ -44,11 +51,12 @@ class Source:
         slugs = dict.fromkeys([slug, self.parsed.slug])
         plans = (store.plans.find(project_id, each) for each in slugs)
         verdicts = [(plan, self._is_source_of(store, plan)) for plan in plans if plan]
-        for plan, is_source in verdicts:
-            if is_source:
+        for plan, verdict in verdicts:
+            if verdict is _Verdict.YES:
                 return plan
-        for plan, is_source in verdicts:
-            if plan.slug == slug or is_source is None or (update and plan.source_path is None):
+        for plan, verdict in verdicts:
+            may_be_this_files = verdict is _Verdict.MAYBE or (update and plan.source_path is None)
+            if plan.slug == slug or may_be_this_files:
                 origin = (
                     f"came from {plan.source_path}" if plan.source_path else "may be another file's"
                 )
@@ -58,20 +66,21 @@ class Source:
                 )
         return None
 
-    def _is_source_of(self, store: "Store", plan: Plan) -> bool | None:
-        """None if it is in doubt."""
+    def _is_source_of(self, store: "Store", plan: Plan) -> _Verdict:
         if self.path is not None and plan.source_path is not None:
-            return self.path == plan.source_path
+            return _Verdict.YES if self.path == plan.source_path else _Verdict.NO
         if not _is_generic(self.parsed.slug):
-            return True
-        # Neither a path nor the title tells, so the tasks must. Two plans can share a few.
+            return _Verdict.YES
+        # With no path and a generic title, compare the tasks. Unrelated plans can share a few.
         tasks = store.tasks.list(plan.id)
         stored = {task.description for task in tasks if task.status != TaskStatus.CANCELLED}
         listed = {spec.description for spec in self.parsed.tasks}
         shared = stored & listed
         if shared and (shared == stored or len(shared) > max(len(stored), len(listed)) / 2):
-            return True
-        return None if len(shared) > min(len(stored), len(listed)) / 2 else False
+            return _Verdict.YES
+        if len(shared) > min(len(stored), len(listed)) / 2:
+            return _Verdict.MAYBE
+        return _Verdict.NO
 
 
 def _is_generic(slug: str) -> bool:

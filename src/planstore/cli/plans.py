@@ -68,7 +68,7 @@ def show(
     output.table([row(plan, progress)], uncut=[1, 2, 3])
     output.say()
     tasks.sort(key=lambda task: _rank(why.get(task.id)))
-    shown = tasks[: limit or None]
+    shown = tasks[:limit] if limit else tasks
     rows = [(t.id, output.status(t.status), t.description, _why(why.get(t.id))) for t in shown]
     output.table(rows, ("TASK", "STATUS", "DESCRIPTION", "WHY"), uncut=[1])
     output.say_more(len(tasks) - len(shown), "--limit 0 lists all")
@@ -122,12 +122,12 @@ def delete(context: typer.Context, slug: Slug, yes: Yes = False) -> None:
 
 def row(plan: Plan, progress: Progress) -> tuple[object, ...]:
     """A plan's line in a table."""
-    over = progress.done + sum(progress.counts[status] for status in _COUNTED_AS_DONE)
-    done = f"{over:,}/{progress.total:,}"
+    done_count = progress.done + sum(progress.counts[status] for status in _COUNTED_AS_DONE)
+    done = f"{done_count:,}/{progress.total:,}"
     return (
         plan.slug,
         output.status(plan.status),
-        output.bar(over, progress.total, 12),
+        output.bar(done_count, progress.total, 12),
         done,
         plan.title,
     )
@@ -141,6 +141,7 @@ def summary(plan: Plan, progress: Progress) -> dict[str, Any]:
 
 
 def _rank(why: Explanation | None) -> int:
+    """The reasons in `_LISTED_FIRST`, then other reasons, then tasks that do not wait."""
     if why is None:
         return len(_LISTED_FIRST) + 1
     return _LISTED_FIRST.index(why.reason) if why.reason in _LISTED_FIRST else len(_LISTED_FIRST)

@@ -57,7 +57,8 @@ class Selection:
 
     def has_store(self) -> bool:
         """Whether there is a store yet."""
-        return self.revision()[1] is not None
+        _, revision = self.revision()
+        return revision is not None
 
     def revision(self) -> tuple[str, str | None]:
         """The database's name, with no password in it, and its revision."""
@@ -112,14 +113,21 @@ class Selection:
 
         A file that is in no checkout of the project has its absolute path.
         """
-        file, top = file.resolve(), identity.checkout_of(Path.cwd())
-        if self._named_project is not None:
-            projects, top = self.store.projects, identity.checkout_of(file.parent)
-            if projects.resolve(planstore.fingerprints(top)) != self.project:
-                if (folder := projects.path(self.project.id)) is None:
-                    return file.as_posix()
-                top = Path(folder)
-        return (file.relative_to(top) if file.is_relative_to(top) else file).as_posix()
+        file = file.resolve()
+        top = self._checkout_for(file)
+        if top is not None and file.is_relative_to(top):
+            return file.relative_to(top).as_posix()
+        return file.as_posix()
+
+    def _checkout_for(self, file: Path) -> Path | None:
+        """The top of the project's checkout in which to look for the file, if one is known."""
+        if self._named_project is None:
+            return identity.checkout_of(Path.cwd())
+        projects, files_checkout = self.store.projects, identity.checkout_of(file.parent)
+        if projects.resolve(planstore.fingerprints(files_checkout)) == self.project:
+            return files_checkout
+        last_seen_in = projects.path(self.project.id)
+        return None if last_seen_in is None else Path(last_seen_in)
 
     def create_project(self) -> Project:
         """The project, which is created for the current folder if there is none."""
@@ -165,7 +173,7 @@ def confirm(question: str, yes: bool) -> None:
     if not yes:
         print(f"{one_line(question)} [y/N] ", end="", file=sys.stderr, flush=True)
         answer = sys.stdin.readline()
-        if not (sys.stdin.isatty() and answer):
+        if not (sys.stdin.isatty() and answer):  # No Enter was echoed, so end the line.
             print(file=sys.stderr)
         if answer.strip().lower() not in ("y", "yes"):
             raise InvalidState("nothing was deleted; answer y, or give --yes")

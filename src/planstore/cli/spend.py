@@ -1,5 +1,6 @@
 """`planstore spend`."""
 
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from enum import StrEnum
@@ -9,6 +10,7 @@ import typer
 
 from planstore.cli import output
 from planstore.cli.selection import Json, duration, selection_of
+from planstore.records import SpendTotal
 
 _CENTURY = timedelta(days=36_500)
 
@@ -33,39 +35,47 @@ def show(
 ) -> None:
     """Total the project's cost and tokens."""
     selection = selection_of(context)
+    # A longer time could reach back before the year 1.
     start = None if since is None else datetime.now(UTC) - min(duration(since), _CENTURY)
-    totals, slugs = (
-        selection.store.spend.summary(selection.project.id, by, since=start),
-        selection.slugs(),
-    )
-
-    def names(key: Any) -> dict[str, Any]:
-        if by not in (GroupBy.PLAN, GroupBy.TASK):
-            return {by: key}
-        plan_id, task_id = key if isinstance(key, tuple) else (key, None)
-        plan = {"plan": slugs.get(plan_id, plan_id)}
-        return plan | {"task": task_id} if by == GroupBy.TASK else plan
-
+    totals = selection.store.spend.summary(selection.project.id, by, since=start)
+    slugs = selection.slugs()
+    groups = [(_group_names(by, key, slugs), total) for key, total in totals.items()]
     if json:
-        output.as_json([names(key) | output.jsonable(total) for key, total in totals.items()])
+        output.as_json([names | output.jsonable(total) for names, total in groups])
         return
-    if not totals:
+    if not groups:
         output.say("No spend.")
         return
-    labels = [" ".join(map(str, filter(None, names(key).values()))) or "(none)" for key in totals]
-    costs = [total.cost_usd for total in totals.values() if total.cost_usd is not None]
-    counts = [
-        (t.input_tokens, t.output_tokens, t.cached_tokens, t.unpriced) for t in totals.values()
-    ]
-    lines: list[tuple[str, Decimal | None, tuple[int, ...]]]
-    lines = list(zip(labels, (total.cost_usd for total in totals.values()), counts, strict=True))
-    lines.append(
-        (
-            "total",
-            sum(costs, Decimal(0)) if costs else None,
-            tuple(map(sum, zip(*counts, strict=True))),
-        )
-    )
-    rows = [(label, output.dollars(cost), *(f"{n:,}" for n in ns)) for label, cost, ns in lines]
+    rows = [_row(_label(names), [total]) for names, total in groups]
+    rows.append(_row("total", totals.values()))
     header = (by.upper(), "COST", "INPUT", "OUTPUT", "CACHED", "UNPRICED")
-    output.table(rows, header, right=range(1, 6), uncut=range(1, 6))
+    numbers = range(1, len(header))
+    output.table(rows, header, right=numbers, uncut=numbers)
+
+
+def _group_names(by: GroupBy, key: Any, slugs: Mapping[str | None, str]) -> dict[str, Any]:
+    """What a total is for, as JSON fields. A plan that was deleted has only its id."""
+    if by not in (GroupBy.PLAN, GroupBy.TASK):
+        return {by: key}
+    plan_id, task_id = key if isinstance(key, tuple) else (key, None)
+    names = {"plan": slugs.get(plan_id, plan_id)}
+    if by == GroupBy.TASK:
+        names["task"] = task_id
+    return names
+
+
+def _label(names: Mapping[str, object]) -> str:
+    return " ".join(str(name) for name in names.values() if name) or "(none)"
+
+
+def _row(label: str, totals: Collection[SpendTotal]) -> tuple[str, ...]:
+    """A line with the sum of the totals. Its cost is unknown if none of them has one."""
+    costs = [total.cost_usd for total in totals if total.cost_usd is not None]
+    return (
+        label,
+        output.dollars(sum(costs, Decimal(0)) if costs else None),
+        f"{sum(total.input_tokens for total in totals):,}",
+        f"{sum(total.output_tokens for total in totals):,}",
+        f"{sum(total.cached_tokens for total in totals):,}",
+        f"{sum(total.unpriced for total in totals):,}",
+    )

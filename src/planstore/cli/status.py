@@ -37,7 +37,7 @@ def show(context: typer.Context, json: Json = False) -> None:
     working = [
         (w, t) for w in store.workers.running() for t in w.tasks if t.project_id == project.id
     ]
-    needs = list(_needs_a_person(store, open_plans))
+    stuck = list(_needs_a_person(store, open_plans))
     spend = store.spend.by_provider(project.id)
     project_budgets = store.budgets.list(project.id)
     pauses = store.workers.pauses()
@@ -48,7 +48,7 @@ def show(context: typer.Context, json: Json = False) -> None:
                 "counts": store.status(project.id),
                 "plans": [plans.summary(plan, counts) for plan, counts in progress],
                 "workers": list({worker.id: worker for worker, _ in working}.values()),
-                "needs_a_person": [need._asdict() for need in needs],
+                "needs_a_person": [each._asdict() for each in stuck],
                 "spend": spend,
                 "budgets": project_budgets,
                 "pauses": pauses,
@@ -68,7 +68,8 @@ def show(context: typer.Context, json: Json = False) -> None:
         (w.provider, host_and_pid(w), slugs[t.plan_id], t.id, t.description) for w, t in working
     ]
     _section("Running", running, "worker list")
-    _section("Needs a person", [(output.status(n.kind), *n[1:]) for n in needs], "plan show PLAN")
+    stuck_rows = [(output.status(each.kind), each.plan, each.task, each.about) for each in stuck]
+    _section("Needs a person", stuck_rows, "plan show PLAN")
     _section(
         "Paused",
         [(name, f"until {output.local_time(end)}") for name, end in pauses.items()],
@@ -100,6 +101,7 @@ def _needs_a_person(store: "Store", open_plans: Sequence[Plan]) -> Iterator[Stuc
 
 
 def _kind_and_reason(store: "Store", task: Task) -> tuple[str, str]:
+    """A blocked task is a "question" if it was last blocked by a request for context."""
     about = task.reason or task.description
     if task.status == TaskStatus.BLOCKED:
         for event in store.events.for_task(task.plan_id, task.id):

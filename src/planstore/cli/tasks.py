@@ -1,5 +1,6 @@
 """`planstore task`."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -22,11 +23,9 @@ def show(context: typer.Context, slug: Slug, id: Id, json: Json = False) -> None
     key = (task.plan_id, task.id)
     why = store.plans.explain(task.plan_id).get(id)
     depends_on = store.tasks.dependencies(task.plan_id)[id]
-    attempts, messages, runs = (
-        store.claims.list(*key),
-        store.messages.list(*key),
-        store.runs.list(*key),
-    )
+    attempts = store.claims.list(*key)
+    messages = store.messages.list(*key)
+    runs = store.runs.list(*key)
     spend = store.spend.summary(task.project_id, by="task").get(key)
     if json:
         related = {"claims": attempts, "messages": messages, "runs": runs, "spend": spend}
@@ -44,12 +43,12 @@ def show(context: typer.Context, slug: Slug, id: Id, json: Json = False) -> None
         "Approved": output.local_time(task.approved_at),
         "Retries": task.retry_count,
         "Reaped": task.reclaim_count,
-        "Cost": spend and output.dollars(spend.cost_usd),
-        "Tokens": spend
-        and spend.input_tokens + spend.output_tokens
-        and f"{spend.input_tokens:,} in, {spend.output_tokens:,} out",
     }
-    if rows := [(output.text(name, "dim"), value) for name, value in facts.items() if value]:
+    if spend is not None:
+        facts["Cost"] = output.dollars(spend.cost_usd)
+        if spend.input_tokens or spend.output_tokens:
+            facts["Tokens"] = f"{spend.input_tokens:,} in, {spend.output_tokens:,} out"
+    if rows := _fact_rows(facts):
         output.say()
         output.table(rows, indent="  ")
     for title, value in (
@@ -130,9 +129,12 @@ def _show_run(run: Run) -> None:
         "Open": ", ".join(step.step_id for step in run.open_steps),
         "Cost": output.dollars(run.cost_usd),
     }
-    output.table(
-        [(output.text(k, "dim"), value) for k, value in facts.items() if value], indent="  "
-    )
+    output.table(_fact_rows(facts), indent="  ")
+
+
+def _fact_rows(facts: Mapping[str, object]) -> list[Sequence[object]]:
+    """A line for each fact that is neither empty nor zero."""
+    return [(output.text(name, "dim"), value) for name, value in facts.items() if value]
 
 
 def _section(title: str, value: Any) -> None:

@@ -51,7 +51,8 @@ def reclaim(
     """End a worker and requeue its tasks. Its process is not stopped."""
     workers = selection_of(context).store.workers
     named = [worker for worker in workers.list(live=True) if id and worker.id.endswith(id)]
-    named = [worker for worker in named if worker.id == id] or named
+    if exact := [worker for worker in named if worker.id == id]:
+        named = exact
     if not named:
         raise WorkerNotFound(f"no live worker is {id!r}; see `planstore worker list`")
     if len(named) > 1:

@@ -37,7 +37,8 @@ from planstore.errors import InvalidState, StoreUnavailable
 #: Is told how many rows are done, and how many there are.
 OnProgress = Callable[[int, int], object]
 
-_MOST_ROWS, _MOST_BYTES = 2000, 16 * 2**20
+_MOST_ROWS = 2000
+_MOST_BYTES = 16 * 2**20
 
 
 def copy(
@@ -97,16 +98,21 @@ def _refuse_unless_empty(backend: Backend, connection: Connection, metadata: Met
 def _chunks(source: Backend, reader: Connection, each: Table) -> Iterator[list[dict[str, Any]]]:
     raw = _as_stored(each)
     with source.translating():
-        long = [c for c in raw.c if isinstance(c.type, String | LargeBinary)]
-        longest = reader.execute(
-            select(func.count(), *(func.max(func.length(c)) for c in long)).select_from(raw)
-        )
-        widest = sum(length or 0 for length in longest.one()[1:])
-        size = max(1, min(_MOST_ROWS, _MOST_BYTES // (widest + 1)))
+        size = _rows_per_chunk(reader, raw)
         query = select(raw).order_by(*(raw.c[key.name] for key in each.primary_key))
         with reader.execute(query.execution_options(yield_per=size)) as result:
             for rows in result.partitions():
                 yield [row._asdict() for row in rows]
+
+
+def _rows_per_chunk(reader: Connection, raw: TableClause) -> int:
+    """As many as fit in `_MOST_BYTES`, even if each has the longest value of every column."""
+    unbounded = [c for c in raw.c if isinstance(c.type, String | LargeBinary)]
+    lengths = [func.max(func.length(c)) for c in unbounded]
+    # The count keeps the query valid for a table with no such column.
+    _, *longest = reader.execute(select(func.count(), *lengths).select_from(raw)).one()
+    widest_row = sum(length or 0 for length in longest)
+    return max(1, min(_MOST_ROWS, _MOST_BYTES // (widest_row + 1)))
 
 
 def _count(connection: Connection, each: Table) -> int:

@@ -57,12 +57,15 @@ def _stat(path: str) -> os.stat_result | None:
 
 
 def _identity(path: str) -> object:
-    return (status := _stat(path)) and (status.st_dev, status.st_ino)
+    status = _stat(path)
+    return (status.st_dev, status.st_ino) if status else None
 
 
 def _version(path: str) -> object:
-    return (status := _stat(path)) and (status.st_ino, status.st_size, status.st_mtime_ns)
+    status = _stat(path)
+    return (status.st_ino, status.st_size, status.st_mtime_ns) if status else None
 
 
 def _size(path: str) -> int:
-    return status.st_size if (status := _stat(path)) else 0
+    status = _stat(path)
+    return status.st_size if status else 0

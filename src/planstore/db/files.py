@@ -1,6 +1,5 @@
 """Database files that only their owner can read."""
 
-import itertools
 import os
 import threading
 import uuid
@@ -69,8 +68,11 @@ def create_private(path: Path) -> bool:
 
 def create_numbered(folder: Path, stem: str, suffix: str) -> Path:
     """Create an empty file under the first free name, with `-2` and so on after the stem."""
-    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    return next(filter(create_private, (folder / f"{each}{suffix}" for each in stems)))
+    path, number = folder / f"{stem}{suffix}", 1
+    while not create_private(path):
+        number += 1
+        path = folder / f"{stem}-{number}{suffix}"
+    return path
 
 
 @contextmanager

@@ -35,7 +35,7 @@ def upgrade(backend: Backend, revision: str = "head") -> None:
 
 @contextmanager
 def _keeping_alembics_globals() -> Iterator[None]:
-    """Our run clears them as it ends, and may be inside an application's own run."""
+    """Restore `alembic.context` and `op`: our run clears them, and may be inside a host's run."""
     before = [(module, dict(vars(module))) for module in (alembic.context, alembic.op)]
     try:
         yield
@@ -50,7 +50,7 @@ def run_environment(context: EnvironmentContext, metadata: MetaData) -> None:
     if backend := config.attributes.get("backend"):
         _run(context, metadata, backend)
         return
-    # Logging is the host's business, unless the host is the `alembic` command.
+    # Set up logging only for the `alembic` command: an application has its own.
     if config.cmd_opts is not None and config.config_file_name:
         logging.config.fileConfig(config.config_file_name, disable_existing_loggers=False)
     arguments = context.get_x_argument(as_dictionary=True)

@@ -95,7 +95,8 @@ class OwnSqliteBackend(SqliteBackend):
             try:
                 yield self._writer or self._open_writer()
             except BaseException as error:
-                if not (isinstance(error, Exception) and self._writer_is_idle()):
+                was_interrupted = not isinstance(error, Exception)
+                if was_interrupted or not self._writer_is_idle():
                     self._close_writer()
                 raise
         finally:
@@ -149,7 +150,8 @@ class OwnSqliteBackend(SqliteBackend):
         if self._writer is not None and self._writer.in_transaction():
             return
         deadline = time.monotonic() + 1
-        while pool.checkedout() > (self._writer is not None) and time.monotonic() < deadline:
+        kept_by_writer = 0 if self._writer is None else 1
+        while pool.checkedout() > kept_by_writer and time.monotonic() < deadline:
             time.sleep(0.001)
         self._disconnect()
 
@@ -177,7 +179,9 @@ class OwnSqliteBackend(SqliteBackend):
         return writer
 
     def _writer_is_idle(self) -> bool:
-        return not (self._writer and (self._writer.invalidated or self._writer.in_transaction()))
+        if self._writer is None:
+            return True
+        return not self._writer.invalidated and not self._writer.in_transaction()
 
     def _close_writer(self) -> None:
         for path in self.wal_files:

@@ -108,11 +108,14 @@ def _inherit_access(draft: Path, file: Path) -> None:
 
 def _set_aside(file: Path) -> Path | None:
     """Rename a database with the files that belong to it, so that it can still be opened."""
-    present = [suffix for suffix in (*_SIDECARS, "") if Path(f"{file}{suffix}").exists()]
-    if not present:
+    sidecars = [suffix for suffix in _SIDECARS if Path(f"{file}{suffix}").exists()]
+    if not sidecars and not file.exists():
         return None
     stem = f"{file.stem}-replaced-{datetime.now(UTC):%Y%m%d-%H%M%S}"
     kept = files.create_numbered(file.parent, stem, file.suffix)
-    for suffix in present:  # The database goes last: a new one must never meet the old WAL.
+    for suffix in sidecars:
         Path(f"{file}{suffix}").replace(f"{kept}{suffix}")
-    return kept if "" in present else None
+    if not file.exists():
+        return None
+    file.replace(kept)  # It goes last: a new database must never meet the old WAL.
+    return kept

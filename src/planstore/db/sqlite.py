@@ -128,6 +128,7 @@ class SqliteBackend(Backend):
         query = self.engine.url.query
         if isinstance(self.engine.pool, StaticPool):
             with self.connect(write=False) as connection, ThreadPoolExecutor(1) as other:
+                # The driver refuses another thread if it was opened with `check_same_thread`.
                 is_shared = other.submit(driver_of(connection).cursor).exception() is None
         else:
             is_shared = bool(self.file) or "shared" in query.get("cache", "") or "vfs" in query
@@ -230,8 +231,8 @@ def wal_watch_of(connection: Connection) -> FileWatch:
 
 def has_wal_reset_bug(version: tuple[int, ...]) -> bool:
     """Whether this SQLite can, very rarely, corrupt a WAL database that two connections write."""
-    backports = ((3, 44, 6), (3, 50, 7))
-    return version < (3, 51, 3) and not any(fix <= version < (3, fix[1] + 1) for fix in backports)
+    has_backport = (3, 44, 6) <= version < (3, 45) or (3, 50, 7) <= version < (3, 51)
+    return version < (3, 51, 3) and not has_backport
 
 
 @contextmanager
@@ -253,7 +254,7 @@ def _transaction(connection: Connection) -> Iterator[None]:
 
 
 def _roll_back_before_closing(driver: Any, *_: object) -> None:
-    """A connection that is closed in mid-statement keeps its locks until it is garbage."""
+    """A connection that is closed in mid-statement keeps its locks until it is collected."""
     with suppress(sqlite3.Error):
         if driver is not None and driver.in_transaction:
             driver.execute("ROLLBACK")
@@ -261,6 +262,7 @@ def _roll_back_before_closing(driver: Any, *_: object) -> None:
 
 def _take_write_lock(connection: Connection) -> None:
     if driver_of(connection).in_transaction:
+        # It is too late for BEGIN IMMEDIATE, but a write takes the lock even if it changes no row.
         connection.exec_driver_sql(f"DELETE FROM {VERSION_TABLE} WHERE 0")
     else:
         connection.exec_driver_sql("BEGIN IMMEDIATE")

@@ -105,7 +105,7 @@ def _parse(target: str) -> URL:
         if not colon or server.endswith("]"):
             host, port = server, next(default_ports)
         hosts.append(unquote(host.strip("[]")))
-        ports.append(port and str(int(port)))
+        ports.append(str(int(port)) if port else "")
     servers = {"host": ",".join(hosts), "port": ",".join(ports)}
     return url.update_query_dict({key: value for key, value in servers.items() if value})
 

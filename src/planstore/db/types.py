@@ -50,14 +50,14 @@ class UtcDateTime(TypeDecorator[datetime]):
                 return None
             if value.tzinfo is not UTC:
                 value = validation.moment(value, "a time")
-            return value.isoformat(" ", "microseconds")[:-6] if as_text else value
+            return value.isoformat(" ", "microseconds").removesuffix("+00:00") if as_text else value
 
         return process
 
     def result_processor(self, dialect: Dialect, coltype: Any) -> Callable[[Any], datetime | None]:
         if dialect.name == "sqlite":
             return _parse_time
-        return lambda value: value and value.astimezone(UTC)
+        return lambda value: None if value is None else value.astimezone(UTC)
 
 
 class Microseconds(TypeDecorator[timedelta]):
@@ -93,7 +93,8 @@ class NanoDollars(TypeDecorator[Decimal]):
         if value is None:
             return None
         dollars, nanos = divmod(int(value), 10**9)
-        return Decimal(f"{dollars}.{f'{nanos:09}'.rstrip('0'):0<2}")
+        fraction = f"{nanos:09}".rstrip("0").ljust(2, "0")  # Cents, and further digits if any.
+        return Decimal(f"{dollars}.{fraction}")
 
 
 class Json(TypeDecorator[Any]):

@@ -24,7 +24,7 @@ VERSIONS = range(1, 6)
 #: Stands in for a time that cannot be read.
 LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
-#: The columns that are carried over. One that an older version lacks is read as None.
+#: The columns that are imported. One that an older version lacks is read as None.
 IMPORTED_COLUMNS = {
     "projects": "id display_name created_at updated_at last_seen_at",
     "project_identifiers": "project_id kind value added_at",
@@ -47,6 +47,7 @@ IMPORTED_COLUMNS = {
 }
 
 _LOCK_TIMEOUT = 2  # Seconds. Ralph's own transactions are far shorter.
+_OPTIONAL_TIMES = ("last_seen_at", "last_session_at")
 _NEVER_NULL = ("kind", "key", "provider", "role", "slug", "title")
 
 Row = dict[str, Any]
@@ -85,15 +86,15 @@ class Source:
 
     def last_event_id(self) -> int:
         """The highest event id that was ever given out."""
-        counter = "SELECT max(seq) FROM sqlite_sequence WHERE name = 'events'"
-        counted = self._scalar("SELECT count(*) FROM sqlite_master WHERE name = 'sqlite_sequence'")
-        return max(
-            self._scalar("SELECT max(id) FROM events") or 0,
-            (counted and self._scalar(counter)) or 0,
-        )
+        highest: int = self._scalar("SELECT max(id) FROM events") or 0
+        if not self._scalar("SELECT count(*) FROM sqlite_master WHERE name = 'sqlite_sequence'"):
+            return highest
+        # The counter also knows of events that were deleted.
+        counter = self._scalar("SELECT max(seq) FROM sqlite_sequence WHERE name = 'events'")
+        return max(highest, counter or 0)
 
     def left_behind(self) -> dict[str, int]:
-        """Each table that is not carried over with its rows, and each column with its values."""
+        """For each table or column that is not imported, how many rows or values it has."""
         found = {}
         for table, columns in self.tables.items():
             if table not in IMPORTED_COLUMNS:
@@ -154,16 +155,17 @@ def _copy(file: Path, snapshot: sqlite3.Connection) -> None:
             copy_pages(original, snapshot)
 
     # A plain reader would leave WAL files beside an idle database, and fail in a read-only folder.
-    _, in_use = before = state()
+    before = state()
+    _, in_use = before
     if not in_use:
         read("immutable=1")
-    if in_use or state() != before:
+    if in_use or state() != before:  # Ralph may have started during the unlocked read.
         read("mode=ro")
 
 
 def _value(name: str, value: object) -> object:
     if name.endswith("_at") or name == "last_heartbeat":
-        return None if not value and name.startswith("last_se") else _time(str(value))
+        return None if not value and name in _OPTIONAL_TIMES else _time(str(value))
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     if not isinstance(value, str):

@@ -58,8 +58,9 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'planstore.testing' has no attribute {name!r}")
-        homes = (import_module(f"{__name__}.{home}") for home in ("binding", "factories", "ledger"))
-        return next(getattr(home, name) for home in homes if hasattr(home, name))
+        # One at a time, since `bind` must work without factory-boy.
+        modules = (import_module(f"{__name__}.{m}") for m in ("binding", "factories", "ledger"))
+        return next(getattr(module, name) for module in modules if hasattr(module, name))
 
     def __dir__() -> list[str]:
         return __all__

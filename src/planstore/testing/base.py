@@ -38,11 +38,8 @@ class RowFactory(Factory[M]):
         """The arguments with a row for each relation, and an id where the model has only that."""
         mapper = inspect(cls._meta.model)
         for name in ("task", "plan", "project", "worker"):
-            if (
-                name in given
-                and name not in mapper.relationships
-                and f"{name}_id" in mapper.columns
-            ):
+            has_only_id = f"{name}_id" in mapper.columns and name not in mapper.relationships
+            if name in given and has_only_id:
                 owner = given.pop(name)
                 given[f"{name}_id"] = getattr(owner, "id", owner)
                 if name == "task" and hasattr(owner, "plan_id"):

@@ -149,7 +149,7 @@ class SessionFactory(RowFactory[models.Session]):
 
 
 class WorkerFactory(RowFactory[models.Worker]):
-    """A worker that has just beaten. Its traits are `terminated` and `crashed`."""
+    """A worker with a fresh heartbeat. Its traits are `terminated` and `crashed`."""
 
     class Meta:
         model = models.Worker

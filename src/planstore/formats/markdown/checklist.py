@@ -123,42 +123,60 @@ def _outermost_boxes(
 def _entry(box: _Box, parent: Step | None, warnings: list[PlanWarning]) -> _Entry:
     mark = _box_of(box.item)
     assert mark is not None
-    own_text, id = mark.string[mark.end() :], ""
-    own_text, parallel = _PARALLEL.subn(r"\1", own_text)
-    if named := _ID.match(own_text):
-        still_bold = "**" if named["bold"] and not named["closed"] else ""
-        own_text, id = own_text[named.end() :], named["id"]
-        own_text, also_parallel = _PARALLEL.subn(r"\1", own_text)
-        own_text, parallel = (
-            (still_bold + own_text).removeprefix("****").lstrip() or id,
-            parallel or also_parallel,
-        )
+    own_text, id, parallel = _split_labels(mark.string[mark.end() :])
     step = steps.read(text.line(box.item), own_text, box.detail, box.headings, warnings)
-    step.id, step.parent, step.done = step.id or id, parent, mark["tick"] in "xX"
-    # The work of a parent is in its children, which run first, so its gate must hold them too.
-    step.gated |= bool(parent and parent.gated)
+    step.id = step.id or id
+    step.parent = parent
+    step.done = mark["tick"] in "xX"
+    # The work of a parent is in its children, which run first, so its gate must cover them too.
+    if parent and parent.gated:
+        step.gated = True
     if mark["optional"]:
         step.input["optional"] = True
     if box.nested and "detail" not in step.input:
         step.input["container"] = True
-    return _Entry(step, bool(parallel), [_entry(inner, step, warnings) for inner in box.nested])
+    return _Entry(step, parallel, [_entry(inner, step, warnings) for inner in box.nested])
+
+
+def _split_labels(item_text: str) -> tuple[str, str, bool]:
+    """An item's text without its id and `[P]`, the id or "", and whether it has a `[P]`."""
+    rest, marks_before_id = _PARALLEL.subn(r"\1", item_text)
+    named = _ID.match(rest)
+    if named is None:
+        return rest, "", marks_before_id > 0
+    rest, marks_after_id = _PARALLEL.subn(r"\1", rest[named.end() :])
+    if named["bold"] and not named["closed"]:
+        rest = "**" + rest  # The bold began before the id, and goes on after it.
+    rest = rest.removeprefix("****").lstrip()  # Bold with nothing left in it.
+    return rest or named["id"], named["id"], marks_before_id + marks_after_id > 0
 
 
 def _order(entries: Sequence[_Entry], before: list[Step], groups: Iterator[int]) -> list[Step]:
     """Chain the entries after `before`. Returns the last open steps among them, if any."""
     last: list[Step] = []
-    for parallel, run in itertools.groupby(entries, lambda entry: entry.parallel):
-        for stage in [list(run)] if parallel else [[entry] for entry in run]:
-            group = next(groups) if parallel else None
-            ends: list[Step] = []
-            for entry in stage:
-                inner = _order(entry.nested, last or before, groups)
-                entry.step.parallel_group = group
-                if not entry.step.done:
-                    entry.step.follows = inner or last or before
-                ends += inner if entry.step.done else [entry.step]
-            last = ends or last
+    for stage in _stages(entries):
+        group = next(groups) if stage[0].parallel else None
+        prerequisites = last or before
+        stage_ends: list[Step] = []
+        for entry in stage:
+            nested_ends = _order(entry.nested, prerequisites, groups)
+            entry.step.parallel_group = group
+            if entry.step.done:  # It waits for nothing, so what follows waits for its children.
+                stage_ends += nested_ends
+            else:
+                entry.step.follows = nested_ends or prerequisites
+                stage_ends.append(entry.step)
+        last = stage_ends or last
     return last
+
+
+def _stages(entries: Sequence[_Entry]) -> Iterator[list[_Entry]]:
+    """Neighbours that have a `[P]` are one stage, and any other entry is a stage by itself."""
+    for parallel, neighbours in itertools.groupby(entries, lambda entry: entry.parallel):
+        if parallel:
+            yield list(neighbours)
+        else:
+            yield from ([entry] for entry in neighbours)
 
 
 def _flatten(entries: Sequence[_Entry]) -> Iterator[Step]:
@@ -170,9 +188,14 @@ def _flatten(entries: Sequence[_Entry]) -> Iterator[Step]:
 def _warn_of_unread_order(sections: Sequence[Section], warnings: list[PlanWarning]) -> None:
     advice = "is not read: tasks run in document order, and as their own 'depends on' says"
     for section in sections:
-        *above, own = [bool(_ABOUT_ORDER.search(heading)) for heading in ("", *section.headings)]
-        if own and not any(above) and not has_boxes([section]) and section.level > 1:
+        if section.level > 1 and _begins_part_on_order(section) and not has_boxes([section]):
             warnings.append(PlanWarning(section.line, f"this section on dependencies {advice}"))
         for block in section.blocks:
             if block.type == "fence" and _WAVES.search(block.content):
                 warnings.append(PlanWarning(text.line(block), f"this waves block {advice}"))
+
+
+def _begins_part_on_order(section: Section) -> bool:
+    """Whether its heading is about the order of tasks, and no heading above it is."""
+    *above, own = section.headings
+    return bool(_ABOUT_ORDER.search(own)) and not any(map(_ABOUT_ORDER.search, above))

@@ -32,7 +32,8 @@ _LINE_START = re.compile(r"^[ \t\xa0]*(?:(?:#{1,6}|[-*+]|\d{1,9}[.)])[ \xa0]+)?"
 _LOOKS_LIKE_AN_ITEM = re.compile(
     r"\s*(?:[-*+•]\s+\S|-[^\W\d]|\d{1,9}[.)](?:\s+\S|[^\W\d])|[-*+]?\[[ xX-]?\])"
 )
-# In YAML, a list follows its key directly, and is not numbered.
+# Signs that what stands between two "---" lines is steps, and not front matter: in YAML, a list
+# follows its key directly, and is not numbered.
 _STEP_NOT_YAML = re.compile(r"(?im)^\d+[.)] |\n\n[-*+] |^[-*+] \[.\] |\[approval\]")
 
 
@@ -72,6 +73,7 @@ def read(source: str, warnings: list[PlanWarning]) -> list[Section]:
     """The sections in document order."""
     body = source
     if (front := _FRONT_MATTER.match(source)) and not _STEP_NOT_YAML.search(front[0]):
+        # Blank lines stand in for it, so that line numbers stay right.
         body = "\n" * front[0].count("\n") + source[front.end() :]
     # Text pasted from a web page has no-break spaces where Markdown needs plain ones.
     body = _LINE_START.sub(lambda found: found[0].replace("\xa0", " "), body)
@@ -111,7 +113,7 @@ def _encoding(start: bytes) -> str:
     for mark, encoding in _BOMS:
         if start.startswith(mark):
             return encoding
-    if start[:2].count(0) == 1:
+    if start[:2].count(0) == 1:  # An ASCII character in UTF-16, with no byte order mark.
         return "utf-16-le" if start[0] else "utf-16-be"
     return "utf-8"
 
@@ -140,4 +142,5 @@ def _warn_of_hidden_items(block: Node, warnings: list[PlanWarning]) -> None:
 
 def _is_closed(fence: Node) -> bool:
     start, end = fence.map or (0, 0)
+    # A closed fence has two lines more than its content.
     return end - start == fence.content.count("\n") + 2

@@ -23,7 +23,7 @@ def read(block: Node) -> dict[str, Any]:
     """The block's JSON, checked."""
     line = text.line(block)
     try:
-        found = json.loads(block.content, object_pairs_hook=_without_repeats)
+        found = json.loads(block.content, object_pairs_hook=_without_repeats_or_nulls)
         validation.document(found, "it")
         _check(found)
     except json.JSONDecodeError as error:
@@ -33,11 +33,13 @@ def read(block: Node) -> dict[str, Any]:
     return dict(found)
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_repeats_or_nulls(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = {}
     for key, value in pairs:
-        if key in found or value is None:
-            raise ValueError(f"{key!r} is {'repeated' if key in found else 'null'}")
+        if key in found:
+            raise ValueError(f"{key!r} is repeated")
+        if value is None:
+            raise ValueError(f"{key!r} is null")
         found[key] = value
     return found
 

@@ -11,7 +11,7 @@ from planstore.formats.markdown.steps import Step
 
 
 def read(sections: Sequence[Section], warnings: list[PlanWarning]) -> list[Step]:
-    """The steps. Each section's wait for the section before."""
+    """The steps. Those of each section wait for those of the section before."""
     found: list[Step] = []
     last_steps: Sequence[Step] = ()
     for number, section in enumerate(sections):
@@ -21,9 +21,9 @@ def read(sections: Sequence[Section], warnings: list[PlanWarning]) -> list[Step]
             if section.level and not section.subsections:
                 warnings.append(PlanWarning(section.line, "this heading has no list of steps"))
             continue
-        for other in (each for each in lists if each.type != lists[0].type):
+        if other_kind := [each for each in lists if each.type != lists[0].type]:
             raise PlanSyntaxError(
-                text.line(other),
+                text.line(other_kind[0]),
                 "numbered and bulleted steps are mixed; give each list a heading, or indent detail",
             )
         group = _group(section, lists, warnings)

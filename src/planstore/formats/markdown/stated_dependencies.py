@@ -23,9 +23,7 @@ def add_edges(steps: Sequence[Step], warnings: list[PlanWarning]) -> None:
     ids = [step.id for step in steps]
     positions = {id: position for position, id in enumerate(ids)}
     for step in steps:
-        detail = _FENCE.sub("", step.input.get("detail", ""))
-        stop = "" if step.description.rstrip("*_").endswith(":") else " |"
-        prose = re.sub(r"[*_`]", "", f"{step.description}{stop}\n{detail}")
+        prose = _prose(step)
         for first, last in _references(prose):
             if first.startswith("T") and not last.startswith("T"):  # "T012-015"
                 last = f"T{last.zfill(len(first) - 1)}" if last.isdigit() else first
@@ -37,14 +35,21 @@ def add_edges(steps: Sequence[Step], warnings: list[PlanWarning]) -> None:
             elif positions[last] < positions[first]:
                 raise PlanSyntaxError(step.line, f"the range {first} to {last} runs backwards")
             else:
-                step.stated_dependencies += (
-                    id for id in ids[positions[first] : positions[last] + 1] if id != step.id
-                )
+                in_range = ids[positions[first] : positions[last] + 1]
+                step.stated_dependencies += [id for id in in_range if id != step.id]
         for phrase in _PHRASE.finditer(prose):
             for id in _TASK_ID.findall(prose[phrase.end() :].partition("\n")[0]):
                 if id in positions and id not in (step.id, *step.stated_dependencies):
                     advice = f"{id} is not read as a dependency; write 'depends on {id}'"
                     warnings.append(PlanWarning(step.line, advice))
+
+
+def _prose(step: Step) -> str:
+    """The step's text and detail, without code blocks and emphasis."""
+    detail = _FENCE.sub("", step.input.get("detail", ""))
+    # The bar keeps a list of ids from running on into the detail, unless a colon leads there.
+    stop = "" if step.description.rstrip("*_").endswith(":") else " |"
+    return re.sub(r"[*_`]", "", f"{step.description}{stop}\n{detail}")
 
 
 def _references(prose: str) -> Iterator[tuple[str, str]]:
@@ -56,4 +61,5 @@ def _references(prose: str) -> Iterator[tuple[str, str]]:
             if is_count and not found["noun"]:  # "depends on 2 services"
                 break
             yield found["first"], found["last"] or found["first"]
-            position = (_ASIDE.match(prose, found.end()) or found).end()
+            aside = _ASIDE.match(prose, found.end())
+            position = aside.end() if aside else found.end()

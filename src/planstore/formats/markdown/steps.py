@@ -22,7 +22,7 @@ _NEARLY_A_GATE = re.compile(r"\[[^][]{0,20}approv[^][]{0,20}\]", re.IGNORECASE)
 
 @dataclass(slots=True, eq=False)
 class Step:
-    """A task in the making."""
+    """A step as it was read, which becomes a `TaskSpec`."""
 
     line: int
     description: str
@@ -68,9 +68,11 @@ def read(
         warnings.append(PlanWarning(line, f"{near[0]} is no gate here; end the step in [approval]"))
     found = metadata.read(fences[0]) if fences else {}
     extra = {key: value for key, value in found.items() if key not in ("id", "after")}
-    input = {"heading_path": [text.without_gate(heading) for heading in headings]} | {
-        key: value for key, value in (("detail", text.render(detail)), ("ralph", extra)) if value
-    }
+    input: dict[str, Any] = {"heading_path": [text.without_gate(heading) for heading in headings]}
+    if detail_text := text.render(detail):
+        input["detail"] = detail_text
+    if extra:
+        input["ralph"] = extra
     accepted = acceptance(prose, line, warnings)
     return Step(line, description, input, gated, accepted, found, found.get("id", ""))
 
@@ -96,9 +98,9 @@ def refuse_stray_markers(blocks: Sequence[Node]) -> None:
     """These blocks are in no step, so a marker in them would mark nothing."""
     _refuse_stray_metadata(blocks)
     for node in (node for block in blocks for node in block.walk()):
-        if node.type in ("inline", "code_block", "html_block") and text.has_gate(
-            node.content + " ."
-        ):
+        is_text = node.type in ("inline", "code_block", "html_block")
+        # A marker in backticks counts only at the end of the text, so put something after it.
+        if is_text and text.has_gate(node.content + " ."):
             raise PlanSyntaxError(
                 text.line(node),
                 "this [approval] is in no step; move it into one, or put it in backticks",
@@ -106,7 +108,7 @@ def refuse_stray_markers(blocks: Sequence[Node]) -> None:
 
 
 def refuse_empty_gates(sections: Sequence[Section], steps: Sequence[Step]) -> None:
-    """A gate in a heading holds the steps under it, so it must have some."""
+    """A gate in a heading applies to the steps under it, so it must have some."""
     for position, section in enumerate(sections):
         if section.level and text.has_gate(section.headings[-1]):
             ends = (
@@ -118,7 +120,7 @@ def refuse_empty_gates(sections: Sequence[Section], steps: Sequence[Step]) -> No
 
 
 def assign_default_ids(steps: Sequence[Step]) -> None:
-    """Give an id to each step that names none. It gives way to one that another step names."""
+    """Give an id to each step that names none. If that id is taken, it gets "step-" in front."""
     taken = {step.id for step in steps}
     for step in (step for step in steps if not step.id):
         step.id = f"step-{step.default_id}" if step.default_id in taken else step.default_id
@@ -137,8 +139,8 @@ def to_specs(steps: Sequence[Step]) -> list[TaskSpec]:
     different_from = {step.id: step.metadata.get("differentFrom", ()) for step in steps}
     for graph in (edges, different_from):
         for id, targets in graph.items():
-            for unknown in (target for target in targets if target not in by_id):
-                raise PlanSyntaxError(by_id[id].line, f"no step has the id {unknown!r}")
+            if unknown := [target for target in targets if target not in by_id]:
+                raise PlanSyntaxError(by_id[id].line, f"no step has the id {unknown[0]!r}")
         try:
             specs.dependencies_first(graph)
         except DependencyCycle as cycle:

@@ -31,12 +31,12 @@ def of(block: Node) -> str:
 def opens_item(inline: Node) -> bool:
     """Whether this is the first text of a list item."""
     block = inline.parent
-    item = block and block.parent
-    return bool(item and item.type == "list_item" and item.children[0] is block)
+    item = block.parent if block else None
+    return item is not None and item.type == "list_item" and item.children[0] is block
 
 
 def code_spans(source: str) -> list[str]:
-    """What the code spans hold."""
+    """The contents of the code spans."""
     return [found[2].strip() for found in _CODE_SPAN.finditer(source)]
 
 
