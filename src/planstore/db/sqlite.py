@@ -60,7 +60,6 @@ class SqliteBackend(Backend):
     def _lend_from_pool(self) -> Iterator[Connection]:
         self.watch.check()
         with self._shared_connection_lock, self.check_out() as connection:
-            # A connection keeps the WAL that it has opened, even once that is deleted.
             wal_watch = wal_watch_of(connection)
             wal_watch.check()
             try:
@@ -222,7 +221,13 @@ def wal_files_of(database: Path) -> list[Path]:
 
 
 def wal_watch_of(connection: Connection) -> FileWatch:
-    """The watch on the WAL's files as this connection opened them."""
+    """The watch on the WAL's files as this connection opened them.
+
+    A connection goes on using a WAL that was deleted, so each needs a watch. The store's watch
+    cannot do that job: SQLite itself deletes the WAL when the last connection closes, so the store
+    watches it only while its own writer is open, and a lent engine has none. Nor can this one do
+    the store's: a new connection would start a new WAL, and miss the commits in the writer's.
+    """
     if "planstore_wal" not in connection.info:
         connection.info["planstore_wal"] = FileWatch()
     watch: FileWatch = connection.info["planstore_wal"]
