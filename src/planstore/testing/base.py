@@ -1,6 +1,6 @@
 """What the factories have in common: they commit, and take records and ids in place of rows."""
 
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlalchemy import inspect, select
 
@@ -22,6 +22,20 @@ class RowFactory(Factory[M]):
 
     class Meta:
         abstract = True
+
+    if TYPE_CHECKING:
+        # factory-boy's metaclass makes `TaskFactory()` a call of `create`, but is not annotated.
+        def __new__(cls, **given: Any) -> M: ...  # type: ignore[misc]
+
+        # These are factory-boy's own. It leaves `**kwargs` untyped, which strict pyright reports.
+        @classmethod
+        def build(cls, **given: Any) -> M: ...
+
+        @classmethod
+        def build_batch(cls, size: int, **given: Any) -> list[M]: ...
+
+        @classmethod
+        def create_batch(cls, size: int, **given: Any) -> list[M]: ...
 
     @classmethod
     def create(cls, **given: Any) -> M:
