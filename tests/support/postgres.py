@@ -11,7 +11,8 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import NullPool, create_engine, make_url
+import psycopg
+from sqlalchemy import make_url
 
 from support.processes import eventually
 
@@ -48,8 +49,14 @@ def _as_owner():
     return {"user": nobody.pw_uid, "group": nobody.pw_gid}
 
 
-def _new_folder():
-    folder = Path(tempfile.mkdtemp(prefix="planstore-postgres-"))
+def _memory_folder():
+    """A folder in memory, if one has room. Each test's database is hundreds of files."""
+    shm = "/dev/shm"
+    return shm if os.access(shm, os.W_OK) and shutil.disk_usage(shm).free > 4 * 2**30 else None
+
+
+def _new_folder(parent=None):
+    folder = Path(tempfile.mkdtemp(prefix="planstore-postgres-", dir=parent))
     if owner := _as_owner():
         shutil.chown(folder, **owner)
     return folder
@@ -57,7 +64,8 @@ def _new_folder():
 
 class Server:
     def __init__(self, standby_of=None, **settings):
-        self.folder, self.port = _new_folder(), free_port()
+        is_durable = settings.get("fsync") != "off"  # The benchmarks need a real disk.
+        self.folder, self.port = _new_folder(None if is_durable else _memory_folder()), free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
         if standby_of:
             self._run("pg_basebackup", "-d", standby_of.url, "-R", "-N", "--checkpoint=fast")
@@ -131,13 +139,15 @@ def engine_url(url):
 @contextmanager
 def database(server_url, template=None):
     """The URL of a new database, which is dropped afterwards."""
-    admin = create_engine(engine_url(server_url), isolation_level="AUTOCOMMIT", poolclass=NullPool)
     name = f"planstore_test_{uuid.uuid4().hex}"
     source = make_url(template).database if template else "template0"
-    with admin.connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name} TEMPLATE {source}")
-    try:
-        yield make_url(server_url).set(database=name).render_as_string(hide_password=False)
-    finally:
-        with admin.connect() as connection:
-            connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+    server = make_url(server_url).set(drivername="postgresql")
+    # The driver alone, as a new engine would first ask the server about itself.
+    with psycopg.connect(server.render_as_string(hide_password=False), autocommit=True) as admin:
+        # Since version 15 the default is to copy page by page, which takes nearly twice as long.
+        strategy = "STRATEGY FILE_COPY" if admin.info.server_version >= 150_000 else ""
+        admin.execute(f"CREATE DATABASE {name} TEMPLATE {source} {strategy}")
+        try:
+            yield make_url(server_url).set(database=name).render_as_string(hide_password=False)
+        finally:
+            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
