@@ -12,9 +12,10 @@ demo: $(VENV)/.demo  ## Drain a plan with worker processes and kill one. PLAN=fi
 test: $(VENV)/.dev  ## Run the tests. ARGS="-k name" goes to pytest.
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(ARGS)
 
+# The last run shares no compiled SQL between engines, so that one run leaves SQLAlchemy as it is.
 test-all: test $(VENV)-lowest/.ready  ## Also the long forms, and all on the lowest dependencies.
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto -m long
-	PYTHONDONTWRITEBYTECODE= $(VENV)-lowest/bin/pytest -n auto $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(VENV)-lowest/bin/pytest -n auto --compile-anew $(ARGS)
 
 soak: $(VENV)/.dev  ## Kill writers at random, 500 times on each database.
 	SOAK_KILLS=500 $(BIN)/pytest -n 2 -rP --timeout 0 tests/test_soak.py $(ARGS)

@@ -1,9 +1,10 @@
 """Every test that uses `store` runs on both databases, and ends with `store.check()`."""
 
+import gc
 import os
 import shutil
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import pytest
@@ -11,11 +12,17 @@ import pytest
 import planstore
 from planstore.testing import PlanFactory, WorkerFactory
 
-from support import postgres
+from support import compiling, postgres
 
 DATABASES = ("sqlite", "postgres")
 SHARED = Path(__file__).parents[2] / "shared"
 NO_POSTGRES = "no PostgreSQL: install its server programs, or set PLANSTORE_TEST_URL"
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--compile-anew", action="store_true", help="let no two engines share their compiled SQL"
+    )
 
 
 def pytest_configure(config):
@@ -38,6 +45,12 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("database", marked or DATABASES)
 
 
+def pytest_collection_finish():
+    # What is imported by now stays. Each full collection would walk it, and in a fork, copy it.
+    gc.collect()
+    gc.freeze()
+
+
 def pytest_terminal_summary(terminalreporter):
     if not os.environ.get("PLANSTORE_TEST_URL"):
         terminalreporter.write_line(f"Tested on SQLite only; {NO_POSTGRES}.", yellow=True)
@@ -51,6 +64,12 @@ def missing(reason):
 def _away_from_the_users_store(monkeypatch, tmp_path):
     monkeypatch.delenv("PLANSTORE_URL", raising=False)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _compile_once(pytestconfig):
+    with nullcontext() if pytestconfig.getoption("compile_anew") else compiling.shared():
+        yield
 
 
 @pytest.fixture(scope="session")
