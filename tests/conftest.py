@@ -12,7 +12,7 @@ import pytest
 import planstore
 from planstore.testing import PlanFactory, WorkerFactory
 
-from support import compiling, postgres
+from support import commands, compiling, postgres
 
 DATABASES = ("sqlite", "postgres")
 SHARED = Path(__file__).parents[2] / "shared"
@@ -70,6 +70,12 @@ def _away_from_the_users_store(monkeypatch, tmp_path):
 def _compile_once(pytestconfig):
     with nullcontext() if pytestconfig.getoption("compile_anew") else compiling.shared():
         yield
+
+
+@pytest.fixture(params=[commands.in_fork, pytest.param(commands.in_python, marks=pytest.mark.long)])
+def run_module(request):
+    """Runs a module as `python -m` does. Only the long form waits for a new Python each time."""
+    return request.param
 
 
 @pytest.fixture(scope="session")

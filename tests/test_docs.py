@@ -21,10 +21,13 @@ def program(page):
 
 
 @pytest.mark.parametrize("page", list(filter(program, PAGES)), ids=lambda page: page.name)
-def test_the_code_runs(page, tmp_path):
+def test_the_code_runs(run_module, page, tmp_path):
     (tmp_path / "page.py").write_text(program(page))
-    runner = ["-m", "pytest"] if "def test_" in program(page) else []
-    done = python(*runner, "page.py", cwd=tmp_path, PLANSTORE_URL=tmp_path / "store.db")
+    place = {"cwd": tmp_path, "PLANSTORE_URL": tmp_path / "store.db"}
+    if "def test_" in program(page):  # A fork would start in the middle of this run of pytest.
+        done = python("-m", "pytest", "page.py", **place)
+    else:
+        done = run_module("page", **place)
     assert done.stderr == ""
 
 

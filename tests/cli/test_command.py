@@ -11,6 +11,7 @@ import sys
 import pytest
 from sqlalchemy import text
 
+import planstore.cli.app  # noqa: F401  So that no fork has to import it.
 from planstore import EventPayload, Store, TaskSpec
 from planstore.db.sqlite import has_wal_reset_bug
 
@@ -26,9 +27,9 @@ pytestmark = pytest.mark.sqlite
 
 
 @pytest.fixture
-def run(url, tmp_path):
+def run(run_module, url, tmp_path):
     def command(*arguments, **options):
-        done = python("-m", "planstore", *arguments, cwd=tmp_path, PLANSTORE_URL=url, **options)
+        done = run_module("planstore", *arguments, cwd=tmp_path, PLANSTORE_URL=url, **options)
         if done.returncode:
             assert done.stderr.splitlines()[-1].startswith("planstore: ")
             assert "Traceback" not in done.stderr

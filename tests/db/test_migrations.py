@@ -13,13 +13,17 @@ from planstore.db.engines import open_backend
 from planstore.models import Base
 from planstore.testing import ClaimFactory, MessageFactory, TaskFactory
 
-from support.commands import ROOT, python
+from support.commands import ROOT
 from support.postgres import engine_url
 
 
-def alembic(*arguments, **options):
-    done = python("-m", "alembic", *arguments, **options)
-    return done.stdout + done.stderr
+@pytest.fixture
+def alembic(run_module):
+    def command(*arguments, **options):
+        done = run_module("alembic", *arguments, **options)
+        return done.stdout + done.stderr
+
+    return command
 
 
 @pytest.fixture
@@ -37,7 +41,7 @@ def engine(empty_url):
     engine.dispose()
 
 
-def test_the_command_works_beside_a_hosts_own_tables(empty_url, engine, checkout):
+def test_the_command_works_beside_a_hosts_own_tables(alembic, empty_url, engine, checkout):
     with engine.begin() as connection:
         connection.execute(text("CREATE TABLE alembic_version (version_num text)"))
         connection.execute(text("CREATE TABLE tasks (name text)"))
@@ -61,7 +65,7 @@ def test_the_command_works_beside_a_hosts_own_tables(empty_url, engine, checkout
     Store.open(empty_url).close()
 
 
-def test_the_command_finds_the_default_store_and_odd_paths(tmp_path):
+def test_the_command_finds_the_default_store_and_odd_paths(alembic, tmp_path):
     alembic("upgrade", "head", HOME=tmp_path, XDG_DATA_HOME=tmp_path)
     (default,) = tmp_path.rglob("planstore/store.db")
     odd = tmp_path / "a ?#%41.db"
@@ -71,8 +75,8 @@ def test_the_command_finds_the_default_store_and_odd_paths(tmp_path):
         Store.open(path, migrate=False).close()
 
 
-def test_the_sql_script_builds_a_store(empty_url, engine, database):
-    script = python("-m", "alembic", "upgrade", "head", "--sql", PLANSTORE_URL=empty_url).stdout
+def test_the_sql_script_builds_a_store(run_module, empty_url, engine, database):
+    script = run_module("alembic", "upgrade", "head", "--sql", PLANSTORE_URL=empty_url).stdout
     with engine.connect() as connection:
         driver = connection.connection.driver_connection
         (driver.executescript if database == "sqlite" else driver.execute)(script)
@@ -181,7 +185,9 @@ def upgrade():
 
 
 @pytest.mark.parametrize("place", ["in_env", "in_revision"])
-def test_an_applications_own_alembic_run_can_migrate_the_store(empty_url, engine, tmp_path, place):
+def test_an_applications_own_alembic_run_can_migrate_the_store(
+    alembic, empty_url, engine, tmp_path, place
+):
     calls = {"in_env": "", "in_revision": "", place: "planstore.migrate()"}
     (tmp_path / "versions").mkdir()
     (tmp_path / "alembic.ini").write_text("[alembic]\nscript_location = .\n")
@@ -195,7 +201,7 @@ def test_an_applications_own_alembic_run_can_migrate_the_store(empty_url, engine
     Store.open(empty_url, migrate=False).close()
 
 
-def test_an_upgrade_tells_hand_made_tasks_from_those_that_syncs_added(store, url, plan):
+def test_an_upgrade_tells_hand_made_tasks_from_those_that_syncs_added(alembic, store, url, plan):
     listed = []
     for step in ["hand-1", "a b", "hand-2", "reword", "hand-3", "c", "hand-4"]:
         if step.startswith("hand"):

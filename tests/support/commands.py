@@ -2,8 +2,10 @@
 
 import io
 import os
+import runpy
 import subprocess
 import sys
+import tempfile
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
@@ -11,6 +13,8 @@ from unittest.mock import patch
 import pytest
 
 from planstore.cli import main
+
+from support.processes import FORK
 
 ROOT = Path(__file__).parents[2]
 
@@ -24,6 +28,35 @@ def python(*arguments, cwd=ROOT, status=0, stdin="", **environment):
         capture_output=True,
         text=True,
     )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def in_python(module, *arguments, **options):
+    return python("-m", module, *arguments, **options)
+
+
+def in_fork(module, *arguments, cwd=ROOT, status=0, stdin="", **environment):
+    """Like `in_python`, but the process is a fork, which saves a second of imports."""
+
+    def run():
+        os.chdir(cwd)
+        os.environ.update({name: str(value) for name, value in environment.items()})
+        sys.path.insert(0, os.getcwd())
+        sys.argv[1:] = map(str, arguments)
+        sys.stdin = io.TextIOWrapper(io.BytesIO(stdin.encode()))
+        # By descriptor, because Alembic keeps the `sys.stdout` that it saw on import.
+        os.dup2(out.fileno(), sys.stdout.fileno())
+        os.dup2(err.fileno(), sys.stderr.fileno())
+        runpy.run_module(module, run_name="__main__", alter_sys=True)
+
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        process = FORK.Process(target=run, daemon=True)
+        process.start()
+        process.join()
+        out.seek(0)
+        err.seek(0)
+        done = subprocess.CompletedProcess(arguments, process.exitcode, out.read(), err.read())
     assert done.returncode == status, done.stdout + done.stderr
     return done
 
