@@ -25,8 +25,8 @@ from planstore.core.tasks import readiness
 from support import model
 from support.watching import ids
 
+EXAMPLES = int(os.environ.get("MODEL_EXAMPLES", 6))
 SETTINGS = settings(
-    max_examples=int(os.environ.get("MODEL_EXAMPLES", 25)),
     stateful_step_count=60,
     derandomize=True,
     database=None,
@@ -304,14 +304,18 @@ class Machine(RuleBasedStateMachine):
             self.store.workers.resume(provider)
 
 
-def test_the_store_does_what_the_model_does(store, clock):
-    run_state_machine_as_test(lambda: Machine(store, clock), settings=SETTINGS)
+@pytest.mark.parametrize("examples", [EXAMPLES, pytest.param(25, marks=pytest.mark.long)])
+def test_the_store_does_what_the_model_does(store, clock, examples):
+    sized = settings(SETTINGS, max_examples=examples)
+    run_state_machine_as_test(lambda: Machine(store, clock), settings=sized)
 
 
 SABOTAGE = {
     "the fence": (fence, "admit", lambda claim, repeats=(): claim),
     "the readiness count": (readiness, "propagate", lambda tx, moved: []),
-    "the budget check": (budget_usage, "room", lambda budget, hold: 100),
+    "the budget check": pytest.param(
+        (budget_usage, "room", lambda budget, hold: 100), marks=pytest.mark.long
+    ),
 }
 
 

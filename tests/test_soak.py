@@ -7,12 +7,14 @@ from collections import Counter
 from contextlib import suppress
 from decimal import Decimal
 
+import pytest
+
 from planstore import ClaimLost, Store, TaskSpec, WireFrame, WorkerLost
 
 from support.processes import Child
 from support.watching import all_events
 
-KILLS, WRITERS = int(os.environ.get("SOAK_KILLS", 25)), 4
+KILLS, WRITERS = int(os.environ.get("SOAK_KILLS", 12)), 4
 STATUS_AFTER = {
     "task.claimed": "running",
     "worker.completed": "done",
@@ -117,7 +119,8 @@ def check_log(store, plan):
     return len(tasks)
 
 
-def test_nothing_is_lost_or_done_twice(url, tmp_path):
+@pytest.mark.parametrize("kills", [KILLS, pytest.param(25, marks=pytest.mark.long)])
+def test_nothing_is_lost_or_done_twice(url, tmp_path, kills):
     chance, journal = random.Random(0), tmp_path / "acknowledged"
     with Store.open(url) as store:
         project_id = store.projects.create("Soak").id
@@ -129,7 +132,7 @@ def test_nothing_is_lost_or_done_twice(url, tmp_path):
 
         writers = [start() for _ in range(WRITERS)]
         try:
-            for kill in range(KILLS):
+            for kill in range(kills):
                 time.sleep(chance.uniform(0, 0.3))
                 victim = writers.pop(chance.randrange(WRITERS))
                 assert victim.process.is_alive(), victim.result()
@@ -150,4 +153,4 @@ def test_nothing_is_lost_or_done_twice(url, tmp_path):
         reaped = sum(event.kind == "task.reclaimed" for event in all_events(store))
         assert store.check() == []
         assert reaped > 0
-        print(f"{KILLS} kills, {len(lines)} acknowledged writes, {tasks} tasks, {reaped} reclaimed")
+        print(f"{kills} kills, {len(lines)} acknowledged writes, {tasks} tasks, {reaped} reclaimed")

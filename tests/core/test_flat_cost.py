@@ -13,6 +13,7 @@ ROWS_READ = text(
     "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class "
     "WHERE relname LIKE '%planstore%'"
 )
+SIZES = [1000, pytest.param(3000, marks=pytest.mark.long)]
 
 
 @contextmanager
@@ -106,15 +107,17 @@ def two_urls(database, new_database, request):
 
 
 @pytest.mark.parametrize("analyzed", [False, True])
-def test_a_crowded_store_costs_no_more_than_a_small_one(two_urls, analyzed):
+@pytest.mark.parametrize("size", SIZES)
+def test_a_crowded_store_costs_no_more_than_a_small_one(two_urls, analyzed, size):
     with Store.open(two_urls[0]) as small, Store.open(two_urls[1]) as large:
-        few, many = efforts(small, 100, analyzed), efforts(large, 3000, analyzed)
+        few, many = efforts(small, 100, analyzed), efforts(large, size, analyzed)
     assert few["complete"] > 0
     assert {name: (few[name], many[name]) for name in few if many[name] > few[name] + 100} == {}
 
 
 @pytest.mark.parametrize("analyzed", [False, True])
-def test_status_passes_over_finished_and_waiting_tasks(store, plan, analyzed):
+@pytest.mark.parametrize("size", SIZES)
+def test_status_passes_over_finished_and_waiting_tasks(store, plan, analyzed, size):
     def status_effort():
         if analyzed:
             with store.engine.begin() as connection:
@@ -126,7 +129,8 @@ def test_status_passes_over_finished_and_waiting_tasks(store, plan, analyzed):
 
     few = status_effort()
     tasks = [
-        TaskSpec(f"{n}", "Task", done=n < 3000, depends_on=[f"{n - 1}"][:n]) for n in range(6000)
+        TaskSpec(f"{n}", "Task", done=n < size, depends_on=[f"{n - 1}"][:n])
+        for n in range(2 * size)
     ]
     store.plans.create(plan.project_id, "long", "Long", tasks=tasks)
     assert status_effort() < few + 100

@@ -10,7 +10,7 @@ from planstore import Store, StoreUnavailable, TaskSpec
 
 from support.processes import Child, eventually
 
-TASKS, WIDTH = int(os.environ.get("RESTART_TASKS", 600)), 100
+TASKS, WIDTH = int(os.environ.get("RESTART_TASKS", 300)), 100
 
 
 def patiently(call, *arguments, **keywords):
@@ -46,12 +46,13 @@ def follow(url):
 
 
 @pytest.mark.timeout(900)
-def test_each_task_is_done_once_and_each_event_seen_once(own_server):
+@pytest.mark.parametrize("size", [TASKS, pytest.param(600, marks=pytest.mark.long)])
+def test_each_task_is_done_once_and_each_event_seen_once(own_server, size):
     def layer_below(n):
         first = n - n % WIDTH - WIDTH
         return [f"{first + (n + step) % WIDTH}" for step in (0, 1, 7)] if first >= 0 else []
 
-    specs = [TaskSpec(f"{n}", "Work", depends_on=layer_below(n)) for n in range(TASKS)]
+    specs = [TaskSpec(f"{n}", "Work", depends_on=layer_below(n)) for n in range(size)]
     specs.append(TaskSpec("gate", "Keeps every worker until the restart", requires_approval=True))
     with Store.open(own_server.url) as store:
         project = store.projects.create("App")
@@ -60,7 +61,7 @@ def test_each_task_is_done_once_and_each_event_seen_once(own_server):
         workers = [Child(drain, own_server.url, plan.id) for _ in range(8)]
         eventually(lambda: len(store.workers.list()) == 8)
         store.plans.set_status(plan.id, "active")
-        while (before := store.plans.progress(plan.id).done) < TASKS / 2:
+        while (before := store.plans.progress(plan.id).done) < size / 2:
             time.sleep(0.02)
         own_server.stop()
         own_server.start()

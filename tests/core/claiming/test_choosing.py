@@ -193,8 +193,9 @@ def lose_one_reply(store, monkeypatch, worker):
             store.claims.next(worker.id)
 
 
-def test_sixteen_processes_do_each_task_once(store, url, plan):
-    specs = [TaskSpec(f"{n}", "Work", depends_on=[f"{n - 40}"][: n >= 40]) for n in range(400)]
+@pytest.mark.parametrize("size", [120, pytest.param(400, marks=pytest.mark.long)])
+def test_sixteen_processes_do_each_task_once(store, url, plan, size):
+    specs = [TaskSpec(f"{n}", "Work", depends_on=[f"{n - 40}"][: n >= 40]) for n in range(size)]
     plan = store.plans.create(plan.project_id, "race", "Race", tasks=specs)
     workers = [worker.id for worker in WorkerFactory.create_batch(16)]
 

@@ -24,14 +24,16 @@ def test_sums_are_exact_whatever_the_callers_decimal_context(store):
 
 
 @pytest.mark.sqlite
-def test_a_million_tiny_charges_add_up(store):
+@pytest.mark.parametrize("count", [10_000, pytest.param(1_000_000, marks=pytest.mark.long)])
+def test_many_tiny_charges_add_up(store, count):
     project = ProjectFactory()
     store.spend.record(project.id, "claude", cost_usd=7.5e-7)
     columns = [column for column in Spend.__table__.c if column.name != "id"]
     with store.engine.begin() as connection:
-        for copies in [*(2**n for n in range(19)), 1_000_000 - 2**19]:
+        for stored in (2**n for n in range(count.bit_length())):
+            copies = min(stored, count - stored)
             connection.execute(insert(Spend).from_select(columns, select(*columns).limit(copies)))
-    assert store.spend.by_provider(project.id) == {"claude": Decimal("0.75")}
+    assert store.spend.by_provider(project.id) == {"claude": count * Decimal("0.00000075")}
 
 
 def test_an_unknown_cost_is_not_zero(store):

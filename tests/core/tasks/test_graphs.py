@@ -95,7 +95,7 @@ def test_only_a_task_that_has_yet_to_run_takes_an_edge(store, plan):
     assert now(store, task).unmet_dependencies == 1
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.long) for n in (1, 2))])
 def test_the_cycle_check_agrees_with_a_plain_search(store, seed):
     chance, names = random.Random(seed), [f"t{n}" for n in range(20)]
     plan, graph = create(store, map(spec, names)), {name: set() for name in names}
@@ -117,19 +117,20 @@ def test_the_cycle_check_agrees_with_a_plain_search(store, seed):
 
 
 @pytest.mark.sqlite
-def test_a_chain_of_100_000_needs_no_recursion(store):
-    size = 100_000
+@pytest.mark.parametrize("size", [5000, pytest.param(100_000, marks=pytest.mark.long)])
+def test_a_long_chain_needs_no_recursion(store, size):
     plan = create(store, (spec(f"{n}", *[f"{n + 1}"][: n + 1 < size]) for n in range(size)))
-    assert ids(store.tasks.ready(plan.id)) == ["99999"]
+    assert ids(store.tasks.ready(plan.id)) == [f"{size - 1}"]
     with pytest.raises(DependencyCycle) as raised:
-        store.tasks.add_dependency(plan.id, "99999", "0")
+        store.tasks.add_dependency(plan.id, f"{size - 1}", "0")
     assert len(raised.value.path) == size + 1
     assert len(str(raised.value)) < 500
 
 
 @pytest.mark.parametrize("direction", [1, -1])
-def test_each_edge_along_a_chain_costs_the_same(store, direction):
-    names = [f"{n}" for n in range(200)]
+@pytest.mark.parametrize("size", [40, pytest.param(200, marks=pytest.mark.long)])
+def test_each_edge_along_a_chain_costs_the_same(store, direction, size):
+    names = [f"{n}" for n in range(size)]
     plan, costs = create(store, map(spec, names)), []
     for earlier, later in list(pairwise(names))[::direction]:
         with statements(store) as seen:
