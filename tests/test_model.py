@@ -312,9 +312,9 @@ def test_the_store_does_what_the_model_does(store, clock, examples):
 
 SABOTAGE = {
     "the fence": (fence, "admit", lambda claim, repeats=(): claim),
-    "the readiness count": (readiness, "propagate", lambda tx, moved: []),
+    "the readiness count": (readiness, "tell_dependants", lambda tx, edges, changes: []),
     "the budget check": pytest.param(
-        (budget_usage, "room", lambda budget, hold: 100), marks=pytest.mark.long
+        (budget_usage, "room", lambda budget, reservation: 100), marks=pytest.mark.long
     ),
 }
 

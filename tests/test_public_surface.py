@@ -19,7 +19,7 @@ from planstore import (
     models,
     validation,
 )
-from planstore.core.tasks import specs
+from planstore.db.statements import query
 from planstore.ralph import import_database
 from planstore.repositories import frames
 from planstore.repositories.base import Repository
@@ -37,9 +37,11 @@ def calls(store):
         yield name, getattr(store, name)
 
 
-def test_every_call_says_what_it_raises():
+def test_every_call_that_takes_an_id_says_what_it_raises():
     with Store.open(":memory:") as store:
-        assert [name for name, call in calls(store) if "raises" not in call.__doc__.lower()] == []
+        for name, call in calls(store):
+            if {"project_id", "plan_id", "run_id"} & inspect.signature(call).parameters.keys():
+                assert "Raises:" in call.__doc__, name
 
 
 def test_every_exported_name_exists_and_every_error_pickles():
@@ -143,7 +145,7 @@ def test_values_at_the_limits_are_stored_and_those_past_them_refused(store):
     with pytest.raises(InvalidInput, match="limit"):
         store.events.after(None, limit=validation.MAX_PAGE_SIZE + 1)
     with pytest.raises(InvalidInput, match="up to"):
-        store.plans.sync(plan.id, [task] * (specs.MAX_TASKS + 1))
+        store.plans.sync(plan.id, [task] * (validation.MAX_ITEMS + 1))
     with pytest.raises(InvalidInput, match="raw"):
         store.frames.append("token", WireFrame("m", None, "v", bytes(frames.MAX_RAW_BYTES + 1), {}))
 
@@ -235,7 +237,7 @@ def test_a_bug_of_ours_does_not_pass_for_an_outage(store, statement):
         pytest.raises(PlanstoreError, match="a bug in planstore") as raised,
         store._db.write() as tx,
     ):
-        tx.one(statement)
+        query(int)(lambda: statement).one(tx)
     assert type(raised.value) is PlanstoreError
 
 

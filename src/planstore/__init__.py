@@ -78,16 +78,16 @@ _LAZY = {
     "database_url": "planstore.db.targets",
     "fingerprints": "planstore.identity",
     "migrate": "planstore.db.schema",
-    "restore": "planstore.db.restoring",
+    "restore": "planstore.maintenance.restore",
 }
 
 if TYPE_CHECKING:
     from planstore.aio.store import AsyncStore
     from planstore.core.workers.attachment import Attachment
-    from planstore.db.restoring import restore
     from planstore.db.schema import migrate
     from planstore.db.targets import database_url
     from planstore.identity import fingerprints
+    from planstore.maintenance.restore import restore
     from planstore.store import Store
 else:
 

@@ -11,62 +11,69 @@ from sqlalchemy import Connection, Engine
 from sqlalchemy.orm import Session
 
 from planstore import validation
-from planstore.core.claiming.unreceived import Doubts
 from planstore.core.orm_session import StoreSession
+from planstore.core.shared_state import SharedState
 from planstore.db import copying, files, schema, upgraded_copy
 from planstore.db.database import Database, OwnDatabase
 from planstore.db.engines import DEFAULT_BUSY_TIMEOUT, open_backend
+from planstore.db.retrying import write_retrying
 from planstore.db.targets import Target
 from planstore.errors import InvalidInput
 from planstore.ids import uuid7
 from planstore.maintenance import check, prune, status
 from planstore.models import Base
 from planstore.records import Problem, Pruned, StatusCounts
-from planstore.repositories.base import write_retrying
-from planstore.repositories.budgets import Budgets
-from planstore.repositories.claims import Claims
-from planstore.repositories.config import Config
-from planstore.repositories.events import Events
-from planstore.repositories.forks import Forks
-from planstore.repositories.frames import Frames
-from planstore.repositories.messages import Messages
-from planstore.repositories.plans import Plans
-from planstore.repositories.projects import Projects
-from planstore.repositories.runs import Runs
-from planstore.repositories.sessions import Sessions
-from planstore.repositories.spend import Spending
-from planstore.repositories.steps import Steps
-from planstore.repositories.tasks import Tasks
-from planstore.repositories.workers import Workers
+from planstore.records.references import ProjectRef
+from planstore.repositories import (
+    Budgets,
+    Claims,
+    Config,
+    Events,
+    Forks,
+    Frames,
+    Messages,
+    Plans,
+    Projects,
+    Runs,
+    Sessions,
+    Spending,
+    Steps,
+    Tasks,
+    Workers,
+    arguments,
+)
 from planstore.validation import Duration
 
 
 class Store:
     """A database of plans. Get one from `Store.open`; threads may share it.
 
+    Wherever a call takes the id of a project, a plan or a worker, its record will do too.
+
     Each call is one transaction. Besides the errors that it names, any call can raise
     `InvalidInput`, `StoreBusy`, `StoreUnavailable`, and `InvalidState` once the store is closed.
     """
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, shared: SharedState | None = None) -> None:
         if not isinstance(database, Database):
             raise InvalidInput("open a store with Store.open(target)")
         self._db = database
-        self.projects = Projects(database)
-        self.config = Config(database)
-        self.plans = Plans(database)
-        self.tasks = Tasks(database)
-        self.claims = Claims(database)
-        self.sessions = Sessions(database)
-        self.workers = Workers(database)
-        self.events = Events(database)
-        self.messages = Messages(database)
-        self.spend = Spending(database)
-        self.budgets = Budgets(database)
-        self.runs = Runs(database)
-        self.steps = Steps(database)
-        self.frames = Frames(database)
-        self.forks = Forks(database)
+        self._shared = shared = shared or SharedState(database)
+        self.projects = Projects(database, shared)
+        self.config = Config(database, shared)
+        self.plans = Plans(database, shared)
+        self.tasks = Tasks(database, shared)
+        self.claims = Claims(database, shared)
+        self.sessions = Sessions(database, shared)
+        self.workers = Workers(database, shared)
+        self.events = Events(database, shared)
+        self.messages = Messages(database, shared)
+        self.spend = Spending(database, shared)
+        self.budgets = Budgets(database, shared)
+        self.runs = Runs(database, shared)
+        self.steps = Steps(database, shared)
+        self.frames = Frames(database, shared)
+        self.forks = Forks(database, shared)
 
     @classmethod
     def open(
@@ -106,10 +113,13 @@ class Store:
         except BaseException:
             backend.close()
             raise
-        return cls(OwnDatabase(backend, clock, ids or uuid7, Doubts()))
+        return cls(OwnDatabase(backend, clock, ids or uuid7))
 
     def close(self) -> None:
-        """Close the store's connections. A repeat is fine, and it raises nothing of its own."""
+        """Close the store's connections. A repeat is fine."""
+        if not self._db.joined:
+            self._db.closed = True
+            self._shared.watcher.stop()
         self._db.close()
 
     def __enter__(self) -> Self:
@@ -146,7 +156,7 @@ class Store:
             InvalidState: From calls that wait, and from writes on this store, inside the block.
         """
         with self._db.transaction() as database:
-            yield Store(database)
+            yield Store(database, self._shared)
 
     def using(self, connection_or_session: Connection | Session) -> "Store":
         """A store whose calls are part of your transaction, on this store's database.
@@ -158,22 +168,22 @@ class Store:
             InvalidState: From calls that wait, and from any call if the connection is in
                 autocommit mode or, on PostgreSQL, is not at READ COMMITTED.
         """
-        return Store(self._db.joining(connection_or_session))
+        return Store(self._db.joining(connection_or_session), self._shared)
 
-    def status(self, project_id: str | None = None) -> StatusCounts:
+    def status(self, project_id: ProjectRef | None = None) -> StatusCounts:
         """Counts of what is under way and what needs a person, in a project or in all.
 
         Raises:
             ProjectNotFound: The id is unknown.
         """
+        project_id = arguments.optional_project(project_id)
         with self._db.read() as tx:
-            return status.status(tx, project_id)
+            return status.counts(tx, project_id)
 
     def check(self, *, repair: bool = False) -> list[Problem]:
         """Look through the whole store, and return what is wrong: nothing, if it is sound.
 
-        With `repair`, mend what follows from other data, as after bulk or raw SQL. It raises
-        nothing of its own.
+        With `repair`, mend what follows from other data, as after bulk or raw SQL.
         """
         if validation.flag(repair, "repair"):
             return write_retrying(self._db, check.check, repair=True)

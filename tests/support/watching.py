@@ -4,6 +4,8 @@ from contextlib import contextmanager
 
 from sqlalchemy import event
 
+from support.processes import eventually
+
 
 @contextmanager
 def statements(store):
@@ -35,6 +37,19 @@ def just_before(store, fragment, action):
     finally:
         event.remove(store.engine, "before_cursor_execute", interrupt)
     assert not waiting, f"the store never ran {fragment!r}"
+
+
+def until_waiting(store):
+    """Return once the store's watcher has polled twice, and so has looked for every waiter."""
+    with statements(store) as seen:
+        eventually(lambda: sum("AS horizon" in sql for sql in seen[:]) >= 2)
+
+
+def only_reads(store):
+    """Whether the store's next few statements write and lock nothing."""
+    with statements(store) as seen:
+        eventually(lambda: len(seen) > 5)
+    return all(sql.startswith("SELECT") and " FOR " not in sql for sql in seen)
 
 
 def all_events(store, project_id=None):

@@ -1,22 +1,55 @@
-"""Each repository's asyncio face."""
+"""The repositories, for asyncio. `make format` writes this file."""
 
-import asyncio
-import math
-import time
-from collections.abc import AsyncGenerator
-from contextlib import AbstractAsyncContextManager
+import builtins
+import os
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from decimal import Decimal
+from types import EllipsisType
+from typing import Any
 
-from planstore import validation
-from planstore.aio.wrapping import Face, awaitable, claiming
-from planstore.core.waiting import POLL_INTERVAL
-from planstore.core.workers.attachment import Attachment
-from planstore.errors import InvalidState
+from planstore.aio.waiting_calls import AsyncCalls, WaitingClaims, WaitingEvents, WaitingWorkers
+from planstore.core.workers.reaper import DEFAULT_MAX_RECLAIMS
 from planstore.models.workers import DEFAULT_STALE_AFTER
-from planstore.records import Event
+from planstore.records import (
+    Budget,
+    Claim,
+    ClaimRef,
+    Event,
+    EventPayload,
+    Explanation,
+    Fingerprint,
+    Fork,
+    Message,
+    Plan,
+    PlanChanges,
+    PlanStatus,
+    Progress,
+    Project,
+    Receipt,
+    Run,
+    Session,
+    Spend,
+    SpendTotal,
+    StepExecution,
+    Task,
+    TaskSpec,
+    WireFrame,
+    Worker,
+    WorkerStatus,
+)
+from planstore.records.choices import (
+    BudgetPeriodName,
+    ForkResolution,
+    PlanStatusName,
+    SpendGrouping,
+    StepStatusName,
+    TasklessWorkerStatus,
+    TaskStatusName,
+)
+from planstore.records.references import PlanRef, ProjectRef, WorkerRef
 from planstore.repositories.budgets import Budgets
-from planstore.repositories.claims import Claims
 from planstore.repositories.config import Config
-from planstore.repositories.events import Events
 from planstore.repositories.forks import Forks
 from planstore.repositories.frames import Frames
 from planstore.repositories.messages import Messages
@@ -27,229 +60,1217 @@ from planstore.repositories.sessions import Sessions
 from planstore.repositories.spend import Spending
 from planstore.repositories.steps import Steps
 from planstore.repositories.tasks import Tasks
-from planstore.repositories.workers import Workers
-from planstore.validation import Duration
+from planstore.validation import Amount, Duration
 
 
-class AsyncProjects(Face):
-    """`store.projects`."""
+class AsyncBudgets(AsyncCalls[Budgets]):
+    """`store.budgets`. Once spend plus holds reach a budget, it lets no more claims through."""
 
-    create = awaitable(Projects.create)
-    resolve = awaitable(Projects.resolve)
-    ensure = awaitable(Projects.ensure)
-    get = awaitable(Projects.get)
-    add_identifiers = awaitable(Projects.add_identifiers)
-    touch = awaitable(Projects.touch)
-    path = awaitable(Projects.path)
-    list = awaitable(Projects.list)
+    async def set(
+        self,
+        project_id: ProjectRef,
+        *,
+        usd: Amount | None = None,
+        tokens: int | None = None,
+        provider: str | None = None,
+        plan_id: PlanRef | None = None,
+        period: BudgetPeriodName | None = None,
+    ) -> Budget:
+        """Cap dollars, tokens (input plus output) or both, in all or for each "day" or "month".
+
+        It replaces a budget with the same provider, plan and period. Earlier spend counts.
+
+        Raises:
+            ProjectNotFound, PlanNotFound: An id is unknown.
+            InvalidInput: There is no cap, or the plan is another project's.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.set(
+                project_id,
+                usd=usd,
+                tokens=tokens,
+                provider=provider,
+                plan_id=plan_id,
+                period=period,
+            ),
+            "write",
+        )
+
+    async def delete(
+        self,
+        project_id: ProjectRef,
+        *,
+        provider: str | None = None,
+        plan_id: PlanRef | None = None,
+        period: BudgetPeriodName | None = None,
+    ) -> bool:
+        """Remove the budget with exactly this scope. False if there was none.
+
+        Raises:
+            ProjectNotFound, PlanNotFound: An id is unknown.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.delete(
+                project_id, provider=provider, plan_id=plan_id, period=period
+            ),
+            "write",
+        )
+
+    async def reserve(
+        self, claim: ClaimRef, *, usd: Amount | None = None, tokens: int | None = None
+    ) -> None:
+        """Set what the claim holds from now on. Its spend draws that down, and its end frees it.
+
+        Raises:
+            BudgetExceeded: More does not fit a budget, or the run's `max_cost_usd`. The claim
+                keeps the hold that it had.
+            ClaimLost: The claim has ended.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.reserve(claim, usd=usd, tokens=tokens), "write"
+        )
+
+    async def list(self, project_id: ProjectRef) -> builtins.list[Budget]:
+        """A project's budgets, oldest first, with what is spent and held.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.list(project_id), "read")
 
 
-class AsyncConfig(Face):
-    """`store.config`."""
+class AsyncClaims(WaitingClaims):
+    """`store.claims`. Wherever a call takes a claim, the claim's token will do."""
 
-    get = awaitable(Config.get)
-    set = awaitable(Config.set)
-    delete = awaitable(Config.delete)
+    async def check(self, claim: ClaimRef) -> Claim:
+        """The claim as it is now, if it is still live.
+
+        Raises:
+            ClaimLost: It has ended.
+        """
+        return await self._runner.run(lambda: self._blocking.check(claim), "read")
+
+    async def held(self, worker_id: WorkerRef) -> builtins.list[Claim]:
+        """A worker's live claims, oldest first. It finds one whose reply was lost.
+
+        Raises:
+            WorkerNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.held(worker_id), "read")
+
+    async def complete(self, claim: ClaimRef, evidence: Any = None) -> builtins.list[Task]:
+        """Mark the task done, with JSON `evidence`. Returns the tasks that this made ready.
+
+        Raises:
+            ClaimLost: The claim has ended in some other way.
+            InvalidInput: `evidence` is not JSON. The claim is still good.
+        """
+        return await self._runner.run(lambda: self._blocking.complete(claim, evidence), "write")
+
+    async def complete_many(
+        self, claims: Iterable[ClaimRef], evidence: Mapping[str, Any] | None = None
+    ) -> builtins.list[Task]:
+        """Complete all of the claims or none. `evidence` is by token.
+
+        Raises:
+            ClaimLost: One of them has ended in some other way.
+            InvalidInput: `evidence` is not JSON, or has a key that is not one of the tokens.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.complete_many(claims, evidence), "write"
+        )
+
+    async def fail(
+        self,
+        claim: ClaimRef,
+        reason: str | EventPayload,
+        *,
+        max_retries: int,
+        resume: bool = False,
+        retry_in: Duration | None = None,
+    ) -> bool:
+        """Report a failed attempt. True if the task will be retried, False if it has failed.
+
+        The retry waits for `retry_in`, and starts a new run unless `resume` keeps this one for it.
+
+        Raises:
+            ClaimLost: The claim has ended in some other way.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.fail(
+                claim, reason, max_retries=max_retries, resume=resume, retry_in=retry_in
+            ),
+            "write",
+        )
+
+    async def block(self, claim: ClaimRef, reason: str | EventPayload) -> None:
+        """Set the task aside until someone calls `tasks.requeue`.
+
+        Raises:
+            ClaimLost: The claim has ended in some other way.
+        """
+        return await self._runner.run(lambda: self._blocking.block(claim, reason), "write")
+
+    async def release(
+        self,
+        claim: ClaimRef,
+        reason: str | EventPayload | None = None,
+        *,
+        retry_in: Duration | None = None,
+    ) -> None:
+        """Put the task back in the queue, charging no retry. It waits there for `retry_in`.
+
+        Raises:
+            ClaimLost: The claim has ended in some other way.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.release(claim, reason, retry_in=retry_in), "write"
+        )
+
+    async def decompose(self, claim: ClaimRef, tasks: Iterable[TaskSpec]) -> builtins.list[Task]:
+        """Replace the task with children, and return them. What waits for it waits for them.
+
+        Raises:
+            ClaimLost: The claim has ended in some other way.
+            DuplicateTask, UnknownDependency, DependencyCycle: The children do not fit the plan.
+            InvalidInput: There are none, or one is malformed.
+        """
+        return await self._runner.run(lambda: self._blocking.decompose(claim, tasks), "write")
+
+    async def spawn(
+        self,
+        claim: ClaimRef,
+        tasks: Iterable[TaskSpec] = (),
+        *,
+        depends_on: Iterable[str] = (),
+        max_depth: int = 8,
+        chain: bool = False,
+    ) -> builtins.list[Task]:
+        """Give the task back, uncharged, until prerequisites have run. Returns the new ones.
+
+        They are `tasks`, one after another if `chain`, and the stored tasks in `depends_on`. The
+        task and its run go on once each has succeeded, failed for good, or cannot run because of a
+        failure; see `runs.receipts`. An edge in a spec's own `depends_on` needs success.
+
+        Raises:
+            ClaimLost: The claim has ended in some other way.
+            DepthExceeded: More than `max_depth` spawned edges would be waited on in a row.
+            DuplicateTask, UnknownDependency, DependencyCycle: They do not fit the plan.
+            InvalidInput: There are none, or one is malformed.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.spawn(
+                claim, tasks, depends_on=depends_on, max_depth=max_depth, chain=chain
+            ),
+            "write",
+        )
+
+    async def list(self, plan_id: PlanRef, task_id: str) -> builtins.list[Claim]:
+        """Every attempt at a task, the first first, each with how it ended.
+
+        A live claim carries its token, which lets anyone report for it. Leave `token` out of
+        whatever you serialize, as for a web page.
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.list(plan_id, task_id), "read")
 
 
-class AsyncPlans(Face):
+class AsyncConfig(AsyncCalls[Config]):
+    """`store.config`: JSON values by key, for each project."""
+
+    async def get(self, project_id: ProjectRef) -> dict[str, Any]:
+        """All of a project's settings.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.get(project_id), "read")
+
+    async def set(self, project_id: ProjectRef, key: str, value: Any) -> None:
+        """Add or replace a setting.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+            InvalidInput: `value` is not JSON.
+        """
+        return await self._runner.run(lambda: self._blocking.set(project_id, key, value), "write")
+
+    async def delete(self, project_id: ProjectRef, key: str) -> bool:
+        """Remove a setting. False if there was none.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.delete(project_id, key), "write")
+
+
+class AsyncEvents(WaitingEvents):
+    """`store.events`. A `project_id` of None reads the whole log."""
+
+    async def emit(
+        self,
+        kind: str,
+        *,
+        project_id: ProjectRef | None = None,
+        plan_id: PlanRef | None = None,
+        task_id: str | None = None,
+        payload: Any = None,
+        stream: str | None = None,
+        actor: str | None = None,
+    ) -> Event:
+        """Log an event of your own. With no `project_id`, it is in its plan's project.
+
+        Raises:
+            ProjectNotFound, PlanNotFound, TaskNotFound: An id is unknown.
+            InvalidInput: `payload` is not JSON, `task_id` comes without `plan_id`, or the plan is
+                another project's.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.emit(
+                kind,
+                project_id=project_id,
+                plan_id=plan_id,
+                task_id=task_id,
+                payload=payload,
+                stream=stream,
+                actor=actor,
+            ),
+            "write",
+        )
+
+    async def after(
+        self, project_id: ProjectRef | None, after_id: int = 0, limit: int = 256
+    ) -> list[Event]:
+        """The events past a cursor, in id order. None can later appear among them.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+            InvalidState: The database is a standby.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.after(project_id, after_id, limit), "read"
+        )
+
+    async def last_id(self, project_id: ProjectRef | None) -> int:
+        """The cursor for the present, or 0 if there are no events.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+            InvalidState: The database is a standby.
+        """
+        return await self._runner.run(lambda: self._blocking.last_id(project_id), "read")
+
+    async def recent(self, project_id: ProjectRef | None, limit: int = 20) -> list[Event]:
+        """The latest events, newest first. Except on a standby, the first one's id is a cursor.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.recent(project_id, limit), "read")
+
+    async def for_task(self, plan_id: PlanRef, task_id: str, limit: int = 20) -> list[Event]:
+        """A task's latest events, newest first. They outlive the task.
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown, and is in no event.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.for_task(plan_id, task_id, limit), "read"
+        )
+
+
+class AsyncForks(AsyncCalls[Forks]):
+    """`store.forks`. Each write raises `ClaimLost`, or `InvalidState` if there is no live run."""
+
+    async def suspend(self, claim: ClaimRef, fork: Fork) -> Fork:
+        """Record a fork's pause. A repeat returns it as it is now, and does not reopen it.
+
+        Raises:
+            StepNotFound: The run has no execution `parent_execution_id`.
+            InvalidState: A different pause has this fork id and epoch.
+        """
+        return await self._runner.run(lambda: self._blocking.suspend(claim, fork), "write")
+
+    async def suspended(
+        self,
+        run_id: str,
+        *,
+        fork_ids: Iterable[str] | None = None,
+        parent_execution_id: str | None = None,
+    ) -> list[Fork]:
+        """A run's open pauses, by epoch and then id. `fork_ids` holds fork ids or `fork#epoch`s.
+
+        Raises:
+            RunNotFound: The id is unknown.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.suspended(
+                run_id, fork_ids=fork_ids, parent_execution_id=parent_execution_id
+            ),
+            "read",
+        )
+
+    async def resolve(
+        self, claim: ClaimRef, suspended_fork_id: str, status: ForkResolution
+    ) -> list[Fork]:
+        """Close a fork's open pauses up to `fork#epoch` as resumed or aborted, and return them.
+
+        Raises:
+            InvalidInput: The id is not `fork#epoch`, or the status is neither of the two.
+            ForkNotFound: The fork has never paused in this run.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.resolve(claim, suspended_fork_id, status), "write"
+        )
+
+
+class AsyncFrames(AsyncCalls[Frames]):
+    """`store.frames`. Each write raises `ClaimLost`, or `InvalidState` if there is no live run."""
+
+    async def append(self, claim: ClaimRef, frame: WireFrame) -> None:
+        """Add a message under its parent. Appending the same frame again changes nothing.
+
+        Raises:
+            UnknownParent: Its parent is not in the run, or is the frame itself.
+            InvalidState: A different frame has this `message_id`.
+        """
+        return await self._runner.run(lambda: self._blocking.append(claim, frame), "write")
+
+    async def replace(self, claim: ClaimRef, frame: WireFrame) -> None:
+        """Give a message new bytes, canonical form and digest. It keeps its parent and tombstones.
+
+        Raises:
+            FrameNotFound: The run has no such message.
+        """
+        return await self._runner.run(lambda: self._blocking.replace(claim, frame), "write")
+
+    async def tombstone(self, claim: ClaimRef, message_id: str, call_id: str, text: str) -> None:
+        """Note text that stands in for a tool call's result. Applying it is up to you.
+
+        Raises:
+            FrameNotFound: The run has no such message.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.tombstone(claim, message_id, call_id, text), "write"
+        )
+
+    async def chain(self, run_id: str, leaf_id: str) -> list[WireFrame]:
+        """The transcript that ends in a message, from its root on.
+
+        Raises:
+            RunNotFound, FrameNotFound: An id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.chain(run_id, leaf_id), "read")
+
+    async def leaves(self, run_id: str) -> list[str]:
+        """The ids of the messages that no other follows, the latest last.
+
+        Raises:
+            RunNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.leaves(run_id), "read")
+
+
+class AsyncMessages(AsyncCalls[Messages]):
+    """`store.messages`. Anyone may write one: it needs no claim, and changes no task."""
+
+    async def append(
+        self,
+        plan_id: PlanRef,
+        task_id: str,
+        role: str,
+        content: Any,
+        *,
+        worker_id: WorkerRef | None = None,
+    ) -> Message:
+        """Add a message, whose `content` is text or any other JSON.
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown.
+            InvalidInput: `content` is None, empty text, or not JSON.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.append(plan_id, task_id, role, content, worker_id=worker_id),
+            "write",
+        )
+
+    async def list(self, plan_id: PlanRef, task_id: str) -> builtins.list[Message]:
+        """A task's messages, oldest first.
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.list(plan_id, task_id), "read")
+
+
+class AsyncPlans(AsyncCalls[Plans]):
     """`store.plans`."""
 
-    create = awaitable(Plans.create)
-    sync = awaitable(Plans.sync)
-    get = awaitable(Plans.get)
-    find = awaitable(Plans.find)
-    set_status = awaitable(Plans.set_status)
-    progress = awaitable(Plans.progress)
-    explain = awaitable(Plans.explain)
-    delete = awaitable(Plans.delete)
-    list = awaitable(Plans.list)
-
-
-class AsyncTasks(Face):
-    """`store.tasks`."""
-
-    create = awaitable(Tasks.create)
-    add_dependency = awaitable(Tasks.add_dependency)
-    get = awaitable(Tasks.get)
-    ready = awaitable(Tasks.ready)
-    dependencies = awaitable(Tasks.dependencies)
-    approve = awaitable(Tasks.approve)
-    requeue = awaitable(Tasks.requeue)
-    skip = awaitable(Tasks.skip)
-    cancel = awaitable(Tasks.cancel)
-    list = awaitable(Tasks.list)
-
-
-class AsyncClaims(Face):
-    """`store.claims`."""
-
-    next = claiming(Claims.next)
-    batch = claiming(Claims.batch)
-    take = claiming(Claims.take)
-    check = awaitable(Claims.check)
-    held = awaitable(Claims.held)
-    complete = awaitable(Claims.complete)
-    complete_many = awaitable(Claims.complete_many)
-    fail = awaitable(Claims.fail)
-    block = awaitable(Claims.block)
-    release = awaitable(Claims.release)
-    decompose = awaitable(Claims.decompose)
-    spawn = awaitable(Claims.spawn)
-    list = awaitable(Claims.list)
-
-
-class AsyncSessions(Face):
-    """`store.sessions`."""
-
-    create = awaitable(Sessions.create)
-    heartbeat = awaitable(Sessions.heartbeat, "beat")
-    close = awaitable(Sessions.close)
-    list = awaitable(Sessions.list)
-
-
-class AsyncWorkers(Face):
-    """`store.workers`."""
-
-    create = awaitable(Workers.create)
-    get = awaitable(Workers.get)
-    set_process = awaitable(Workers.set_process, "write")
-    heartbeat = awaitable(Workers.heartbeat, "beat")
-    set_task = awaitable(Workers.set_task)
-    clear_task = awaitable(Workers.clear_task)
-    running = awaitable(Workers.running)
-    count_running = awaitable(Workers.count_running)
-    reclaim = awaitable(Workers.reclaim)
-    reap = awaitable(Workers.reap)
-    pause = awaitable(Workers.pause)
-    resume = awaitable(Workers.resume)
-    pauses = awaitable(Workers.pauses)
-    list = awaitable(Workers.list)
-
-    def attach(
+    async def create(
         self,
+        project_id: ProjectRef,
+        slug: str,
+        title: str,
+        *,
+        tasks: Iterable[TaskSpec] = (),
+        status: PlanStatusName = PlanStatus.DRAFT,
+        source_markdown: str | None = None,
+        source_path: str | None = None,
+        tags: Iterable[str] = (),
+        actor: str | None = None,
+    ) -> Plan:
+        """Create a plan with its whole graph, or nothing. The tasks may come in any order.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+            DuplicateSlug: The project has a plan with this slug.
+            DuplicateTask, UnknownDependency, DependencyCycle: The tasks are not a graph.
+            InvalidInput: An argument or a task is malformed.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.create(
+                project_id,
+                slug,
+                title,
+                tasks=tasks,
+                status=status,
+                source_markdown=source_markdown,
+                source_path=source_path,
+                tags=tags,
+                actor=actor,
+            ),
+            "write",
+        )
+
+    async def sync(
+        self,
+        plan_id: PlanRef,
+        tasks: Iterable[TaskSpec],
+        *,
+        source_markdown: str | None = None,
+        source_path: str | None = None,
+        dry_run: bool = False,
+        actor: str | None = None,
+    ) -> PlanChanges:
+        """Make the changes that the plan's list of tasks has had since last time, and say which.
+
+        It adds new tasks, rewrites those that have yet to run, and cancels those that are gone.
+        Tasks and edges that were added by hand or by workers stay, done stays done, and a changed
+        task needs approval again.
+
+        Raises:
+            PlanNotFound: The id is unknown.
+            InvalidState: Numbered ids have shifted, so finished work would count for another step.
+            DuplicateTask, UnknownDependency, DependencyCycle: The tasks are not a graph.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.sync(
+                plan_id,
+                tasks,
+                source_markdown=source_markdown,
+                source_path=source_path,
+                dry_run=dry_run,
+                actor=actor,
+            ),
+            "write",
+        )
+
+    async def get(self, id: PlanRef) -> Plan:
+        """One plan.
+
+        Raises:
+            PlanNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.get(id), "read")
+
+    async def find(self, project_id: ProjectRef, slug: str) -> Plan | None:
+        """The project's plan with this slug, or None.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.find(project_id, slug), "read")
+
+    async def set_status(
+        self, id: PlanRef, status: PlanStatusName, *, actor: str | None = None
+    ) -> None:
+        """Change a plan's status. Its running tasks can still report.
+
+        Raises:
+            PlanNotFound: The id is unknown.
+            InvalidInput: The status is unknown.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.set_status(id, status, actor=actor), "write"
+        )
+
+    async def progress(self, id: PlanRef) -> Progress:
+        """Counts of the plan's tasks, and whether anything more can run.
+
+        Raises:
+            PlanNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.progress(id), "read")
+
+    async def explain(
+        self,
+        id: PlanRef,
+        *,
+        worker_id: WorkerRef | None = None,
+        reserve_usd: Amount | None = None,
+        reserve_tokens: int | None = None,
+    ) -> dict[str, Explanation]:
+        """For each task that has not succeeded, why it is where it is.
+
+        A provider's pause and budgets are looked at only for a `worker_id`. The reservations are
+        those that the worker would ask `claims.next` for.
+
+        Raises:
+            PlanNotFound, WorkerNotFound: An id is unknown.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.explain(
+                id, worker_id=worker_id, reserve_usd=reserve_usd, reserve_tokens=reserve_tokens
+            ),
+            "read",
+        )
+
+    async def delete(self, id: PlanRef, *, actor: str | None = None) -> None:
+        """Delete a plan with its tasks, claims and messages. Its events and spend stay.
+
+        Raises:
+            PlanNotFound: The id is unknown.
+            InvalidState: One of its tasks is running.
+        """
+        return await self._runner.run(lambda: self._blocking.delete(id, actor=actor), "write")
+
+    async def list(
+        self, project_id: ProjectRef | None = None, statuses: Iterable[PlanStatusName] | None = None
+    ) -> builtins.list[Plan]:
+        """Plans, the one changed last first.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+            InvalidInput: A status is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.list(project_id, statuses), "read")
+
+
+class AsyncProjects(AsyncCalls[Projects]):
+    """`store.projects`."""
+
+    async def create(self, name: str, fingerprints: Iterable[Fingerprint] = ()) -> Project:
+        """Create a project. For a folder, `ensure` is the call to use.
+
+        Raises:
+            InvalidState: A path or remote among the fingerprints is another project's.
+            InvalidInput: The name is blank, or a fingerprint is malformed.
+        """
+        return await self._runner.run(lambda: self._blocking.create(name, fingerprints), "write")
+
+    async def resolve(self, fingerprints: Iterable[Fingerprint]) -> Project | None:
+        """The project that these fingerprints identify, or None.
+
+        Raises:
+            InvalidInput: A fingerprint is malformed.
+        """
+        return await self._runner.run(lambda: self._blocking.resolve(fingerprints), "read")
+
+    async def ensure(
+        self, directory: str | os.PathLike[str], *, name: str | None = None
+    ) -> Project:
+        """The project in a folder, which is created, as `name` or after the folder, if it is new.
+
+        Raises:
+            InvalidInput: `directory` is not a folder.
+            InvalidState: git refuses to read its repository, as when another user owns it.
+        """
+        return await self._runner.run(lambda: self._blocking.ensure(directory, name=name), "write")
+
+    async def get(self, id: ProjectRef) -> Project:
+        """One project.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.get(id), "read")
+
+    async def add_identifiers(
+        self, id: ProjectRef, fingerprints: Iterable[Fingerprint]
+    ) -> builtins.list[Fingerprint]:
+        """Give a project more fingerprints. Returns those refused for being another project's.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.add_identifiers(id, fingerprints), "write"
+        )
+
+    async def touch(self, id: ProjectRef) -> None:
+        """Set the project's `last_seen_at` to now.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.touch(id), "write")
+
+    async def path(self, id: ProjectRef) -> str | None:
+        """The folder in which the project was seen last, or None.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.path(id), "read")
+
+    async def list(self) -> builtins.list[Project]:
+        """Every project, oldest first."""
+        return await self._runner.run(lambda: self._blocking.list(), "read")
+
+
+class AsyncRuns(AsyncCalls[Runs]):
+    """`store.runs`. A task has at most one live run, which outlives the claim that started it."""
+
+    async def start(
+        self,
+        claim: ClaimRef,
+        *,
+        run_id: str | None = None,
+        input: Any = None,
+        prefixes: Any = None,
+        max_cost_usd: Amount | None = None,
+    ) -> Run:
+        """Resume the task's live run, or create one; `created` says which.
+
+        A resumed run keeps its id, input and prefixes. Only a given `max_cost_usd` is replaced.
+
+        Raises:
+            ClaimLost: The claim has ended.
+            InvalidInput: `run_id` is another task's, or `input` or `prefixes` is not JSON.
+            InvalidState: `run_id` names a finished run.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.start(
+                claim, run_id=run_id, input=input, prefixes=prefixes, max_cost_usd=max_cost_usd
+            ),
+            "write",
+        )
+
+    async def get(self, run_id: str) -> Run:
+        """One run, live or finished.
+
+        Raises:
+            RunNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.get(run_id), "read")
+
+    async def update_input(
+        self, claim: ClaimRef, input: Any, *, rewind_to: str | EllipsisType | None = ...
+    ) -> None:
+        """Replace the run's input. `rewind_to` names a step to go back to, and None clears it.
+
+        Once that step starts again, it and all later ones leave `outputs`.
+
+        Raises:
+            ClaimLost: The claim has ended.
+            InvalidState: The task has no live run.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.update_input(claim, input, rewind_to=rewind_to), "write"
+        )
+
+    async def finish(self, claim: ClaimRef, outcome: str, receipt: Any = None) -> Run:
+        """End the run with an outcome of your own. The claim stays live. A repeat is fine.
+
+        Raises:
+            ClaimLost: The claim has ended.
+            InvalidState: The task has no live run.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.finish(claim, outcome, receipt), "write"
+        )
+
+    async def receipts(self, plan_id: PlanRef, task_ids: Iterable[str]) -> dict[str, Receipt]:
+        """How the work on each task last ended, in the order asked. Tasks with none are left out.
+
+        A task that is done, failed, skipped, decomposed or cancelled has one even with no run.
+        So has a spawner's prerequisite that needs a failed task: its outcome is "unreachable".
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.receipts(plan_id, task_ids), "read")
+
+    async def interrupted(self, project_id: ProjectRef | None = None) -> builtins.list[Run]:
+        """The live runs, oldest first. Those without `has_live_claim` await a claimant.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.interrupted(project_id), "read")
+
+    async def compact(self, run_id: str) -> int:
+        """Drop the raw bytes of a finished run's frames. Returns how many frames lost theirs.
+
+        Raises:
+            RunNotFound: The id is unknown.
+            InvalidState: The run is live, and may need them.
+        """
+        return await self._runner.run(lambda: self._blocking.compact(run_id), "write")
+
+    async def list(self, plan_id: PlanRef, task_id: str) -> builtins.list[Run]:
+        """A task's runs, oldest first.
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.list(plan_id, task_id), "read")
+
+
+class AsyncSessions(AsyncCalls[Sessions]):
+    """`store.sessions`. `workers.attach` makes and closes one for you."""
+
+    async def create(
+        self,
+        role: str,
+        *,
+        id: str | None = None,
+        pid: int | None = None,
+        pid_start_time: str | None = None,
+        host: str | None = None,
+    ) -> Session:
+        """Register a process.
+
+        Raises:
+            InvalidState: The `id` is taken.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.create(
+                role, id=id, pid=pid, pid_start_time=pid_start_time, host=host
+            ),
+            "write",
+        )
+
+    async def heartbeat(self, id: str) -> None:
+        """Say that the process is alive. Its workers' heartbeats do so too.
+
+        Raises:
+            SessionNotFound: The id is unknown.
+            InvalidState: The session has ended.
+        """
+        return await self._runner.run(lambda: self._blocking.heartbeat(id), "beat")
+
+    async def close(self, id: str) -> None:
+        """End a session and its workers, and requeue their tasks uncharged. A repeat is fine.
+
+        Raises:
+            SessionNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.close(id), "write")
+
+    async def list(self, *, live: bool = False) -> builtins.list[Session]:
+        """Every session, or only the `live` ones, oldest first."""
+        return await self._runner.run(lambda: self._blocking.list(live=live), "read")
+
+
+class AsyncSpending(AsyncCalls[Spending]):
+    """`store.spend`. Money that was spent is recorded whatever became of the claim or worker."""
+
+    async def record(
+        self,
+        project_id: ProjectRef,
         provider: str,
         *,
-        heartbeat: Duration | None = None,
-        stale_after: Duration = DEFAULT_STALE_AFTER,
-        reap: bool = True,
+        cost_usd: Amount | None = None,
+        model: str | None = None,
+        input_tokens: int = 0,
+        output_tokens: int = 0,
+        cached_tokens: int = 0,
+        worker_id: WorkerRef | None = None,
+        claim: ClaimRef | None = None,
+        key: str | None = None,
+    ) -> Spend:
+        """Record a charge. With a `key` that the project has seen, return that charge instead.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+            InvalidInput: An amount is negative or not finite, or the claim is another project's.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.record(
+                project_id,
+                provider,
+                cost_usd=cost_usd,
+                model=model,
+                input_tokens=input_tokens,
+                output_tokens=output_tokens,
+                cached_tokens=cached_tokens,
+                worker_id=worker_id,
+                claim=claim,
+                key=key,
+            ),
+            "write",
+        )
+
+    async def by_provider(self, project_id: ProjectRef) -> dict[str, Decimal | None]:
+        """Each provider's total known cost. It is None if no charge of theirs had a cost.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.by_provider(project_id), "read")
+
+    async def summary(
+        self,
+        project_id: ProjectRef,
+        by: SpendGrouping = "provider",
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> dict[Any, SpendTotal]:
+        """Totals of the charges from `since` and before `until`, in the order of their keys.
+
+        `by` is "provider", "model", "plan" (keyed by id), "task" (by plan id and task id) or "day"
+        (by `date`, in UTC). Charges that name no model, plan or task are under None.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.summary(project_id, by, since=since, until=until), "read"
+        )
+
+
+class AsyncSteps(AsyncCalls[Steps]):
+    """`store.steps`. Each write raises `ClaimLost`, or `InvalidState` if there is no live run."""
+
+    async def start(
+        self,
+        claim: ClaimRef,
+        step_id: str,
+        *,
+        execution_id: str | None = None,
+        stack: Any = (),
+        executable_id: str | None = None,
+        input_message_id: str | None = None,
+        base_checkpoint: str | None = None,
+    ) -> StepExecution:
+        """Begin a try at a step. A repeat with the same `execution_id` returns it as it is now.
+
+        Raises:
+            InvalidState: A different try has this `execution_id`.
+            InvalidInput: `stack` is not JSON.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.start(
+                claim,
+                step_id,
+                execution_id=execution_id,
+                stack=stack,
+                executable_id=executable_id,
+                input_message_id=input_message_id,
+                base_checkpoint=base_checkpoint,
+            ),
+            "write",
+        )
+
+    async def save_stack(
+        self, claim: ClaimRef, execution_id: str, stack: Any, *, base_checkpoint: str | None = None
+    ) -> StepExecution:
+        """Replace an execution's stack, and its base checkpoint if one is given.
+
+        Raises:
+            StepNotFound: The run has no such execution.
+            InvalidState: It has completed or failed.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.save_stack(
+                claim, execution_id, stack, base_checkpoint=base_checkpoint
+            ),
+            "write",
+        )
+
+    async def transition(
+        self,
+        claim: ClaimRef,
+        execution_id: str,
+        status: StepStatusName,
+        *,
+        output: Any = None,
+        telemetry: Any = None,
+        base_checkpoint: str | None = None,
+        head_checkpoint: str | None = None,
+    ) -> StepExecution:
+        """Set an execution's status, and whatever else is given. The run follows it when it opens.
+
+        Raises:
+            StepNotFound: The run has no such execution.
+            InvalidState: It has completed or failed, and this is no repeat of that.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.transition(
+                claim,
+                execution_id,
+                status,
+                output=output,
+                telemetry=telemetry,
+                base_checkpoint=base_checkpoint,
+                head_checkpoint=head_checkpoint,
+            ),
+            "write",
+        )
+
+    async def list(self, run_id: str) -> builtins.list[StepExecution]:
+        """A run's executions, in the order in which they started.
+
+        Raises:
+            RunNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.list(run_id), "read")
+
+
+class AsyncTasks(AsyncCalls[Tasks]):
+    """`store.tasks`. Each call raises `PlanNotFound` or `TaskNotFound` for an unknown id."""
+
+    async def create(self, plan_id: PlanRef, spec: TaskSpec, *, actor: str | None = None) -> Task:
+        """Add a task to a plan. `plans.sync` leaves it alone until a list has named it.
+
+        Raises:
+            DuplicateTask: The id is taken.
+            UnknownDependency, DependencyCycle: It waits for an unknown task, or for itself.
+            InvalidInput: The spec is malformed.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.create(plan_id, spec, actor=actor), "write"
+        )
+
+    async def add_dependency(self, plan_id: PlanRef, task_id: str, depends_on: str) -> None:
+        """Make a task wait for another. An edge that is already there is fine.
+
+        Raises:
+            DependencyCycle: The other task waits for this one; `path` says how.
+            InvalidState: The task is running, done, skipped or decomposed.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.add_dependency(plan_id, task_id, depends_on), "write"
+        )
+
+    async def get(self, plan_id: PlanRef, id: str) -> Task:
+        """One task.
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.get(plan_id, id), "read")
+
+    async def ready(self, plan_id: PlanRef) -> builtins.list[Task]:
+        """The queued tasks whose dependencies and gate are met, in claim order.
+
+        Raises:
+            PlanNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.ready(plan_id), "read")
+
+    async def dependencies(self, plan_id: PlanRef) -> dict[str, builtins.list[str]]:
+        """For every task of the plan, the ids of those that it waits for, met or not.
+
+        Raises:
+            PlanNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.dependencies(plan_id), "read")
+
+    async def approve(self, plan_id: PlanRef, id: str, *, actor: str | None = None) -> bool:
+        """Let a task through its gate. False if it has none, or is past it.
+
+        Raises:
+            InvalidState: It was cancelled at the gate; requeue it first.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.approve(plan_id, id, actor=actor), "write"
+        )
+
+    async def requeue(
+        self, plan_id: PlanRef, id: str, *, note: str | None = None, actor: str | None = None
+    ) -> None:
+        """Give a blocked, failed, cancelled or skipped task a fresh start, with zeroed counters.
+
+        A gate that was never approved closes again. `note` becomes a message on the task.
+
+        Raises:
+            InvalidState: It has another status, or was skipped and a dependant has started.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.requeue(plan_id, id, note=note, actor=actor), "write"
+        )
+
+    async def skip(
+        self, plan_id: PlanRef, id: str, *, reason: str | None = None, actor: str | None = None
+    ) -> None:
+        """Let a task's dependants go ahead without it. Skipping it again changes nothing.
+
+        Raises:
+            InvalidState: It is running, done or decomposed.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.skip(plan_id, id, reason=reason, actor=actor), "write"
+        )
+
+    async def cancel(
+        self, plan_id: PlanRef, id: str, *, reason: str | None = None, actor: str | None = None
+    ) -> None:
+        """Stop a task, ending any live claim. Its dependants keep waiting. A repeat is fine.
+
+        Raises:
+            InvalidState: It is done, skipped or decomposed.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.cancel(plan_id, id, reason=reason, actor=actor), "write"
+        )
+
+    async def list(
+        self, plan_id: PlanRef, statuses: Iterable[TaskStatusName] | None = None
+    ) -> builtins.list[Task]:
+        """A plan's tasks: at a gate, blocked, running, pending, done, failed, then the rest.
+
+        Raises:
+            PlanNotFound: The id is unknown.
+            InvalidInput: A status is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.list(plan_id, statuses), "read")
+
+
+class AsyncWorkers(WaitingWorkers):
+    """`store.workers`."""
+
+    async def create(
+        self,
+        session_id: str,
+        provider: str,
+        *,
         model: str | None = None,
         native_fanout: bool = False,
-    ) -> AbstractAsyncContextManager[Attachment]:
-        """Be a worker for the length of an `async with` block. A busy loop delays no heartbeat.
+        pid: int | None = None,
+        pid_start_time: str | None = None,
+        stale_after: Duration = DEFAULT_STALE_AFTER,
+    ) -> Worker:
+        """Register a worker. The reaper ends it once it is silent for longer than `stale_after`.
 
         Raises:
-            InvalidInput, InvalidState: As for `Store`'s `workers.attach`.
+            SessionNotFound: The id is unknown.
+            InvalidState: The session has ended.
         """
-        attaching = self._blocking.attach(
-            provider,
-            heartbeat=heartbeat,
-            stale_after=stale_after,
-            reap=reap,
-            model=model,
-            native_fanout=native_fanout,
+        return await self._runner.run(
+            lambda: self._blocking.create(
+                session_id,
+                provider,
+                model=model,
+                native_fanout=native_fanout,
+                pid=pid,
+                pid_start_time=pid_start_time,
+                stale_after=stale_after,
+            ),
+            "write",
         )
-        return self._runner.entered(attaching, "write")
 
-
-class AsyncEvents(Face):
-    """`store.events`."""
-
-    emit = awaitable(Events.emit)
-    after = awaitable(Events.after)
-    last_id = awaitable(Events.last_id)
-    recent = awaitable(Events.recent)
-    for_task = awaitable(Events.for_task)
-
-    async def follow(
-        self, project_id: str | None, after_id: int = 0, *, timeout: Duration | None = None
-    ) -> AsyncGenerator[Event, None]:
-        """Yield the events past a cursor, then each new one, until `timeout` passes with none.
+    async def get(self, id: WorkerRef) -> Worker:
+        """One worker, live or ended.
 
         Raises:
-            ProjectNotFound, InvalidState: As for `Store`'s `events.follow`.
+            WorkerNotFound: The id is unknown.
         """
-        database = self._blocking._db
-        database.refuse_waiting("events.follow")
-        patience = (
-            math.inf if timeout is None else validation.seconds(timeout, "timeout", endless=True)
+        return await self._runner.run(lambda: self._blocking.get(id), "read")
+
+    async def set_process(self, id: WorkerRef, pid: int, pid_start_time: str | None = None) -> None:
+        """Note the agent's process, so that a restarted supervisor can find it.
+
+        Raises:
+            WorkerLost: The worker has ended, or is unknown.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.set_process(id, pid, pid_start_time), "write"
         )
-        last_event = time.monotonic()
-        while not database.closed:
-            try:
-                page = await self.after(project_id, after_id)
-            except InvalidState:
-                if database.closed or self._runner.is_draining:
-                    return
-                raise
-            for event in page:
-                yield event
-                after_id, last_event = event.id, time.monotonic()
-            if not page:
-                if time.monotonic() - last_event >= patience:
-                    return
-                await asyncio.sleep(POLL_INTERVAL)
 
+    async def heartbeat(self, id: WorkerRef) -> None:
+        """Say that the worker and its session are alive.
 
-class AsyncMessages(Face):
-    """`store.messages`."""
+        Raises:
+            WorkerLost: The worker has ended, or is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.heartbeat(id), "beat")
 
-    append = awaitable(Messages.append)
-    list = awaitable(Messages.list)
+    async def set_task(self, id: WorkerRef, plan_id: PlanRef, task_id: str) -> None:
+        """Show the worker as running a task. This claims nothing, and claims do it themselves.
 
+        Raises:
+            WorkerLost: The worker has ended, or is unknown.
+            PlanNotFound, TaskNotFound: An id is unknown.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.set_task(id, plan_id, task_id), "write"
+        )
 
-class AsyncSpending(Face):
-    """`store.spend`."""
+    async def clear_task(
+        self, id: WorkerRef, status: TasklessWorkerStatus = WorkerStatus.IDLE
+    ) -> None:
+        """Undo `set_task`. As `terminated` or `crashed`, end the worker and requeue its tasks.
 
-    record = awaitable(Spending.record)
-    by_provider = awaitable(Spending.by_provider)
-    summary = awaitable(Spending.summary)
+        Raises:
+            WorkerLost: The worker is unknown, or has ended and cannot be idle.
+            InvalidInput: The status is `running`, or unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.clear_task(id, status), "write")
 
+    async def running(self) -> builtins.list[Worker]:
+        """The workers that have a task, oldest first."""
+        return await self._runner.run(lambda: self._blocking.running(), "read")
 
-class AsyncBudgets(Face):
-    """`store.budgets`."""
+    async def count_running(self) -> int:
+        """How many workers have a task."""
+        return await self._runner.run(lambda: self._blocking.count_running(), "read")
 
-    set = awaitable(Budgets.set)
-    delete = awaitable(Budgets.delete)
-    reserve = awaitable(Budgets.reserve)
-    list = awaitable(Budgets.list)
+    async def reclaim(self, id: WorkerRef, *, actor: str | None = None) -> bool:
+        """End a worker and requeue its tasks, uncharged. False if the id is unknown.
 
+        Raises:
+            InvalidInput: An argument is malformed.
+        """
+        return await self._runner.run(lambda: self._blocking.reclaim(id, actor=actor), "write")
 
-class AsyncRuns(Face):
-    """`store.runs`."""
+    async def reap(
+        self, stale_after: Duration | None = None, *, max_reclaims: int = DEFAULT_MAX_RECLAIMS
+    ) -> int:
+        """End silent workers, and return how many tasks were taken back from them.
 
-    start = awaitable(Runs.start)
-    get = awaitable(Runs.get)
-    update_input = awaitable(Runs.update_input)
-    finish = awaitable(Runs.finish)
-    receipts = awaitable(Runs.receipts)
-    interrupted = awaitable(Runs.interrupted)
-    compact = awaitable(Runs.compact)
-    list = awaitable(Runs.list)
+        Each worker's own `stale_after` applies unless one is given. A task that has been reaped
+        more than `max_reclaims` times is blocked, since it may be what kills its workers.
 
+        Raises:
+            InvalidInput: An argument is negative.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.reap(stale_after, max_reclaims=max_reclaims), "write"
+        )
 
-class AsyncSteps(Face):
-    """`store.steps`."""
+    async def pause(self, provider: str, until: datetime | Duration) -> datetime:
+        """Give a provider's workers no tasks until a time, or for a duration. Returns the end.
 
-    start = awaitable(Steps.start)
-    save_stack = awaitable(Steps.save_stack)
-    transition = awaitable(Steps.transition)
-    list = awaitable(Steps.list)
+        A pause is only ever extended, so a shorter one that comes later changes nothing.
 
+        Raises:
+            InvalidInput: `until` has no time zone, or is negative.
+        """
+        return await self._runner.run(lambda: self._blocking.pause(provider, until), "write")
 
-class AsyncFrames(Face):
-    """`store.frames`."""
+    async def resume(self, provider: str) -> bool:
+        """End a provider's pause. False if it had none."""
+        return await self._runner.run(lambda: self._blocking.resume(provider), "write")
 
-    append = awaitable(Frames.append)
-    replace = awaitable(Frames.replace)
-    tombstone = awaitable(Frames.tombstone)
-    chain = awaitable(Frames.chain)
-    leaves = awaitable(Frames.leaves)
+    async def pauses(self) -> dict[str, datetime]:
+        """When each paused provider may go on."""
+        return await self._runner.run(lambda: self._blocking.pauses(), "read")
 
-
-class AsyncForks(Face):
-    """`store.forks`."""
-
-    suspend = awaitable(Forks.suspend)
-    suspended = awaitable(Forks.suspended)
-    resolve = awaitable(Forks.resolve)
+    async def list(self, *, live: bool = False) -> builtins.list[Worker]:
+        """Every worker, or only the `live` ones, oldest first."""
+        return await self._runner.run(lambda: self._blocking.list(live=live), "read")

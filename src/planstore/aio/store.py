@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 from sqlalchemy import Engine
 from sqlalchemy.orm import Session
 
-from planstore.aio import repositories as faces
+from planstore.aio import repositories
 from planstore.aio.runners import OnHost, Runner, Threads
-from planstore.aio.wrapping import Face, awaitable
+from planstore.aio.store_calls import StoreCalls
 from planstore.db.database import JoinedDatabase
 from planstore.errors import InvalidInput
 from planstore.store import Store
@@ -58,7 +58,7 @@ def _opening(open: Callable[P, Store]) -> "staticmethod[P, Opening]":
     return staticmethod(call)
 
 
-class AsyncStore(Face):
+class AsyncStore(StoreCalls):
     """`Store` for asyncio: the same repositories and calls, each of which is awaited.
 
     A cancelled call may still commit, as after `StoreUnavailable`. A cancelled claim is given back.
@@ -69,31 +69,26 @@ class AsyncStore(Face):
         #: The `Store` underneath, for threads of your own and for `testing.bind`.
         self.blocking = blocking
         self._transactions = asyncio.Semaphore(_TRANSACTIONS_AT_ONCE)
-        self.projects = faces.AsyncProjects(blocking.projects, runner)
-        self.config = faces.AsyncConfig(blocking.config, runner)
-        self.plans = faces.AsyncPlans(blocking.plans, runner)
-        self.tasks = faces.AsyncTasks(blocking.tasks, runner)
-        self.claims = faces.AsyncClaims(blocking.claims, runner)
-        self.sessions = faces.AsyncSessions(blocking.sessions, runner)
-        self.workers = faces.AsyncWorkers(blocking.workers, runner)
-        self.events = faces.AsyncEvents(blocking.events, runner)
-        self.messages = faces.AsyncMessages(blocking.messages, runner)
-        self.spend = faces.AsyncSpending(blocking.spend, runner)
-        self.budgets = faces.AsyncBudgets(blocking.budgets, runner)
-        self.runs = faces.AsyncRuns(blocking.runs, runner)
-        self.steps = faces.AsyncSteps(blocking.steps, runner)
-        self.frames = faces.AsyncFrames(blocking.frames, runner)
-        self.forks = faces.AsyncForks(blocking.forks, runner)
+        self.projects = repositories.AsyncProjects(blocking.projects, runner)
+        self.config = repositories.AsyncConfig(blocking.config, runner)
+        self.plans = repositories.AsyncPlans(blocking.plans, runner)
+        self.tasks = repositories.AsyncTasks(blocking.tasks, runner)
+        self.claims = repositories.AsyncClaims(blocking.claims, runner)
+        self.sessions = repositories.AsyncSessions(blocking.sessions, runner)
+        self.workers = repositories.AsyncWorkers(blocking.workers, runner)
+        self.events = repositories.AsyncEvents(blocking.events, runner)
+        self.messages = repositories.AsyncMessages(blocking.messages, runner)
+        self.spend = repositories.AsyncSpending(blocking.spend, runner)
+        self.budgets = repositories.AsyncBudgets(blocking.budgets, runner)
+        self.runs = repositories.AsyncRuns(blocking.runs, runner)
+        self.steps = repositories.AsyncSteps(blocking.steps, runner)
+        self.frames = repositories.AsyncFrames(blocking.frames, runner)
+        self.forks = repositories.AsyncForks(blocking.forks, runner)
 
     open = _opening(Store.open)
-    status = awaitable(Store.status)
-    check = awaitable(Store.check)
-    prune = awaitable(Store.prune, "write")
-    backup = awaitable(Store.backup)
-    copy_to = awaitable(Store.copy_to)
 
     async def close(self) -> None:
-        """Let the calls under way end, then close. It raises nothing of its own."""
+        """Let the calls under way end, then close."""
 
         async def finish() -> None:
             if not self.blocking._db.joined:

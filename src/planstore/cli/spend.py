@@ -37,7 +37,7 @@ def show(
     selection = selection_of(context)
     # A longer time could reach back before the year 1.
     start = None if since is None else datetime.now(UTC) - min(duration(since), _CENTURY)
-    totals = selection.store.spend.summary(selection.project.id, by, since=start)
+    totals = selection.store.spend.summary(selection.project.id, by.value, since=start)
     slugs = selection.slugs()
     groups = [(_group_names(by, key, slugs), total) for key, total in totals.items()]
     if json:

@@ -1,84 +1,128 @@
-"""From a caller's id to its row, or to `NotFound`."""
+"""From an id to its row, or to `NotFound`."""
 
-from sqlalchemy import bindparam, select
+from datetime import datetime
+from typing import NamedTuple
 
-from planstore import validation
-from planstore.db.database import Transaction
-from planstore.db.sql import AnyRow
+from sqlalchemy import Executable, select
+
+from planstore.db.sql import AnySelect
+from planstore.db.statements import columns_of, query
+from planstore.db.transaction import Transaction
 from planstore.errors import (
+    InvalidInput,
     PlanNotFound,
     ProjectNotFound,
     TaskNotFound,
-    WorkerLost,
     WorkerNotFound,
 )
 from planstore.models import Plan, Project, Task, Worker
-
-_PROJECT = select(Project.id).where(Project.id == bindparam("id"))
-_PLAN = select(Plan.id, Plan.project_id, Plan.status).where(
-    Plan.id == bindparam("id"), ~Plan.pruning
-)
-_TASK = select(
-    Task.pk,
-    Task.id,
-    Task.plan_id,
-    Task.project_id,
-    Task.status,
-    Task.unmet_dependencies,
-    Task.requires_approval,
-    Task.approved_at,
-    Task.listing,
-).where(Task.plan_id == bindparam("plan"), Task.id == bindparam("id"))
-_WORKER = select(Worker.id, Worker.session_id, Worker.provider, Worker.ended_at).where(
-    Worker.id == bindparam("id")
-)
-
-# `key_share` is PostgreSQL's FOR NO KEY UPDATE, which lets other rows go on referring to this one.
-_LOCK_PROJECT = _PROJECT.with_for_update(key_share=True)
-_LOCK_PLAN = _PLAN.with_for_update(key_share=True)
-_LOCK_TASK = _TASK.with_for_update(key_share=True)
+from planstore.models.tasks import Listing
+from planstore.records import PlanStatus, TaskStatus
 
 
-def project(tx: Transaction, id: object, *, lock: bool = False) -> str:
+class PlanRow(NamedTuple):
+    """A plan's keys and status."""
+
+    id: str
+    project_id: str
+    status: PlanStatus
+
+
+class TaskRow(NamedTuple):
+    """A task's keys and state."""
+
+    pk: int
+    id: str
+    plan_id: str
+    project_id: str
+    status: TaskStatus
+    requires_approval: bool
+    approved_at: datetime | None
+    listing: Listing
+    failed_ancestor: str | None
+
+    @property
+    def is_gated(self) -> bool:
+        """Whether it needs an approval that it has not had."""
+        return self.requires_approval and self.approved_at is None
+
+
+class WorkerRow(NamedTuple):
+    """A worker's keys and provider."""
+
+    id: str
+    session_id: str
+    provider: str
+
+
+@query(str)
+def _find_project(id: str) -> Executable:
+    return select(Project.id).where(Project.id == id)
+
+
+def _plan_by(id: str) -> AnySelect:
+    return select(*columns_of(PlanRow, Plan)).where(Plan.id == id, ~Plan.pruning)
+
+
+def _task_by(plan_id: str, id: str) -> AnySelect:
+    return select(*columns_of(TaskRow, Task)).where(Task.plan_id == plan_id, Task.id == id)
+
+
+_find_plan = query(PlanRow)(_plan_by)
+_find_task = query(TaskRow)(_task_by)
+
+
+@query(PlanRow)
+def _lock_plan(id: str) -> Executable:
+    return _plan_by(id).with_for_update(key_share=True)
+
+
+@query(TaskRow)
+def _lock_task(plan_id: str, id: str) -> Executable:
+    return _task_by(plan_id, id).with_for_update(key_share=True)
+
+
+@query(WorkerRow)
+def _find_worker(id: str) -> Executable:
+    return select(*columns_of(WorkerRow, Worker)).where(Worker.id == id)
+
+
+def project(tx: Transaction, id: str) -> str:
     """The id of a project that exists."""
-    checked = validation.identifier(id, "project_id")
-    if tx.first(_LOCK_PROJECT if lock else _PROJECT, id=checked) is None:
-        raise ProjectNotFound(f"no project has the id {checked!r}; see projects.list()")
-    return checked
+    if _find_project.first(tx, id) is None:
+        raise ProjectNotFound(f"no project has the id {id!r}; see projects.list()")
+    return id
 
 
-def plan(tx: Transaction, id: object, *, lock: bool = False) -> AnyRow:
-    """A plan's id, project and status. Its lock guards the shape of its graph."""
-    row = tx.first(_LOCK_PLAN if lock else _PLAN, id=validation.identifier(id, "plan_id"))
+def plan(tx: Transaction, id: str, *, lock: bool = False) -> PlanRow:
+    """A plan. Its lock guards the edges of its graph."""
+    row = (_lock_plan if lock else _find_plan).first(tx, id)
     if row is None:
         raise PlanNotFound(f"no plan has the id {id!r}; for a slug, use plans.find()")
     return row
 
 
-def task(tx: Transaction, plan_id: object, id: object, *, lock: bool = False) -> AnyRow:
-    """A task's keys and state."""
-    row = tx.first(
-        _LOCK_TASK if lock else _TASK,
-        plan=validation.identifier(plan_id, "plan_id"),
-        id=validation.identifier(id, "task_id"),
-    )
+def plan_in(tx: Transaction, project_id: str | None, id: str) -> PlanRow:
+    """A plan that is in the project, if one is given."""
+    found = plan(tx, id)
+    if project_id is not None and project_id != found.project_id:
+        project(tx, project_id)
+        raise InvalidInput(f"plan {id!r} is not in project {project_id!r}")
+    return found
+
+
+def task(tx: Transaction, plan_id: str, id: str, *, lock: bool = False) -> TaskRow:
+    """A task."""
+    row = (_lock_task if lock else _find_task).first(tx, plan_id, id)
     if row is None:
         plan(tx, plan_id)
         raise TaskNotFound(f"the plan has no task {id!r}; see tasks.list()")
     return row
 
 
-def worker(tx: Transaction, id: object) -> AnyRow:
-    """A worker's id, session, provider and end."""
-    row = tx.first(_WORKER, id=validation.identifier(id, "worker_id"))
+def worker(tx: Transaction, id: str) -> WorkerRow:
+    """A worker, live or ended."""
+    row = _find_worker.first(tx, id)
     if row is None:
         raise WorkerNotFound(f"no worker has the id {id!r}; register one with workers.attach()")
-    return row
-
-
-def live_worker(tx: Transaction, id: object) -> AnyRow:
-    """A worker that has not ended."""
-    row = worker(tx, id)
-    if row.ended_at is not None:
-        raise WorkerLost(f"worker {id!r} has ended and its claims are gone; register a new one")
     return row

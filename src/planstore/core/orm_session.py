@@ -1,31 +1,58 @@
 """An ORM session whose flushes keep the derived columns right."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Collection, Iterable
+from typing import NamedTuple, TypeVar
 
-from sqlalchemy import Connection, event, inspect, select, update
+from sqlalchemy import Connection, Executable, event, inspect, select, update
 from sqlalchemy.orm import Session, aliased
 
-from planstore.core import lookups
+from planstore.core import locks, lookups
 from planstore.core.runs import states
-from planstore.core.tasks import cycle_check, derived_columns, hand_edits, prerequisites
-from planstore.db.database import Database, JoinedDatabase, Transaction
+from planstore.core.tasks import cycle_check, derived_columns, fields, hand_edits, prerequisites
+from planstore.db.channel import Channel
+from planstore.db.database import Database, JoinedDatabase
 from planstore.db.sql import among
+from planstore.db.statements import columns_of, command, query
+from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput
 from planstore.models import Base, Budget, Claim, Dependency, Run, Spend, Task
 from planstore.models.tasks import Listing
 
-_Target = aliased(Task, name="target")
-_DEPENDANTS = select(Dependency.task_pk).where(among(Dependency.depends_on_pk, "pks"))
-_SETTLE = select(Task.pk).where(among(Task.pk, "pks")).order_by(Task.pk).with_for_update()
-_PLANS = select(Task.plan_id).where(among(Task.pk, "pks")).distinct()
-_COUNT_AFRESH = update(Budget).where(among(Budget.project_id, "projects")).values(counted_from=None)
-_EDGES = (
-    select(Task.plan_id, Task.id, _Target.plan_id, Task.level <= _Target.level)
-    .join(Dependency, Dependency.task_pk == Task.pk)
-    .join(_Target, _Target.pk == Dependency.depends_on_pk)
-    .where(among(Task.pk, "pks"))
-)
+M = TypeVar("M", bound=Base)
+
+
+class _Edge(NamedTuple):
+    id: str
+    plan_id: str
+    target_plan_id: str
+    points_up: bool
+
+
+@query(int)
+def _dependants_of(pks: Collection[int]) -> Executable:
+    return select(Dependency.task_pk).where(among(Dependency.depends_on_pk, pks))
+
+
+@query(str)
+def _plans_of(pks: Collection[int]) -> Executable:
+    return select(Task.plan_id).where(among(Task.pk, pks)).distinct()
+
+
+@query(_Edge)
+def _edges_from(pks: Collection[int]) -> Executable:
+    target = aliased(Task, name="target")
+    points_up = Task.level <= target.level
+    return (
+        select(*columns_of(_Edge, Task, target_plan_id=target.plan_id, points_up=points_up))
+        .join(Dependency, Dependency.task_pk == Task.pk)
+        .join(target, target.pk == Dependency.depends_on_pk)
+        .where(among(Task.pk, pks))
+    )
+
+
+@command
+def _have_budgets_recounted(project_ids: Collection[str]) -> Executable:
+    return update(Budget).where(among(Budget.project_id, project_ids)).values(counted_from=None)
 
 
 class StoreSession(Session):
@@ -45,8 +72,8 @@ class StoreSession(Session):
         self.rewired: set[int] = set()
 
     def store_transaction(self) -> Transaction:
-        """The session's transaction, as the repositories' helpers take it."""
-        return Transaction(self.connection(), self.database)
+        """The session's transaction, as the engine takes it. Its statements run at once."""
+        return self.database.on(Channel(self.connection()))
 
 
 @event.listens_for(StoreSession, "after_begin")
@@ -70,8 +97,8 @@ def _fill_new_rows(session: StoreSession, *_: object) -> None:
         task.level = max(((other.level or 0) + 1 for other in below if other), default=0)
     # After the flush, the edges to a deleted task are gone.
     if changed := [task.pk for task in _of(Task, (*session.dirty, *session.deleted))]:
-        tx.all(_SETTLE, pks=changed)
-        session.touched.update(tx.scalars(_DEPENDANTS, pks=changed))
+        locks.tasks_against_new_edges(tx, changed)
+        session.touched.update(_dependants_of.all(tx, changed))
         session.rewired.update(changed)
     _remember_listed_values(session, tx)
 
@@ -80,7 +107,7 @@ def _remember_listed_values(session: StoreSession, tx: Transaction) -> None:
     """An edit of a stored task is by hand, so the next sync must not undo it."""
     for task in _of(Task, session.dirty):
         history = inspect(task).attrs
-        if edited := [name for name in hand_edits.FIELDS if history[name].history.has_changes()]:
+        if edited := [f.name for f in fields.COLUMNS if history[f.name].history.has_changes()]:
             hand_edits.remember(tx, task.pk, edited)
         if history.dependencies.history.has_changes():
             hand_edits.remember(tx, task.pk, [hand_edits.EDGES])
@@ -93,11 +120,12 @@ def _remember_listed_values(session: StoreSession, tx: Transaction) -> None:
 def _note_flushed_rows(session: StoreSession, *_: object) -> None:
     rows = (*session.new, *session.dirty, *session.deleted)
     session.touched.update(task.pk for task in _of(Task, rows))
-    session.touched.update(row.task_pk for row in (*_of(Claim, rows), *_of(Run, rows)))
+    session.touched.update(row.task_pk for row in rows if isinstance(row, Claim | Run))
     session.rewired.update(edge.task_pk for edge in _of(Dependency, rows))
     session.touched.update(edge.depends_on_pk for edge in _of(Dependency, rows) if edge.spawned)
-    if projects := {row.project_id for row in (*_of(Spend, rows), *_of(Budget, rows))}:
-        session.store_transaction().run(_COUNT_AFRESH, projects=projects)
+    projects = {row.project_id for row in rows if isinstance(row, Spend | Budget)}
+    if projects:
+        _have_budgets_recounted(session.store_transaction(), projects)
 
 
 @event.listens_for(StoreSession, "after_flush_postexec")
@@ -105,17 +133,17 @@ def _refresh_derived_columns(session: StoreSession, *_: object) -> None:
     tx = session.store_transaction()
     touched, rewired = session.touched | session.rewired, session.rewired
     session.touched, session.rewired = set(), set()
-    disordered = set()
-    for plan_id, id, target_plan_id, points_up in tx.all(_EDGES, pks=rewired) if rewired else ():
-        if plan_id != target_plan_id:
-            raise InvalidInput(f"task {id!r} cannot wait for a task of another plan")
-        if points_up:
-            disordered.add(plan_id)
-    for plan_id in sorted(disordered):
-        cycle_check.rebuild(tx, lookups.plan(tx, plan_id, lock=True).id)
+    out_of_order = set()
+    for edge in _edges_from.all(tx, rewired) if rewired else ():
+        if edge.plan_id != edge.target_plan_id:
+            raise InvalidInput(f"task {edge.id!r} cannot wait for a task of another plan")
+        if edge.points_up:
+            out_of_order.add(edge.plan_id)
+    for plan_id in sorted(out_of_order):
+        cycle_check.check_plan(tx, lookups.plan(tx, plan_id, lock=True).id)
     derived_columns.refresh(tx, touched)
     states.follow_tasks(tx, touched)
-    for plan_id in tx.scalars(_PLANS, pks=rewired) if rewired else ():
+    for plan_id in _plans_of.all(tx, rewired) if rewired else ():
         prerequisites.review(tx, plan_id)
     for pk in touched:
         if (task := session.identity_map.get(Session.identity_key(Task, pk))) is not None:
@@ -124,5 +152,5 @@ def _refresh_derived_columns(session: StoreSession, *_: object) -> None:
             )
 
 
-def _of(model: type[Any], rows: Iterable[object]) -> list[Any]:
+def _of(model: type[M], rows: Iterable[object]) -> list[M]:
     return [row for row in rows if isinstance(row, model)]

@@ -7,9 +7,11 @@ from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Executable, Insert, Table, exc
+from sqlalchemy import Connection, Engine, Executable, Insert, Table, exc, select
 
 from planstore.db import targets
+from planstore.db.channel import Channel
+from planstore.db.sql import advisory_lock
 from planstore.errors import InvalidInput, InvalidState, PlanstoreError, StoreBusy, StoreUnavailable
 
 VERSION_TABLE = "planstore_alembic_version"
@@ -36,6 +38,9 @@ class Backend(ABC):
     #: Whether a read has to wait for an open write.
     readers_wait = False
 
+    #: Whether several writers run at once, and so must lock what they depend on.
+    has_row_locks = False
+
     def __init__(self, engine: Engine, *, owned: bool) -> None:
         self.engine = engine
         self.owned = owned
@@ -43,17 +48,27 @@ class Backend(ABC):
         self.name = targets.describe(engine.url)
 
     @abstractmethod
-    def reading(
-        self, *, snapshot: bool = False, brief: bool = False
-    ) -> AbstractContextManager[Connection]:
+    def reading(self, *, snapshot: bool = False) -> AbstractContextManager[Connection]:
         """A transaction that takes no write lock. With `snapshot`, all its reads agree."""
 
     @abstractmethod
-    def writing(self, *, brief: bool = False) -> AbstractContextManager[Connection]:
-        """A transaction that commits if the block ends well.
+    def writing(self) -> AbstractContextManager[Connection]:
+        """A transaction that commits if the block ends well."""
+
+    @contextmanager
+    def call(
+        self, *, write: bool = False, snapshot: bool = False, brief: bool = True
+    ) -> Iterator[Channel]:
+        """A transaction for one call.
 
         A server may end a `brief` one that stands idle, as it does when its process is stopped.
         """
+        with self.writing() if write else self.reading(snapshot=snapshot) as connection:
+            yield Channel(connection)
+
+    def channel(self, connection: Connection) -> Channel:
+        """The channel for a call inside a transaction that is already open."""
+        return Channel(connection)
 
     @abstractmethod
     def migrating(self) -> AbstractContextManager[Connection]:
@@ -83,9 +98,9 @@ class Backend(ABC):
         """False if connecting would create the database."""
         return True
 
-    def insert_rows(self, connection: Connection, table: Table, rows: Sequence[Row]) -> None:
+    def insert_rows(self, channel: Channel, table: Table, rows: Sequence[Row]) -> None:
         """Insert rows in their order. All have the same keys, and need no computed default."""
-        connection.execute(_plain_insert(table), rows)
+        channel.send(_plain_insert(table), rows)
 
     def user_version(self, connection: Connection) -> int:
         """The number with which a program has marked the database as its own, or else 0."""
@@ -100,24 +115,19 @@ class Backend(ABC):
     def configure(self, connection: Connection) -> None:  # noqa: B027
         """Give a transaction that an ORM session has begun the settings that our own get."""
 
-    def limits_idling(self, connection: Connection) -> bool:
-        """Whether the transaction that has just begun was given a limit on standing idle."""
-        return False
-
-    def allow_idling(self, connection: Connection) -> None:  # noqa: B027
-        """Lift that limit."""
-
     def check_threads(self) -> None:  # noqa: B027
         """Raise `InvalidState` if other threads would not reach this same database."""
 
-    def now(self, connection: Connection) -> datetime:
+    def now(self, channel: Channel) -> datetime:
         """The time that all users of this database agree on."""
         return datetime.now(UTC)
 
-    def lock(self, connection: Connection, name: str) -> None:  # noqa: B027
+    def lock(self, connection: Connection, name: str) -> None:
         """Keep out other writers that lock this name, until the transaction ends."""
+        if self.has_row_locks:
+            connection.execute(select(advisory_lock(name)))
 
-    def event_horizon(self, connection: Connection, *, for_cursor: bool) -> int | None:
+    def event_horizon(self, channel: Channel, *, for_cursor: bool) -> int | None:
         """The id up to which no event can still appear. None if events commit in order.
 
         Where that cannot be known, a read `for_cursor` gets `InvalidState`.

@@ -4,7 +4,7 @@ from typing import Any, cast
 
 from sqlalchemy import ColumnElement, FromClause, Table, delete, select, update
 
-from planstore.db.database import Transaction
+from planstore.db.transaction import Transaction
 
 
 def delete_rows(tx: Transaction, rows_of: FromClause, where: ColumnElement[Any]) -> int:
@@ -18,5 +18,5 @@ def delete_rows(tx: Transaction, rows_of: FromClause, where: ColumnElement[Any])
             if key.ondelete == "CASCADE":
                 delete_rows(tx, child, refers)
             elif key.ondelete == "SET NULL":
-                tx.run(update(child).where(refers).values({key.parent: None}))
-    return tx.run(delete(table).where(where)).rowcount
+                tx.connection.execute(update(child).where(refers).values({key.parent: None}))
+    return tx.connection.execute(delete(table).where(where)).rowcount

@@ -1,30 +1,19 @@
 """Transactions: each call's own, or a savepoint in one that is already open."""
 
-import itertools
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from datetime import datetime
-from typing import Any
 
-from sqlalchemy import Connection, CursorResult, Executable
+from sqlalchemy import Connection
 from sqlalchemy import Transaction as SqlTransaction
 from sqlalchemy.exc import InvalidRequestError, SQLAlchemyError
 from sqlalchemy.orm import Session, scoped_session
 
-from planstore import validation
-from planstore.core.claiming.unreceived import Doubts
 from planstore.db.backend import Backend, summary
-from planstore.db.sql import AnyRow
+from planstore.db.channel import Channel
+from planstore.db.transaction import Clock, Transaction
 from planstore.errors import InvalidInput, InvalidState, PlanstoreError, StoreUnavailable
-
-Clock = Callable[[], datetime]
-
-_ROWS_AT_ONCE = 2000
-#: A call that handles this many rows is bulk work, and may think for long between statements.
-_BULK_ROWS = 1000
 
 _enclosing: ContextVar[tuple["JoinedDatabase", ...]] = ContextVar("enclosing", default=())
 
@@ -33,110 +22,17 @@ class _RollBack(Exception):
     pass
 
 
-class Transaction:
-    """The connection that one call runs on, and the time at which it does."""
-
-    __slots__ = ("_began", "_database", "_has_idle_limit", "_now", "connection")
-
-    def __init__(
-        self, connection: Connection, database: "Database", *, limited: bool = False
-    ) -> None:
-        self.connection = connection
-        self._has_idle_limit = limited
-        self._database = database
-        self._began = time.monotonic()
-        self._now: datetime | None = None
-
-    @property
-    def now(self) -> datetime:
-        """One reading of the clock for the whole call."""
-        if self._now is None:
-            self._now = self.read_clock()
-        return self._now
-
-    @property
-    def age(self) -> float:
-        """The real seconds since the call got its connection."""
-        return time.monotonic() - self._began
-
-    def read_clock(self) -> datetime:
-        clock = self._database.clock
-        if clock is None:
-            return self.backend.now(self.connection)
-        return validation.moment(clock(), "the result of clock()")
-
-    @property
-    def backend(self) -> Backend:
-        return self._database.backend
-
-    def new_id(self) -> str:
-        return validation.identifier(self._database.ids(), "the result of ids()")
-
-    def expect_rows(self, count: int) -> None:
-        """Say how many rows the call handles. With many, it may stand idle for any time."""
-        if count >= _BULK_ROWS and self._has_idle_limit:
-            self._has_idle_limit = False
-            self.backend.allow_idling(self.connection)
-
-    def run(self, statement: Executable, /, **parameters: Any) -> CursorResult[Any]:
-        result = self.connection.execute(statement, parameters)
-        if self._has_idle_limit:
-            self.expect_rows(result.rowcount)
-        return result
-
-    def run_many(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
-        """Run a statement for each row. Rows may differ in their keys."""
-        for _, alike in itertools.groupby(rows, key=lambda row: row.keys()):
-            self.connection.execute(statement, list(alike))
-
-    def insert(self, model: Any, rows: Iterable[Mapping[str, Any]]) -> None:
-        """Insert any number of rows with the same keys, a few thousand at a time."""
-        remaining = iter(rows)
-        while chunk := list(itertools.islice(remaining, _ROWS_AT_ONCE)):
-            self.expect_rows(len(chunk))
-            self.backend.insert_rows(self.connection, model.__table__, chunk)
-
-    def insert_if_new(self, model: Any, /, **values: Any) -> bool:
-        """Insert a row, unless it would break a unique index. It waits for a racing insert."""
-        table = model.__table__
-        if (statement := self.backend.inserts.get(table)) is None:
-            statement = self.backend.insert_if_new(table).returning(*table.primary_key)
-            self.backend.inserts[table] = statement
-        return self.connection.execute(statement, values).first() is not None
-
-    def each(self, statement: Executable, /, **parameters: Any) -> Iterator[AnyRow]:
-        return iter(self.run(statement, **parameters))
-
-    def all(self, statement: Executable, /, **parameters: Any) -> Sequence[AnyRow]:
-        return self.run(statement, **parameters).all()
-
-    def first(self, statement: Executable, /, **parameters: Any) -> AnyRow | None:
-        return self.run(statement, **parameters).first()
-
-    def one(self, statement: Executable, /, **parameters: Any) -> AnyRow:
-        return self.run(statement, **parameters).one()
-
-    def scalar(self, statement: Executable, /, **parameters: Any) -> Any:
-        return self.run(statement, **parameters).scalar()
-
-    def scalars(self, statement: Executable, /, **parameters: Any) -> Sequence[Any]:
-        return self.run(statement, **parameters).scalars().all()
-
-
 class Database(ABC):
     """Where repositories get their transactions."""
 
     #: Whether calls are part of a larger transaction, and so can neither wait nor be retried.
     joined: bool
 
-    def __init__(
-        self, backend: Backend, clock: Clock | None, ids: Callable[[], str], doubts: Doubts
-    ) -> None:
+    def __init__(self, backend: Backend, clock: Clock | None, ids: Callable[[], str]) -> None:
         self.backend = backend
         self.clock = clock
         self.ids = ids
         self.closed = False
-        self.doubts = doubts
         self._inner: JoinedDatabase | None = None
 
     @abstractmethod
@@ -150,6 +46,10 @@ class Database(ABC):
         It is not `brief` if it runs a caller's code, which may take any time.
         """
 
+    def on(self, channel: Channel) -> Transaction:
+        """The transaction that is open on a channel."""
+        return Transaction(channel, self.backend, self.clock, self.ids)
+
     def close(self) -> None:
         self.closed = True
 
@@ -160,10 +60,10 @@ class Database(ABC):
             raise InvalidState(f"{call} waits, so it cannot be used inside a transaction")
 
     @contextmanager
-    def transaction(self, *, brief: bool = False) -> Iterator["JoinedDatabase"]:
+    def transaction(self) -> Iterator["JoinedDatabase"]:
         """A transaction for several calls. The block's own errors pass through unchanged."""
         with ExitStack() as stack:
-            connection = stack.enter_context(self.write(brief=brief)).connection
+            connection = stack.enter_context(self.write(brief=False)).connection
             scope = connection.get_nested_transaction() or connection.get_transaction()
             inner = self._inner = JoinedDatabase(self, lambda: connection, scope)
             stack.callback(inner.close)
@@ -218,11 +118,8 @@ class OwnDatabase(Database):
         self._refuse_if_closed()
         if self.backend.readers_wait and self._is_enclosed():
             raise InvalidState("a store in memory cannot be read beside its transaction; call tx")
-        with (
-            self.backend.translating(),
-            self.backend.reading(snapshot=snapshot, brief=True) as connection,
-        ):
-            yield Transaction(connection, self, limited=self.backend.limits_idling(connection))
+        with self.backend.translating(), self.backend.call(snapshot=snapshot) as channel:
+            yield self.on(channel)
 
     @contextmanager
     def write(self, *, brief: bool = True) -> Iterator[Transaction]:
@@ -232,8 +129,8 @@ class OwnDatabase(Database):
                 "this write would wait for the transaction around it; inside "
                 "`with store.transaction() as tx`, call tx and not store"
             )
-        with self.backend.translating(), self.backend.writing(brief=brief) as connection:
-            yield Transaction(connection, self, limited=self.backend.limits_idling(connection))
+        with self.backend.translating(), self.backend.call(write=True, brief=brief) as channel:
+            yield self.on(channel)
 
     def close(self) -> None:
         super().close()
@@ -249,7 +146,7 @@ class JoinedDatabase(Database):
     def __init__(
         self, parent: Database, connection: Callable[[], Connection], scope: SqlTransaction | None
     ) -> None:
-        super().__init__(parent.backend, parent.clock, parent.ids, parent.doubts)
+        super().__init__(parent.backend, parent.clock, parent.ids)
         self.parent = parent
         self.connection = connection
         self._scope = scope
@@ -297,7 +194,9 @@ class JoinedDatabase(Database):
                 stack.enter_context(self.backend.join(connection, write=write))
             savepoint = connection.begin_nested()
             try:
-                yield Transaction(connection, self)
+                channel = self.backend.channel(connection)
+                yield self.on(channel)
+                channel.flush()
             except BaseException:
                 try:
                     savepoint.rollback()

@@ -10,8 +10,11 @@ from sqlalchemy import URL, Connection, create_engine, event
 from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.pool import ConnectionPoolEntry
 
-from planstore.db import forking
+from planstore.db import forking, postgres
+from planstore.db.channel import Channel
+from planstore.db.pipeline import PipelinedConnection, is_ready
 from planstore.db.postgres import PostgresBackend
+from planstore.db.postgres_channels import PipelinedChannel, listen_for_held_back_statements
 from planstore.db.postgres_settings import POOLED, STYLES, is_pooler
 from planstore.errors import InvalidInput
 
@@ -32,7 +35,6 @@ _SERVER_KEEPALIVES = {
     "tcp_keepalives_count": "3",
     "tcp_user_timeout": "60000",
 }
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class OwnPostgresBackend(PostgresBackend):
@@ -71,16 +73,34 @@ class OwnPostgresBackend(PostgresBackend):
                 driver.prepare_threshold = None
             driver.commit()
 
+        event.listen(engine, "do_connect", _connect)
+        listen_for_held_back_statements(engine)
         event.listen(engine, "checkout", _drop_if_closed_by_server)
         forking.watch(self)
 
     @contextmanager
-    def begin(self, isolation: str) -> Iterator[Connection]:
+    def begin(self, *, snapshot: bool) -> Iterator[Connection]:
         with self.engine.connect() as connection:
-            if isolation != "READ COMMITTED":
-                connection.execution_options(isolation_level=isolation)
+            if snapshot:
+                connection.execution_options(isolation_level="REPEATABLE READ")
             with connection.begin():
                 yield connection
+
+    @contextmanager
+    def call(
+        self, *, write: bool = False, snapshot: bool = False, brief: bool = True
+    ) -> Iterator[Channel]:
+        with self.begin(snapshot=snapshot) as connection:
+            atomic = write or snapshot
+            channel = PipelinedChannel(
+                connection,
+                atomic=atomic,
+                local_settings=self.missing_settings(connection),
+                idle_limit=postgres.IDLE_LIMIT if brief and atomic else None,
+            )
+            yield channel
+            channel.prepare_commit()
+        channel.note_commit()
 
     def missing_settings(self, connection: Connection) -> dict[str, str]:
         if not connection.info[POOLED]:
@@ -93,6 +113,10 @@ class OwnPostgresBackend(PostgresBackend):
     def after_fork(self, *, in_child: bool) -> None:
         if in_child:
             self.engine.dispose(close=False)  # The sockets are the parent's.
+
+
+def _connect(_: object, __: object, given: list[Any], named: dict[str, Any]) -> object:
+    return PipelinedConnection.connect(*given, **named)
 
 
 def _prepare_threshold(given: object) -> dict[str, int | None]:
@@ -108,7 +132,5 @@ def _prepare_threshold(given: object) -> dict[str, int | None]:
 
 def _drop_if_closed_by_server(driver: psycopg.Connection[Any], *_: object) -> None:
     """An idle connection has something to read only if the server has said goodbye."""
-    with _Selector() as selector:
-        selector.register(driver.fileno(), selectors.EVENT_READ)
-        if selector.select(0):
-            raise DisconnectionError
+    if is_ready(driver.fileno(), selectors.EVENT_READ, timeout=0):
+        raise DisconnectionError

@@ -1,12 +1,11 @@
 """PostgreSQL: many writers at READ COMMITTED, who lock the rows that they change."""
 
 import functools
-import hashlib
 import math
 import runpy
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -18,6 +17,10 @@ from sqlalchemy.exc import SQLAlchemyError
 from planstore.db import postgres_settings as settings
 from planstore.db import schema
 from planstore.db.backend import Backend, Deadlock, Row, driver_of, summary
+from planstore.db.channel import Channel
+from planstore.db.pipeline import PipelinedConnection
+from planstore.db.postgres_channels import PipelinedChannel, PostgresChannel
+from planstore.db.sql import EVENT_IDS, EventHorizon
 from planstore.errors import (
     InvalidInput,
     InvalidState,
@@ -29,18 +32,9 @@ from planstore.errors import (
 
 #: How long a brief transaction may stand idle, and so hold up others, before the server ends it.
 IDLE_LIMIT = "20s"
-#: The key in a connection's `info` that says whether its present transaction has that limit.
-_IS_LIMITED = "planstore_idling_is_limited"
 
 _NOW = select(func.clock_timestamp())
-_LOCK = text("SELECT pg_advisory_xact_lock(:key)")
-_EVENT_IDS = "planstore_events_id_seq"
-# The first revision defines planstore_event_horizon, and says how it works. The privilege is
-# checked here because on PostgreSQL 18 that function gives 0, and no error, to a role without it.
-_HORIZON = text(
-    f"SELECT pg_is_in_recovery(), CASE WHEN has_sequence_privilege('{_EVENT_IDS}', 'SELECT, USAGE')"
-    f" THEN planstore_event_horizon('{_EVENT_IDS}') END"
-)
+_HORIZON = select(func.pg_is_in_recovery(), EventHorizon())
 _HAS_EVENT_FUNCTIONS = text(
     "SELECT to_regproc('planstore_event_horizon') IS NOT NULL AND EXISTS ("
     "SELECT FROM pg_attrdef WHERE adrelid = CAST('planstore_events' AS regclass) "
@@ -59,11 +53,13 @@ class PostgresBackend(Backend):
     """A PostgreSQL database behind an engine that may be set up in any way."""
 
     errors = (SQLAlchemyError, psycopg.Error, OSError)
+    has_row_locks = True
     _clock = (datetime.min.replace(tzinfo=UTC), -math.inf, 0.0)
 
     @contextmanager
-    def begin(self, isolation: str) -> Iterator[Connection]:
+    def begin(self, *, snapshot: bool) -> Iterator[Connection]:
         """Lend a connection in a transaction. The pool puts its isolation level back."""
+        isolation = "REPEATABLE READ" if snapshot else "READ COMMITTED"
         with (
             self.engine.connect().execution_options(isolation_level=isolation) as connection,
             connection.begin(),
@@ -76,18 +72,28 @@ class PostgresBackend(Backend):
         return {name: settings.STYLES[name] for name in settings.unreadable_styles(connection)}
 
     @contextmanager
-    def reading(self, *, snapshot: bool = False, brief: bool = False) -> Iterator[Connection]:
-        with self.begin("REPEATABLE READ" if snapshot else "READ COMMITTED") as connection:
-            # Any other reader that stands idle is in nobody's way, and is spared the round trip.
-            can_hold_up_others = snapshot or connection.info[settings.POOLED]
-            self._set_up(connection, limit_idling=brief and can_hold_up_others)
+    def reading(self, *, snapshot: bool = False) -> Iterator[Connection]:
+        with self.begin(snapshot=snapshot) as connection:
+            self.configure(connection)
             yield connection
 
+    def writing(self) -> AbstractContextManager[Connection]:
+        return self.reading()
+
     @contextmanager
-    def writing(self, *, brief: bool = False) -> Iterator[Connection]:
-        with self.begin("READ COMMITTED") as connection:
-            self._set_up(connection, limit_idling=brief)
-            yield connection
+    def call(
+        self, *, write: bool = False, snapshot: bool = False, brief: bool = True
+    ) -> Iterator[Channel]:
+        with self.begin(snapshot=snapshot) as connection:
+            # Any other reader that stands idle is in nobody's way, and is spared the round trip.
+            can_block_others = write or snapshot or connection.info[settings.POOLED]
+            idle_limit = IDLE_LIMIT if brief and can_block_others else None
+            settings.set_local(connection, self.missing_settings(connection), idle_limit)
+            yield PostgresChannel(connection, limits_idling=idle_limit is not None)
+
+    def channel(self, connection: Connection) -> Channel:
+        is_ours = isinstance(driver_of(connection), PipelinedConnection)
+        return PipelinedChannel(connection) if is_ours else PostgresChannel(connection)
 
     @contextmanager
     def migrating(self) -> Iterator[Connection]:
@@ -111,42 +117,27 @@ class PostgresBackend(Backend):
             yield
 
     def configure(self, connection: Connection) -> None:
-        self._set_up(connection, limit_idling=False)
+        settings.set_local(connection, self.missing_settings(connection))
 
-    def limits_idling(self, connection: Connection) -> bool:
-        return bool(connection.info[_IS_LIMITED])
-
-    def allow_idling(self, connection: Connection) -> None:
-        connection.exec_driver_sql(f"SET LOCAL {settings.IDLE_TIMEOUT} TO DEFAULT")
-
-    def _set_up(self, connection: Connection, *, limit_idling: bool) -> None:
-        connection.info[_IS_LIMITED] = limit_idling
-        idle_limit = IDLE_LIMIT if limit_idling else None
-        settings.set_local(connection, self.missing_settings(connection), idle_limit)
-
-    def now(self, connection: Connection) -> datetime:
+    def now(self, channel: Channel) -> datetime:
         # For a second after a reading, our own clocks say how much has passed, if they agree.
         reading, steady, wall = self._clock
         passed = time.monotonic() - steady
         if passed < 1 and abs(time.time() - wall - passed) < 0.01:
             return reading + timedelta(seconds=passed)
-        now: datetime = connection.execute(_NOW).scalar_one().astimezone(UTC)
+        now: datetime = channel.fetch(_NOW, {}).rows[0][0].astimezone(UTC)
         self._clock = now, time.monotonic(), time.time()
         return now
 
-    def insert_rows(self, connection: Connection, table: Table, rows: Sequence[Row]) -> None:
+    def insert_rows(self, channel: Channel, table: Table, rows: Sequence[Row]) -> None:
         if len(rows) == 1:
-            super().insert_rows(connection, table, rows)
+            super().insert_rows(channel, table, rows)
         else:
             columns = {f"all_{key}": [row[key] for row in rows] for key in rows[0]}
-            connection.execute(_insert_arrays(table, tuple(rows[0])), columns)
+            channel.send(_insert_arrays(table, tuple(rows[0])), columns)
 
-    def lock(self, connection: Connection, name: str) -> None:
-        digest = hashlib.sha256(f"planstore {name}".encode()).digest()
-        connection.execute(_LOCK, {"key": int.from_bytes(digest[:8], signed=True)})
-
-    def event_horizon(self, connection: Connection, *, for_cursor: bool) -> int:
-        is_standby, horizon = connection.execute(_HORIZON).one()
+    def event_horizon(self, channel: Channel, *, for_cursor: bool) -> int:
+        is_standby, horizon = channel.fetch(_HORIZON, {}).rows[0]
         if is_standby and for_cursor:
             raise InvalidState(
                 f"{self.name} is a standby, which cannot tell whether an earlier event is still to "
@@ -155,7 +146,7 @@ class PostgresBackend(Backend):
         if horizon is None:
             raise StoreUnavailable(
                 f"cannot read the events of {self.name}; the role needs: "
-                f"GRANT SELECT ON SEQUENCE {_EVENT_IDS}"
+                f"GRANT SELECT ON SEQUENCE {EVENT_IDS}"
             )
         return int(horizon)
 
@@ -168,7 +159,7 @@ class PostgresBackend(Backend):
                 connection.exec_driver_sql(definition.replace("CREATE", "CREATE OR REPLACE", 1))
             connection.exec_driver_sql(
                 "ALTER TABLE planstore_events ALTER id "
-                f"SET DEFAULT planstore_next_event_id('{_EVENT_IDS}')"
+                f"SET DEFAULT planstore_next_event_id('{EVENT_IDS}')"
             )
         return [
             "the functions planstore_next_event_id and planstore_event_horizon are missing or "

@@ -1,11 +1,12 @@
 """Settings that last for one transaction, so that they reach no other client of a pooler."""
 
+import functools
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import psycopg
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Executable, text
 
 from planstore.db.backend import driver_of
 
@@ -15,11 +16,13 @@ POOLED = "planstore_pooled"
 STYLES = {"DateStyle": "ISO", "IntervalStyle": "postgres"}
 IDLE_TIMEOUT = "idle_in_transaction_session_timeout"
 
+ALLOW_IDLING = text(f"SET LOCAL {IDLE_TIMEOUT} TO DEFAULT")
+
 # A stricter limit of the server's own stays. 0 means none.
 _LIMIT_IDLING = (
     f"CASE WHEN CAST(current_setting('{IDLE_TIMEOUT}') AS interval) "
-    "NOT BETWEEN '1 ms' AND CAST(CAST(%(limit)s AS text) AS interval) "
-    f"THEN set_config('{IDLE_TIMEOUT}', CAST(%(limit)s AS text), true) END"
+    "NOT BETWEEN '1 ms' AND CAST(CAST(:limit AS text) AS interval) "
+    f"THEN set_config('{IDLE_TIMEOUT}', CAST(:limit AS text), true) END"
 )
 
 
@@ -28,16 +31,29 @@ def is_pooler(driver: psycopg.Connection[Any], server_pid: int) -> bool:
     return driver.info.backend_pid != server_pid
 
 
+def setting(
+    settings: Mapping[str, str], idle_limit: str | None = None
+) -> tuple[Executable, dict[str, str]] | None:
+    """The statement, with its parameters, that applies settings until the transaction ends."""
+    values = dict(settings) if idle_limit is None else {**settings, "limit": idle_limit}
+    return (_set_config(tuple(values)), values) if values else None
+
+
 def set_local(
     connection: Connection, settings: Mapping[str, str], idle_limit: str | None = None
 ) -> None:
     """Apply settings until the transaction ends, in one round trip."""
-    calls = [f"set_config('{name}', %({name})s, true)" for name in settings]
-    if idle_limit is not None:
-        calls.append(_LIMIT_IDLING)
-    if calls:
-        values = {**settings, "limit": idle_limit}
-        connection.exec_driver_sql(f"SELECT {', '.join(calls)}", values).close()
+    if statement := setting(settings, idle_limit):
+        connection.execute(*statement).close()
+
+
+@functools.cache
+def _set_config(names: tuple[str, ...]) -> Executable:
+    calls = (
+        _LIMIT_IDLING if name == "limit" else f"set_config('{name}', :{name}, true)"
+        for name in names
+    )
+    return text(f"SELECT {', '.join(calls)}")
 
 
 def unreadable_styles(connection: Connection) -> dict[str, str]:
@@ -59,20 +75,24 @@ def readable_styles(connection: Connection) -> Iterator[None]:
 
 
 @contextmanager
-def unprepared_if_pooled(connection: Connection) -> Iterator[None]:
-    """Prepare no statement behind a pooler, whose clients would share the statements' names."""
+def unprepared(connection: Connection) -> Iterator[None]:
+    """Prepare no statement, and use none that is prepared."""
     driver = driver_of(connection)
     threshold = driver.prepare_threshold
     try:
         driver.prepare_threshold = None
-        if POOLED not in connection.info:
-            server_pid = connection.exec_driver_sql("SELECT pg_backend_pid()").scalar_one()
-            connection.info[POOLED] = is_pooler(driver, server_pid)
-        if not connection.info[POOLED]:
-            driver.prepare_threshold = threshold
         yield
     finally:
         driver.prepare_threshold = threshold
+
+
+def unprepared_if_pooled(connection: Connection) -> AbstractContextManager[None]:
+    """Prepare no statement behind a pooler, whose clients would share the statements' names."""
+    if POOLED not in connection.info:
+        with unprepared(connection):
+            server_pid = connection.exec_driver_sql("SELECT pg_backend_pid()").scalar_one()
+        connection.info[POOLED] = is_pooler(driver_of(connection), server_pid)
+    return unprepared(connection) if connection.info[POOLED] else nullcontext()
 
 
 def has_failed(connection: Connection) -> bool:

@@ -9,6 +9,8 @@ from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from sqlalchemy import MetaData
+
 from planstore.db import copying, files, schema
 from planstore.db.engines import open_backend
 from planstore.db.own_sqlite import OwnSqliteBackend
@@ -16,31 +18,19 @@ from planstore.db.sqlite import Damaged, SqliteBackend
 from planstore.db.sqlite_driver import is_busy, is_damage
 from planstore.db.targets import Target
 from planstore.errors import InvalidInput, InvalidState, SchemaError, StoreUnavailable
-from planstore.models import Base
 
 _SIDECARS = ("-wal", "-shm", "-journal")
 
 
-def restore(backup: str | os.PathLike[str], target: Target = None) -> Path | None:
-    """Put a file from `Store.backup` in the place of a store, however damaged that is.
-
-    A SQLite file is replaced whole, and kept under another name, which is returned. A PostgreSQL
-    database must be empty. Never copy a backup over a store by hand: SQLite would apply the old
-    store's WAL to it.
-
-    Raises:
-        InvalidInput: `backup` is no file or is the target, or the target is no file or PostgreSQL.
-        SchemaError: The backup is damaged, is not a store, or is newer than this planstore.
-        InvalidState: A process has the SQLite store open, or the PostgreSQL one holds data.
-        StoreUnavailable: The target cannot be reached or written.
-    """
+def restore(backup: str | os.PathLike[str], target: Target, metadata: MetaData) -> Path | None:
+    """Do what `planstore.restore` says, for a store with these tables."""
     source = files.existing_file(backup, "give the path of a backup")
     with closing(open_backend(target)) as destination, destination.translating():
         if not isinstance(destination, SqliteBackend):
             with tempfile.TemporaryDirectory() as folder, _draft(source, Path(folder)) as draft:
                 schema.migrate(draft)
                 with closing(open_backend(draft)) as upgraded:
-                    copying.copy(upgraded, target, Base.metadata, None)
+                    copying.copy(upgraded, target, metadata, None)
             return None
         if not isinstance(destination, OwnSqliteBackend) or destination.file is None:
             raise InvalidInput("a SQLite store is restored by its path or URL")

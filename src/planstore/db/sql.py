@@ -1,12 +1,16 @@
 """SQL expressions that the two databases spell differently, or must see as constants."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from sqlalchemy import (
+    BigInteger,
+    BindParameter,
+    Boolean,
     ColumnElement,
     Date,
     Dialect,
@@ -16,7 +20,9 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     bindparam,
+    func,
     literal_column,
+    type_coerce,
 )
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -25,12 +31,12 @@ from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.types import NullType, TypeEngine
 
 if TYPE_CHECKING:
-    from sqlalchemy import Row
-
-    AnyRow = Row[*tuple[Any, ...]]
     AnySelect = Select[*tuple[Any, ...]]
-else:  # SQLAlchemy 2.0 and 2.1 give these classes different type parameters.
-    AnyRow = AnySelect = Any
+else:  # SQLAlchemy 2.0 and 2.1 give this class different type parameters.
+    AnySelect = Any
+
+#: On PostgreSQL, the sequence that numbers events.
+EVENT_IDS = "planstore_events_id_seq"
 
 
 def constant(value: StrEnum | date | int) -> ColumnElement[Any]:
@@ -56,15 +62,32 @@ def partial_index(name: str, *columns: Any, where: Any, unique: bool = False) ->
     return Index(name, *columns, unique=unique, sqlite_where=where, postgresql_where=where)
 
 
-def among(column: SQLColumnExpression[Any], values: "str | AnySelect") -> ColumnElement[bool]:
-    """The column is in a list parameter of the given name, or in the result of a query.
+@dataclass
+class OneItem:
+    """In place of a statement's list argument, the one item that it holds."""
+
+    item: BindParameter[Any]
+
+
+def among(
+    column: SQLColumnExpression[Any], values: "Collection[object] | AnySelect"
+) -> ColumnElement[bool]:
+    """The column is in a statement's list argument, or in the result of a query.
 
     The statement is the same for a list of any length, so it is compiled once and meets no limit
     on parameters. A query is run exactly once, which matters if it has a limit and skips locks.
     """
-    if isinstance(values, str):
-        return _AmongList(column, bindparam(values, type_=_List())).as_comparison(1, 2)
-    return _AmongRows(column, values.scalar_subquery()).as_comparison(1, 2)
+    if isinstance(values, Select):
+        return _AmongRows(column, values.scalar_subquery()).as_comparison(1, 2)
+    if isinstance(only := cast(object, values), OneItem):
+        return column == only.item
+    key = cast(BindParameter[Any], values).key
+    return _AmongList(column, bindparam(key, type_=_List())).as_comparison(1, 2)
+
+
+def is_true(flag: bool) -> ColumnElement[bool]:
+    """A statement's boolean argument, as a condition."""
+    return type_coerce(flag, Boolean)
 
 
 class _List(TypeDecorator[Any]):
@@ -117,3 +140,57 @@ def _utc_day(element: UtcDay, compiler: SQLCompiler, **options: Any) -> str:
     if compiler.dialect.name == "sqlite":
         return f"substr({time}, 1, 10)"  # date() would round the last half millisecond up.
     return f"CAST({time} AT TIME ZONE 'UTC' AS DATE)"
+
+
+def advisory_lock(name: Any, *, shared: bool = False) -> ColumnElement[Any]:
+    """Lock a name until the transaction ends. It is for a database with row locks only."""
+    lock = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
+    return lock(_LockKey(name))
+
+
+class TrySharedLock(FunctionElement[bool]):
+    """Lock a name until the transaction ends. False if it is, or is about to be, locked alone."""
+
+    type = Boolean()
+    inherit_cache = True
+
+
+class _LockKey(FunctionElement[int]):
+    inherit_cache = True
+
+
+@compiles(TrySharedLock)
+def _try_shared_lock(element: TrySharedLock, compiler: SQLCompiler, **options: Any) -> str:
+    if compiler.dialect.name == "sqlite":
+        return "1"
+    return f"pg_try_advisory_xact_lock_shared({_lock_key(element, compiler, **options)})"
+
+
+@compiles(_LockKey)
+def _lock_key(element: FunctionElement[Any], compiler: SQLCompiler, **options: Any) -> str:
+    """The first 64 bits of a hash. Every release must find the same key for a name."""
+    name = compiler.process(element.clauses, **options)
+    digest = f"encode(sha256(convert_to('planstore ' || ({name}), 'UTF8')), 'hex')"
+    return f"CAST(CAST('x' || left({digest}, 16) AS bit(64)) AS bigint)"
+
+
+class EventHorizon(FunctionElement[int]):
+    """The id up to which no event can still appear.
+
+    It is NULL on SQLite, where events commit in order, and for a role that may not know.
+    """
+
+    type = BigInteger()
+    inherit_cache = True
+
+
+@compiles(EventHorizon)
+def _event_horizon(element: EventHorizon, compiler: SQLCompiler, **options: Any) -> str:
+    if compiler.dialect.name == "sqlite":
+        return "NULL"
+    # The first revision defines the function, and says how it works. The privilege is checked
+    # here because on PostgreSQL 18 the function gives 0, and no error, to a role without it.
+    return (
+        f"CASE WHEN has_sequence_privilege('{EVENT_IDS}', 'SELECT, USAGE') "
+        f"THEN planstore_event_horizon('{EVENT_IDS}') END"
+    )

@@ -81,14 +81,14 @@ class SqliteBackend(Backend):
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
     @contextmanager
-    def reading(self, *, snapshot: bool = False, brief: bool = False) -> Iterator[Connection]:
+    def reading(self, *, snapshot: bool = False) -> Iterator[Connection]:
         with self.connect(write=False) as connection, _transaction(connection):
             if snapshot and not driver_of(connection).in_transaction:
                 connection.exec_driver_sql("BEGIN")
             yield connection
 
     @contextmanager
-    def writing(self, *, brief: bool = False) -> Iterator[Connection]:
+    def writing(self) -> Iterator[Connection]:
         with self.connect(write=True) as connection, _transaction(connection):
             if driver_of(connection).in_transaction:
                 _take_write_lock(connection)

@@ -78,6 +78,16 @@ class Microseconds(TypeDecorator[timedelta]):
         return None if value is None else timedelta(microseconds=round(value))
 
 
+class WholeSum(TypeDecorator[int]):
+    """A sum of integers, which PostgreSQL would give as a `Decimal`."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_result_value(self, value: Decimal | int | None, dialect: Dialect) -> int:
+        return int(value or 0)
+
+
 class NanoDollars(TypeDecorator[Decimal]):
     """Dollars as a whole number of billionths, so that sums are exact on SQLite too."""
 

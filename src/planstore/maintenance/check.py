@@ -1,32 +1,46 @@
 """Finds, and mends, what raw SQL or damage has put out of step."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from sqlalchemy import exists, select
+from sqlalchemy import Executable, exists, select
 from sqlalchemy.orm import aliased
 
 from planstore.core import event_log
 from planstore.core.claiming import endings, fence
+from planstore.core.claiming.fence import ClaimRow
+from planstore.core.lookups import TaskRow
 from planstore.core.runs import states
+from planstore.core.runs.states import RunRow
 from planstore.core.spend import budget_usage
+from planstore.core.spend.budget_usage import BudgetRow
 from planstore.core.tasks import cycle_check, derived_columns, prerequisites, transitions
-from planstore.db.database import Transaction
-from planstore.db.sql import AnyRow, constant, one_of
+from planstore.core.tasks.transitions import Move
+from planstore.db.sql import constant, one_of
+from planstore.db.statements import Query, columns_of, query, row_lock
+from planstore.db.transaction import Transaction
 from planstore.errors import DependencyCycle
 from planstore.models import Claim, Dependency, Task, Worker
 from planstore.models.claims import IS_LIVE
 from planstore.models.ledger import RUN_IS_LIVE
-from planstore.models.tasks import IS_WAITING_PREREQUISITE, QUEUED, SETTLED
+from planstore.models.tasks import IS_GATED, IS_WAITING_PREREQUISITE, QUEUED, SETTLED
+from planstore.models.workers import WORKER_IS_LIVE
 from planstore.records import ClaimOutcome, EventKind, Problem, TaskStatus
 
 _Target = aliased(Task, name="target")
-_TASKS = select(Task.pk, Task.plan_id, Task.id, Task.status).order_by(Task.pk)
-_IS_RUNNING = Task.status == constant(TaskStatus.RUNNING)
-_EDGES = (
-    select(Task.plan_id, Task.id)
-    .join(Dependency, Dependency.task_pk == Task.pk)
-    .join(_Target, _Target.pk == Dependency.depends_on_pk)
+_TASKS = select(*columns_of(TaskRow, Task)).order_by(Task.pk)
+_TASKS_BY_EDGE = _TASKS.join(Dependency, Dependency.task_pk == Task.pk).join(
+    _Target, _Target.pk == Dependency.depends_on_pk
 )
+_IS_RUNNING = Task.status == constant(TaskStatus.RUNNING)
+
+
+class _WrongValue(NamedTuple):
+    pk: int
+    id: str
+    plan_id: str
+    found: Any
+    right: Any
 
 
 def check(tx: Transaction, *, repair: bool) -> list[Problem]:
@@ -34,109 +48,169 @@ def check(tx: Transaction, *, repair: bool) -> list[Problem]:
     problems = [Problem("damage", line) for line in tx.backend.damage(tx.connection)]
     faults = tx.backend.schema_faults(tx.connection, repair=repair)
     problems += [Problem("schema", fault, repair) for fault in faults]
-    for find in CHECKS:
+    for find in _CHECKS:
         problems += find(tx, repair)
     return problems
 
 
-def about(task: AnyRow, kind: str, fault: str, repaired: bool) -> Problem:
-    """A problem with a task."""
-    return Problem(kind, f"task {task.id!r} of plan {task.plan_id!r} {fault}", repaired)
+def _problem(kind: str, plan_id: str, task_id: str, fault: str, repaired: bool) -> Problem:
+    return Problem(kind, f"task {task_id!r} of plan {plan_id!r} {fault}", repaired)
 
 
-def _claims_on_idle_tasks(tx: Transaction, repair: bool) -> Iterator[Problem]:
-    claims = tx.all(fence.CLAIMS.where(IS_LIVE, ~_IS_RUNNING))
-    if repair and claims:
+@query(ClaimRow, replan=True)
+def _live_claims_on_idle_tasks() -> Executable:
+    return fence.CLAIMS.where(IS_LIVE, ~_IS_RUNNING)
+
+
+def _check_claims_on_idle_tasks(tx: Transaction, repair: bool) -> Iterator[Problem]:
+    claims = _live_claims_on_idle_tasks.all(tx)
+    if repair:
         fence.end(tx, [claim.token for claim in claims], ClaimOutcome.RECLAIMED, "repair")
     for claim in claims:
-        yield about(claim, "claim", "has a live claim and is not running", repair)
+        fault = "has a live claim and is not running"
+        yield _problem("claim", claim.plan_id, claim.task_id, fault, repair)
 
 
-def _claims_of_ended_workers(tx: Transaction, repair: bool) -> Iterator[Problem]:
-    ended = exists().where(Worker.id == Claim.worker_id, Worker.ended_at.is_not(None))
-    claims = tx.all(fence.CLAIMS.where(IS_LIVE, _IS_RUNNING, ended))
+@query(ClaimRow, replan=True)
+def _live_claims_of_ended_workers() -> Executable:
+    has_ended = exists().where(Worker.id == Claim.worker_id, ~WORKER_IS_LIVE)
+    return fence.CLAIMS.where(IS_LIVE, _IS_RUNNING, has_ended)
+
+
+def _check_claims_of_ended_workers(tx: Transaction, repair: bool) -> Iterator[Problem]:
+    claims = _live_claims_of_ended_workers.all(tx)
     if repair:
         endings.take_back(tx, claims, "orphaned_claim")
     for claim in claims:
-        yield about(claim, "claim", "is held by a worker that has ended", repair)
+        fault = "is held by a worker that has ended"
+        yield _problem("claim", claim.plan_id, claim.task_id, fault, repair)
 
 
-def _running_without_claim(tx: Transaction, repair: bool) -> Iterator[Problem]:
-    unclaimed = ~exists().where(Claim.task_pk == Task.pk, IS_LIVE)
-    tasks = tx.all(_TASKS.where(_IS_RUNNING, unclaimed))
+@query(TaskRow, replan=True)
+def _running_without_claim() -> Executable:
+    return _TASKS.where(_IS_RUNNING, ~exists().where(Claim.task_pk == Task.pk, IS_LIVE))
+
+
+def _check_running_tasks(tx: Transaction, repair: bool) -> Iterator[Problem]:
+    tasks = _running_without_claim.all(tx)
     if repair:
         _move(tx, tasks, TaskStatus.PENDING, EventKind.TASK_RECLAIMED, "orphaned_claim")
     for task in tasks:
-        yield about(task, "claim", "is running with no live claim", repair)
+        yield _problem("claim", task.plan_id, task.id, "is running with no live claim", repair)
 
 
-def _open_gates(tx: Transaction, repair: bool) -> Iterator[Problem]:
-    unapproved = Task.requires_approval & Task.approved_at.is_(None)
-    tasks = tx.all(_TASKS.where(one_of(Task.status, QUEUED), unapproved))
+@query(TaskRow)
+def _queued_without_approval() -> Executable:
+    return _TASKS.where(one_of(Task.status, QUEUED), IS_GATED)
+
+
+def _check_gates(tx: Transaction, repair: bool) -> Iterator[Problem]:
+    tasks = _queued_without_approval.all(tx)
     if repair:
         _move(tx, tasks, TaskStatus.READY_PENDING_APPROVAL, EventKind.TASK_REQUEUED, "repair")
     for task in tasks:
-        yield about(task, "gate", "is queued and was never approved", repair)
+        yield _problem("gate", task.plan_id, task.id, "is queued and was never approved", repair)
 
 
-def _derived_columns(tx: Transaction, repair: bool) -> Iterator[Problem]:
-    wrong = set()
-    for name, definition in derived_columns.DEFINITIONS.items():
-        column = getattr(Task, name)
-        query = _TASKS.add_columns(column.label("found"), definition.label("right"))
-        for task in tx.all(query.where(column.is_distinct_from(definition))):
-            mendable = task.right is not None or column.nullable
-            if mendable:
-                wrong.add(task.pk)
+def _finding_wrong(name: str) -> "Query[[], _WrongValue]":
+    @query(_WrongValue, replan=True)
+    def wrong_values() -> Executable:
+        found, right = getattr(Task, name), derived_columns.DEFINITIONS[name]
+        rows = select(*columns_of(_WrongValue, Task, found=found, right=right))
+        return rows.where(found.is_distinct_from(right)).order_by(Task.pk)
+
+    return wrong_values
+
+
+_WRONG_VALUES = {name: _finding_wrong(name) for name in derived_columns.DEFINITIONS}
+
+
+def _check_derived_columns(tx: Transaction, repair: bool) -> Iterator[Problem]:
+    to_mend = set()
+    for name, wrong_values in _WRONG_VALUES.items():
+        for task in wrong_values.all(tx):
+            can_mend = task.right is not None or getattr(Task, name).nullable
+            if can_mend:
+                to_mend.add(task.pk)
             fault = f"has {name} {task.found!r}, which should be {task.right!r}"
-            yield about(task, name, fault, repair and mendable)
+            yield _problem(name, task.plan_id, task.id, fault, repair and can_mend)
     if repair:
-        derived_columns.refresh(tx, wrong)
+        derived_columns.refresh(tx, to_mend)
 
 
-def _prerequisites(tx: Transaction, repair: bool) -> Iterator[Problem]:
-    for plan_id in tx.scalars(select(Task.plan_id).where(IS_WAITING_PREREQUISITE).distinct()):
+@query(str)
+def _plans_with_waiting_prerequisites() -> Executable:
+    return select(Task.plan_id).where(IS_WAITING_PREREQUISITE).distinct()
+
+
+def _check_prerequisites(tx: Transaction, repair: bool) -> Iterator[Problem]:
+    for plan_id in _plans_with_waiting_prerequisites.all(tx):
         for task, right in prerequisites.corrections(tx, plan_id):
             if None in (right, task.failed_ancestor):  # Of several failures, any will do.
                 fault = f"has failed_ancestor {task.failed_ancestor!r}, which should be {right!r}"
-                yield about(task, "failed_ancestor", fault, repair)
+                yield _problem("failed_ancestor", plan_id, task.id, fault, repair)
         if repair:
             prerequisites.review(tx, plan_id)
 
 
-def _runs(tx: Transaction, repair: bool) -> Iterator[Problem]:
-    for run in tx.all(states.RUNS.where(RUN_IS_LIVE, ~_IS_RUNNING)):
-        if run.task_status in SETTLED:
-            if repair:
-                states.finish(tx, run, str(run.task_status), None)
-        elif run.status == states.idle_status(run):
+@query(RunRow, replan=True)
+def _live_runs_of_idle_tasks() -> Executable:
+    return states.RUNS.where(RUN_IS_LIVE, ~_IS_RUNNING)
+
+
+def _check_runs(tx: Transaction, repair: bool) -> Iterator[Problem]:
+    for run in _live_runs_of_idle_tasks.all(tx):
+        should_be_over = run.task_status in SETTLED
+        if not should_be_over and run.status == run.status_while_unclaimed:
             continue
+        if repair and should_be_over:
+            states.finish(tx, run, str(run.task_status), None)
         elif repair:
-            states.change(tx, run, states.idle_status(run))
-        yield about(run, "run", f"is {run.task_status}, and its run is {run.status}", repair)
+            states.change(tx, run, run.status_while_unclaimed)
+        fault = f"is {run.task_status}, and its run is {run.status}"
+        yield _problem("run", run.plan_id, run.task_id, fault, repair)
 
 
-def _budgets(tx: Transaction, repair: bool) -> Iterator[Problem]:
-    budgets = (
-        budget_usage.BUDGETS.with_for_update(key_share=True) if repair else budget_usage.BUDGETS
-    )
-    for budget in tx.all(budgets):
+@row_lock
+def _lock_all_budgets() -> Executable:
+    return budget_usage.BUDGETS.with_for_update(key_share=True)
+
+
+@query(BudgetRow)
+def _all_budgets() -> Executable:
+    return budget_usage.BUDGETS
+
+
+def _check_budgets(tx: Transaction, repair: bool) -> Iterator[Problem]:
+    if repair:
+        _lock_all_budgets(tx)
+    for budget in _all_budgets.all(tx):
         if budget_usage.is_current(tx, budget):
             right = (budget_usage.recount if repair else budget_usage.count)(tx, budget)
-            if right != (budget.spent_usd, budget.spent_tokens):
+            if right != budget.spent:
                 fault = f"counts ${budget.spent_usd} and {budget.spent_tokens} tokens"
                 truth = f"the spend is ${right.usd} and {right.tokens} tokens"
                 message = f"a budget of project {budget.project_id!r} {fault}, and {truth}"
                 yield Problem("budget", message, repair)
 
 
-def _graphs(tx: Transaction, repair: bool) -> Iterator[Problem]:
-    for task in tx.all(_EDGES.where(Task.plan_id != _Target.plan_id)):
-        yield about(task, "edge", "waits for a task of another plan", False)
-    upward = _EDGES.where(Task.plan_id == _Target.plan_id, Task.level <= _Target.level)
-    for plan_id in tx.scalars(upward.with_only_columns(Task.plan_id).distinct()):
+@query(TaskRow, replan=True)
+def _waiting_for_another_plan() -> Executable:
+    return _TASKS_BY_EDGE.where(Task.plan_id != _Target.plan_id)
+
+
+@query(str, replan=True)
+def _plans_with_an_upward_edge() -> Executable:
+    upward = _TASKS_BY_EDGE.where(Task.plan_id == _Target.plan_id, Task.level <= _Target.level)
+    return upward.with_only_columns(Task.plan_id).distinct().order_by(None)
+
+
+def _check_graphs(tx: Transaction, repair: bool) -> Iterator[Problem]:
+    for task in _waiting_for_another_plan.all(tx):
+        yield _problem("edge", task.plan_id, task.id, "waits for a task of another plan", False)
+    for plan_id in _plans_with_an_upward_edge.all(tx):
         try:
-            (cycle_check.rebuild if repair else cycle_check.corrections)(tx, plan_id)
+            (cycle_check.check_plan if repair else cycle_check.levels_of_plan)(tx, plan_id)
         except DependencyCycle as cycle:
             yield Problem("cycle", f"plan {plan_id!r} has a {cycle}")
         else:
@@ -144,21 +218,21 @@ def _graphs(tx: Transaction, repair: bool) -> Iterator[Problem]:
 
 
 def _move(
-    tx: Transaction, tasks: Sequence[AnyRow], to: TaskStatus, kind: EventKind, reason: str
+    tx: Transaction, tasks: Sequence[TaskRow], to: TaskStatus, kind: EventKind, reason: str
 ) -> None:
-    moves = [transitions.Move(task.pk, task.status, None, {"reason": reason}) for task in tasks]
+    moves = [Move(task.pk, task.status, None, {"reason": reason}) for task in tasks]
     transitions.move(tx, moves, to, kind, event_log.SERVICE)
 
 
 #: In an order in which no repair undoes an earlier one.
-CHECKS: list[Callable[[Transaction, bool], Iterator[Problem]]] = [
-    _claims_on_idle_tasks,
-    _claims_of_ended_workers,
-    _running_without_claim,
-    _open_gates,
-    _derived_columns,
-    _prerequisites,
-    _runs,
-    _budgets,
-    _graphs,
+_CHECKS: list[Callable[[Transaction, bool], Iterator[Problem]]] = [
+    _check_claims_on_idle_tasks,
+    _check_claims_of_ended_workers,
+    _check_running_tasks,
+    _check_gates,
+    _check_derived_columns,
+    _check_prerequisites,
+    _check_runs,
+    _check_budgets,
+    _check_graphs,
 ]

@@ -34,11 +34,13 @@ class Claim(Base):
     ended_at: Mapped[datetime | None]
     outcome: Mapped[ClaimOutcome | None] = mapped_column(by_value(ClaimOutcome))
     reason: Mapped[str | None]
-    #: What is left of its hold on the budgets. It counts only while the claim is live.
+    #: What is left of its reservation. It counts only while the claim is live.
     reserved_usd: Mapped[Decimal] = mapped_column(
         "reserved_nano_usd", key="reserved_usd", server_default=text("0")
     )
     reserved_tokens: Mapped[int] = mapped_column(server_default=text("0"))
+    #: The task's project, to find reservations by. With NULL, it is looked at for every project.
+    reserved_in: Mapped[str | None]
 
     task: Mapped[Task] = relationship(back_populates="claims")
     worker: Mapped["Worker"] = relationship(back_populates="claims")
@@ -61,8 +63,8 @@ class Claim(Base):
 
 
 IS_LIVE = Claim.ended_at.is_(None)
-HOLDS_RESERVATION = IS_LIVE & (
+HAS_RESERVATION = IS_LIVE & (
     (Claim.reserved_usd > constant(0)) | (Claim.reserved_tokens > constant(0))
 )
 
-partial_index("ix_planstore_claims_reserving", Claim.task_pk, where=HOLDS_RESERVATION)
+partial_index("ix_planstore_claims_reserving", Claim.reserved_in, where=HAS_RESERVATION)

@@ -14,9 +14,6 @@ from planstore.records import PlanStatus
 if TYPE_CHECKING:
     from planstore.models.tasks import Task
 
-#: A plan that is asked by name hands out tasks in these statuses.
-OPEN_BY_NAME = (PlanStatus.DRAFT, PlanStatus.ACTIVE)
-
 _earlier = table("planstore_plans", column("number")).alias("earlier")
 _NEXT_NUMBER = select(func.coalesce(func.max(_earlier.c.number), 0) + 1).scalar_subquery()
 

@@ -159,13 +159,16 @@ class Task(Base):
 #: The task's dependencies and its gate are met.
 IS_READY = one_of(Task.status, QUEUED) & (Task.unmet_dependencies == constant(0))
 
+#: It needs an approval that it has not had.
+IS_GATED = Task.requires_approval & Task.approved_at.is_(None)
+
 #: The order in which one plan hands out its tasks.
 CLAIM_ORDER = (Task.priority.desc(), Task.sort_ordinal, Task.pk)
 
 IS_CLAIMABLE = sealed(IS_READY & Task.not_before.is_(None))
 IS_DELAYED = Task.not_before.is_not(None)
 WANTS_RESOURCES = sealed(IS_READY & Task.not_before.is_(None) & Task.resources.is_not(None))
-HOLDS_RESOURCES = (Task.status == constant(TaskStatus.RUNNING)) & Task.resources.is_not(None)
+RUNS_WITH_RESOURCES = (Task.status == constant(TaskStatus.RUNNING)) & Task.resources.is_not(None)
 IS_WAITING_PREREQUISITE = sealed(
     Task.is_prerequisite.is_(literal_column("TRUE"))
     & ((Task.unmet_dependencies > constant(0)) | Task.failed_ancestor.is_not(None))
@@ -175,7 +178,7 @@ partial_index("ix_planstore_tasks_prerequisites", Task.plan_id, where=IS_WAITING
 partial_index("ix_planstore_tasks_claimable", Task.plan_id, *CLAIM_ORDER, where=IS_CLAIMABLE)
 partial_index("ix_planstore_tasks_delayed", Task.plan_id, Task.not_before, where=IS_DELAYED)
 partial_index("ix_planstore_tasks_wanting", Task.plan_id, where=WANTS_RESOURCES)
-partial_index("ix_planstore_tasks_holding", Task.project_id, where=HOLDS_RESOURCES)
+partial_index("ix_planstore_tasks_holding", Task.project_id, where=RUNS_WITH_RESOURCES)
 
 
 class Dependency(Base):

@@ -83,3 +83,7 @@ class Worker(Base):
             where=column("assigned_task_pk").is_not(None),
         ),
     )
+
+
+SESSION_IS_LIVE = Session.ended_at.is_(None)
+WORKER_IS_LIVE = Worker.ended_at.is_(None)

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 
 from planstore import validation
+from planstore.db.retrying import retrying
 from planstore.ralph.importer import Importer, ImportReport
 from planstore.ralph.source import open_source
-from planstore.repositories.base import retrying
 from planstore.store import Store
 
 __all__ = ["ImportReport", "import_database"]

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
-from sqlalchemy import func, insert, select, update
+from sqlalchemy import func, select, update
 
 from planstore import models
 from planstore.core.projects import identifying
-from planstore.db.database import Transaction
+from planstore.db.transaction import Transaction
 from planstore.ralph.source import Row, Source, parse_json
 from planstore.ralph.work import Work
 from planstore.records import Fingerprint, FingerprintKind, PlanStatus
@@ -41,7 +41,7 @@ class Importer:
 
     def __init__(self, tx: Transaction, source: Source) -> None:
         self._tx, self._source = tx, source
-        is_empty = tx.first(select(models.Event.id).limit(1)) is None
+        is_empty = tx.connection.scalar(select(models.Event.id).limit(1)) is None
         self._report = ImportReport(
             source.version, left_behind=source.left_behind(), kept_event_ids=is_empty
         )
@@ -66,7 +66,7 @@ class Importer:
         work.import_tasks(self._plans)
         self._insert("a2a_messages", models.Message, self._messages(work.task_pks))
         self._insert("spend", models.Spend, self._charges())
-        tx.run(update(models.Budget).values(counted_from=None))
+        tx.connection.execute(update(models.Budget).values(counted_from=None))
         return report
 
     def _import_projects(self) -> None:
@@ -96,7 +96,7 @@ class Importer:
             if known:
                 own = [sign for sign in own if sign.kind != FingerprintKind.ABS_PATH]
             else:
-                tx.run(insert(models.Project), name=name, **row)
+                tx.insert(models.Project, [row | {"name": name}])
             own = identifying.checked([*own, Fingerprint(IMPORTED, id)])
             for sign in identifying.add(tx, known or id, own):
                 report.warnings.append(
@@ -106,7 +106,10 @@ class Importer:
 
     def _settings(self) -> Iterator[Row]:
         setting = models.ProjectConfig
-        taken = {tuple(row) for row in self._tx.all(select(setting.project_id, setting.key))}
+        taken = {
+            tuple(row)
+            for row in self._tx.connection.execute(select(setting.project_id, setting.key))
+        }
         for row in self._in_projects("project_config"):
             if (row["project_id"], row["key"]) in taken:
                 self._report.warnings.append(f"the setting {row['key']!r} keeps the store's value")
@@ -117,9 +120,10 @@ class Importer:
     def _plan_rows(self) -> Iterator[Row]:
         warn = self._report.warnings.append
         taken = {
-            tuple(row) for row in self._tx.all(select(models.Plan.project_id, models.Plan.slug))
+            tuple(row)
+            for row in self._tx.connection.execute(select(models.Plan.project_id, models.Plan.slug))
         }
-        last = self._tx.scalar(select(func.max(models.Plan.number))) or 0
+        last = self._tx.connection.scalar(select(func.max(models.Plan.number))) or 0
         for number, row in enumerate(self._in_projects("plans"), start=last + 1):
             row["number"] = number
             self._plans[row["id"]] = row["project_id"]

@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import bindparam, insert, update
+from sqlalchemy import bindparam, update
 
 from planstore import models, validation
 from planstore.core import lookups
 from planstore.core.tasks import creating, derived_columns
 from planstore.core.tasks.specs import Batch
-from planstore.db.database import Transaction
+from planstore.db.transaction import Transaction
 from planstore.ralph.source import LONG_AGO, Row, Source, parse_json
 from planstore.records import EventKind, TaskSpec, TaskStatus, WorkerStatus
 
@@ -86,7 +86,7 @@ class Work:
     def _import_workers(self, running: list[Row]) -> dict[str, str]:
         """Returns the session of each live worker."""
         for session in self._source.rows("sessions"):
-            self._imported["sessions"] += self._tx.insert_if_new(models.Session, **session)
+            self._imported["sessions"] += self._tx.insert_if_new(models.Session, session)
         holders = {task["claimed_by_worker_id"] for task in running}
         live = {}
         for row in self._source.rows("workers"):
@@ -103,7 +103,7 @@ class Work:
                 row["ended_at"] = row["last_heartbeat"]
             elif status == WorkerStatus.RUNNING and row["id"] not in holders:
                 row["assigned_task_pk"] = self.task_pks.get(shown)
-            if self._tx.insert_if_new(models.Worker, **row):
+            if self._tx.insert_if_new(models.Worker, row):
                 self._imported["workers"] += 1
                 if status not in _ENDED:
                     live[row["id"]] = row["session_id"]
@@ -117,20 +117,22 @@ class Work:
                 self._warnings.append(
                     f"task {task['id']!r} has no worker; the next reap requeues it"
                 )
-            self._tx.run(
-                insert(models.Claim),
-                task_pk=self.task_pks[_key(task)],
-                attempt=max(self._attempts[_key(task)], 1),
-                worker_id=worker_id,
-                session_id=sessions.get(worker_id, worker_id),
-                claimed_at=task["updated_at"],
-            )
+            claim = {
+                "task_pk": self.task_pks[_key(task)],
+                "attempt": max(self._attempts[_key(task)], 1),
+                "worker_id": worker_id,
+                "session_id": sessions.get(worker_id, worker_id),
+                "claimed_at": task["updated_at"],
+            }
+            self._tx.insert(models.Claim, [claim])
 
     def _stand_in(self) -> str:
         """A worker that is stale already, since every running task has a holder here."""
         id, times = self._tx.new_id(), {"started_at": self._tx.now, "last_heartbeat": LONG_AGO}
-        self._tx.run(insert(models.Session), id=id, role="import", **times)
-        self._tx.run(insert(models.Worker), id=id, session_id=id, provider="unknown", **times)
+        self._tx.insert(models.Session, [{"id": id, "role": "import", **times}])
+        self._tx.insert(
+            models.Worker, [{"id": id, "session_id": id, "provider": "unknown", **times}]
+        )
         return id
 
     def _by_task(self, table: str, column: str) -> defaultdict[Key, list[str]]:
@@ -145,7 +147,7 @@ def _reason(payload: object) -> str:
     if not isinstance(payload, dict):
         return ""
     needs = payload.get("needs_context")
-    asked = isinstance(needs, list) and needs and f"needs {', '.join(map(str, needs))}"
+    asked = f"needs {', '.join(map(str, needs))}" if isinstance(needs, list) and needs else None
     told = payload.get("reason") or payload.get("summary") or asked
     return validation.storable(str(told or ""))
 

@@ -1,1 +1,35 @@
-"""The calls on a `Store`, a module for each noun, and the modules that they share."""
+"""The type of each `store.<noun>`. A call checks arguments, opens a transaction and calls core."""
+
+from planstore.repositories.budgets import Budgets
+from planstore.repositories.claims import Claims
+from planstore.repositories.config import Config
+from planstore.repositories.events import Events
+from planstore.repositories.forks import Forks
+from planstore.repositories.frames import Frames
+from planstore.repositories.messages import Messages
+from planstore.repositories.plans import Plans
+from planstore.repositories.projects import Projects
+from planstore.repositories.runs import Runs
+from planstore.repositories.sessions import Sessions
+from planstore.repositories.spend import Spending
+from planstore.repositories.steps import Steps
+from planstore.repositories.tasks import Tasks
+from planstore.repositories.workers import Workers
+
+__all__ = [
+    "Budgets",
+    "Claims",
+    "Config",
+    "Events",
+    "Forks",
+    "Frames",
+    "Messages",
+    "Plans",
+    "Projects",
+    "Runs",
+    "Sessions",
+    "Spending",
+    "Steps",
+    "Tasks",
+    "Workers",
+]

@@ -1,69 +1,33 @@
 """The event log."""
 
 import math
+import time
 from collections.abc import Generator
 from typing import Any
 
-from sqlalchemy import bindparam, insert, select
-
-from planstore import models, validation
-from planstore.core import event_log, lookups
-from planstore.core.record_columns import Shape
-from planstore.core.waiting import looks
-from planstore.db.database import Transaction
-from planstore.db.sql import AnyRow, AnySelect
+from planstore import validation
+from planstore.core import event_log, event_reading, lookups
+from planstore.core.event_log import Entry, Subject
+from planstore.core.waiting import loops
+from planstore.core.waiting.for_events import NewEvents
 from planstore.errors import InvalidInput, PlanstoreError
 from planstore.records import Event
-from planstore.repositories.base import Repository, retried
+from planstore.records.references import PlanRef, ProjectRef
+from planstore.repositories import arguments
+from planstore.repositories.base import Repository, writes
 from planstore.validation import Duration
-
-_EVENT = Shape(Event, models.Event)
-_ID = models.Event.id
-_SETTLED = models.Event.id <= bindparam("horizon")
-
-
-class _Query:
-    """One read of the log, for all of it or for a project."""
-
-    def __init__(self, query: AnySelect, *, for_cursor: bool = True) -> None:
-        self._for_cursor = for_cursor
-        self._whole = query.where(_SETTLED).limit(bindparam("limit"))
-        self._of_project = self._whole.where(models.Event.project_id == bindparam("project"))
-
-    def __call__(self, tx: Transaction, project_id: str | None, **parameters: Any) -> list[AnyRow]:
-        horizon = tx.backend.event_horizon(tx.connection, for_cursor=self._for_cursor)
-        parameters["horizon"] = 2**63 - 1 if horizon is None else horizon
-        if project_id is None:
-            return list(tx.all(self._whole, **parameters))
-        project_id = validation.identifier(project_id, "project_id")
-        rows = tx.all(self._of_project, project=project_id, **parameters)
-        if not rows:
-            lookups.project(tx, project_id)
-        return list(rows)
-
-
-_INSERT = insert(models.Event).returning(*_EVENT.columns)
-_AFTER = _Query(_EVENT.select().where(models.Event.id > bindparam("after")).order_by(_ID))
-_RECENT = _Query(_EVENT.select().order_by(_ID.desc()), for_cursor=False)
-_LAST_ID = _Query(select(_ID).order_by(_ID.desc()))
-_OF_TASK = (
-    _EVENT.select()
-    .where(models.Event.plan_id == bindparam("plan"), models.Event.task_id == bindparam("task"))
-    .order_by(_ID.desc())
-    .limit(bindparam("limit"))
-)
 
 
 class Events(Repository):
     """`store.events`. A `project_id` of None reads the whole log."""
 
-    @retried
+    @writes
     def emit(
         self,
         kind: str,
         *,
-        project_id: str | None = None,
-        plan_id: str | None = None,
+        project_id: ProjectRef | None = None,
+        plan_id: PlanRef | None = None,
         task_id: str | None = None,
         payload: Any = None,
         stream: str | None = None,
@@ -76,54 +40,54 @@ class Events(Repository):
             InvalidInput: `payload` is not JSON, `task_id` comes without `plan_id`, or the plan is
                 another project's.
         """
-        details = (
+        entry = Entry(
             validation.identifier(kind, "kind"),
             validation.optional_identifier(stream, "stream"),
-            validation.optional_identifier(actor, "actor"),
+            arguments.actor(actor),
             validation.optional_document(payload, "payload"),
         )
+        project_id = arguments.optional_project(project_id)
+        plan_id = arguments.optional_plan(plan_id)
+        task_id = validation.optional_identifier(task_id, "task_id")
         if task_id is not None and plan_id is None:
             raise InvalidInput("task_id needs plan_id, since tasks are named within their plan")
         with self._db.write() as tx:
             if project_id is not None:
                 lookups.project(tx, project_id)
             if plan_id is not None:
-                owner = (
-                    lookups.plan(tx, plan_id)
-                    if task_id is None
-                    else lookups.task(tx, plan_id, task_id)
-                )
-                if project_id not in (None, owner.project_id):
-                    raise InvalidInput(f"plan {plan_id!r} is not in project {project_id!r}")
-                project_id = owner.project_id
-            row = event_log.entry(
-                tx, *details, project_id=project_id, plan_id=plan_id, task_id=task_id
-            )
-            return _EVENT.one(tx.one(_INSERT, **row))
+                project_id = lookups.plan_in(tx, project_id, plan_id).project_id
+                if task_id is not None:
+                    lookups.task(tx, plan_id, task_id)
+            subject = Subject(project_id, plan_id, task_id)
+            return event_log.write_and_read(tx, entry._replace(subject=subject))
 
-    def after(self, project_id: str | None, after_id: int = 0, limit: int = 256) -> list[Event]:
+    def after(
+        self, project_id: ProjectRef | None, after_id: int = 0, limit: int = 256
+    ) -> list[Event]:
         """The events past a cursor, in id order. None can later appear among them.
 
         Raises:
             ProjectNotFound: The id is unknown.
             InvalidState: The database is a standby.
         """
-        after, limit = validation.integer(after_id, "after_id"), validation.page_size(limit)
+        project_id, limit = arguments.optional_project(project_id), validation.page_size(limit)
+        cursor = validation.integer(after_id, "after_id")
         with self._db.read() as tx:
-            return _EVENT.all(_AFTER(tx, project_id, after=after, limit=limit))
+            return event_reading.after(tx, project_id, cursor, limit)
 
-    def last_id(self, project_id: str | None) -> int:
+    def last_id(self, project_id: ProjectRef | None) -> int:
         """The cursor for the present, or 0 if there are no events.
 
         Raises:
             ProjectNotFound: The id is unknown.
             InvalidState: The database is a standby.
         """
+        project_id = arguments.optional_project(project_id)
         with self._db.read() as tx:
-            return max((row.id for row in _LAST_ID(tx, project_id, limit=1)), default=0)
+            return event_reading.cursor(tx, project_id)
 
     def follow(
-        self, project_id: str | None, after_id: int = 0, *, timeout: Duration | None = None
+        self, project_id: ProjectRef | None, after_id: int = 0, *, timeout: Duration | None = None
     ) -> Generator[Event, None, None]:
         """Yield the events past a cursor, then each new one. Nothing is held between them.
 
@@ -133,39 +97,40 @@ class Events(Repository):
             ProjectNotFound: The id is unknown.
             InvalidState: It is called inside a transaction, or the database is a standby.
         """
-        self._db.refuse_waiting("events.follow")
-        patience = validation.seconds(
-            math.inf if timeout is None else timeout, "timeout", endless=True
-        )
+        project_id, patience = self._begin_following(project_id, timeout)
         self.after(project_id, after_id, limit=1)  # A bad argument raises here, not in the loop.
         return self._follow(project_id, after_id, patience)
 
-    def recent(self, project_id: str | None, limit: int = 20) -> list[Event]:
+    def recent(self, project_id: ProjectRef | None, limit: int = 20) -> list[Event]:
         """The latest events, newest first. Except on a standby, the first one's id is a cursor.
 
         Raises:
             ProjectNotFound: The id is unknown.
         """
-        limit = validation.page_size(limit)
+        project_id, limit = arguments.optional_project(project_id), validation.page_size(limit)
         with self._db.read() as tx:
-            return _EVENT.all(_RECENT(tx, project_id, limit=limit))
+            return event_reading.recent(tx, project_id, limit)
 
-    def for_task(self, plan_id: str, task_id: str, limit: int = 20) -> list[Event]:
+    def for_task(self, plan_id: PlanRef, task_id: str, limit: int = 20) -> list[Event]:
         """A task's latest events, newest first. They outlive the task.
 
         Raises:
             PlanNotFound, TaskNotFound: An id is unknown, and is in no event.
         """
-        scope = {
-            "plan": validation.identifier(plan_id, "plan_id"),
-            "task": validation.identifier(task_id, "task_id"),
-            "limit": validation.page_size(limit),
-        }
+        plan_id, task_id = arguments.plan(plan_id), arguments.task(task_id)
+        limit = validation.page_size(limit)
         with self._db.read() as tx:
-            rows = tx.all(_OF_TASK, **scope)
-            if not rows:
-                lookups.task(tx, plan_id, task_id)
-            return _EVENT.all(rows)
+            return event_reading.of_task(tx, plan_id, task_id, limit)
+
+    def _begin_following(
+        self, project_id: ProjectRef | None, timeout: Duration | None
+    ) -> tuple[str | None, float]:
+        """The project's id, and the seconds to wait for each event."""
+        self._db.refuse_waiting("events.follow")
+        patience = (
+            math.inf if timeout is None else validation.seconds(timeout, "timeout", endless=True)
+        )
+        return arguments.optional_project(project_id), patience
 
     def _follow(
         self, project_id: str | None, cursor: int, patience: float
@@ -175,12 +140,16 @@ class Events(Repository):
             cursor = page[-1].id
 
     def _next_page(self, project_id: str | None, cursor: int, patience: float) -> list[Event]:
-        for _ in looks(patience):
-            try:
-                if page := self.after(project_id, cursor):
-                    return page
-            except PlanstoreError:
-                if self._db.closed:
-                    break
-                raise
-        return []
+        def read() -> list[Event]:
+            return self.after(project_id, cursor)
+
+        deadline = time.monotonic() + patience
+        try:
+            if (page := read()) or not patience:
+                return page
+            conditions = [NewEvents(project_id, cursor)]
+            return loops.wait(self._shared.watcher, conditions, read, deadline) or read()
+        except PlanstoreError:
+            if self._db.closed:
+                return []
+            raise

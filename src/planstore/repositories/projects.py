@@ -5,39 +5,22 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from sqlalchemy import bindparam, insert, select, update
-
-from planstore import identity, models, validation
+from planstore import identity, validation
 from planstore.core import lookups
-from planstore.core.projects import identifying
-from planstore.core.record_columns import PROJECT
-from planstore.db.database import Transaction
-from planstore.db.sql import constant
-from planstore.errors import InvalidState
-from planstore.models import ProjectIdentifier
-from planstore.records import Fingerprint, FingerprintKind, Project
-from planstore.repositories.base import Repository, retried
-
-_IS_PROJECT = models.Project.id == bindparam("project")
-_INSERT = insert(models.Project).returning(*PROJECT.columns)
-_UPDATE = update(models.Project).where(_IS_PROJECT).returning(*PROJECT.columns)
-_GET = PROJECT.select().where(_IS_PROJECT)
-_LIST = PROJECT.select().order_by(models.Project.created_at, models.Project.id)
-_PATH = (
-    select(ProjectIdentifier.value)
-    .where(
-        ProjectIdentifier.project_id == bindparam("project"),
-        ProjectIdentifier.kind == constant(FingerprintKind.ABS_PATH),
-    )
-    .order_by(ProjectIdentifier.pk.desc())
-    .limit(1)
+from planstore.core.projects import identifying, registration
+from planstore.records import (
+    Fingerprint,
+    Project,
 )
+from planstore.records.references import ProjectRef
+from planstore.repositories import arguments
+from planstore.repositories.base import Repository, writes
 
 
 class Projects(Repository):
     """`store.projects`."""
 
-    @retried
+    @writes
     def create(self, name: str, fingerprints: Iterable[Fingerprint] = ()) -> Project:
         """Create a project. For a folder, `ensure` is the call to use.
 
@@ -45,16 +28,9 @@ class Projects(Repository):
             InvalidState: A path or remote among the fingerprints is another project's.
             InvalidInput: The name is blank, or a fingerprint is malformed.
         """
-        name, signs = validation.text(name, "name"), identifying.checked(fingerprints)
+        name, checked = validation.text(name, "name"), identifying.checked(fingerprints)
         with self._db.write() as tx:
-            identifying.lock(tx)
-            project = _create(tx, name)
-            for taken in identifying.add(tx, project.id, signs):
-                raise InvalidState(
-                    f"the {taken.kind} {taken.value!r} is another project's; "
-                    "use projects.resolve() or projects.ensure()"
-                )
-            return project
+            return registration.create(tx, name, checked)
 
     def resolve(self, fingerprints: Iterable[Fingerprint]) -> Project | None:
         """The project that these fingerprints identify, or None.
@@ -62,12 +38,12 @@ class Projects(Repository):
         Raises:
             InvalidInput: A fingerprint is malformed.
         """
-        signs = identifying.checked(fingerprints)
+        checked = identifying.checked(fingerprints)
         with self._db.read(snapshot=True) as tx:
-            id = identifying.resolve(tx, signs)
-            return None if id is None else PROJECT.one(tx.one(_GET, project=id))
+            id = identifying.resolve(tx, checked)
+            return None if id is None else registration.by_id.one(tx, id)
 
-    @retried
+    @writes
     def ensure(self, directory: str | os.PathLike[str], *, name: str | None = None) -> Project:
         """The project in a folder, which is created, as `name` or after the folder, if it is new.
 
@@ -75,66 +51,60 @@ class Projects(Repository):
             InvalidInput: `directory` is not a folder.
             InvalidState: git refuses to read its repository, as when another user owns it.
         """
-        signs = identifying.checked(identity.fingerprints(directory))
-        folder = signs[0].value
-        name = validation.text(
-            Path(folder).name.strip() or folder if name is None else name, "name"
-        )
+        found = identifying.checked(identity.fingerprints(directory))
+        if name is None:
+            folder = found[0].value
+            name = Path(folder).name.strip() or folder
+        name = validation.text(name, "name")
         with self._db.write() as tx:
-            identifying.lock(tx)
-            id = identifying.resolve(tx, signs) or _create(tx, name).id
-            identifying.add(tx, id, signs, take_path=True)
-            return PROJECT.one(tx.one(_UPDATE, project=id, last_seen_at=tx.now, updated_at=tx.now))
+            return registration.ensure(tx, name, found)
 
-    def get(self, id: str) -> Project:
+    def get(self, id: ProjectRef) -> Project:
         """One project.
 
         Raises:
             ProjectNotFound: The id is unknown.
         """
+        id = arguments.project(id)
         with self._db.read() as tx:
-            return PROJECT.one(tx.one(_GET, project=lookups.project(tx, id)))
+            return registration.by_id.one(tx, lookups.project(tx, id))
 
-    @retried
+    @writes
     def add_identifiers(
-        self, id: str, fingerprints: Iterable[Fingerprint]
+        self, id: ProjectRef, fingerprints: Iterable[Fingerprint]
     ) -> builtins.list[Fingerprint]:
         """Give a project more fingerprints. Returns those refused for being another project's.
 
         Raises:
             ProjectNotFound: The id is unknown.
         """
-        signs = identifying.checked(fingerprints)
+        id, checked = arguments.project(id), identifying.checked(fingerprints)
         with self._db.write() as tx:
             identifying.lock(tx)
-            return identifying.add(tx, lookups.project(tx, id), signs)
+            return identifying.add(tx, lookups.project(tx, id), checked)
 
-    @retried
-    def touch(self, id: str) -> None:
+    @writes
+    def touch(self, id: ProjectRef) -> None:
         """Set the project's `last_seen_at` to now.
 
         Raises:
             ProjectNotFound: The id is unknown.
         """
+        id = arguments.project(id)
         with self._db.write() as tx:
-            tx.one(_UPDATE, project=lookups.project(tx, id), last_seen_at=tx.now, updated_at=tx.now)
+            registration.mark_seen.one(tx, lookups.project(tx, id), tx.now)
 
-    def path(self, id: str) -> str | None:
+    def path(self, id: ProjectRef) -> str | None:
         """The folder in which the project was seen last, or None.
 
         Raises:
             ProjectNotFound: The id is unknown.
         """
+        id = arguments.project(id)
         with self._db.read() as tx:
-            path: str | None = tx.scalar(_PATH, project=lookups.project(tx, id))
-            return path
+            return registration.last_path.first(tx, lookups.project(tx, id))
 
     def list(self) -> builtins.list[Project]:
-        """Every project, oldest first. It raises nothing of its own."""
+        """Every project, oldest first."""
         with self._db.read() as tx:
-            return PROJECT.all(tx.run(_LIST))
-
-
-def _create(tx: Transaction, name: str) -> Project:
-    times = dict.fromkeys(("created_at", "updated_at", "last_seen_at"), tx.now)
-    return PROJECT.one(tx.one(_INSERT, id=tx.new_id(), name=name, **times))
+            return registration.oldest_first.all(tx)

@@ -3,12 +3,12 @@
 from datetime import timedelta
 from typing import Any
 
-from planstore import models, validation
-from planstore.core.tasks.specs import resource
+from planstore import models
+from planstore.core.spend.charges import run_of_attempt
+from planstore.core.tasks.fields import normalized_paths
 from planstore.errors import InvalidState
 from planstore.models.tasks import Listing
 from planstore.records import ClaimOutcome, FingerprintKind, PlanStatus, TaskStatus
-from planstore.repositories.spend import RUN_OF_CLAIM
 from planstore.testing.base import Related, RowFactory, row_of
 from planstore.testing.binding import bound_session
 
@@ -105,9 +105,7 @@ class TaskFactory(RowFactory[models.Task]):
         targets = [row_of(models.Task, each, plan_id) for each in given.pop("depends_on", ())]
         if targets and plan_id is None and "plan" not in given:
             given["plan_id"] = targets[0].plan_id
-        given["resources"] = tuple(
-            map(resource, validation.items(given.get("resources", ()), "resources"))
-        )
+        given["resources"] = normalized_paths(given.get("resources", ()), "resources")
         if given.get("status") == TaskStatus.READY_PENDING_APPROVAL:
             given["requires_approval"] = True
         return super()._resolve(given) | {"depends_on": list(dict.fromkeys(targets))}
@@ -229,8 +227,8 @@ class SpendFactory(RowFactory[models.Spend]):
     def _resolve(cls, given: dict[str, Any]) -> dict[str, Any]:
         if given.get("claim") is not None:
             claim = row_of(models.Claim, given["claim"])
-            parameters = {"task": claim.task_pk, "attempt": claim.attempt}
-            given.setdefault("run_pk", bound_session().scalar(RUN_OF_CLAIM, parameters))
+            tx = bound_session().store_transaction()
+            given.setdefault("run_pk", run_of_attempt.first(tx, claim.task_pk, claim.attempt))
             names = ("project_id", "plan_id", "task_id", "worker_id")
             given = {name: getattr(claim, name) for name in names} | given
             given.setdefault("provider", claim.worker.provider)

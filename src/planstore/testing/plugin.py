@@ -8,8 +8,8 @@ import pytest
 from planstore.testing.clock import FakeClock
 
 if TYPE_CHECKING:
-    from planstore import Store
     from planstore.db.targets import Target
+    from planstore.store import Store
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def planstore_target(tmp_path_factory: pytest.TempPathFactory) -> "Target":
 @pytest.fixture
 def planstore_store(planstore_target: "Target", planstore_clock: FakeClock) -> Iterator["Store"]:
     """An open store, which the factories write to."""
-    from planstore import Store
+    from planstore.store import Store
     from planstore.testing.binding import bind
 
     with Store.open(planstore_target, clock=planstore_clock) as store, bind(store):

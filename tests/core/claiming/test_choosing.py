@@ -19,8 +19,8 @@ from planstore import (
 )
 from planstore.testing import PlanFactory, TaskFactory, WorkerFactory
 
-from support.processes import eventually, in_thread, race
-from support.watching import ids, now, statements
+from support.processes import in_thread, race
+from support.watching import ids, now, only_reads, until_waiting
 
 
 def test_a_claim_names_its_task_and_holder(store, plan, worker, clock):
@@ -125,10 +125,9 @@ def test_unknown_ids_raise_and_do_not_wait(store, plan, worker, wait):
 
 
 def test_a_wait_ends_when_another_process_adds_work(store, url, plan, worker):
-    with statements(store) as seen:
-        waiting = in_thread(store.claims.next, worker.id, plan.id, wait=timedelta(minutes=1))
-        eventually(lambda: len(seen) > 6)
-        assert all(sql.startswith("SELECT") and " FOR " not in sql for sql in seen[:])
+    waiting = in_thread(store.claims.next, worker.id, plan.id, wait=timedelta(minutes=1))
+    until_waiting(store)
+    assert only_reads(store)
 
     race(1, lambda *_: Store.open(url).tasks.create(plan.id, TaskSpec("late", "Late")))
     assert waiting.result().task_id == "late"

@@ -7,8 +7,8 @@ import pytest
 from planstore import InvalidInput, InvalidState, Store, TaskSpec
 from planstore.testing import ClaimFactory, ProviderPauseFactory, TaskFactory, WorkerFactory
 
-from support.processes import eventually, in_thread, race
-from support.watching import ids, now, statements
+from support.processes import in_thread, race
+from support.watching import ids, now, only_reads, until_waiting
 
 
 @pytest.mark.parametrize(
@@ -104,10 +104,9 @@ def test_a_waiting_claim_only_reads_until_its_obstacle_is_gone(
     else:
         holder = ClaimFactory(task__plan=plan, task__resources=["src"])
 
-    with statements(store) as seen:
-        waiting = in_thread(store.claims.next, worker.id, wait=60)
-        eventually(lambda: len(seen) > 15)
-        assert all(sql.startswith("SELECT") and " FOR " not in sql for sql in seen[:])
+    waiting = in_thread(store.claims.next, worker.id, wait=60)
+    until_waiting(store)
+    assert only_reads(store)
     store.claims.complete(holder) if obstacle == "resource" else clock.advance(days=1)
     assert waiting.result().task_id == task.id
 

@@ -2,23 +2,41 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
+
+from sqlalchemy import Executable, select
 
 from planstore import validation
-from planstore.core import event_log, lookups
+from planstore.core import locks, lookups
 from planstore.core.claiming import fence
-from planstore.core.tasks import prerequisites, transitions
-from planstore.core.tasks.transitions import Move
-from planstore.db.database import Transaction
-from planstore.db.sql import AnyRow
+from planstore.core.claiming.fence import ClaimRow
+from planstore.core.event_log import ORCHESTRATOR, SERVICE, WORKER
+from planstore.core.tasks import prerequisites, readiness, transitions
+from planstore.core.tasks.readiness import EdgeToTask
+from planstore.core.tasks.transitions import Move, TaskChanges, Transition
+from planstore.db.sql import among
+from planstore.db.statements import query, row_lock
+from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput
+from planstore.models import Claim, Dependency
+from planstore.models.claims import IS_LIVE
 from planstore.records import ClaimOutcome, EventKind, EventPayload, TaskStatus
 from planstore.validation import EncodedJson
 
 #: The reason that the reaper gives.
 STALE_HEARTBEAT = "stale_heartbeat"
+
+#: For each way in which a holder ends its claim: the task's status, the event and its stream.
+_ENDINGS = {
+    ClaimOutcome.RETRIED: (TaskStatus.PENDING, EventKind.TASK_FAILED, WORKER),
+    ClaimOutcome.FAILED: (TaskStatus.FAILED, EventKind.TASK_FAILED_TERMINAL, WORKER),
+    ClaimOutcome.BLOCKED: (TaskStatus.BLOCKED, EventKind.TASK_BLOCKED, WORKER),
+    ClaimOutcome.RELEASED: (TaskStatus.PENDING, EventKind.TASK_RELEASED, ORCHESTRATOR),
+    ClaimOutcome.DECOMPOSED: (TaskStatus.DECOMPOSED, EventKind.TASK_DECOMPOSED, WORKER),
+    ClaimOutcome.SPAWNED: (TaskStatus.PENDING, EventKind.TASK_SPAWNED, WORKER),
+}
 
 
 class Reason(NamedTuple):
@@ -42,20 +60,51 @@ class Reason(NamedTuple):
             fields[name] = validation.items(fields[name] or (), name)
         payload = {name: value for name, value in fields.items() if value}
         needs = ", ".join(map(str, fields["needs_context"]))
-        told = reason.reason or reason.summary or (needs and f"needs {needs}")
+        told = reason.reason or reason.summary or (f"needs {needs}" if needs else None)
         text = validation.optional_text(told, "reason")
         return cls(text, validation.document(payload, "reason"), bool(reason.needs_context))
 
 
-def complete(tx: Transaction, evidence: Mapping[str, EncodedJson | None]) -> list[int]:
-    """Complete the claims with these tokens. Returns the tasks that this made ready."""
+@query(ClaimRow)
+def _lock_live_claims(tokens: Collection[str]) -> Executable:
+    return fence.LOCKED_CLAIMS.where(among(Claim.token, tokens), IS_LIVE)
+
+
+@row_lock
+def _lock_claimed_tasks(tokens: Collection[str]) -> Executable:
+    return locks.against_new_edges(select(Claim.task_pk).where(among(Claim.token, tokens)))
+
+
+@query(EdgeToTask)
+def _edges_to_claimed_tasks(tokens: Collection[str]) -> Executable:
+    edges = readiness.EDGES.join(Claim, Claim.task_pk == Dependency.depends_on_pk)
+    return edges.where(among(Claim.token, tokens))
+
+
+def begin_completing(tx: Transaction, evidence: Mapping[str, EncodedJson | None]) -> Transition:
+    """Complete the claims with these tokens. The caller must `finish` what this returns."""
+    ended, edges = _end_and_read_edges(tx, list(evidence)) if evidence else ([], [])
     moves = [
-        Move(pk, TaskStatus.RUNNING, session_id, evidence[token], {"evidence": evidence[token]})
-        for token, pk, session_id in fence.end(tx, list(evidence), ClaimOutcome.COMPLETED)
+        Move(
+            claim.task_pk,
+            TaskStatus.RUNNING,
+            actor=claim.session_id,
+            payload=evidence[claim.token],
+            changes=TaskChanges(evidence=evidence[claim.token]),
+        )
+        for claim in ended
     ]
-    return transitions.move(
-        tx, moves, TaskStatus.DONE, EventKind.WORKER_COMPLETED, event_log.WORKER
-    )
+    return Transition(tx, moves, TaskStatus.DONE, EventKind.WORKER_COMPLETED, WORKER, edges=edges)
+
+
+def _end_and_read_edges(
+    tx: Transaction, tokens: list[str]
+) -> tuple[list[fence.EndedClaim], list[EdgeToTask]]:
+    """In one round trip. Locking and reading do no harm if a claim turns out to be lost."""
+    ended = fence.send_end(tx, tokens, ClaimOutcome.COMPLETED)
+    _lock_claimed_tasks(tx, tokens)
+    edges = _edges_to_claimed_tasks.send(tx, tokens)
+    return ended(), edges.all()
 
 
 def fail(
@@ -68,81 +117,78 @@ def fail(
     retry_in: timedelta,
 ) -> bool:
     """Fail a claim. Returns whether its task gets another try."""
-    claim = fence.hold(tx, token, repeats=(ClaimOutcome.RETRIED, ClaimOutcome.FAILED))
+    claim = fence.enter(tx, token, repeats=(ClaimOutcome.RETRIED, ClaimOutcome.FAILED))
     if claim.outcome is not None:
-        return bool(claim.outcome == ClaimOutcome.RETRIED)
+        return claim.outcome == ClaimOutcome.RETRIED
     if claim.retry_count >= max_retries:
         lookups.plan(tx, claim.plan_id, lock=True)  # So that a spawn cannot miss this failure.
         end(tx, [token], ClaimOutcome.FAILED, reason)
         prerequisites.review(tx, claim.plan_id)
         return False
-    changes = {"retry_count": claim.retry_count + 1, "not_before": later(tx, retry_in)}
+    changes = TaskChanges(retry_count=claim.retry_count + 1, not_before=_after(tx, retry_in))
     end(tx, [token], ClaimOutcome.RETRIED, reason, fail_runs=not resume, **changes)
     return True
 
 
-def later(tx: Transaction, delay: timedelta) -> datetime | None:
-    """The `not_before` for a delay."""
-    return tx.now + delay if delay else None
+def release(tx: Transaction, token: str, reason: Reason, retry_in: timedelta) -> None:
+    """Put a claim's task back in the queue, uncharged."""
+    end(tx, [token], ClaimOutcome.RELEASED, reason, not_before=_after(tx, retry_in))
 
 
-_ENDINGS = {
-    ClaimOutcome.RETRIED: (TaskStatus.PENDING, EventKind.TASK_FAILED, event_log.WORKER),
-    ClaimOutcome.FAILED: (TaskStatus.FAILED, EventKind.TASK_FAILED_TERMINAL, event_log.WORKER),
-    ClaimOutcome.BLOCKED: (TaskStatus.BLOCKED, EventKind.TASK_BLOCKED, event_log.WORKER),
-    ClaimOutcome.RELEASED: (TaskStatus.PENDING, EventKind.TASK_RELEASED, event_log.ORCHESTRATOR),
-    ClaimOutcome.DECOMPOSED: (TaskStatus.DECOMPOSED, EventKind.TASK_DECOMPOSED, event_log.WORKER),
-    ClaimOutcome.SPAWNED: (TaskStatus.PENDING, EventKind.TASK_SPAWNED, event_log.WORKER),
-}
+def release_unreceived(tx: Transaction, tokens: Collection[str]) -> None:
+    """Release those of the claims that have committed and are still live."""
+    if tokens:
+        live = [claim.token for claim in _lock_live_claims.all(tx, tokens)]
+        end(tx, live, ClaimOutcome.RELEASED, Reason.given("its worker never received it"))
 
 
 def end(
     tx: Transaction,
     tokens: Sequence[str],
     outcome: ClaimOutcome,
-    reason: Reason,
+    why: Reason,
     *,
     fail_runs: bool = False,
-    **changes: Any,
+    **changes: Unpack[TaskChanges],
 ) -> None:
     """End claims for their holder, and move their tasks on."""
     status, kind, stream = _ENDINGS[outcome]
-    if outcome == ClaimOutcome.BLOCKED and reason.needs_context:
+    if outcome == ClaimOutcome.BLOCKED and why.needs_context:
         kind = EventKind.TASK_CONTEXT_REQUESTED
-    if reason.text:
-        changes["reason"] = reason.text
+    if why.text:
+        changes["reason"] = why.text
     moves = [
-        Move(claim.task_pk, TaskStatus.RUNNING, claim.session_id, reason.payload, changes)
-        for claim in fence.end(tx, tokens, outcome, reason.text)
+        Move(claim.task_pk, TaskStatus.RUNNING, claim.session_id, why.payload, changes)
+        for claim in fence.end(tx, tokens, outcome, why.text)
     ]
     transitions.move(tx, moves, status, kind, stream, fail_runs=fail_runs)
 
 
 def take_back(
-    tx: Transaction, claims: Sequence[AnyRow], reason: str, *, max_reclaims: int | None = None
+    tx: Transaction, claims: Sequence[ClaimRow], reason: str, *, max_reclaims: int | None = None
 ) -> None:
     """End locked claims whose workers are gone. With `max_reclaims`, it counts against the task."""
-    if not claims:
-        return
-    reaped = max_reclaims is not None
-    outcome = ClaimOutcome.REAPED if reaped else ClaimOutcome.RECLAIMED
+    outcome = ClaimOutcome.RECLAIMED if max_reclaims is None else ClaimOutcome.REAPED
     fence.end(tx, [claim.token for claim in claims], outcome, reason)
     cause = "its workers went silent" if reason == STALE_HEARTBEAT else reason
-    held = Counter(claim.worker_id for claim in claims)
+    claims_of_worker = Counter(claim.worker_id for claim in claims)
     requeued: list[Move] = []
     blocked: list[Move] = []
     for claim in claims:
-        count = claim.reclaim_count + reaped
-        hopeless = max_reclaims is not None and count > max_reclaims
-        changes = {
-            "reason": f"reaped {count} times: {cause}" if hopeless else reason,
-            "reclaim_count": count,
-        }
-        payload = changes | {
+        count = claim.reclaim_count if max_reclaims is None else claim.reclaim_count + 1
+        is_past_limit = max_reclaims is not None and count > max_reclaims
+        why = f"reaped {count} times: {cause}" if is_past_limit else reason
+        changes = TaskChanges(reason=why, reclaim_count=count)
+        payload = {
+            **changes,
             "worker_id": claim.worker_id,
-            "concurrent_claims": held[claim.worker_id],
+            "concurrent_claims": claims_of_worker[claim.worker_id],
         }
         move = Move(claim.task_pk, TaskStatus.RUNNING, None, payload, changes)
-        (blocked if hopeless else requeued).append(move)
-    transitions.move(tx, requeued, TaskStatus.PENDING, EventKind.TASK_RECLAIMED, event_log.SERVICE)
-    transitions.move(tx, blocked, TaskStatus.BLOCKED, EventKind.TASK_BLOCKED, event_log.SERVICE)
+        (blocked if is_past_limit else requeued).append(move)
+    transitions.move(tx, requeued, TaskStatus.PENDING, EventKind.TASK_RECLAIMED, SERVICE)
+    transitions.move(tx, blocked, TaskStatus.BLOCKED, EventKind.TASK_BLOCKED, SERVICE)
+
+
+def _after(tx: Transaction, delay: timedelta) -> datetime | None:
+    return tx.now + delay if delay else None

@@ -1,158 +1,141 @@
 """Why a task is not running: for `plans.explain`, and for `claims.take` when it refuses."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Executable, select
 
-from planstore.core.claiming.rules import paths
-from planstore.core.spend import budget_usage
+from planstore.core.claiming.request import Claimant
+from planstore.core.claiming.rules import RULES, ClaimRules
+from planstore.core.lookups import PlanRow
 from planstore.core.tasks import readiness
-from planstore.core.workers import pauses
-from planstore.db.database import Transaction
-from planstore.db.sql import AnyRow, one_of
+from planstore.db.sql import one_of
+from planstore.db.statements import columns_of, query
+from planstore.db.transaction import Transaction
 from planstore.models import Dependency, Task
-from planstore.models.plans import OPEN_BY_NAME
 from planstore.models.tasks import SUCCEEDED
 from planstore.records import Explanation, TaskStatus, WaitReason
 
-_STUCK = (TaskStatus.BLOCKED, TaskStatus.FAILED, TaskStatus.CANCELLED)
+_NEEDS_A_PERSON = (TaskStatus.BLOCKED, TaskStatus.FAILED, TaskStatus.CANCELLED)
 _MOST_NAMED = 5
+_CLAIMABLE = Explanation(WaitReason.CLAIMABLE, "can be claimed")
 
-_TASKS = select(
-    Task.pk,
-    Task.id,
-    Task.status,
-    Task.level,
-    Task.reason,
-    Task.resources,
-    Task.not_before,
-    Task.claimed_by_worker_id,
-)
-_UNFINISHED = _TASKS.where(Task.plan_id == bindparam("plan"), ~one_of(Task.status, SUCCEEDED))
-_ONE = _TASKS.where(Task.pk == bindparam("pk"))
-_EDGES = (
-    select(Dependency.task_pk, Dependency.spawned, Task.pk, Task.id, Task.status)
-    .add_columns(Task.failed_ancestor)
+
+class _UnfinishedTask(NamedTuple):
+    pk: int
+    id: str
+    plan_id: str
+    status: TaskStatus
+    level: int
+    reason: str | None
+    resources: tuple[str, ...]
+    not_before: datetime | None
+    claimed_by_worker_id: str | None
+
+
+class _Edge(NamedTuple):
+    """An edge, with the task that it leads to."""
+
+    task_pk: int
+    depends_on_pk: int
+    spawned: bool
+    target_id: str
+    target_status: TaskStatus
+    failed_ancestor: str | None
+
+
+_TASKS = select(*columns_of(_UnfinishedTask, Task))
+_EDGES_TO_UNFINISHED = (
+    select(*columns_of(_Edge, Dependency, Task, target_id=Task.id, target_status=Task.status))
     .join(Task, Task.pk == Dependency.depends_on_pk)
     .where(~one_of(Task.status, SUCCEEDED))
     .order_by(Task.pk)
 )
-_EDGES_OF_PLAN = _EDGES.where(Task.plan_id == bindparam("plan"))
-_EDGES_OF_TASK = _EDGES.where(Dependency.task_pk == bindparam("pk"))
 
 
-class Obstacles:
-    """What stands between a plan's tasks and a provider's worker who wants a hold."""
-
-    def __init__(
-        self,
-        tx: Transaction,
-        plan: AnyRow,
-        provider: str | None,
-        hold: budget_usage.Amounts,
-        *,
-        lock: bool,
-    ) -> None:
-        self._tx, self._plan, self._provider, self._hold, self._lock = (
-            tx,
-            plan,
-            provider,
-            hold,
-            lock,
-        )
-
-    def of_all(self) -> dict[str, Explanation]:
-        """The explanation of each unfinished task, in the order of their creation."""
-        tasks = self._tx.all(_UNFINISHED, plan=self._plan.id)
-        awaited = defaultdict(list)
-        for edge in self._tx.each(_EDGES_OF_PLAN, plan=self._plan.id):
-            awaited[edge.task_pk].append(edge)
-        found: dict[int, Explanation] = {}
-        for task in sorted(tasks, key=lambda task: task.level):
-            found[task.pk] = self._explain(task, awaited[task.pk], found)
-        return {task.id: found[task.pk] for task in sorted(tasks, key=lambda task: task.pk)}
-
-    def of_one(self, task_pk: int) -> Explanation:
-        """The explanation of an unfinished task, looking no further than its own edges."""
-        edges = self._tx.all(_EDGES_OF_TASK, pk=task_pk)
-        return self._explain(self._tx.one(_ONE, pk=task_pk), edges, {})
-
-    def _explain(
-        self, task: AnyRow, edges: Sequence[AnyRow], earlier: dict[int, Explanation]
-    ) -> Explanation:
-        if task.status == TaskStatus.RUNNING:
-            worker_id = task.claimed_by_worker_id
-            return Explanation(
-                WaitReason.RUNNING, f"is running on {worker_id}", worker_id=worker_id
-            )
-        if task.status in _STUCK:
-            why = f": {task.reason}" if task.reason else ""
-            return Explanation(WaitReason(task.status), f"{_is(task.status)}{why}")
-        if unmet := list(filter(_is_unmet, edges)):
-            return _waiting(unmet, earlier)
-        if task.status == TaskStatus.READY_PENDING_APPROVAL:
-            return Explanation(WaitReason.AWAITING_APPROVAL, "awaits approval")
-        if self._plan.status not in OPEN_BY_NAME:
-            return Explanation(
-                WaitReason.PLAN_NOT_ACTIVE, f"waits, as its plan is {self._plan.status}"
-            )
-        if task.not_before and task.not_before > self._tx.now:
-            message = f"may not start before {task.not_before:%Y-%m-%d %H:%M:%S} UTC"
-            return Explanation(WaitReason.NOT_BEFORE, message, until=task.not_before)
-        return self._of_every_task or self._of_paths(task.resources) or _CLAIMABLE
-
-    @cached_property
-    def _of_every_task(self) -> Explanation | None:
-        tx, provider = self._tx, self._provider
-        if until := tx.scalar(pauses.UNTIL, paused=provider, now=tx.now):
-            message = f"waits, as {provider} is paused until {until:%Y-%m-%d %H:%M:%S} UTC"
-            return Explanation(WaitReason.PROVIDER_PAUSED, message, until=until, provider=provider)
-        scope = budget_usage.Scope(self._plan.project_id, self._plan.id, provider)
-        for budget in budget_usage.matching(tx, scope, lock=self._lock):
-            if not budget_usage.room(budget, self._hold):
-                message = f"does not fit the budget of {budget}"
-                return Explanation(WaitReason.OVER_BUDGET, message, budget=budget)
-        return None
-
-    @cached_property
-    def _held(self) -> paths.Held:
-        return paths.Held(self._tx, self._plan.project_id, lock=self._lock)
-
-    def _of_paths(self, paths: Sequence[str]) -> Explanation | None:
-        if not paths or (clash := self._held.clash(paths)) is None:
-            return None
-        path, holder = clash
-        return Explanation(
-            WaitReason.RESOURCE_HELD,
-            f"needs {path!r}, which {holder.id!r} holds",
-            (holder.id,),
-            resource=path,
-            holder_plan_id=holder.plan_id,
-        )
+@query(_UnfinishedTask)
+def _unfinished_tasks(plan_id: str) -> Executable:
+    return _TASKS.where(Task.plan_id == plan_id, ~one_of(Task.status, SUCCEEDED))
 
 
-_CLAIMABLE = Explanation(WaitReason.CLAIMABLE, "can be claimed")
+@query(_UnfinishedTask)
+def _get_task(pk: int) -> Executable:
+    return _TASKS.where(Task.pk == pk)
 
 
-def _is_unmet(edge: AnyRow) -> bool:
-    status = readiness.edge_status(edge.status, edge.failed_ancestor)
+@query(_Edge)
+def _edges_of_plan(plan_id: str) -> Executable:
+    return _EDGES_TO_UNFINISHED.where(Task.plan_id == plan_id)
+
+
+@query(_Edge)
+def _edges_of_task(pk: int) -> Executable:
+    return _EDGES_TO_UNFINISHED.where(Dependency.task_pk == pk)
+
+
+def explain_plan(tx: Transaction, plan: PlanRow, claimant: Claimant) -> dict[str, Explanation]:
+    """The explanation of each unfinished task, in the order of their creation."""
+    rules = ClaimRules(tx, claimant, {plan: RULES}, lock=False)
+    tasks = _unfinished_tasks.all(tx, plan.id)
+    edges = defaultdict(list)
+    for edge in _edges_of_plan.all(tx, plan.id):
+        edges[edge.task_pk].append(edge)
+    found: dict[int, Explanation] = {}
+    for task in sorted(tasks, key=lambda task: task.level):
+        why = _why_not_ready(task, edges[task.pk], found) or rules.why_not(plan, task)
+        found[task.pk] = why or _CLAIMABLE
+    return {task.id: found[task.pk] for task in sorted(tasks, key=lambda task: task.pk)}
+
+
+def explain_locked_task(
+    tx: Transaction, plan: PlanRow, claimant: Claimant, task_pk: int
+) -> Explanation:
+    """The explanation of an unfinished task. If it is claimable, it stays so until we commit."""
+    edges = _edges_of_task.send(tx, task_pk)
+    task = _get_task.one(tx, task_pk)
+    return (
+        _why_not_ready(task, edges.all(), {})
+        or ClaimRules(tx, claimant, {plan: RULES}, lock=True).why_not(plan, task)
+        or _CLAIMABLE
+    )
+
+
+def _why_not_ready(
+    task: _UnfinishedTask, edges: Sequence[_Edge], explained: Mapping[int, Explanation]
+) -> Explanation | None:
+    if task.status == TaskStatus.RUNNING:
+        worker_id = task.claimed_by_worker_id
+        return Explanation(WaitReason.RUNNING, f"is running on {worker_id}", worker_id=worker_id)
+    if task.status in _NEEDS_A_PERSON:
+        why = f": {task.reason}" if task.reason else ""
+        return Explanation(WaitReason(task.status), f"{_in_words(task.status)}{why}")
+    if unmet := list(filter(_is_unmet, edges)):
+        return _waiting_for(unmet, explained)
+    if task.status == TaskStatus.READY_PENDING_APPROVAL:
+        return Explanation(WaitReason.AWAITING_APPROVAL, "awaits approval")
+    return None
+
+
+def _is_unmet(edge: _Edge) -> bool:
+    status = readiness.edge_status(edge.target_status, edge.failed_ancestor)
     return readiness.is_unmet(status, edge.spawned)
 
 
-def _waiting(unmet: Sequence[AnyRow], earlier: dict[int, Explanation]) -> Explanation:
+def _waiting_for(unmet: Sequence[_Edge], explained: Mapping[int, Explanation]) -> Explanation:
     for edge in unmet:
-        if edge.status in _STUCK:
-            message = f"is unreachable, as {edge.id!r} {_is(edge.status)}"
-            return Explanation(WaitReason.UNREACHABLE, message, (edge.id,))
-        if edge.pk in earlier and earlier[edge.pk].reason == WaitReason.UNREACHABLE:
-            return earlier[edge.pk]
-    ids = tuple(edge.id for edge in unmet)
+        if edge.target_status in _NEEDS_A_PERSON:
+            message = f"is unreachable, as {edge.target_id!r} {_in_words(edge.target_status)}"
+            return Explanation(WaitReason.UNREACHABLE, message, (edge.target_id,))
+        of_target = explained.get(edge.depends_on_pk)
+        if of_target and of_target.reason == WaitReason.UNREACHABLE:
+            return of_target
+    ids = tuple(edge.target_id for edge in unmet)
     more = f" and {len(ids) - _MOST_NAMED} more" if len(ids) > _MOST_NAMED else ""
     named = ", ".join(map(repr, ids[:_MOST_NAMED]))
     return Explanation(WaitReason.WAITING, f"waits for {named}{more}", ids)
 
 
-def _is(status: TaskStatus) -> str:
+def _in_words(status: TaskStatus) -> str:
     return "has failed" if status == TaskStatus.FAILED else f"is {status}"

@@ -1,72 +1,86 @@
-"""The fence: whatever is done under a claim first locks its row and sees that it is live.
+"""The fence: whatever is done under a claim first locks its row and sees that it is live."""
 
-Locks are taken in one order: worker, claim, plan, task.
-"""
+from collections.abc import Callable, Collection, Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import NamedTuple, TypeVar
 
-from collections.abc import Collection, Sequence
+from sqlalchemy import Executable, select, update
 
-from sqlalchemy import bindparam, select, update
-
-from planstore import validation
-from planstore.db.database import Transaction
-from planstore.db.sql import AnyRow, among
-from planstore.errors import ClaimLost, ClaimNotFound, InvalidInput
+from planstore import records
+from planstore.db.sql import among
+from planstore.db.statements import columns_of, query
+from planstore.db.transaction import Transaction
+from planstore.errors import ClaimLost, ClaimNotFound
 from planstore.models import Claim, Task
 from planstore.models.claims import IS_LIVE
-from planstore.records import ClaimOutcome, ClaimRef
-
-#: Claims with their tasks. Only a claim's holder changes these columns of the task.
-CLAIMS = select(
-    Claim.pk,
-    Claim.token,
-    Claim.task_pk,
-    Claim.attempt,
-    Claim.worker_id,
-    Claim.session_id,
-    Claim.outcome,
-    Claim.reserved_usd.label("reserved_usd"),
-    Claim.reserved_tokens,
-    Task.id,
-    Task.plan_id,
-    Task.project_id,
-    Task.retry_count,
-    Task.reclaim_count,
-).join_from(Claim, Task)
-
-_FIND = CLAIMS.where(Claim.token == bindparam("token"))
-_LOCK = _FIND.with_for_update(key_share=True, of=Claim)
-_END = (
-    update(Claim)
-    .where(among(Claim.token, "tokens"), IS_LIVE)
-    .returning(Claim.token, Claim.task_pk, Claim.session_id)
-)
+from planstore.records import ClaimOutcome
 
 
-def token_of(claim: ClaimRef) -> str:
-    """The token of a claim, or the token itself."""
-    token = getattr(claim, "token", claim)
-    if not isinstance(token, str):
-        raise InvalidInput(f"claim must be a Claim or its token, not {type(claim).__name__}")
-    return validation.identifier(validation.storable(token), "the claim's token")
+class ClaimRow(NamedTuple):
+    """A claim, with those columns of its task that nobody else changes while it is live."""
+
+    pk: int
+    token: str
+    attempt: int
+    worker_id: str
+    session_id: str
+    outcome: ClaimOutcome | None
+    reserved_usd: Decimal
+    reserved_tokens: int
+    task_pk: int
+    task_id: str
+    plan_id: str
+    project_id: str
+    retry_count: int
+    reclaim_count: int
 
 
-def find(tx: Transaction, token: str) -> AnyRow | None:
-    """A claim, live or not, without locking it."""
-    return tx.first(_FIND, token=token)
+class EndedClaim(NamedTuple):
+    """A claim that this call has ended."""
+
+    token: str
+    task_pk: int
+    session_id: str
 
 
-def lock(tx: Transaction, token: str) -> AnyRow | None:
+C = TypeVar("C", ClaimRow, records.Claim)
+
+CLAIMS = select(*columns_of(ClaimRow, Claim, Task, task_id=Task.id)).join_from(Claim, Task)
+LOCKED_CLAIMS = CLAIMS.order_by(Claim.pk).with_for_update(key_share=True, of=Claim)
+
+
+@query(ClaimRow)
+def _find_claim(token: str) -> Executable:
+    return CLAIMS.where(Claim.token == token)
+
+
+@query(ClaimRow)
+def lock_claim(token: str) -> Executable:
     """Lock a claim, live or not."""
-    return tx.first(_LOCK, token=token)
+    return LOCKED_CLAIMS.where(Claim.token == token).order_by(None)
 
 
-def hold(tx: Transaction, token: str, *, repeats: Collection[ClaimOutcome] = ()) -> AnyRow:
+@query(EndedClaim)
+def _end_live_claims(
+    tokens: Collection[str], outcome: ClaimOutcome, reason: str | None, now: datetime
+) -> Executable:
+    live = select(Claim.pk).where(among(Claim.token, tokens), IS_LIVE)
+    return (
+        update(Claim)
+        .where(among(Claim.pk, live.order_by(Claim.pk).with_for_update(key_share=True)))
+        .values(ended_at=now, outcome=outcome, reason=reason)
+        .returning(*columns_of(EndedClaim, Claim))
+    )
+
+
+def enter(tx: Transaction, token: str, *, repeats: Collection[ClaimOutcome] = ()) -> ClaimRow:
     """Lock a claim that is live, or that this same call has already ended in one of `repeats`."""
-    return admit(lock(tx, token), repeats)
+    return admit(lock_claim.first(tx, token), repeats)
 
 
-def admit(claim: AnyRow | None, repeats: Collection[ClaimOutcome] = ()) -> AnyRow:
-    """The claim's row if it passes the fence."""
+def admit(claim: C | None, repeats: Collection[ClaimOutcome] = ()) -> C:
+    """The claim, if it passes the fence."""
     if claim is None:
         raise ClaimNotFound("no claim has this token; stop working on the task")
     if claim.outcome is not None and claim.outcome not in repeats:
@@ -74,20 +88,31 @@ def admit(claim: AnyRow | None, repeats: Collection[ClaimOutcome] = ()) -> AnyRo
     return claim
 
 
-def lost(claim: AnyRow) -> ClaimLost:
+def lost(claim: ClaimRow | records.Claim) -> ClaimLost:
     """The error for a claim that has ended."""
     return ClaimLost(
-        f"the claim on task {claim.id!r} has ended ({claim.outcome}); stop working on it"
+        f"the claim on task {claim.task_id!r} has ended ({claim.outcome}); stop working on it"
     )
 
 
 def end(
     tx: Transaction, tokens: Sequence[str], outcome: ClaimOutcome, reason: str | None = None
-) -> list[AnyRow]:
+) -> list[EndedClaim]:
     """End the claims that are live, and return them. The others must have ended in the same way."""
-    rows = tx.all(_END, tokens=tokens, ended_at=tx.now, outcome=outcome, reason=reason)
-    ended = {row.token: row for row in rows}
-    for token in tokens:
-        if token not in ended:
-            admit(find(tx, token), [outcome])
-    return [ended[token] for token in tokens if token in ended]
+    return send_end(tx, tokens, outcome, reason)() if tokens else []
+
+
+def send_end(
+    tx: Transaction, tokens: Sequence[str], outcome: ClaimOutcome, reason: str | None = None
+) -> Callable[[], list[EndedClaim]]:
+    """`end`, without waiting. Nothing may be written for the claims before its result is asked."""
+    reply = _end_live_claims.send(tx, tokens, outcome, reason, tx.now)
+
+    def result() -> list[EndedClaim]:
+        ended = {claim.token: claim for claim in reply.all()}
+        for token in tokens:
+            if token not in ended:
+                admit(_find_claim.first(tx, token), [outcome])
+        return [ended[token] for token in tokens if token in ended]
+
+    return result

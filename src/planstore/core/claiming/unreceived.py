@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 
-class Doubts:
-    """Their tokens, by worker. A store shares these with its transactions and its `using` views."""
+class UnreceivedClaims:
+    """Their tokens, by worker. The worker's next claim gives them back."""
 
     def __init__(self) -> None:
         self._workers: dict[str, str] = {}

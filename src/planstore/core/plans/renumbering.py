@@ -1,60 +1,85 @@
 """Notices when an edit has moved steps under ids that come from their position."""
 
 import heapq
-import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from difflib import SequenceMatcher
-from typing import Any
+from typing import Protocol
 
 from planstore import validation
-from planstore.db.sql import AnyRow
+from planstore.core.plans.sync_tasks import StoredTask
 from planstore.errors import InvalidState
 from planstore.models.tasks import SUCCEEDED
-from planstore.records import TaskSpec, TaskStatus
+from planstore.records import Task, TaskSpec, TaskStatus
 
-_NUMBERED = re.compile(r"(T|step-)?\d+(\.\d+)*")
+_Step = Task | TaskSpec
+
 _COMPARED_LENGTH = 200
-_REWORDED, _RETOUCHED = 0.6, 0.95
+#: How alike two texts are, from 0 to 1, if one is a rewording of the other, or barely differs.
+_REWORDED, _NEARLY_THE_SAME = 0.6, 0.95
 _COMPARE_ALL_UP_TO = 16
 _SHINGLE_LENGTH = 6
 _RAREST_SHINGLES, _STEPS_FOR_A_SHINGLE, _CANDIDATES = 48, 32, 3
 
 
-def refuse_if_shifted(
-    stored: Mapping[str, AnyRow], specs: Mapping[str, TaskSpec], with_history: Collection[AnyRow]
+class Numbering(Protocol):
+    """How the files that lists come from number their steps."""
+
+    def is_numbered(self, id: str) -> bool:
+        """Whether an insertion above a step may give its id to another."""
+
+    def is_written_by_author(self, id: str) -> bool:
+        """Whether keeping this id says that a step is the same one, however it is reworded."""
+
+    def context(self, input: object) -> Hashable:
+        """What tells apart steps of one wording."""
+
+    def how_to_pin(self, id: str) -> str:
+        """Advice for the author of a step that must keep this id."""
+
+
+def refuse_if_renumbered(
+    stored: Iterable[StoredTask], specs: Mapping[str, TaskSpec], numbering: Numbering
 ) -> None:
     """Raise if what has happened to a task would be put down to another step."""
-    guarded = [task for task in with_history if _NUMBERED.fullmatch(task.id)]
-    if not guarded:
+    tasks, at_risk = {}, []
+    for each in stored:
+        tasks[each.task.id] = each.task
+        if each.has_history and numbering.is_numbered(each.task.id):
+            at_risk.append(each.task)
+    if not at_risk:
         return
-    looks: tuple[Callable[[Any], Hashable], ...] = (_text, _text_and_context)
-    for look in looks:
-        known = {look(task) for task in stored.values()}
-        arrivals = {
-            look(spec): id
-            for id, spec in specs.items()
-            if not spec.done and (id not in stored or look(stored[id]) != look(spec))
-        }
-        for task in guarded:
-            now = specs.get(task.id)
-            if now and look(now) == look(task):
+
+    def text_and_context(step: _Step) -> Hashable:
+        return step.description, numbering.context(validation.decoded(step.input))
+
+    for identity in (_text, text_and_context):
+        new_steps = {identity(spec): spec for spec in _new_steps(tasks, specs, identity)}
+        known = {identity(task) for task in tasks.values()}
+        for task in at_risk:
+            successor = specs.get(task.id)
+            if successor and identity(successor) == identity(task):
                 continue
-            if home := arrivals.get(look(task)):
-                raise _shifted(task, f"is now step {home!r}")
-            if now and not now.done and look(now) in known:
-                raise _shifted(task, f"would be taken for {now.description[:60]!r}")
-    new_texts = _TextIndex(
-        [
-            spec
-            for id, spec in specs.items()
-            if not spec.done and (id not in stored or _text(stored[id]) != _text(spec))
-        ]
-    )
-    for task in guarded:
-        now = specs.get(task.id)
-        if now is None or _text(now) != _text(task):
-            _refuse_if_moved_and_reworded(task, now, new_texts.closest(task))
+            if moved := new_steps.get(identity(task)):
+                raise _renumbered(task, f"is now step {moved.id!r}", numbering)
+            if successor and not successor.done and identity(successor) in known:
+                raise _renumbered(task, _taken_for(successor), numbering)
+    index = _TextIndex(_new_steps(tasks, specs, _text))
+    for task in at_risk:
+        successor = specs.get(task.id)
+        if successor is None or _text(successor) != _text(task):
+            _refuse_if_moved_and_reworded(task, successor, index.closest(task), numbering)
+
+
+def _new_steps(
+    tasks: Mapping[str, Task], specs: Mapping[str, TaskSpec], identity: Callable[[_Step], Hashable]
+) -> list[TaskSpec]:
+    """The open steps that are not what their ids have named until now."""
+    return [
+        spec
+        for id, spec in specs.items()
+        if not spec.done and (id not in tasks or identity(tasks[id]) != identity(spec))
+    ]
 
 
 class _TextIndex:
@@ -67,7 +92,7 @@ class _TextIndex:
             for shingle in _shingles(spec):
                 self._having[shingle].append(number)
 
-    def closest(self, task: AnyRow) -> list[TaskSpec]:
+    def closest(self, task: Task) -> list[TaskSpec]:
         """The steps that share most of the task's rarest shingles."""
         if len(self._specs) <= _COMPARE_ALL_UP_TO:
             return self._specs
@@ -78,49 +103,49 @@ class _TextIndex:
         return [self._specs[number] for number, _ in votes.most_common(_CANDIDATES)]
 
 
-def _refuse_if_moved_and_reworded(task: AnyRow, now: TaskSpec | None, new: list[TaskSpec]) -> None:
-    own = _likeness(task, now) if now else _RETOUCHED
-    for other in new:
-        if other is not now and _likeness(task, other, at_least=own) > max(own, _REWORDED):
-            raise _shifted(task, f"seems to be step {other.id!r} now")
-    # An author who keeps an id such as T012 says that it is the same step. A position says nothing.
-    is_credited = task.status in SUCCEEDED or task.status == TaskStatus.RUNNING
-    if now and is_credited and not now.done and not task.id.startswith("T"):  # noqa: SIM102
-        if own < _REWORDED and not now.description.startswith(task.description):
-            raise _shifted(task, f"would be taken for {now.description[:60]!r}")
+def _refuse_if_moved_and_reworded(
+    task: Task, successor: TaskSpec | None, candidates: list[TaskSpec], numbering: Numbering
+) -> None:
+    """`successor` is the step that has the task's id now."""
+    to_beat = _likeness(task, successor) if successor else _NEARLY_THE_SAME
+    for other in candidates:
+        if other is not successor and _likeness(task, other, to_beat) > max(to_beat, _REWORDED):
+            raise _renumbered(task, f"seems to be step {other.id!r} now", numbering)
+    if successor is None or successor.done or numbering.is_written_by_author(task.id):
+        return
+    would_never_run = task.status in (TaskStatus.RUNNING, *SUCCEEDED)
+    is_rewording = to_beat >= _REWORDED or successor.description.startswith(task.description)
+    if would_never_run and not is_rewording:
+        raise _renumbered(task, _taken_for(successor), numbering)
 
 
-def _text(task: AnyRow | TaskSpec) -> str:
-    return task.description
+def _text(step: _Step) -> str:
+    return step.description
 
 
-def _text_and_context(task: AnyRow | TaskSpec) -> tuple[str, ...]:
-    """Tells apart steps of one wording by their headings and detail."""
-    input = validation.decoded(task.input)
-    context = input if isinstance(input, dict) else {}
-    return task.description, str(context.get("heading_path")), str(context.get("detail"))
+def _compared_text(step: _Step) -> str:
+    return step.description[:_COMPARED_LENGTH].casefold()
 
 
-def _compared_text(task: AnyRow | TaskSpec) -> str:
-    return task.description[:_COMPARED_LENGTH].casefold()
-
-
-def _shingles(task: AnyRow | TaskSpec) -> Collection[str]:
+def _shingles(step: _Step) -> Collection[str]:
     """Every run of a few characters in the text. Words would not do for scripts with no spaces."""
-    text = _compared_text(task)
+    text = _compared_text(step)
     starts = range(max(len(text) - _SHINGLE_LENGTH, 0) + 1)
     return dict.fromkeys(text[start : start + _SHINGLE_LENGTH] for start in starts)
 
 
-def _likeness(task: AnyRow, spec: TaskSpec, at_least: float = 0) -> float:
+def _likeness(task: Task, spec: TaskSpec, at_least: float = 0) -> float:
+    """From 0 to 1. To save time, it is 0 if it is plainly below `at_least`."""
     matcher = SequenceMatcher(None, _compared_text(task), _compared_text(spec), autojunk=False)
     return matcher.ratio() if matcher.quick_ratio() >= at_least else 0
 
 
-def _shifted(task: AnyRow, fault: str) -> InvalidState:
-    first_word = f"{task.id}." if task.id.isdigit() else task.id
+def _taken_for(spec: TaskSpec) -> str:
+    return f"would be taken for {spec.description[:60]!r}"
+
+
+def _renumbered(task: Task, fault: str, numbering: Numbering) -> InvalidState:
     return InvalidState(
         f"the ids have shifted: task {task.id!r} ({task.description[:60]!r}) is {task.status}, and "
-        f'{fault}. Pin ids: keep that step\'s wording, and give it {{"id": "{task.id}"}} in a '
-        f"ralph-task block, or {first_word} after its checkbox; give new steps new ids"
+        f"{fault}. Pin ids: {numbering.how_to_pin(task.id)}; give new steps new ids"
     )

@@ -1,99 +1,118 @@
 """Makes in a stored plan the changes that its list of tasks has had since the last sync."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Collection
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any, Unpack
 
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import Executable, select, update
 
-from planstore import validation
-from planstore.core import event_log
+from planstore.core import event_log, locks
 from planstore.core.claiming import fence
-from planstore.core.plans import renumbering
-from planstore.core.record_columns import TASK
-from planstore.core.runs import states
-from planstore.core.tasks import (
-    creating,
-    cycle_check,
-    derived_columns,
-    edges,
-    hand_edits,
-    prerequisites,
-    transitions,
-)
+from planstore.core.lookups import PlanRow
+from planstore.core.plans import lifecycle, reading, renumbering, sync_edges, sync_tasks
+from planstore.core.plans.lifecycle import PlanUpdate
+from planstore.core.plans.renumbering import Numbering
+from planstore.core.plans.sync_edges import EdgeOutcome
+from planstore.core.plans.sync_tasks import StoredTask
+from planstore.core.tasks import creating, fields, hand_edits, prerequisites, transitions
 from planstore.core.tasks.specs import Batch
-from planstore.db.database import Transaction
-from planstore.db.sql import AnyRow, among
-from planstore.errors import DependencyCycle, DuplicateTask, UnknownDependency
-from planstore.models import Claim, Dependency, Task, TaskOrigin
+from planstore.core.tasks.transitions import Move, TaskChanges
+from planstore.db.sql import among
+from planstore.db.statements import command, query
+from planstore.db.transaction import Transaction
+from planstore.errors import DuplicateTask, UnknownDependency
+from planstore.models import Claim, Task, TaskOrigin
 from planstore.models.claims import IS_LIVE
 from planstore.models.tasks import QUEUED, SUCCEEDED, Listing
 from planstore.records import ClaimOutcome, EventKind, PlanChanges, TaskSpec, TaskStatus
 
 _REMOVED = "removed from the plan"
-_GATED = TaskStatus.READY_PENDING_APPROVAL
-#: Any insertion above a step changes these, and what was approved is still the same.
-_PLACE_ONLY = {"sequence_ordinal", "parallel_group"}
+_AT_GATE = TaskStatus.READY_PENDING_APPROVAL
 #: Tasks with these statuses are kept as they are, but for their gate: they may be queued again.
 _MAY_RETURN = (TaskStatus.RUNNING, TaskStatus.SKIPPED)
 
-_IN_PLAN = Task.plan_id == bindparam("plan")
-_LOCK_TASKS = (
-    TASK.select(Task.pk, Task.origin, Task.listing, Task.last_listed)
-    .where(_IN_PLAN)
-    .order_by(Task.pk)
-    .with_for_update()
-)
-_EDGES = select(Dependency.__table__).join(Task, Task.pk == Dependency.task_pk).where(_IN_PLAN)
-_UPDATE = update(Task).where(Task.pk == bindparam("task_pk"))
-_UNLINK = delete(Dependency).where(
-    Dependency.task_pk == bindparam("task"), Dependency.depends_on_pk == bindparam("target")
-)
-_LIVE_TOKENS = select(Claim.token).where(among(Claim.task_pk, "pks"), IS_LIVE)
+
+@command
+def _rewrite_task(
+    task_pk: int, approved_at: datetime | None, now: datetime, **column_values: Any
+) -> Executable:
+    """It sets what `fields.column_values` gives."""
+    return update(Task).where(Task.pk == task_pk).values(approved_at=approved_at, updated_at=now)
 
 
-class Sync:
-    """One sync of a plan whose lock is held."""
+@command
+def _set_gate(task_pk: int, is_required: bool, now: datetime) -> Executable:
+    task = update(Task).where(Task.pk == task_pk)
+    return task.values(requires_approval=is_required, updated_at=now)
 
-    def __init__(self, tx: Transaction, plan: AnyRow, batch: Batch, actor: str | None) -> None:
+
+@command
+def _set_listing(task_pk: int, listing: Listing) -> Executable:
+    return update(Task).where(Task.pk == task_pk).values(listing=listing)
+
+
+@query(str)
+def _live_tokens(task_pks: Collection[int]) -> Executable:
+    return select(Claim.token).where(among(Claim.task_pk, task_pks), IS_LIVE)
+
+
+def sync(
+    tx: Transaction,
+    plan_id: str,
+    batch: Batch,
+    numbering: Numbering,
+    source: PlanUpdate,
+    actor: str | None,
+) -> PlanChanges:
+    """Make the changes, note where the list came from, and say what changed."""
+    plan = locks.whole_plan(tx, plan_id)
+    changes = _Sync(tx, plan, batch, actor).run(numbering)
+    stored = reading.by_id.one(tx, plan_id)
+    if changes or any(getattr(stored, name) != text for name, text in source.items()):
+        lifecycle.update_plan(tx, plan_id, tx.now, **source)
+    if changes:
+        counts = {name: len(ids) for name, ids in asdict(changes).items() if ids}
+        lifecycle.log(tx, plan, EventKind.PLAN_SYNCED, actor, counts)
+    return changes
+
+
+class _Sync:
+    def __init__(self, tx: Transaction, plan: PlanRow, batch: Batch, actor: str | None) -> None:
         self._tx, self._plan, self._batch, self._actor = tx, plan, batch, actor
         self._changes = PlanChanges()
-        self._moves: defaultdict[tuple[TaskStatus, EventKind], list[transitions.Move]]
-        self._moves = defaultdict(list)
-        self._tasks = self._read_tasks()
-        #: The tasks whose edges, after this sync, are not just those in the list.
-        self._with_own_edges: set[str] = set()
+        self._moves: defaultdict[tuple[TaskStatus, EventKind], list[Move]] = defaultdict(list)
+        self._tasks = sync_tasks.lock_all(tx, plan.id)
 
-    def run(self) -> PlanChanges:
-        """Make the changes, and return them."""
+    def run(self, numbering: Numbering) -> PlanChanges:
         tx, specs = self._tx, self._batch.specs
-        authored = {id: t for id, t in self._tasks.items() if t.origin == TaskOrigin.PLAN}
-        merged = {
-            id: hand_edits.merge(authored[id], s) for id, s in specs.items() if id in authored
-        }
+        authored = {id: each for id, each in self._tasks.items() if each.origin == TaskOrigin.PLAN}
+        merged = {id: authored[id].merge(spec) for id, spec in specs.items() if id in authored}
         gone = [
-            t for id, t in authored.items() if id not in specs and t.listing != Listing.UNLISTED
+            s for id, s in authored.items() if id not in specs and s.listing != Listing.UNLISTED
         ]
-        self._refuse_misfits(gone)
-        with_history = list(filter(_has_history, authored.values()))
-        renumbering.refuse_if_shifted(authored, specs | merged, with_history)
+        self._refuse_bad_ids(gone)
+        renumbering.refuse_if_renumbered(authored.values(), specs | merged, numbering)
 
         self._add([id for id in specs if id not in authored])
-        rewired = self._rewire(list(merged.values()))
+        ticked = {id for id, spec in specs.items() if spec.done}
+        edge_outcomes = sync_edges.apply(tx, self._plan.id, self._tasks, merged.values(), ticked)
         for id, spec in merged.items():
-            self._revise(authored[id], spec, rewired.get(id))
-            self._note_listed(authored[id], specs[id])
-        self._remove([task for task in gone if not _was_removed(task)])
+            edge_outcome = edge_outcomes.get(id, EdgeOutcome())
+            if authored[id].is_running_or_over:
+                self._keep(authored[id], spec)
+            else:
+                self._rewrite(authored[id], spec, edge_outcome)
+            self._note_listed(authored[id], specs[id], edge_outcome)
+        self._remove([stored for stored in gone if not stored.was_removed])
         for (to, kind), moves in self._moves.items():
             transitions.move(tx, moves, to, kind, event_log.ORCHESTRATOR)
         prerequisites.review(tx, self._plan.id)
         return self._changes
 
-    def _read_tasks(self) -> dict[str, AnyRow]:
-        return {task.id: task for task in self._tx.each(_LOCK_TASKS, plan=self._plan.id)}
-
-    def _refuse_misfits(self, gone: list[AnyRow]) -> None:
-        leaving = {task.id for task in gone if task.status not in SUCCEEDED}
+    def _refuse_bad_ids(self, gone: list[StoredTask]) -> None:
+        leaving = {stored.task.id for stored in gone if stored.task.status not in SUCCEEDED}
         for id, named_by in self._batch.outside().items():
             if id not in self._tasks or id in leaving:
                 raise UnknownDependency(f"task {named_by!r} names {id!r}, which is not in the list")
@@ -106,134 +125,72 @@ class Sync:
             creating.add_tasks(self._tx, self._plan, self._batch.only(ids))
             creating.log_created(self._tx, self._plan, ids, self._actor)
             self._changes.added.extend(ids)
-            self._tasks = self._read_tasks()
+            self._tasks = sync_tasks.lock_all(self._tx, self._plan.id)
 
-    def _rewire(self, specs: list[TaskSpec]) -> dict[str, bool]:
-        """Make the list's changes of edges, for tasks that have yet to run.
+    def _keep(self, stored: StoredTask, spec: TaskSpec) -> None:
+        task = stored.task
+        is_other_work = any(not field.is_position for field in fields.differing(task, spec))
+        if is_other_work or (spec.done and task.status == TaskStatus.RUNNING):
+            self._changes.kept.append(task.id)
+        gate_differs = task.requires_approval != spec.requires_approval
+        if gate_differs and task.status in _MAY_RETURN and not task.approved_at:
+            self._changes.changed[task.id] = ["requires_approval"]
+            _set_gate(self._tx, stored.pk, spec.requires_approval, self._tx.now)
 
-        Returns, for each whose edges changed, whether that is more than ticking a box does.
-        """
-        tx, plan_id = self._tx, self._plan.id
-        old: defaultdict[int, dict[int, bool]] = defaultdict(dict)
-        for edge in tx.each(_EDGES, plan=plan_id):
-            old[edge.task_pk][edge.depends_on_pk] = edge.spawned
-        ticked = {id for id, spec in self._batch.specs.items() if spec.done}
-        over = {t.pk for t in self._tasks.values() if t.status in SUCCEEDED or t.id in ticked}
-        removed, added, rewired = [], [], {}
-        for spec in specs:
-            task = self._tasks[spec.id]
-            if _is_fixed(task) or spec.done:
-                continue
-            stored = {pk for pk, spawned in old[task.pk].items() if not spawned}
-            wanted = self._merge_edges(task, spec, stored)
-            if wanted != stored:
-                rewired[task.id] = bool((stored ^ wanted) - over)
-                stale = (stored ^ wanted) & old[task.pk].keys()
-                removed += [{"task": task.pk, "target": pk} for pk in stale]
-                added += [{"task_pk": task.pk, "depends_on_pk": pk} for pk in wanted - stored]
-        if rewired:
-            tx.run_many(_UNLINK, removed)
-            tx.insert(Dependency, added)
-            cycle_check.rebuild(tx, plan_id)
-            pks = [self._tasks[id].pk for id in rewired]
-            derived_columns.refresh(tx, pks)
-            states.follow_tasks(tx, pks)
-        return rewired
-
-    def _merge_edges(self, task: AnyRow, spec: TaskSpec, stored: set[int]) -> set[int]:
-        """The stored targets, less those that the list has dropped, plus those it has gained."""
-        listed = self._targets(spec.depends_on)
-        if task.pk in listed:
-            raise DependencyCycle([task.id, task.id])
-        if (last_listed := (task.last_listed or {}).get(hand_edits.EDGES)) is None:
-            return listed
-        before = self._targets(last_listed)
-        wanted = (stored - (before - listed)) | (listed - before)
-        if wanted != listed:
-            self._with_own_edges.add(task.id)
-        return wanted
-
-    def _targets(self, ids: Iterable[str]) -> set[int]:
-        named = (self._tasks[id] for id in ids if id in self._tasks)
-        return {target.pk for target in edges.with_parts(self._tx, self._plan.id, named)}
-
-    def _revise(self, task: AnyRow, spec: TaskSpec, rewired: bool | None) -> None:
-        changes = self._changes
-        fields = [
-            name
-            for name in hand_edits.FIELDS
-            if not validation.same_json(getattr(task, name), getattr(spec, name))
-        ]
-        differs = bool(rewired or set(fields) - _PLACE_ONLY)
-        fields += ["depends_on"] * (rewired is not None)
-        if _is_fixed(task):
-            if differs or (spec.done and task.status == TaskStatus.RUNNING):
-                changes.kept.append(task.id)
-            if (
-                "requires_approval" in fields
-                and task.status in _MAY_RETURN
-                and not task.approved_at
-            ):
-                changes.changed[task.id] = ["requires_approval"]
-                self._update(task, requires_approval=spec.requires_approval)
-            return
-        approved_at = None if differs else task.approved_at
-        if task.approved_at and differs and spec.requires_approval and not spec.done:
+    def _rewrite(self, stored: StoredTask, spec: TaskSpec, edge_outcome: EdgeOutcome) -> None:
+        tx, task, changes = self._tx, stored.task, self._changes
+        differing = fields.differing(task, spec)
+        is_other_work = edge_outcome.changes_waiting or any(not f.is_position for f in differing)
+        approved_at = None if is_other_work else task.approved_at
+        if task.approved_at and is_other_work and spec.requires_approval and not spec.done:
             changes.regated.append(task.id)
-        if fields:
-            changes.changed[task.id] = fields
-            self._update(task, approved_at=approved_at, **creating.columns(spec))
-        queued = _GATED if spec.requires_approval and not approved_at else TaskStatus.PENDING
+        names = [field.name for field in differing]
+        if edge_outcome.has_changed:
+            names.append(hand_edits.EDGES)
+        if names:
+            changes.changed[task.id] = names
+            _rewrite_task(tx, stored.pk, approved_at, tx.now, **fields.column_values(spec))
+
+        is_gated = spec.requires_approval and not approved_at
+        queued = _AT_GATE if is_gated else TaskStatus.PENDING
+        gate_has_moved = task.status in QUEUED if is_gated else task.status == _AT_GATE
         if spec.done:
             changes.completed.append(task.id)
-            self._move(task, TaskStatus.DONE, EventKind.TASK_MARKED_DONE)
-        elif _was_removed(task):
+            self._move(stored, TaskStatus.DONE, EventKind.TASK_MARKED_DONE)
+        elif stored.was_removed:
             changes.restored.append(task.id)
-            self._move(task, queued, EventKind.TASK_REQUEUED, reason=None)
-        elif task.status in (*QUEUED, _GATED) and (task.status == _GATED) != (queued == _GATED):
-            self._move(task, queued, EventKind.TASK_REQUEUED)
+            self._move(stored, queued, EventKind.TASK_REQUEUED, reason=None)
+        elif gate_has_moved:
+            self._move(stored, queued, EventKind.TASK_REQUEUED)
 
-    def _note_listed(self, task: AnyRow, spec: TaskSpec) -> None:
+    def _note_listed(self, stored: StoredTask, spec: TaskSpec, edge_outcome: EdgeOutcome) -> None:
         """Record what the list now says. What could not be applied stays new for the next sync."""
-        is_ticked = spec.done and task.status != TaskStatus.RUNNING
+        is_ticked = spec.done and stored.task.status != TaskStatus.RUNNING
         listing = Listing.TICKED if is_ticked else Listing.LISTED
-        if listing != task.listing:
-            self._tx.run(_UPDATE, task_pk=task.pk, listing=listing)
-        if task.last_listed and not _is_fixed(task) and not spec.done:
-            last_listed = hand_edits.unchanged_fields(task, spec)
-            if task.id in self._with_own_edges:
+        if listing != stored.listing:
+            _set_listing(self._tx, stored.pk, listing)
+        if stored.last_listed and not stored.is_running_or_over and not spec.done:
+            last_listed = stored.edits_that_stay(spec)
+            if edge_outcome.has_hand_edits:
                 last_listed[hand_edits.EDGES] = list(spec.depends_on)
-            hand_edits.store(self._tx, task.pk, last_listed)
+            hand_edits.store(self._tx, stored.pk, last_listed or None)
 
-    def _remove(self, tasks: list[AnyRow]) -> None:
+    def _remove(self, gone: list[StoredTask]) -> None:
         """Cancel those that are still open. The list has no further say over the others."""
-        tokens = self._tx.scalars(_LIVE_TOKENS, pks=[task.pk for task in tasks])
+        tokens = _live_tokens.all(self._tx, [stored.pk for stored in gone])
         fence.end(self._tx, tokens, ClaimOutcome.CANCELLED, _REMOVED)
-        for task in tasks:
-            if task.status in (*SUCCEEDED, TaskStatus.CANCELLED):
-                self._tx.run(_UPDATE, task_pk=task.pk, listing=Listing.UNLISTED)
+        removal = TaskChanges(reason=_REMOVED, listing=Listing.REMOVED)
+        for stored in gone:
+            if stored.task.status in (*SUCCEEDED, TaskStatus.CANCELLED):
+                _set_listing(self._tx, stored.pk, Listing.UNLISTED)
             else:
-                self._changes.cancelled.append(task.id)
-                removal = {"reason": _REMOVED, "listing": Listing.REMOVED}
-                self._move(task, TaskStatus.CANCELLED, EventKind.TASK_CANCELLED, **removal)
+                self._changes.cancelled.append(stored.task.id)
+                self._move(stored, TaskStatus.CANCELLED, EventKind.TASK_CANCELLED, **removal)
 
-    def _update(self, task: AnyRow, **columns: Any) -> None:
-        self._tx.run(_UPDATE, task_pk=task.pk, updated_at=self._tx.now, **columns)
-
-    def _move(self, task: AnyRow, to: TaskStatus, kind: EventKind, **changes: Any) -> None:
-        payload = {"from": str(task.status), "to": str(to), "reason": "the plan was edited"}
-        move = transitions.Move(task.pk, task.status, self._actor, payload, changes)
+    def _move(
+        self, stored: StoredTask, to: TaskStatus, kind: EventKind, **changes: Unpack[TaskChanges]
+    ) -> None:
+        before = stored.task.status
+        payload = {"from": str(before), "to": str(to), "reason": "the plan was edited"}
+        move = Move(stored.pk, before, self._actor, payload, changes, stored.failed_ancestor)
         self._moves[to, kind].append(move)
-
-
-def _is_fixed(task: AnyRow) -> bool:
-    return task.status in SUCCEEDED or task.status == TaskStatus.RUNNING
-
-
-def _has_history(task: AnyRow) -> bool:
-    """Whether a worker or an operator has given it its status."""
-    return task.status not in (*QUEUED, _GATED) and not _was_removed(task)
-
-
-def _was_removed(task: AnyRow) -> bool:
-    return bool(task.listing == Listing.REMOVED)

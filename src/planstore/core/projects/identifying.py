@@ -2,14 +2,16 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, delete, insert, select
+from sqlalchemy import Executable, delete, select
 
 from planstore import validation
-from planstore.db.database import Transaction
+from planstore.core import locks
 from planstore.db.sql import among, constant
+from planstore.db.statements import columns_of, command, query
+from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput
 from planstore.models import ProjectIdentifier
 from planstore.records import Fingerprint, FingerprintKind
@@ -22,29 +24,43 @@ PATH, ROOT, REMOTE = (
 )
 MAX_VALUE_BYTES = 2000  # It must fit a PostgreSQL index entry.
 #: The order in which the kinds are tried. A kind of the caller's own comes second.
-_ORDER, _OWN_KIND = {REMOTE.value: 0, PATH.value: 2, ROOT.value: 3}, 1
-
-_IS_FINGERPRINT = (ProjectIdentifier.kind == bindparam("of_kind")) & (
-    ProjectIdentifier.value == bindparam("of_value")
-)
-_OWNERS = select(ProjectIdentifier.project_id).where(_IS_FINGERPRINT).order_by(ProjectIdentifier.pk)
-_REMOTES = (
-    select(ProjectIdentifier.project_id, ProjectIdentifier.value)
-    .where(ProjectIdentifier.kind == constant(REMOTE))
-    .order_by(ProjectIdentifier.pk)
-)
-_OF_PROJECTS = select(
-    ProjectIdentifier.project_id, ProjectIdentifier.kind, ProjectIdentifier.value
-).where(among(ProjectIdentifier.project_id, "ids"))
-_INSERT = insert(ProjectIdentifier).inline()
-_REMOVE = delete(ProjectIdentifier).where(
-    _IS_FINGERPRINT, ProjectIdentifier.project_id == bindparam("project")
-)
+_ORDER = {REMOTE.value: 0, PATH.value: 2, ROOT.value: 3}
+_OWN_KIND = 1
 
 
 class _Match(NamedTuple):
     fingerprint: Fingerprint
     owner: str
+
+
+class _Identifier(NamedTuple):
+    project_id: str
+    kind: str
+    value: str
+
+
+_IDENTIFIERS = select(*columns_of(_Identifier, ProjectIdentifier)).order_by(ProjectIdentifier.pk)
+
+
+@query(_Identifier)
+def _find_identifiers(kind: str, value: str) -> Executable:
+    return _IDENTIFIERS.where(ProjectIdentifier.kind == kind, ProjectIdentifier.value == value)
+
+
+@query(_Identifier)
+def _all_remotes() -> Executable:
+    return _IDENTIFIERS.where(ProjectIdentifier.kind == constant(REMOTE))
+
+
+@query(_Identifier)
+def _identifiers_of(project_ids: Collection[str]) -> Executable:
+    return _IDENTIFIERS.where(among(ProjectIdentifier.project_id, project_ids))
+
+
+@command
+def _delete_identifier(project_id: str, kind: str, value: str) -> Executable:
+    of_project = delete(ProjectIdentifier).where(ProjectIdentifier.project_id == project_id)
+    return of_project.where(ProjectIdentifier.kind == kind, ProjectIdentifier.value == value)
 
 
 def checked(fingerprints: Iterable[Fingerprint]) -> list[Fingerprint]:
@@ -62,7 +78,7 @@ def checked(fingerprints: Iterable[Fingerprint]) -> list[Fingerprint]:
 
 def lock(tx: Transaction) -> None:
     """Keep out others who would give a fingerprint an owner."""
-    tx.backend.lock(tx.connection, "fingerprints")
+    locks.name(tx, "fingerprints")
 
 
 def resolve(tx: Transaction, fingerprints: Sequence[Fingerprint]) -> str | None:
@@ -72,7 +88,7 @@ def resolve(tx: Transaction, fingerprints: Sequence[Fingerprint]) -> str | None:
     matches = [_Match(each, owner) for each in fingerprints for owner in _owners(tx, each)]
     at_path = {match.owner for match in matches if match.fingerprint.kind == PATH}
     known: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-    for owner, kind, value in tx.all(_OF_PROJECTS, ids={match.owner for match in matches}):
+    for owner, kind, value in _identifiers_of.all(tx, {match.owner for match in matches}):
         known[owner, kind].add(by_hosts_rules(value) if kind == REMOTE else value)
 
     def rank(match: _Match) -> tuple[int, bool]:
@@ -111,20 +127,20 @@ def add(
         elif owners and owners != [project_id] and not (take_path and each.kind == PATH):
             refused.append(each)
             continue
+        row = _Identifier(project_id, str(each.kind), each.value)
         for owner in owners:  # Adding it anew makes it the latest.
-            tx.run(_REMOVE, project=owner, of_kind=str(each.kind), of_value=each.value)
-        tx.run(
-            _INSERT, project_id=project_id, kind=str(each.kind), value=each.value, added_at=tx.now
-        )
+            _delete_identifier(tx, owner, row.kind, row.value)
+        tx.insert(ProjectIdentifier, [row._asdict() | {"added_at": tx.now}])
     return refused
 
 
 def _owners(tx: Transaction, fingerprint: Fingerprint) -> list[str]:
     if fingerprint.kind == REMOTE:
         wanted = by_hosts_rules(fingerprint.value)
-        stored = tx.all(_REMOTES)
-        return list({owner: None for owner, value in stored if by_hosts_rules(value) == wanted})
-    return list(tx.scalars(_OWNERS, of_kind=str(fingerprint.kind), of_value=fingerprint.value))
+        found = [row for row in _all_remotes.all(tx) if by_hosts_rules(row.value) == wanted]
+    else:
+        found = _find_identifiers.all(tx, str(fingerprint.kind), fingerprint.value)
+    return list(dict.fromkeys(row.project_id for row in found))
 
 
 def _differ(ours: set[str], theirs: set[str]) -> bool:

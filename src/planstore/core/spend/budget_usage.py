@@ -1,154 +1,267 @@
-"""What counts against each budget, and how many more holds fit.
+"""What counts against each budget, and how many more reservations fit.
 
 Spend is counted on the budget's row as it is recorded, so no check reads the spend table except
-the first of each period. Holds are on the claims, so they end when their claims do.
+the first of each period. Reservations are on the claims, so they end when their claims do.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import cached_property
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import Executable, func, select, union_all, update
 
-from planstore import records, validation
-from planstore.db.database import Transaction
-from planstore.db.sql import AnyRow
-from planstore.db.types import ALL_TIME
+from planstore import records
+from planstore.core.spend.amounts import NO_DOLLARS, Amounts
+from planstore.db.sql import AnySelect, among
+from planstore.db.statements import Pending, columns_of, command, query
+from planstore.db.transaction import Transaction
+from planstore.db.types import ALL_TIME, WholeSum
 from planstore.models import Budget, Claim, Spend, Task, Worker
-from planstore.models.claims import HOLDS_RESERVATION
+from planstore.models.claims import HAS_RESERVATION
 from planstore.records import BudgetPeriod
 from planstore.validation import MAX_INTEGER, MONEY
 
-_ZERO = Decimal("0.00")
 
-BUDGETS = select(
-    Budget.pk,
-    Budget.project_id,
-    Budget.provider,
-    Budget.plan_id,
-    Budget.period,
-    Budget.usd.label("usd"),
-    Budget.tokens,
-    Budget.counted_from,
-    Budget.spent_usd.label("spent_usd"),
-    Budget.spent_tokens,
-).order_by(Budget.pk)
-_MATCHING = BUDGETS.where(
-    Budget.project_id == bindparam("project"),
-    Budget.provider.is_(None) | (Budget.provider == bindparam("provider")),
-    Budget.plan_id.is_(None) | (Budget.plan_id == bindparam("plan")),
-)
-_LOCK_MATCHING = _MATCHING.with_for_update(key_share=True)
-_STORE = update(Budget).where(Budget.pk == bindparam("budget"))
-_SPENT = select(func.sum(Spend.cost_usd), func.sum(Spend.input_tokens + Spend.output_tokens)).where(
-    Budget.pk == bindparam("budget"),
-    Spend.project_id == Budget.project_id,
-    Spend.occurred_at >= bindparam("start"),
-    Spend.occurred_at < bindparam("end"),
-    Budget.provider.is_(None) | (Budget.provider == Spend.provider),
-    Budget.plan_id.is_(None) | (Budget.plan_id == Spend.plan_id),
-)
-_OF_CLAIM = select(Task.project_id).where(Task.pk == Claim.task_pk)
-_HOLDS = select(
-    _OF_CLAIM.scalar_subquery().label("project_id"),
-    _OF_CLAIM.with_only_columns(Task.plan_id).scalar_subquery().label("plan_id"),
-    select(Worker.provider).where(Worker.id == Claim.worker_id).scalar_subquery().label("provider"),
-    Claim.reserved_usd.label("usd"),
-    Claim.reserved_tokens.label("tokens"),
-).where(HOLDS_RESERVATION)
+class Spender(NamedTuple):
+    """Whose work it is."""
 
-
-class Amounts(NamedTuple):
-    """Dollars and tokens."""
-
-    usd: Decimal = _ZERO
-    tokens: int = 0
-
-    @classmethod
-    def to_reserve(cls, usd: object, tokens: object) -> "Amounts":
-        """The hold that a caller asks for."""
-        return cls(
-            validation.optional_money(usd, "reserve_usd") or _ZERO,
-            validation.optional_integer(tokens, "reserve_tokens") or 0,
-        )
-
-
-class Scope(NamedTuple):
-    """Whose work it is. A budget applies if it names nothing else."""
-
-    project: str
-    plan: str | None
+    project_id: str
+    plan_id: str | None
     provider: str | None
 
 
-def matching(tx: Transaction, scope: Scope, *, lock: bool) -> list[records.Budget]:
-    """The budgets that apply. Locked, they stay as they are until we commit."""
-    rows = tx.all(_LOCK_MATCHING if lock else _MATCHING, **scope._asdict())
-    return with_usage(tx, rows, locked=lock)
+class BudgetRow(NamedTuple):
+    """A budget, with its count of the period that began at `counted_from`."""
+
+    pk: int
+    project_id: str
+    provider: str | None
+    plan_id: str | None
+    period: BudgetPeriod | None
+    usd: Decimal | None
+    tokens: int | None
+    counted_from: datetime | None
+    spent_usd: Decimal
+    spent_tokens: int
+
+    @property
+    def spent(self) -> Amounts:
+        """The stored count."""
+        return Amounts(self.spent_usd, self.spent_tokens)
+
+    def covers(self, spender: Spender) -> bool:
+        """Whether the work counts against it."""
+        return (
+            self.project_id == spender.project_id
+            and self.plan_id in (None, spender.plan_id)
+            and self.provider in (None, spender.provider)
+        )
 
 
-def with_usage(tx: Transaction, rows: Sequence[AnyRow], *, locked: bool) -> list[records.Budget]:
-    """The records of budgets."""
-    holds = tx.all(_HOLDS) if rows else []
-    budgets = []
-    for row in rows:
-        spent = Amounts(row.spent_usd, row.spent_tokens)
-        if not is_current(tx, row):
-            spent = recount(tx, row) if locked else count(tx, row)
-        held = Amounts()
-        for hold in (hold for hold in holds if _covers(row, hold)):
-            held = _add(held, Amounts(hold.usd, hold.tokens))
-        caps = (row.project_id, row.provider, row.plan_id, row.period, row.usd, row.tokens)
-        budgets.append(records.Budget(*caps, *spent, *held))
-    return budgets
+class _EqualReservations(NamedTuple):
+    spender: Spender
+    each: Amounts
+    claims: int
 
 
-def room(budget: records.Budget, hold: Amounts) -> int:
-    """How many more claims, each with this hold, the budget allows."""
-
-    def fits(rest: Decimal | int, wanted: Decimal | int) -> int:
-        return 0 if rest <= 0 else int(MONEY.divide_int(rest, wanted)) if wanted else MAX_INTEGER
-
-    usd, tokens = left(budget)
-    return min(fits(usd, hold.usd), fits(tokens, hold.tokens))
+class _Sums(NamedTuple):
+    usd: Decimal | None
+    tokens: int
 
 
-def left(budget: records.Budget) -> Iterator[Decimal | int]:
-    """The dollars, and then the tokens, that are neither spent nor held."""
-    used_usd = MONEY.add(budget.spent_usd, budget.held_usd)
-    yield MAX_INTEGER if budget.usd is None else MONEY.subtract(budget.usd, used_usd)
-    used_tokens = budget.spent_tokens + budget.held_tokens
-    yield MAX_INTEGER if budget.tokens is None else budget.tokens - used_tokens
+BUDGETS = select(*columns_of(BudgetRow, Budget)).order_by(Budget.pk)
 
 
-def charge(tx: Transaction, scope: Scope, amounts: Amounts) -> None:
+def _covering(
+    project_ids: Collection[str], plan_ids: Collection[str], provider: str | None
+) -> AnySelect:
+    return BUDGETS.where(
+        among(Budget.project_id, project_ids),
+        Budget.plan_id.is_(None) | among(Budget.plan_id, plan_ids),
+        Budget.provider.is_(None) | (Budget.provider == provider),
+    )
+
+
+_find_covering = query(BudgetRow)(_covering)
+
+
+@query(BudgetRow)
+def _lock_covering(
+    project_ids: Collection[str], plan_ids: Collection[str], provider: str | None
+) -> Executable:
+    return _covering(project_ids, plan_ids, provider).with_for_update(key_share=True)
+
+
+@query(_EqualReservations)
+def _reservations_in(project_ids: Collection[str]) -> Executable:
+    # Subqueries, since a planner might serve a join by reading every task.
+    is_its_task = Task.pk == Claim.task_pk
+    spender = columns_of(
+        Spender,
+        project_id=select(Task.project_id).where(is_its_task).scalar_subquery(),
+        plan_id=select(Task.plan_id).where(is_its_task).scalar_subquery(),
+        provider=select(Worker.provider).where(Worker.id == Claim.worker_id).scalar_subquery(),
+    )
+    amounts = columns_of(Amounts, usd=Claim.reserved_usd, tokens=Claim.reserved_tokens)
+    reservations = select(*spender, *amounts).where(HAS_RESERVATION)
+    rows = union_all(
+        reservations.where(among(Claim.reserved_in, project_ids)),
+        reservations.where(Claim.reserved_in.is_(None)),
+    ).subquery()
+    # Counted and not summed, since a sum could pass 64 bits.
+    return select(*rows.c, func.count().label("claims")).group_by(*rows.c)
+
+
+@query(_Sums)
+def _sum_spend(budget_pk: int, start: datetime, end: datetime) -> Executable:
+    tokens = func.sum(Spend.input_tokens + Spend.output_tokens, type_=WholeSum)
+    return select(*columns_of(_Sums, usd=func.sum(Spend.cost_usd), tokens=tokens)).where(
+        Budget.pk == budget_pk,
+        Spend.project_id == Budget.project_id,
+        Spend.occurred_at >= start,
+        Spend.occurred_at < end,
+        Budget.provider.is_(None) | (Budget.provider == Spend.provider),
+        Budget.plan_id.is_(None) | (Budget.plan_id == Spend.plan_id),
+    )
+
+
+@command
+def _store_count(budget_pk: int, start: datetime, usd: Decimal, tokens: int) -> Executable:
+    budget = update(Budget).where(Budget.pk == budget_pk)
+    return budget.values(counted_from=start, spent_usd=usd, spent_tokens=tokens)
+
+
+class BudgetUsage:
+    """Budgets that have been asked for, with what is spent and reserved against each."""
+
+    def __init__(
+        self,
+        tx: Transaction,
+        budgets: Pending[BudgetRow],
+        project_ids: Collection[str],
+        *,
+        locked: bool,
+    ) -> None:
+        self._tx, self._budgets, self._are_locked = tx, budgets, locked
+        self._stored_reservations = _reservations_in.send(tx, project_ids)
+        self._spent: dict[int, Amounts] = {}
+
+    def all(self) -> list[records.Budget]:
+        """Each of them."""
+        return [self._record(budget) for budget in self._budgets.all()]
+
+    def of(self, spender: Spender) -> list[records.Budget]:
+        """Those that cover some work, oldest first."""
+        scopes = {(spender.project_id, None), (spender.project_id, spender.plan_id)}
+        in_scope = (budget for scope in scopes for budget in self._by_scope[scope])
+        return [self._record(budget) for budget in sorted(in_scope) if budget.covers(spender)]
+
+    def add_reservation(self, spender: Spender, amounts: Amounts) -> None:
+        """Count a reservation that has just been made."""
+        of_project = self._reserved[spender.project_id]
+        of_project[spender] = of_project[spender].plus(amounts)
+
+    @cached_property
+    def _by_scope(self) -> defaultdict[tuple[str, str | None], list[BudgetRow]]:
+        found = defaultdict(list)
+        for budget in self._budgets.all():
+            found[budget.project_id, budget.plan_id].append(budget)
+        return found
+
+    @cached_property
+    def _reserved(self) -> defaultdict[str, defaultdict[Spender, Amounts]]:
+        """By project, and then by spender."""
+        found: defaultdict[str, defaultdict[Spender, Amounts]]
+        found = defaultdict(lambda: defaultdict(Amounts))
+        for spender, each, claims in self._stored_reservations.all():
+            of_project = found[spender.project_id]
+            of_project[spender] = of_project[spender].plus(each, times=claims)
+        return found
+
+    def _record(self, budget: BudgetRow) -> records.Budget:
+        reserved = Amounts()
+        for spender, amounts in self._reserved[budget.project_id].items():
+            if budget.covers(spender):
+                reserved = reserved.plus(amounts)
+        scope = (budget.project_id, budget.provider, budget.plan_id, budget.period)
+        return records.Budget(*scope, budget.usd, budget.tokens, *self._spent_on(budget), *reserved)
+
+    def _spent_on(self, budget: BudgetRow) -> Amounts:
+        if is_current(self._tx, budget):
+            return budget.spent
+        if budget.pk not in self._spent:
+            self._spent[budget.pk] = (recount if self._are_locked else count)(self._tx, budget)
+        return self._spent[budget.pk]
+
+
+def covering(
+    tx: Transaction,
+    project_ids: Collection[str],
+    plan_ids: Collection[str],
+    provider: str | None,
+    *,
+    lock: bool,
+) -> BudgetUsage:
+    """The budgets of a provider's work in plans. Locked, they stay as they are until we commit."""
+    budgets = (_lock_covering if lock else _find_covering).send(tx, project_ids, plan_ids, provider)
+    return BudgetUsage(tx, budgets, project_ids, locked=lock)
+
+
+def left(budget: records.Budget) -> Amounts:
+    """What is neither spent nor reserved."""
+    used = Amounts(budget.spent_usd, budget.spent_tokens).plus(
+        Amounts(budget.held_usd, budget.held_tokens)
+    )
+    usd = Decimal(MAX_INTEGER) if budget.usd is None else MONEY.subtract(budget.usd, used.usd)
+    tokens = MAX_INTEGER if budget.tokens is None else budget.tokens - used.tokens
+    return Amounts(max(usd, NO_DOLLARS), max(tokens, 0))
+
+
+def room(budget: records.Budget, reservation: Amounts) -> int:
+    """How many more claims, each with this reservation, the budget allows."""
+    rest = left(budget)
+    if not rest.usd or not rest.tokens:
+        return 0
+    by_usd = int(MONEY.divide_int(rest.usd, reservation.usd)) if reservation.usd else MAX_INTEGER
+    by_tokens = rest.tokens // reservation.tokens if reservation.tokens else MAX_INTEGER
+    return min(by_usd, by_tokens)
+
+
+def charge(tx: Transaction, spender: Spender, amounts: Amounts) -> None:
     """Count spend that has just been inserted."""
-    for row in tx.all(_LOCK_MATCHING, **scope._asdict()):
-        if is_current(tx, row):
-            usd, tokens = _add(Amounts(row.spent_usd, row.spent_tokens), amounts)
-            tx.run(_STORE, budget=row.pk, spent_usd=usd, spent_tokens=tokens)
+    plan_ids = [] if spender.plan_id is None else [spender.plan_id]
+    for budget in _lock_covering.all(tx, [spender.project_id], plan_ids, spender.provider):
+        if is_current(tx, budget):
+            _store(tx, budget, budget.spent.plus(amounts))
         else:
-            recount(tx, row)
+            recount(tx, budget)
 
 
-def is_current(tx: Transaction, budget: AnyRow) -> bool:
+def is_current(tx: Transaction, budget: BudgetRow) -> bool:
     """Whether the row's counts are for the present period."""
-    return bool(budget.counted_from == _period(tx.now, budget.period)[0])
+    start, _ = _period(tx.now, budget.period)
+    return budget.counted_from == start
 
 
-def count(tx: Transaction, budget: AnyRow) -> Amounts:
+def count(tx: Transaction, budget: BudgetRow) -> Amounts:
     """The present period's spend, from the spend table."""
-    start, end = _period(tx.now, budget.period)
-    usd, tokens = tx.one(_SPENT, budget=budget.pk, start=start, end=end)
-    return Amounts(usd or _ZERO, int(tokens or 0))
+    sums = _sum_spend.one(tx, budget.pk, *_period(tx.now, budget.period))
+    return Amounts(sums.usd or NO_DOLLARS, sums.tokens)
 
 
-def recount(tx: Transaction, budget: AnyRow) -> Amounts:
+def recount(tx: Transaction, budget: BudgetRow) -> Amounts:
     """Store the present period's spend on a locked budget."""
-    spent, (start, _) = count(tx, budget), _period(tx.now, budget.period)
-    tx.run(_STORE, budget=budget.pk, counted_from=start, spent_usd=spent.usd, spent_tokens=spent[1])
+    spent = count(tx, budget)
+    _store(tx, budget, spent)
     return spent
+
+
+def _store(tx: Transaction, budget: BudgetRow, spent: Amounts) -> None:
+    start, _ = _period(tx.now, budget.period)
+    _store_count(tx, budget.pk, start, spent.usd, spent.tokens)
 
 
 def _period(now: datetime, period: BudgetPeriod | None) -> tuple[datetime, datetime]:
@@ -159,15 +272,3 @@ def _period(now: datetime, period: BudgetPeriod | None) -> tuple[datetime, datet
         return day, day + timedelta(days=1)
     month = day.replace(day=1)
     return month, (month + timedelta(days=31)).replace(day=1)
-
-
-def _covers(budget: AnyRow, hold: AnyRow) -> bool:
-    return (
-        budget.project_id == hold.project_id
-        and budget.plan_id in (None, hold.plan_id)
-        and budget.provider in (None, hold.provider)
-    )
-
-
-def _add(first: Amounts, second: Amounts) -> Amounts:
-    return Amounts(MONEY.add(first.usd, second.usd), first.tokens + second.tokens)

@@ -1,22 +1,28 @@
-"""Adds tasks to a plan, with their edges. The caller holds the plan's lock."""
+"""Adds tasks to a plan, with their edges."""
 
-import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Executable, select
 
-from planstore.core import event_log
-from planstore.core.tasks import edges, hand_edits
+from planstore.core import event_log, lookups
+from planstore.core.event_log import Entry, Subject
+from planstore.core.lookups import PlanRow
+from planstore.core.tasks import edges, fields, hand_edits
+from planstore.core.tasks.edges import Edge, EdgeTarget
 from planstore.core.tasks.specs import Batch
-from planstore.db.database import Transaction
-from planstore.db.sql import AnyRow, among
+from planstore.db.sql import among
+from planstore.db.statements import columns_of, query
+from planstore.db.transaction import Transaction
 from planstore.errors import DuplicateTask, UnknownDependency
-from planstore.models import Dependency, Task, TaskOrigin
-from planstore.models.tasks import SUCCEEDED, UNORDERED, Listing
+from planstore.models import Task, TaskOrigin
+from planstore.models.tasks import SUCCEEDED, Listing
 from planstore.records import EventKind, TaskSpec, TaskStatus
 
-_KEYS = select(Task.id, Task.pk).where(Task.plan_id == bindparam("plan"), among(Task.id, "ids"))
+
+class _Keys(NamedTuple):
+    id: str
+    pk: int
 
 
 class _Node(NamedTuple):
@@ -24,41 +30,55 @@ class _Node(NamedTuple):
     level: int
 
 
+@query(_Keys)
+def _keys_of(plan_id: str, ids: Collection[str]) -> Executable:
+    return select(*columns_of(_Keys, Task)).where(Task.plan_id == plan_id, among(Task.id, ids))
+
+
+def add_by_hand(tx: Transaction, plan_id: str, batch: Batch, actor: str | None) -> list[int]:
+    """Add tasks that the plan's list does not name, and return their keys."""
+    plan = lookups.plan(tx, plan_id, lock=True)
+    pks = add_tasks(tx, plan, batch, listed=False)
+    for pk, spec in zip(pks, batch.specs.values(), strict=True):
+        if spec.depends_on:
+            hand_edits.store(tx, pk, {hand_edits.EDGES: []})
+    log_created(tx, plan, batch.specs, actor)
+    return pks
+
+
 def add_tasks(
     tx: Transaction,
-    plan: AnyRow,
+    plan: PlanRow,
     batch: Batch,
     origin: TaskOrigin = TaskOrigin.PLAN,
     *,
     listed: bool = True,
 ) -> list[int]:
-    """Insert the tasks in their order, and return their keys. A sync owns the `listed` ones."""
-    tx.expect_rows(len(batch.specs))
-    if taken := tx.first(_KEYS, plan=plan.id, ids=batch.specs):
+    """Insert tasks in a locked plan, and return their keys. A sync owns the `listed` ones."""
+    tx.channel.expect_rows(len(batch.specs))
+    if taken := _keys_of.first(tx, plan.id, batch.specs):
         raise DuplicateTask(f"the plan already has a task {taken.id!r}; choose another id")
-    outside = stored_targets(tx, plan.id, batch)
-    stored = {row.id: row for rows in outside.values() for row in rows}
+    outside = _stored_targets(tx, plan.id, batch)
+    stored = {target.id: target for targets in outside.values() for target in targets}
 
-    def targets(spec: TaskSpec) -> Iterable[str]:
+    def targets_of(spec: TaskSpec) -> Iterable[str]:
         if not outside:
             return spec.depends_on
-        expanded = (
-            [r.id for r in outside[id]] if id in outside else [id] for id in spec.depends_on
-        )
-        return set(itertools.chain.from_iterable(expanded))
+        parts = (target.id for id in spec.depends_on for target in outside.get(id, ()))
+        return {*spec.depends_on, *parts}
 
-    nodes = {id: _Node(row.status, row.level) for id, row in stored.items()}
+    nodes = {id: _Node(target.status, target.level) for id, target in stored.items()}
     for id in batch.order:
         spec = batch.specs[id]
-        level = max((nodes[target].level + 1 for target in targets(spec)), default=0)
-        nodes[id] = _Node(first_status(spec), level)
+        level = max((nodes[target].level + 1 for target in targets_of(spec)), default=0)
+        nodes[id] = _Node(_first_status(spec), level)
 
     def task_rows() -> Iterator[dict[str, Any]]:
         for id, spec in batch.specs.items():
-            unmet = sum(nodes[target].status not in SUCCEEDED for target in targets(spec))
+            unmet = sum(nodes[target].status not in SUCCEEDED for target in targets_of(spec))
             listing = Listing.TICKED if spec.done else Listing.LISTED
             yield {
-                **columns(spec),
+                **fields.column_values(spec),
                 "id": id,
                 "plan_id": plan.id,
                 "project_id": plan.project_id,
@@ -75,50 +95,35 @@ def add_tasks(
             }
 
     tx.insert(Task, task_rows())
-    pks = {id: row.pk for id, row in stored.items()}
-    pks.update((id, pk) for id, pk in tx.each(_KEYS, plan=plan.id, ids=batch.specs))
-    edge_rows = (
-        {"task_pk": pks[id], "depends_on_pk": pks[target], "spawned": (id, target) in batch.chained}
+    pks = {id: target.pk for id, target in stored.items()}
+    pks.update(_keys_of.all(tx, plan.id, batch.specs))
+    new_edges = (
+        Edge(pks[id], pks[target], spawned=(id, target) in batch.chained)
         for id, spec in batch.specs.items()
-        for target in targets(spec)
+        for target in targets_of(spec)
     )
-    tx.insert(Dependency, edge_rows)
+    edges.insert(tx, new_edges)
     return [pks[id] for id in batch.specs]
 
 
-def log_created(tx: Transaction, plan: AnyRow, ids: Iterable[str], actor: str | None) -> None:
+def log_created(tx: Transaction, plan: PlanRow, ids: Iterable[str], actor: str | None) -> None:
     """Log tasks that joined a plan after it was made."""
-    scope = {"project_id": plan.project_id, "plan_id": plan.id}
-    kind = EventKind.TASK_CREATED
-    event_log.write(
-        tx,
-        *(
-            event_log.entry(tx, kind, event_log.ORCHESTRATOR, actor, task_id=id, **scope)
-            for id in ids
-        ),
-    )
+    kind, stream = EventKind.TASK_CREATED, event_log.ORCHESTRATOR
+    subjects = (Subject(plan.project_id, plan.id, id) for id in ids)
+    event_log.write_all(tx, (Entry(kind, stream, actor, None, subject) for subject in subjects))
 
 
-def stored_targets(tx: Transaction, plan_id: str, batch: Batch) -> dict[str, list[AnyRow]]:
+def _stored_targets(tx: Transaction, plan_id: str, batch: Batch) -> dict[str, list[EdgeTarget]]:
     """For each stored task that the batch names, the tasks that an edge to it stands for."""
     outside = batch.outside()
-    found = edges.pin(tx, plan_id, outside)
+    found = edges.lock_targets(tx, plan_id, outside)
     for id, named_by in outside.items():
         if id not in found:
             raise UnknownDependency(f"task {named_by!r} names {id!r}, which is not in the plan")
-    return {id: edges.with_parts(tx, plan_id, [row]) for id, row in found.items()}
+    return {id: edges.with_parts(tx, plan_id, [target]) for id, target in found.items()}
 
 
-def columns(spec: TaskSpec) -> dict[str, Any]:
-    """The columns that a task's author decides."""
-    sort_ordinal = UNORDERED if spec.sequence_ordinal is None else spec.sequence_ordinal
-    return {name: getattr(spec, name) for name in hand_edits.FIELDS} | {
-        "sort_ordinal": sort_ordinal
-    }
-
-
-def first_status(spec: TaskSpec) -> TaskStatus:
-    """The status that a task is created with."""
+def _first_status(spec: TaskSpec) -> TaskStatus:
     if spec.done:
         return TaskStatus.DONE
     return TaskStatus.READY_PENDING_APPROVAL if spec.requires_approval else TaskStatus.PENDING

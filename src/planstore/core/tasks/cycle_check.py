@@ -9,96 +9,148 @@ side. A search that reaches the other side has found a cycle.
 import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import Executable, select, update
 
 from planstore.core.tasks.specs import dependencies_first
-from planstore.db.database import Transaction
-from planstore.db.sql import AnyRow, among
+from planstore.db.sql import among
+from planstore.db.statements import columns_of, command, query
+from planstore.db.transaction import Transaction
 from planstore.errors import DependencyCycle
 from planstore.models import Dependency, Task
+
+#: For the key of each task whose level must change, its new level.
+Levels = dict[int, int]
 
 _UP, _DOWN = 1, -1
 _LONGEST_SEARCH = 1000  # Past this many queries, reading the whole graph at once is cheaper.
 
-_NODES = select(Task.pk, Task.id, Task.level)
-_GIVEN = _NODES.where(among(Task.pk, "pks"))
-_NEIGHBOURS = {
-    _UP: _NODES.join(Dependency, Dependency.task_pk == Task.pk).where(
-        Dependency.depends_on_pk == bindparam("pk")
-    ),
-    _DOWN: _NODES.join(Dependency, Dependency.depends_on_pk == Task.pk).where(
-        Dependency.task_pk == bindparam("pk")
-    ),
-}
-_ALL_NODES = _NODES.where(Task.plan_id == bindparam("plan"))
-_ALL_EDGES = (
-    select(Dependency.task_pk, Dependency.depends_on_pk)
-    .join(Task, Task.pk == Dependency.task_pk)
-    .where(Task.plan_id == bindparam("plan"))
-)
-_SET = update(Task).where(Task.pk == bindparam("task_pk"))
+
+class _Node(NamedTuple):
+    pk: int
+    id: str
+    level: int
 
 
-def order(tx: Transaction, plan_id: str, upper: Collection[int], lower: Collection[int]) -> None:
-    """Restore the levels after edges were added from each of `upper` to each of `lower`."""
-    tasks, dependencies = tx.all(_GIVEN, pks=upper), tx.all(_GIVEN, pks=lower)
-    if min(row.level for row in tasks) > max(row.level for row in dependencies):
-        return
-    searches = (_shift(tx, tasks, dependencies, _UP), _shift(tx, dependencies, tasks, _DOWN))
+class _Edge(NamedTuple):
+    task_pk: int
+    depends_on_pk: int
+
+
+_NODES = select(*columns_of(_Node, Task))
+
+
+@query(_Node)
+def _nodes_by_key(pks: Collection[int]) -> Executable:
+    return _NODES.where(among(Task.pk, pks))
+
+
+@query(_Node)
+def _dependants(pk: int) -> Executable:
+    return _NODES.join(Dependency, Dependency.task_pk == Task.pk).where(
+        Dependency.depends_on_pk == pk
+    )
+
+
+@query(_Node)
+def _dependencies(pk: int) -> Executable:
+    return _NODES.join(Dependency, Dependency.depends_on_pk == Task.pk).where(
+        Dependency.task_pk == pk
+    )
+
+
+@query(_Node)
+def _nodes_of_plan(plan_id: str) -> Executable:
+    return _NODES.where(Task.plan_id == plan_id)
+
+
+@query(_Edge)
+def _edges_of_plan(plan_id: str) -> Executable:
+    edges = select(*columns_of(_Edge, Dependency)).join(Task, Task.pk == Dependency.task_pk)
+    return edges.where(Task.plan_id == plan_id)
+
+
+@command
+def _set_level(task_pk: int, level: int) -> Executable:
+    return update(Task).where(Task.pk == task_pk).values(level=level)
+
+
+def levels_after_linking(
+    tx: Transaction, plan_id: str, task_pks: Collection[int], target_pks: Collection[int]
+) -> Levels:
+    """What must change now that each task has an edge to each target, or `DependencyCycle`."""
+    tasks, targets = _nodes_by_key.all(tx, task_pks), _nodes_by_key.all(tx, target_pks)
+    if min(task.level for task in tasks) > max(target.level for target in targets):
+        return {}
+    searches = (_push(tx, tasks, targets, _UP), _push(tx, targets, tasks, _DOWN))
     for _ in range(_LONGEST_SEARCH):
         for search in searches:
             if (levels := next(search)) is not None:
-                _store(tx, levels)
-                return
-    rebuild(tx, plan_id)
+                return levels
+    return levels_of_plan(tx, plan_id)
 
 
-def rebuild(tx: Transaction, plan_id: str) -> None:
-    """Restore the levels of a whole plan, or raise `DependencyCycle`."""
-    _store(tx, corrections(tx, plan_id))
-
-
-def corrections(tx: Transaction, plan_id: str) -> dict[int, int]:
-    """The right level for each task of a plan whose level is too low."""
-    nodes = {row.pk: row for row in tx.all(_ALL_NODES, plan=plan_id)}
+def levels_of_plan(tx: Transaction, plan_id: str) -> Levels:
+    """What must change in a whole plan, or `DependencyCycle`."""
+    nodes = {node.pk: node for node in _nodes_of_plan.all(tx, plan_id)}
     graph = defaultdict(list)
-    for task_pk, depends_on_pk in tx.each(_ALL_EDGES, plan=plan_id):
-        if depends_on_pk in nodes:
-            graph[nodes[task_pk].id].append(nodes[depends_on_pk].id)
-    levels = {row.id: row.level for row in nodes.values()}
+    for edge in _edges_of_plan.all(tx, plan_id):
+        if edge.depends_on_pk in nodes:
+            graph[nodes[edge.task_pk].id].append(nodes[edge.depends_on_pk].id)
+    levels = {node.id: node.level for node in nodes.values()}
     for id in dependencies_first(graph):
         levels[id] = max([levels[id], *(levels[other] + 1 for other in graph.get(id, ()))])
-    return {pk: levels[row.id] for pk, row in nodes.items() if levels[row.id] != row.level}
+    return {node.pk: levels[node.id] for node in nodes.values() if levels[node.id] != node.level}
 
 
-def _shift(
-    tx: Transaction, movers: Collection[AnyRow], others: Collection[AnyRow], direction: int
-) -> Iterator[dict[int, int] | None]:
-    """Push `movers` past `others`. Yields None after each query, and at last the new levels."""
-    past = max(direction * row.level for row in others) + 1
-    fixed = {row.pk for row in others}
-    heights = {row.pk: past for row in movers if direction * row.level < past}
+def store_levels(tx: Transaction, levels: Mapping[int, int]) -> None:
+    """Give tasks their new levels."""
+    with _set_level.many(tx) as set_level:
+        for pk, level in sorted(levels.items()):
+            set_level(pk, level)
+
+
+def check_plan(tx: Transaction, plan_id: str) -> None:
+    """Restore the levels of a whole plan, or raise `DependencyCycle`."""
+    store_levels(tx, levels_of_plan(tx, plan_id))
+
+
+def _push(
+    tx: Transaction, movers: Collection[_Node], fixed: Collection[_Node], direction: int
+) -> Iterator[Levels | None]:
+    """Push `movers` past `fixed`. Yields None after each query, and at last the new levels.
+
+    It works in heights, which are levels times the direction, so that it always pushes up.
+    """
+
+    def height(node: _Node) -> int:
+        return direction * node.level
+
+    neighbours = _dependants if direction == _UP else _dependencies
+    fixed_pks, above_fixed = {node.pk for node in fixed}, max(map(height, fixed)) + 1
+    new_heights = {node.pk: above_fixed for node in movers if height(node) < above_fixed}
     pushed_by: dict[str, str] = {}
-    # In the order of their old levels, each task is visited once, after all that push it.
-    queue = sorted((direction * row.level, row.pk, row.id) for row in movers if row.pk in heights)
+    # In the order of their old heights, each task is visited once, after all that push it.
+    queue = sorted((height(node), node) for node in movers if node.pk in new_heights)
     while queue:
-        _, pk, id = heapq.heappop(queue)
-        for row in tx.all(_NEIGHBOURS[direction], pk=pk):
-            if row.pk in fixed:
-                trail = [row.id, id]
-                while trail[-1] in pushed_by:
-                    trail.append(pushed_by[trail[-1]])
-                raise DependencyCycle([trail[-1], *trail][::direction])
-            if heights.get(row.pk, direction * row.level) <= heights[pk]:
-                if row.pk not in heights:
-                    heapq.heappush(queue, (direction * row.level, row.pk, row.id))
-                heights[row.pk] = heights[pk] + 1
-                pushed_by[row.id] = id
+        _, node = heapq.heappop(queue)
+        for neighbour in neighbours.all(tx, node.pk):
+            if neighbour.pk in fixed_pks:
+                raise _cycle([neighbour.id, node.id], pushed_by, direction)
+            if new_heights.get(neighbour.pk, height(neighbour)) <= new_heights[node.pk]:
+                if neighbour.pk not in new_heights:
+                    heapq.heappush(queue, (height(neighbour), neighbour))
+                new_heights[neighbour.pk] = new_heights[node.pk] + 1
+                pushed_by[neighbour.id] = node.id
         if queue:
             yield None
-    yield {pk: direction * height for pk, height in heights.items()}
+    yield {pk: direction * new_height for pk, new_height in new_heights.items()}
 
 
-def _store(tx: Transaction, levels: Mapping[int, int]) -> None:
-    tx.run_many(_SET, [{"task_pk": pk, "level": level} for pk, level in sorted(levels.items())])
+def _cycle(path: list[str], pushed_by: Mapping[str, str], direction: int) -> DependencyCycle:
+    """Follow the pushes back from the end of `path` to the mover that began them."""
+    while path[-1] in pushed_by:
+        path.append(pushed_by[path[-1]])
+    closed = [path[-1], *path]
+    return DependencyCycle(closed if direction == _UP else closed[::-1])

@@ -3,11 +3,13 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, exists, func, or_, select, update
+from sqlalchemy import ColumnElement, Executable, exists, func, or_, select, update
 from sqlalchemy.orm import aliased
 
-from planstore.db.database import Transaction
-from planstore.db.sql import among, constant, one_of
+from planstore.core import locks
+from planstore.db.sql import AnySelect, among, constant, one_of
+from planstore.db.statements import command
+from planstore.db.transaction import Transaction
 from planstore.models import Claim, Dependency, Plan, Run, Task
 from planstore.models.claims import IS_LIVE
 from planstore.models.tasks import SUCCEEDED, UNORDERED
@@ -21,7 +23,7 @@ _COUNTS_AS_FAILED = or_(
 _HAS_SPAWNER = exists().where(Dependency.depends_on_pk == Task.pk, Dependency.spawned)
 
 
-def _of_task(query: Any) -> Any:
+def _of_task(query: AnySelect) -> ColumnElement[Any]:
     return query.correlate(Task).scalar_subquery()
 
 
@@ -44,13 +46,14 @@ DEFINITIONS: dict[str, ColumnElement[Any]] = {
     "claimed_by_worker_id": _of_task(select(Claim.worker_id).where(_OF_TASK, IS_LIVE)),
 }
 
-_GIVEN = among(Task.pk, "pks")
-_LOCK = select(Task.pk).where(_GIVEN).order_by(Task.pk).with_for_update(key_share=True)
-_REFRESH = update(Task).where(_GIVEN).values(DEFINITIONS)
+
+@command
+def _recompute(pks: Collection[int]) -> Executable:
+    return update(Task).where(among(Task.pk, pks)).values(DEFINITIONS)
 
 
 def refresh(tx: Transaction, task_pks: Collection[int]) -> None:
     """Work the columns out again for these tasks."""
     if task_pks:
-        tx.all(_LOCK, pks=task_pks)  # So that the count is of what is there after any wait.
-        tx.run(_REFRESH, pks=task_pks)
+        locks.tasks(tx, task_pks)  # So that the count is of what is there after any wait.
+        _recompute(tx, task_pks)

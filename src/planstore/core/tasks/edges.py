@@ -1,60 +1,111 @@
-"""Adds edges between stored tasks. The caller holds the plan's lock."""
+"""Adds edges between stored tasks. The caller has the plan's lock."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import Executable, select, update
 
+from planstore.core import locks
 from planstore.core.tasks import cycle_check, readiness
-from planstore.db.database import Transaction
-from planstore.db.sql import AnyRow, among, constant
+from planstore.db.sql import AnySelect, among, constant
+from planstore.db.statements import columns_of, command, query, row_lock
+from planstore.db.transaction import Transaction
 from planstore.errors import DependencyCycle
 from planstore.models import Dependency, Task, TaskOrigin
 from planstore.records import TaskStatus
 
-_NODES = select(Task.pk, Task.id, Task.status, Task.level, Task.failed_ancestor).where(
-    Task.plan_id == bindparam("plan"), among(Task.id, "ids")
-)
-# FOR KEY SHARE keeps a task from settling, and does not keep it from being claimed.
-_PIN = _NODES.order_by(Task.pk).with_for_update(read=True, key_share=True)
-_PARTS = select(Task.id).where(
-    Task.plan_id == bindparam("plan"),
-    among(Task.parent_task_id, "ids"),
-    Task.origin == constant(TaskOrigin.DECOMPOSE),
-)
-_EXISTING = select(Dependency.task_pk, Dependency.depends_on_pk, Dependency.spawned).where(
-    among(Dependency.task_pk, "tasks"), among(Dependency.depends_on_pk, "targets")
-)
-_DEPENDANTS = select(Dependency.task_pk).where(
-    Dependency.depends_on_pk == bindparam("pk"), Dependency.spawned == bindparam("spawned")
-)
-_HARDEN = (
-    update(Dependency)
-    .where(among(Dependency.task_pk, "tasks"), among(Dependency.depends_on_pk, "targets"))
-    .values(spawned=False)
-)
-_MARK_PREREQUISITES = (
-    update(Task).where(among(Task.pk, "pks"), ~Task.is_prerequisite).values(is_prerequisite=True)
-)
+
+class Edge(NamedTuple):
+    """A row of `Dependency`."""
+
+    task_pk: int
+    depends_on_pk: int
+    spawned: bool = False
 
 
-def pin(tx: Transaction, plan_id: str, ids: Collection[str]) -> dict[str, AnyRow]:
+class EdgeTarget(NamedTuple):
+    """A task, as an edge to it needs to know it."""
+
+    pk: int
+    id: str
+    status: TaskStatus
+    level: int
+    failed_ancestor: str | None
+
+
+def _targets(plan_id: str, ids: Collection[str]) -> AnySelect:
+    return select(*columns_of(EdgeTarget, Task)).where(Task.plan_id == plan_id, among(Task.id, ids))
+
+
+_find_targets = query(EdgeTarget)(_targets)
+
+
+@row_lock
+def _keep_from_settling(plan_id: str, ids: Collection[str]) -> Executable:
+    # FOR KEY SHARE, which does not keep a task from being claimed.
+    return _targets(plan_id, ids).order_by(Task.pk).with_for_update(read=True, key_share=True)
+
+
+@query(str)
+def _parts_of(plan_id: str, ids: Collection[str]) -> Executable:
+    return select(Task.id).where(
+        Task.plan_id == plan_id,
+        among(Task.parent_task_id, ids),
+        Task.origin == constant(TaskOrigin.DECOMPOSE),
+    )
+
+
+@query(Edge)
+def between(task_pks: Collection[int], target_pks: Collection[int]) -> Executable:
+    """The edges from any of the tasks to any of the targets."""
+    return select(*columns_of(Edge, Dependency)).where(
+        among(Dependency.task_pk, task_pks), among(Dependency.depends_on_pk, target_pks)
+    )
+
+
+@query(Edge)
+def _edges_to(target_pk: int) -> Executable:
+    return select(*columns_of(Edge, Dependency)).where(Dependency.depends_on_pk == target_pk)
+
+
+@command
+def _make_need_success(task_pks: Collection[int], target_pks: Collection[int]) -> Executable:
+    return (
+        update(Dependency)
+        .where(among(Dependency.task_pk, task_pks), among(Dependency.depends_on_pk, target_pks))
+        .values(spawned=False)
+    )
+
+
+@command
+def _mark_prerequisites(pks: Collection[int]) -> Executable:
+    unmarked = update(Task).where(among(Task.pk, pks), ~Task.is_prerequisite)
+    return unmarked.values(is_prerequisite=True)
+
+
+def insert(tx: Transaction, edges: Iterable[Edge]) -> None:
+    """Store edges. Counts and levels are the caller's to keep right."""
+    tx.insert(Dependency, (edge._asdict() for edge in edges))
+
+
+def lock_targets(tx: Transaction, plan_id: str, ids: Collection[str]) -> dict[str, EdgeTarget]:
     """The tasks with these ids, kept from meeting or failing an edge until we commit."""
     if not ids:
         return {}
-    tx.run(_PIN, plan=plan_id, ids=ids).close()
-    return {row.id: row for row in tx.all(_NODES, plan=plan_id, ids=ids)}
+    _keep_from_settling(tx, plan_id, ids)
+    return {target.id: target for target in _find_targets.all(tx, plan_id, ids)}
 
 
-def with_parts(tx: Transaction, plan_id: str, targets: Iterable[AnyRow]) -> list[AnyRow]:
-    """Pinned tasks, and all that they were decomposed into: to wait for one is to wait for all."""
-    found: dict[int, AnyRow] = {}
+def with_parts(tx: Transaction, plan_id: str, targets: Iterable[EdgeTarget]) -> list[EdgeTarget]:
+    """Locked targets, and what they were decomposed into: to wait for one is to wait for all."""
+    found: dict[int, EdgeTarget] = {}
     layer = list(targets)
     while layer:
-        found.update((row.pk, row) for row in layer)
-        wholes = [row.id for row in layer if row.status == TaskStatus.DECOMPOSED]
-        parts = tx.scalars(_PARTS, plan=plan_id, ids=wholes) if wholes else []
-        layer = [row for row in pin(tx, plan_id, parts).values() if row.pk not in found]
+        found.update((target.pk, target) for target in layer)
+        decomposed = [target.id for target in layer if target.status == TaskStatus.DECOMPOSED]
+        parts = _parts_of.all(tx, plan_id, decomposed) if decomposed else []
+        layer = [part for part in lock_targets(tx, plan_id, parts).values() if part.pk not in found]
     return list(found.values())
 
 
@@ -62,42 +113,43 @@ def link(
     tx: Transaction,
     plan_id: str,
     task_pks: Collection[int],
-    targets: Collection[AnyRow],
+    targets: Collection[EdgeTarget],
     *,
     spawned: bool = False,
 ) -> None:
-    """Make each of the tasks wait for each of the pinned targets, or raise `DependencyCycle`."""
+    """Lock the tasks, and make each wait for each locked target, or raise `DependencyCycle`."""
     if not task_pks or not targets:
         return
     for target in targets:
         if target.pk in task_pks:
             raise DependencyCycle([target.id, target.id])
     target_pks = [target.pk for target in targets]
-    rows = tx.all(_EXISTING, tasks=task_pks, targets=target_pks)
-    existing = {(row.task_pk, row.depends_on_pk): row.spawned for row in rows}
+    stored = {(e.task_pk, e.depends_on_pk): e for e in between.all(tx, task_pks, target_pks)}
     new = []
     changes: Counter[int] = Counter()
     for target in targets:
         status = readiness.edge_status(target.status, target.failed_ancestor)
         for task_pk in task_pks:
-            was_spawned = existing.get((task_pk, target.pk))
-            if was_spawned is None:
-                new.append({"task_pk": task_pk, "depends_on_pk": target.pk, "spawned": spawned})
+            if (edge := stored.get((task_pk, target.pk))) is None:
+                new.append(Edge(task_pk, target.pk, spawned))
                 changes[task_pk] += readiness.is_unmet(status, spawned)
-            elif was_spawned and not spawned:
-                changes[task_pk] += status == TaskStatus.FAILED
-    if not spawned and any(existing.values()):
-        tx.run(_HARDEN, tasks=task_pks, targets=target_pks)
+            elif edge.spawned and not spawned and status == TaskStatus.FAILED:
+                changes[task_pk] += 1
+    insert(tx, new)
+    levels = cycle_check.levels_after_linking(tx, plan_id, task_pks, target_pks)
+    locks.tasks(tx, [*task_pks, *levels, *(target_pks if spawned else ())])
+    cycle_check.store_levels(tx, levels)
     if spawned:
-        tx.run(_MARK_PREREQUISITES, pks=target_pks)
-    tx.insert(Dependency, new)
-    cycle_check.order(tx, plan_id, task_pks, target_pks)
-    readiness.adjust(tx, changes)
+        _mark_prerequisites(tx, target_pks)
+    elif any(edge.spawned for edge in stored.values()):
+        _make_need_success(tx, task_pks, target_pks)
+    readiness.finish(tx, readiness.add_to_counts(tx, changes))
 
 
-def hand_down(tx: Transaction, plan_id: str, whole_pk: int, part_ids: Collection[str]) -> None:
+def extend_to_parts(tx: Transaction, plan_id: str, whole_pk: int, ids: Collection[str]) -> None:
     """Make whatever waits for a task wait for its parts too, in the same way."""
-    parts = pin(tx, plan_id, part_ids).values()
+    parts = lock_targets(tx, plan_id, ids).values()
+    edges = _edges_to.all(tx, whole_pk)
     for spawned in (False, True):
-        dependants = set(tx.scalars(_DEPENDANTS, pk=whole_pk, spawned=spawned))
+        dependants = {edge.task_pk for edge in edges if edge.spawned == spawned}
         link(tx, plan_id, dependants, parts, spawned=spawned)

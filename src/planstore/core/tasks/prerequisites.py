@@ -5,42 +5,79 @@ The prerequisite itself goes on waiting, so that requeuing the failed task is en
 
 from collections import defaultdict
 from collections.abc import Collection
+from typing import NamedTuple
 
-from sqlalchemy import bindparam, exists, select, update
+from sqlalchemy import Executable, exists, select, update
 from sqlalchemy.orm import aliased
 
 from planstore.core.tasks import readiness
-from planstore.db.database import Transaction
-from planstore.db.sql import AnyRow, among, constant, one_of
+from planstore.core.tasks.readiness import EdgeChange
+from planstore.db.sql import among, constant, one_of
+from planstore.db.statements import columns_of, command, query
+from planstore.db.transaction import Transaction
 from planstore.models import Dependency, Task
 from planstore.models.tasks import IS_WAITING_PREREQUISITE, QUEUED
 from planstore.records import TaskStatus
 
 _WAITING = (*QUEUED, TaskStatus.READY_PENDING_APPROVAL)
 
-_IN_PLAN = Task.plan_id == bindparam("plan")
-_TASKS = select(Task.pk, Task.id, Task.plan_id, Task.status, Task.failed_ancestor)
-_OF_PLAN = _TASKS.where(_IN_PLAN, IS_WAITING_PREREQUISITE)
-_GIVEN = _TASKS.where(among(Task.pk, "pks"))
-_HAS_FAILURE = select(exists().where(Task.status == constant(TaskStatus.FAILED), _IN_PLAN))
-_STORE = update(Task).where(Task.pk == bindparam("task_pk"))
 
-_Target = aliased(Task, name="target")
-_SEEDS = select(Task.pk, Task.status).where(among(Task.pk, "pks")).cte("needed", recursive=True)
-_NEEDS_SUCCESS = (
-    select(Dependency.task_pk, _Target.pk, _Target.id, _Target.status)
-    .join(_Target, _Target.pk == Dependency.depends_on_pk)
-    .where(~Dependency.spawned)
-)
-_NEEDED = _SEEDS.union(
-    _NEEDS_SUCCESS.with_only_columns(_Target.pk, _Target.status).where(
-        Dependency.task_pk == _SEEDS.c.pk, one_of(_SEEDS.c.status, _WAITING)
+class Prerequisite(NamedTuple):
+    """A task that a spawned edge leads to."""
+
+    pk: int
+    id: str
+    plan_id: str
+    status: TaskStatus
+    failed_ancestor: str | None
+
+
+class _Edge(NamedTuple):
+    task_pk: int
+    depends_on_pk: int
+    target_id: str
+    target_status: TaskStatus
+
+
+@query(Prerequisite)
+def _waiting_prerequisites(plan_id: str) -> Executable:
+    tasks = select(*columns_of(Prerequisite, Task))
+    return tasks.where(Task.plan_id == plan_id, IS_WAITING_PREREQUISITE)
+
+
+@query(Prerequisite)
+def _prerequisites_by_key(pks: Collection[int]) -> Executable:
+    return select(*columns_of(Prerequisite, Task)).where(among(Task.pk, pks))
+
+
+@query(bool)
+def _has_failed_task(plan_id: str) -> Executable:
+    has_failed = Task.status == constant(TaskStatus.FAILED)
+    return select(exists().where(has_failed, Task.plan_id == plan_id))
+
+
+@query(_Edge)
+def _edges_that_need_success(pks: Collection[int]) -> Executable:
+    """Those of the given tasks, and of the waiting tasks that those lead to, and so on."""
+    target = aliased(Task, name="target")
+    edges = (
+        select(*columns_of(_Edge, Dependency, target_id=target.id, target_status=target.status))
+        .join(target, target.pk == Dependency.depends_on_pk)
+        .where(~Dependency.spawned)
     )
-)
-#: The edges of the given tasks, and of the waiting tasks that those lead to, and so on.
-_EDGES_BELOW = _NEEDS_SUCCESS.where(
-    among(Dependency.task_pk, select(_NEEDED.c.pk).where(one_of(_NEEDED.c.status, _WAITING)))
-)
+    given = select(Task.pk, Task.status).where(among(Task.pk, pks)).cte("needed", recursive=True)
+    needed = given.union(
+        edges.with_only_columns(target.pk, target.status).where(
+            Dependency.task_pk == given.c.pk, one_of(given.c.status, _WAITING)
+        )
+    )
+    waiting = select(needed.c.pk).where(one_of(needed.c.status, _WAITING))
+    return edges.where(among(Dependency.task_pk, waiting))
+
+
+@command
+def _set_failed_ancestor(task_pk: int, ancestor_id: str | None) -> Executable:
+    return update(Task).where(Task.pk == task_pk).values(failed_ancestor=ancestor_id)
 
 
 def review(tx: Transaction, plan_id: str, pks: Collection[int] | None = None) -> None:
@@ -48,26 +85,29 @@ def review(tx: Transaction, plan_id: str, pks: Collection[int] | None = None) ->
 
     Call it after every final failure, operator's decision and change of edges.
     """
-    changes = corrections(tx, plan_id, pks)
-    tx.run_many(_STORE, [{"task_pk": task.pk, "failed_ancestor": id} for task, id in changes])
-    moved = {
-        task.pk: (
-            readiness.edge_status(task.status, task.failed_ancestor),
-            readiness.edge_status(task.status, ancestor),
-        )
-        for task, ancestor in changes
-    }
-    if moved:
-        readiness.propagate(tx, moved)
+    changes = {}
+    with _set_failed_ancestor.many(tx) as set_failed_ancestor:
+        for task, ancestor_id in corrections(tx, plan_id, pks):
+            set_failed_ancestor(task.pk, ancestor_id)
+            changes[task.pk] = EdgeChange.between(
+                readiness.edge_status(task.status, task.failed_ancestor),
+                readiness.edge_status(task.status, ancestor_id),
+            )
+    if changes:
+        edges = readiness.edges_to.all(tx, changes)
+        readiness.finish(tx, readiness.tell_dependants(tx, edges, changes))
 
 
 def corrections(
     tx: Transaction, plan_id: str, pks: Collection[int] | None = None
-) -> list[tuple[AnyRow, str | None]]:
+) -> list[tuple[Prerequisite, str | None]]:
     """The prerequisites whose `failed_ancestor` is wrong, each with the right one."""
-    tasks = tx.all(_OF_PLAN, plan=plan_id) if pks is None else tx.all(_GIVEN, pks=pks)
+    if pks is None:
+        tasks = _waiting_prerequisites.all(tx, plan_id)
+    else:
+        tasks = _prerequisites_by_key.all(tx, pks)
     found = {}
-    if tasks and tx.scalar(_HAS_FAILURE, plan=plan_id):
+    if tasks and _has_failed_task.one(tx, plan_id):
         found = _failed_ancestors(tx, [task.pk for task in tasks])
     return [
         (task, found.get(task.pk)) for task in tasks if found.get(task.pk) != task.failed_ancestor
@@ -77,10 +117,10 @@ def corrections(
 def _failed_ancestors(tx: Transaction, pks: list[int]) -> dict[int, str]:
     """For each of the tasks that a failure keeps from running, the first such failure by id."""
     dependants, failures = defaultdict(list), {}
-    for task_pk, target_pk, target_id, status in tx.each(_EDGES_BELOW, pks=pks):
-        dependants[target_pk].append(task_pk)
-        if status == TaskStatus.FAILED:
-            failures[target_id] = target_pk
+    for edge in _edges_that_need_success.all(tx, pks):
+        dependants[edge.depends_on_pk].append(edge.task_pk)
+        if edge.target_status == TaskStatus.FAILED:
+            failures[edge.target_id] = edge.depends_on_pk
     found: dict[int, str] = {}
     for failed_id, failed_pk in sorted(failures.items()):
         to_visit = list(dependants[failed_pk])

@@ -1,37 +1,77 @@
 """Keeps each task's count of unmet dependencies, so that nothing searches for what is ready."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import Executable, select, update
 
-from planstore import records
-from planstore.core.record_columns import TASK
+from planstore.core import locks
 from planstore.core.runs import states
-from planstore.db.database import Transaction
 from planstore.db.sql import among
+from planstore.db.statements import Pending, columns_of, query
+from planstore.db.transaction import Transaction
 from planstore.models import Dependency, Task
 from planstore.models.tasks import QUEUED, SUCCEEDED
 from planstore.records import TaskStatus
 
-_DEPENDANTS = (
-    select(Task.pk, Dependency.depends_on_pk, Dependency.spawned)
-    .join(Dependency, Dependency.task_pk == Task.pk)
-    .where(among(Dependency.depends_on_pk, "pks"))
-    .order_by(Task.pk)  # Everyone locks in one order.
-    .with_for_update(key_share=True, of=Task)
-)
-_ADJUST = (
-    update(Task)
-    .where(among(Task.pk, "pks"))
-    .values(unmet_dependencies=Task.unmet_dependencies + bindparam("change"))
-    .returning(Task.pk, Task.status, Task.unmet_dependencies, Task.has_runs)
-)
-_IN_ORDER = TASK.select().where(among(Task.pk, "pks")).order_by(Task.pk)
+
+class EdgeChange(NamedTuple):
+    """What a task's change of status adds to the count of each dependant, by the kind of edge."""
+
+    plain: int
+    spawned: int
+
+    @classmethod
+    def between(cls, before: TaskStatus, after: TaskStatus) -> "EdgeChange":
+        """The change when the status that edges go by becomes another."""
+        return cls(
+            plain=is_unmet(after, spawned=False) - is_unmet(before, spawned=False),
+            spawned=is_unmet(after, spawned=True) - is_unmet(before, spawned=True),
+        )
+
+
+class Recounted(NamedTuple):
+    """A task whose count has changed."""
+
+    pk: int
+    status: TaskStatus
+    unmet_dependencies: int
+    has_runs: bool
+
+
+Recounts = list[Pending[Recounted]]
+
+
+class EdgeToTask(NamedTuple):
+    """An edge that leads to a task whose status changes."""
+
+    task_pk: int
+    depends_on_pk: int
+    spawned: bool
+
+
+EDGES = select(*columns_of(EdgeToTask, Dependency))
+
+
+@query(EdgeToTask)
+def edges_to(pks: Collection[int]) -> Executable:
+    """The edges to tasks. To miss none, it must come after the statement that locks those."""
+    return EDGES.where(among(Dependency.depends_on_pk, pks))
+
+
+@query(Recounted)
+def _add_to_counts(pks: Collection[int], change: int) -> Executable:
+    return (
+        update(Task)
+        .where(among(Task.pk, pks))
+        .values(unmet_dependencies=Task.unmet_dependencies + change)
+        .returning(*columns_of(Recounted, Task))
+    )
 
 
 def is_unmet(status: TaskStatus, spawned: bool) -> bool:
-    """Whether an edge to a task with this status holds its dependant back."""
+    """Whether an edge to a task with this status keeps its dependant waiting."""
     return status not in SUCCEEDED and not (spawned and status == TaskStatus.FAILED)
 
 
@@ -40,31 +80,30 @@ def edge_status(status: TaskStatus, failed_ancestor: str | None) -> TaskStatus:
     return TaskStatus.FAILED if failed_ancestor and status not in SUCCEEDED else status
 
 
-def affects_dependants(before: TaskStatus, after: TaskStatus) -> bool:
-    """Whether this change of status changes any kind of edge."""
-    return any(is_unmet(before, spawned) != is_unmet(after, spawned) for spawned in (False, True))
+def tell_dependants(
+    tx: Transaction, edges: Iterable[EdgeToTask], changes: Mapping[int, EdgeChange]
+) -> Recounts:
+    """Recount the dependants of the tasks in `changes`, given the edges to them."""
+    totals: Counter[int] = Counter()
+    for edge in edges:
+        if change := changes.get(edge.depends_on_pk):
+            totals[edge.task_pk] += change.spawned if edge.spawned else change.plain
+    return add_to_counts(tx, totals)
 
 
-def propagate(tx: Transaction, moved: Mapping[int, tuple[TaskStatus, TaskStatus]]) -> list[int]:
-    """Tell dependants of tasks' statuses before and after. Returns those that became ready."""
-    changes: Counter[int] = Counter()
-    for task_pk, depends_on_pk, spawned in tx.all(_DEPENDANTS, pks=moved):
-        before, after = moved[depends_on_pk]
-        changes[task_pk] += is_unmet(after, spawned) - is_unmet(before, spawned)
-    return adjust(tx, changes)
-
-
-def adjust(tx: Transaction, changes: Mapping[int, int]) -> list[int]:
-    """Add to tasks' counts. Returns those that became ready."""
+def add_to_counts(tx: Transaction, changes: Mapping[int, int]) -> Recounts:
+    """Add to tasks' counts. The caller must `finish` what this returns."""
     alike = defaultdict(list)
     for pk, change in changes.items():
         if change:
             alike[change].append(pk)
-    rows = [row for change, pks in alike.items() for row in tx.all(_ADJUST, pks=pks, change=change)]
-    states.follow_tasks(tx, [row.pk for row in rows if row.has_runs])
-    return [pk for pk, status, unmet, _ in rows if status in QUEUED and not unmet]
+    if len(changes) > 1:
+        locks.tasks(tx, [pk for pks in alike.values() for pk in pks])
+    return [_add_to_counts.send(tx, pks, change) for change, pks in alike.items()]
 
 
-def tasks(tx: Transaction, pks: list[int]) -> list[records.Task]:
-    """The records of tasks, in the order of their creation."""
-    return TASK.all(tx.all(_IN_ORDER, pks=pks)) if pks else []
+def finish(tx: Transaction, recounts: Recounts) -> list[int]:
+    """Have the recounted tasks' runs follow. Returns those of the tasks that are now ready."""
+    tasks = [task for recount in recounts for task in recount.all()]
+    states.follow_tasks(tx, [task.pk for task in tasks if task.has_runs])
+    return [task.pk for task in tasks if task.status in QUEUED and not task.unmet_dependencies]

@@ -1,17 +1,13 @@
 """Checks the tasks that a caller wants, before any lock is taken."""
 
-import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from planstore import validation
+from planstore.core.tasks import fields
 from planstore.errors import DependencyCycle, DuplicateTask, InvalidInput
 from planstore.records import TaskSpec
-from planstore.validation import MAX_INTEGER
-
-MAX_TASKS = validation.MAX_ITEMS
-MAX_PATH_LENGTH = 4096
 
 
 class Batch:
@@ -20,7 +16,7 @@ class Batch:
     def __init__(self, specs: Iterable[TaskSpec], *, chain: bool = False) -> None:
         given = validation.items(specs, "tasks")
         self.specs: dict[str, TaskSpec] = {}
-        for spec in map(checked, given):
+        for spec in map(fields.checked, given):
             if self.specs.setdefault(spec.id, spec) is not spec:
                 raise DuplicateTask(f"task {spec.id!r} is given twice; ids must differ")
         #: The edges that `chain` added and the caller did not write, as (task, dependency).
@@ -76,40 +72,3 @@ def dependencies_first(graph: Mapping[str, Iterable[str]]) -> list[str]:
         return list(TopologicalSorter(graph).static_order())
     except CycleError as error:
         raise DependencyCycle(error.args[1][::-1]) from None
-
-
-def resource(value: object) -> str:
-    """A path in its one spelling."""
-    path = validation.identifier(value, "a resource", MAX_PATH_LENGTH)
-    return posixpath.normpath(path.replace("\\", "/"))
-
-
-def checked(given: object) -> TaskSpec:
-    """The spec with every field as it will be stored."""
-    spec = validation.instance(given, TaskSpec, "a task")
-    id = validation.identifier(spec.id, "a task's id")
-    try:
-        return TaskSpec(
-            id,
-            validation.text(spec.description, "description"),
-            depends_on=validation.identifiers(spec.depends_on, "depends_on"),
-            priority=validation.integer(spec.priority, "priority", -MAX_INTEGER),
-            requires_approval=validation.instance(
-                spec.requires_approval, bool, "requires_approval"
-            ),
-            parallel_group=validation.optional_integer(
-                spec.parallel_group, "parallel_group", -MAX_INTEGER
-            ),
-            sequence_ordinal=validation.optional_integer(
-                spec.sequence_ordinal, "sequence_ordinal", -MAX_INTEGER
-            ),
-            acceptance=validation.optional_document(spec.acceptance, "acceptance"),
-            input=validation.optional_document(spec.input, "input"),
-            parent_task_id=validation.optional_identifier(spec.parent_task_id, "parent_task_id"),
-            resources=tuple(
-                dict.fromkeys(map(resource, validation.items(spec.resources, "resources")))
-            ),
-            done=validation.instance(spec.done, bool, "done"),
-        )
-    except InvalidInput as error:
-        raise InvalidInput(f"task {id!r}: {error}") from None

@@ -2,20 +2,21 @@
 
 import logging
 import os
+import socket
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from datetime import datetime, timedelta
 
 from planstore import validation
-from planstore.core.workers import heartbeats
+from planstore.core.workers import heartbeats, reaper, registration
+from planstore.core.workers.registration import NewSession, NewWorker
 from planstore.db import interrupts
 from planstore.db.database import Database
+from planstore.db.retrying import write_retrying
+from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput, PlanstoreError, WorkerLost
 from planstore.records import Worker
-from planstore.repositories.base import retrying
-from planstore.repositories.sessions import Sessions
 
 DEFAULT_HEARTBEAT = 20
 _RETRY_PAUSE = 1
@@ -39,30 +40,6 @@ class Attachment:
         return f"Attachment(id={self.id!r}, provider={self.provider!r}, lost={self.lost})"
 
 
-class HoldUps:
-    """The times at which a reaper could not run, by sleep, a lock or an outage.
-
-    What held it up has probably held up the workers too, so they get one stale period to beat.
-    """
-
-    def __init__(self, now: datetime, interval: float) -> None:
-        self._seen = now
-        self._interval = timedelta(seconds=interval)
-        self._ended: list[tuple[datetime, timedelta]] = []
-
-    def note(self, now: datetime) -> None:
-        """The reaper is running at this time."""
-        if (late := now - self._seen - self._interval) > timedelta(milliseconds=10):
-            # A shorter one that ended earlier excuses nobody whom this one does not.
-            self._ended = [each for each in self._ended if each[1] > late] + [(now, late)]
-        self._seen = now
-
-    def excuse(self, now: datetime, period: timedelta) -> bool:
-        """Whether a hold-up that matters to a worker with this stale period has just ended."""
-        self.note(now)
-        return any(late > period / 2 and now - end <= period for end, late in self._ended)
-
-
 def heartbeat_interval(heartbeat: object, stale_after: object) -> float:
     """The seconds between beats."""
     limit = validation.positive_seconds(stale_after, "stale_after")
@@ -75,17 +52,18 @@ def heartbeat_interval(heartbeat: object, stale_after: object) -> float:
 
 
 @contextmanager
-def keeping_alive(
-    database: Database, worker: Worker, beat: Callable[[str], None], interval: float, *, reap: bool
+def attached(
+    database: Database, new: NewWorker, interval: float, *, reap: bool
 ) -> Iterator[Attachment]:
-    """Beat for a new worker until the block ends, then close its session."""
+    """Register a worker in a session of its own, beat until the block ends, then close that."""
+    worker = write_retrying(database, _register, new)
     attachment = Attachment(worker)
-    hold_ups = HoldUps(worker.started_at, interval)
+    stalls = reaper.Stalls(worker.started_at, interval)
     stop, has_beaten = threading.Event(), threading.Event()
 
-    def succeeds(call: Callable[..., object], *arguments: object) -> bool:
+    def succeeds(call: Callable[[], object]) -> bool:
         try:
-            call(*arguments)
+            call()
         except WorkerLost:
             attachment.lost = True
         except Exception as error:  # The next try may get through.
@@ -99,7 +77,7 @@ def keeping_alive(
         pause = interval
         while not (attachment.lost or stop.wait(pause) or database.closed):
             pause = min(interval, _RETRY_PAUSE)
-            if succeeds(beat, worker.id):
+            if succeeds(lambda: write_retrying(database, heartbeats.beat_with_session, worker.id)):
                 pause = interval
                 has_beaten.set()
 
@@ -110,9 +88,7 @@ def keeping_alive(
             has_beaten.clear()
             if stop.is_set():
                 return
-            succeeds(
-                heartbeats.reap, database, None, heartbeats.DEFAULT_MAX_RECLAIMS, hold_ups.excuse
-            )
+            succeeds(lambda: reaper.reap(database, stalls=stalls))
 
     jobs = [keep_beating, keep_reaping] if reap else [keep_beating]
     threads = [
@@ -136,22 +112,28 @@ def keeping_alive(
             for thread in threads:
                 thread.join(_JOIN_PATIENCE)
             try:
-                retrying(database, lambda: _end(database, worker, crash))
+                write_retrying(database, _end, worker, crash)
             except PlanstoreError as error:
                 _logger.warning("worker %s is left for the reaper: %s", worker.id, error)
 
 
-def _end(database: Database, worker: Worker, crash: Exception | None) -> None:
+def _register(tx: Transaction, new: NewWorker) -> Worker:
+    pid = os.getpid()
+    session = registration.create_session(
+        tx, NewSession("worker", socket.gethostname() or None, pid)
+    )
+    return registration.create_worker(tx, session.id, new._replace(pid=pid))
+
+
+def _end(tx: Transaction, worker: Worker, crash: Exception | None) -> None:
     """Close the worker's session. After a crash, its tasks are charged as the reaper would."""
-    with database.transaction(brief=True) as together:
-        if crash is not None:
-            with together.write() as tx:
-                heartbeats.end_workers(
-                    tx,
-                    [worker.id],
-                    f"worker raised {type(crash).__name__}",
-                    crashed=True,
-                    actor=worker.session_id,
-                    max_reclaims=heartbeats.DEFAULT_MAX_RECLAIMS,
-                )
-        Sessions(together).close(worker.session_id)
+    if crash is not None:
+        registration.end_workers(
+            tx,
+            [worker.id],
+            f"worker raised {type(crash).__name__}",
+            crashed=True,
+            actor=worker.session_id,
+            max_reclaims=reaper.DEFAULT_MAX_RECLAIMS,
+        )
+    registration.close_session(tx, worker.session_id)

@@ -8,7 +8,7 @@ from typing import Any
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from planstore.core.tasks import specs
+from planstore.core.tasks import fields, specs
 from planstore.errors import DependencyCycle, InvalidInput
 from planstore.formats.markdown import metadata, text
 from planstore.formats.markdown.document import Section
@@ -164,7 +164,7 @@ def _spec(step: Step, ordinal: int) -> TaskSpec:
         done=step.done,
     )
     try:
-        specs.checked(spec)
+        fields.checked(spec)
     except InvalidInput as error:
         raise PlanSyntaxError(step.line, str(error)) from None
     return spec

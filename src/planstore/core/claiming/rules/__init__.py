@@ -1,1 +1,58 @@
-"""The claim rules."""
+"""The one list of what can keep a ready task from being claimed.
+
+Claiming, looking before a wait, `take` and `explain` all read it.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from planstore.core.claiming.request import Claimant
+from planstore.core.claiming.rules.budget import BudgetRule
+from planstore.core.claiming.rules.delay import DelayRule
+from planstore.core.claiming.rules.paths import PathsRule
+from planstore.core.claiming.rules.pause import PauseRule
+from planstore.core.claiming.rules.plan_status import PlanStatusRule
+from planstore.core.claiming.rules.rule import UNLIMITED, Candidate, Rule
+from planstore.core.lookups import PlanRow
+from planstore.db.transaction import Transaction
+from planstore.records import Explanation
+
+#: In the order in which they explain, and in which they take their locks.
+RULES: tuple[type[Rule], ...] = (PlanStatusRule, DelayRule, PauseRule, BudgetRule, PathsRule)
+
+
+class ClaimRules:
+    """The rules of some plans, asked as one. With `lock`, their answers stand until we commit."""
+
+    def __init__(
+        self,
+        tx: Transaction,
+        claimant: Claimant,
+        plans: Mapping[PlanRow, Sequence[type[Rule]]],
+        *,
+        lock: bool,
+    ) -> None:
+        self._of_plan: dict[PlanRow, list[Rule]] = {plan: [] for plan in plans}
+        for kind in RULES:
+            if its_plans := [plan for plan, kinds in plans.items() if kind in kinds]:
+                rule = kind(tx, claimant, its_plans, lock=lock)
+                for plan in its_plans:
+                    self._of_plan[plan].append(rule)
+
+    def room(self, plan: PlanRow) -> int:
+        """How many more of the plan's tasks they let through."""
+        room = UNLIMITED
+        for rule in self._of_plan[plan]:
+            room = room and min(room, rule.room(plan))
+        return room
+
+    def why_not(self, plan: PlanRow, task: Candidate) -> Explanation | None:
+        """The reason of the first rule that stops the task."""
+        for rule in self._of_plan[plan]:
+            if why := rule.why_not(plan, task):
+                return why
+        return None
+
+    def count_claim(self, plan: PlanRow, task: Candidate) -> None:
+        """Note that the task has been claimed."""
+        for rule in self._of_plan[plan]:
+            rule.count_claim(plan, task)

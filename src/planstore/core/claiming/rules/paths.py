@@ -1,76 +1,106 @@
-"""Paths that tasks work on. A running task holds its own, so nothing has to free them."""
+"""Two tasks of a project whose paths overlap never run together.
 
-from collections.abc import Iterator, Sequence
+A task has its paths for as long as it is running, so nothing has to free them.
+"""
 
-from sqlalchemy import Text, bindparam, select, type_coerce
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
-from planstore.db.database import Transaction
-from planstore.db.sql import AnyRow, among
-from planstore.models import Task
-from planstore.models.tasks import CLAIM_ORDER, HOLDS_RESOURCES, IS_CLAIMABLE
+from sqlalchemy import ColumnElement, Executable, exists, select
 
-_AS_STORED = type_coerce(Task.resources, Text)
-_TASKS = select(Task.pk, Task.id, Task.plan_id, Task.resources)
-_HOLDERS = _TASKS.where(Task.project_id == bindparam("project"), HOLDS_RESOURCES)
-_CANDIDATES = (
-    _TASKS.add_columns(_AS_STORED.label("stored"))
-    .where(
-        Task.plan_id == bindparam("plan"),
-        IS_CLAIMABLE,
-        Task.priority >= bindparam("floor"),
-        Task.resources.is_(None) | ~among(_AS_STORED, "held_up"),
-    )
-    .order_by(*CLAIM_ORDER)
-    .limit(bindparam("size"))
-)
+from planstore.core import locks
+from planstore.core.claiming.request import Claimant
+from planstore.core.claiming.rules.rule import Candidate, ClaimantSql, Rule
+from planstore.core.lookups import PlanRow
+from planstore.db.sql import among
+from planstore.db.statements import columns_of, query
+from planstore.db.transaction import Transaction
+from planstore.models import Plan, Task
+from planstore.models.tasks import RUNS_WITH_RESOURCES, WANTS_RESOURCES
+from planstore.records import Explanation, WaitReason
 
 
-class Held:
-    """The paths that are taken in a project. Locked, nobody else takes one until we commit."""
+class _RunningTask(NamedTuple):
+    id: str
+    plan_id: str
+    project_id: str
+    resources: tuple[str, ...]
 
-    def __init__(self, tx: Transaction, project_id: str, *, lock: bool) -> None:
-        if lock:
-            tx.backend.lock(tx.connection, f"resources {project_id}")
-        self._paths: dict[str, AnyRow] = {}
-        self._above: dict[str, AnyRow] = {}
-        for task in tx.all(_HOLDERS, project=project_id):
-            self.add(task)
 
-    def add(self, task: AnyRow) -> None:
-        """Note that a task has taken its paths."""
+@query(_RunningTask)
+def _running_with_paths(project_ids: Collection[str]) -> Executable:
+    running = select(*columns_of(_RunningTask, Task)).where(RUNS_WITH_RESOURCES)
+    return running.where(among(Task.project_id, project_ids))
+
+
+class _TakenPaths:
+    """One project's."""
+
+    def __init__(self) -> None:
+        self._taken: dict[str, _RunningTask] = {}
+        self._has_taken_inside: dict[str, _RunningTask] = {}
+
+    def add(self, task: _RunningTask) -> None:
         for path in task.resources:
-            self._paths[path] = task
-            self._above.update(dict.fromkeys(_folders_of(path), task))
+            self._taken[path] = task
+            self._has_taken_inside.update(dict.fromkeys(_folders_of(path), task))
 
-    def clash(self, paths: Sequence[str]) -> tuple[str, AnyRow] | None:
-        """The first of the paths that overlaps a held one, and the task that holds that."""
-        for path in paths:
-            outer = (
-                self._paths[each] for each in (path, *_folders_of(path)) if each in self._paths
-            )
-            if holder := self._above.get(path) or next(outer, None):
-                return path, holder
+    def overlapping(self, path: str) -> _RunningTask | None:
+        """A task that has the path itself, something inside it, or a folder above it."""
+        if path in self._has_taken_inside:
+            return self._has_taken_inside[path]
+        return next(filter(None, map(self._taken.get, (path, *_folders_of(path)))), None)
+
+
+class PathsRule(Rule):
+    """Stops a task while a running one has an overlapping path."""
+
+    never_stops = Task.resources.is_(None)
+
+    @staticmethod
+    def applies(claimant: ClaimantSql) -> ColumnElement[bool]:
+        return exists().where(Task.plan_id == Plan.id, WANTS_RESOURCES).correlate(Plan)
+
+    def __init__(
+        self, tx: Transaction, claimant: Claimant, plans: Sequence[PlanRow], *, lock: bool
+    ) -> None:
+        super().__init__(tx, claimant, plans, lock=lock)
+        project_ids = {plan.project_id for plan in plans}
+        if lock:
+            locks.paths_of_projects(tx, project_ids)
+        self._running = _running_with_paths.send(tx, project_ids)
+
+    def why_not(self, plan: PlanRow, task: Candidate) -> Explanation | None:
+        for path in task.resources:
+            if other := self._by_project[plan.project_id].overlapping(path):
+                return Explanation(
+                    WaitReason.RESOURCE_HELD,
+                    f"needs {path!r}, which {other.id!r} holds",
+                    (other.id,),
+                    resource=path,
+                    holder_plan_id=other.plan_id,
+                )
         return None
 
-    def free_tasks(self, tx: Transaction, plan_id: str, floor: int) -> Iterator[AnyRow]:
-        """In claim order, the claimable tasks that overlap nothing held when their turn comes."""
-        held_up: set[str] = set()  # The database passes over the like of these by itself.
-        offered: set[int] = set()
-        size = 16
-        while True:
-            page = tx.all(_CANDIDATES, plan=plan_id, floor=floor, held_up=held_up, size=size)
-            for task in page:
-                if self.clash(task.resources):
-                    held_up.add(task.stored)
-                elif task.pk not in offered:
-                    offered.add(task.pk)
-                    yield task
-            if len(page) < size:
-                return
-            size *= 2
+    def count_claim(self, plan: PlanRow, task: Candidate) -> None:
+        running = _RunningTask(task.id, plan.id, plan.project_id, task.resources)
+        self._by_project[plan.project_id].add(running)
+
+    @cached_property
+    def _by_project(self) -> defaultdict[str, _TakenPaths]:
+        taken: defaultdict[str, _TakenPaths] = defaultdict(_TakenPaths)
+        for task in self._running.all():
+            taken[task.project_id].add(task)
+        return taken
 
 
 def _folders_of(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0] or "/" * (path.startswith("/") and path != "/"):
-        yield path
+    """The folders above a path, the nearest first. "." is above everything."""
+    folder = path
+    while folder := folder.rpartition("/")[0]:
+        yield folder
+    if path.startswith("/") and path != "/":
+        yield "/"
     yield "."

@@ -1,0 +1,170 @@
+"""The async calls that are more than a blocking call on a thread, because they wait."""
+
+import time
+from collections.abc import AsyncGenerator
+from contextlib import AbstractAsyncContextManager
+from typing import Generic, TypeVar
+
+from planstore.aio.runners import Runner
+from planstore.core.claiming.claimer import Claimer
+from planstore.core.waiting import loops
+from planstore.core.waiting.for_events import NewEvents
+from planstore.core.workers.attachment import Attachment
+from planstore.errors import InvalidState
+from planstore.models.workers import DEFAULT_STALE_AFTER
+from planstore.records import Claim, Event
+from planstore.records.references import PlanRef, ProjectRef, WorkerRef
+from planstore.repositories import arguments
+from planstore.repositories.claims import Claims
+from planstore.repositories.events import Events
+from planstore.repositories.workers import Workers
+from planstore.validation import Amount, Duration
+
+B = TypeVar("B")
+
+
+class AsyncCalls(Generic[B]):
+    """The asyncio side of a blocking object."""
+
+    def __init__(self, blocking: B, runner: Runner) -> None:
+        self._blocking = blocking
+        self._runner = runner
+
+
+class WaitingClaims(AsyncCalls[Claims]):
+    """A claim waits on the loop and not on a thread. If it is cancelled, it is given back."""
+
+    async def next(
+        self,
+        worker_id: WorkerRef,
+        plan_id: PlanRef | None = None,
+        *,
+        project_id: ProjectRef | None = None,
+        wait: Duration = 0,
+        reserve_usd: Amount | None = None,
+        reserve_tokens: int | None = None,
+    ) -> Claim | None:
+        """Claim the first ready task, waiting up to `wait` for one. None never means finished.
+
+        The order is: higher priority, older plan, `sequence_ordinal`, creation. A named plan hands
+        out tasks while it is a draft or active; otherwise only active plans do. With `reserve_usd`
+        or `reserve_tokens`, it gets a task only if that reservation fits every budget.
+
+        Raises:
+            WorkerLost: The worker has ended, or is unknown.
+            PlanNotFound, ProjectNotFound: An id is unknown.
+            InvalidState: `wait` is used inside a transaction.
+        """
+        scope, reserve = arguments.scope(project_id, plan_id), (reserve_usd, reserve_tokens)
+        claims = await self._claim(self._blocking._claimer(worker_id, scope, 1, wait, *reserve))
+        return claims[0] if claims else None
+
+    async def batch(
+        self,
+        worker_id: WorkerRef,
+        plan_id: PlanRef | None = None,
+        *,
+        limit: int,
+        project_id: ProjectRef | None = None,
+        wait: Duration = 0,
+        reserve_usd: Amount | None = None,
+        reserve_tokens: int | None = None,
+    ) -> list[Claim]:
+        """Claim up to `limit` ready tasks in one transaction. It waits only while there is none.
+
+        Raises:
+            WorkerLost, NotFound, InvalidState: As for `next`.
+        """
+        scope, reserve = arguments.scope(project_id, plan_id), (reserve_usd, reserve_tokens)
+        return await self._claim(self._blocking._claimer(worker_id, scope, limit, wait, *reserve))
+
+    async def take(
+        self,
+        worker_id: WorkerRef,
+        plan_id: PlanRef,
+        task_id: str,
+        *,
+        project_id: ProjectRef | None = None,
+        wait: Duration = 0,
+        reserve_usd: Amount | None = None,
+        reserve_tokens: int | None = None,
+    ) -> Claim:
+        """Claim one task by name, under the rules of `next`.
+
+        Raises:
+            InvalidState: The task cannot be claimed; the message says why. If a budget is the
+                reason, this is a `BudgetExceeded`.
+            WorkerLost, NotFound: As for `next`.
+        """
+        scope = arguments.named_scope(project_id, plan_id, task_id)
+        claimer = self._blocking._claimer(worker_id, scope, 1, wait, reserve_usd, reserve_tokens)
+        return (await self._claim(claimer))[0]
+
+    async def _claim(self, claimer: Claimer) -> list[Claim]:
+        return await claimer.claim_async(
+            lambda attempt: self._runner.run(attempt, "write", undo=claimer.give_back)
+        )
+
+
+class WaitingWorkers(AsyncCalls[Workers]):
+    """An attached worker beats on a thread of its own."""
+
+    def attach(
+        self,
+        provider: str,
+        *,
+        heartbeat: Duration | None = None,
+        stale_after: Duration = DEFAULT_STALE_AFTER,
+        reap: bool = True,
+        model: str | None = None,
+        native_fanout: bool = False,
+    ) -> AbstractAsyncContextManager[Attachment]:
+        """Be a worker for the length of an `async with` block. A busy loop delays no heartbeat.
+
+        Raises:
+            InvalidInput, InvalidState: As for `Store`'s `workers.attach`.
+        """
+        attaching = self._blocking.attach(
+            provider,
+            heartbeat=heartbeat,
+            stale_after=stale_after,
+            reap=reap,
+            model=model,
+            native_fanout=native_fanout,
+        )
+        return self._runner.entered(attaching, "write")
+
+
+class WaitingEvents(AsyncCalls[Events]):
+    """A follower waits on the loop and not on a thread."""
+
+    async def follow(
+        self, project_id: ProjectRef | None, after_id: int = 0, *, timeout: Duration | None = None
+    ) -> AsyncGenerator[Event, None]:
+        """Yield the events past a cursor, then each new one, until `timeout` passes with none.
+
+        Raises:
+            ProjectNotFound, InvalidState: As for `Store`'s `events.follow`.
+        """
+        project_id, patience = self._blocking._begin_following(project_id, timeout)
+        while page := await self._next_page(project_id, after_id, patience):
+            for event in page:
+                yield event
+            after_id = page[-1].id
+
+    async def _next_page(self, project_id: str | None, cursor: int, patience: float) -> list[Event]:
+        events = self._blocking
+
+        async def read() -> list[Event]:
+            return await self._runner.run(lambda: events.after(project_id, cursor), "read")
+
+        deadline = time.monotonic() + patience
+        try:
+            if (page := await read()) or not patience:
+                return page
+            watcher, conditions = events._shared.watcher, [NewEvents(project_id, cursor)]
+            return await loops.wait_async(watcher, conditions, read, deadline) or await read()
+        except InvalidState:
+            if events._db.closed or self._runner.is_draining:
+                return []
+            raise

@@ -1,0 +1,77 @@
+"""A plan's stored tasks as a sync sees them: each with what its list last said of it."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from sqlalchemy import Executable, select
+
+from planstore import records, validation
+from planstore.core.tasks import hand_edits
+from planstore.core.tasks.edges import EdgeTarget
+from planstore.core.tasks.hand_edits import LastListed
+from planstore.core.tasks.reading import TASK_COLUMNS
+from planstore.db.statements import columns_of, query
+from planstore.db.transaction import Transaction
+from planstore.models import Task, TaskOrigin
+from planstore.models.tasks import QUEUED, SUCCEEDED, Listing
+from planstore.records import TaskSpec, TaskStatus
+
+
+class StoredTask(NamedTuple):
+    """A task, with the columns that callers do not see."""
+
+    task: records.Task
+    pk: int
+    origin: TaskOrigin
+    listing: Listing
+    last_listed: LastListed | None
+    level: int
+    failed_ancestor: str | None
+
+    @property
+    def is_running_or_over(self) -> bool:
+        """Whether it is too late for its list to change it."""
+        return self.task.status in (TaskStatus.RUNNING, *SUCCEEDED)
+
+    @property
+    def was_removed(self) -> bool:
+        """Whether an earlier sync has cancelled it."""
+        return self.listing == Listing.REMOVED
+
+    @property
+    def has_history(self) -> bool:
+        """Whether a worker or an operator has given it its status."""
+        is_untouched = self.task.status in (*QUEUED, TaskStatus.READY_PENDING_APPROVAL)
+        return not is_untouched and not self.was_removed
+
+    def as_target(self) -> EdgeTarget:
+        """The task, as an edge to it needs to know it."""
+        return EdgeTarget(self.pk, self.task.id, self.task.status, self.level, self.failed_ancestor)
+
+    def edits_that_stay(self, spec: TaskSpec) -> LastListed:
+        """The notes of those fields, edited by hand, of which the list says what it did before."""
+        return {
+            name: before
+            for name, before in (self.last_listed or {}).items()
+            if name != hand_edits.EDGES and validation.same_json(before, getattr(spec, name))
+        }
+
+    def merge(self, spec: TaskSpec) -> TaskSpec:
+        """The spec, with the task's own value wherever the list has changed nothing."""
+        own: dict[str, Any] = {
+            name: getattr(self.task, name) for name in self.edits_that_stay(spec)
+        }
+        if self.listing == Listing.TICKED and self.task.status not in SUCCEEDED:
+            own["done"] = False
+        return replace(spec, **own) if own else spec
+
+
+@query(StoredTask)
+def _lock_tasks(plan_id: str) -> Executable:
+    tasks = select(*columns_of(StoredTask, Task, task=TASK_COLUMNS)).where(Task.plan_id == plan_id)
+    return tasks.order_by(Task.pk).with_for_update()
+
+
+def lock_all(tx: Transaction, plan_id: str) -> dict[str, StoredTask]:
+    """Every task of a plan that is locked as a whole, by id."""
+    return {stored.task.id: stored for stored in _lock_tasks.all(tx, plan_id)}

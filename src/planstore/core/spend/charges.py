@@ -1,0 +1,94 @@
+"""Records what work has cost."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import TypedDict, Unpack
+
+from sqlalchemy import Executable, func, insert, select
+
+from planstore import records
+from planstore.core import lookups
+from planstore.core.claiming import fence
+from planstore.core.spend import budget_usage, reservations
+from planstore.core.spend.amounts import NO_DOLLARS, Amounts
+from planstore.core.spend.budget_usage import Spender
+from planstore.db.statements import columns_of, query
+from planstore.db.transaction import Transaction
+from planstore.errors import InvalidInput
+from planstore.models import Run, Spend
+
+
+class Charge(TypedDict):
+    """What a caller says of a charge."""
+
+    project_id: str
+    provider: str
+    model: str | None
+    cost_usd: Decimal | None
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    key: str | None
+    worker_id: str | None
+
+
+class _ChargeRow(Charge):
+    occurred_at: datetime
+    plan_id: str | None
+    task_id: str | None
+    claim_pk: int | None
+    run_pk: int | None
+
+
+@query(records.Spend)
+def _insert_charge(**values: Unpack[_ChargeRow]) -> Executable:
+    return insert(Spend).returning(*columns_of(records.Spend, Spend))
+
+
+@query(records.Spend)
+def _charge_by_key(project_id: str, key: str) -> Executable:
+    charges = select(*columns_of(records.Spend, Spend))
+    return charges.where(Spend.project_id == project_id, Spend.key == key)
+
+
+@query(int)
+def run_of_attempt(task_pk: int, attempt: int) -> Executable:
+    """The key of the run that a claim's spend belongs to, or NULL."""
+    return select(func.max(Run.pk)).where(
+        Run.task_pk == task_pk,
+        Run.first_attempt <= attempt,
+        Run.last_attempt.is_(None) | (Run.last_attempt >= attempt),
+    )
+
+
+def record(
+    tx: Transaction, charge: Charge, token: str | None, as_claimed: records.Claim | None
+) -> records.Spend:
+    """Store a charge, and count it. `as_claimed` says whose it is if the plan has been deleted."""
+    project_id, key = lookups.project(tx, charge["project_id"]), charge["key"]
+    claim = None if token is None else fence.lock_claim.first(tx, token)
+    owner = claim or as_claimed
+    if owner and owner.project_id != project_id:
+        raise InvalidInput(f"the claim is in project {owner.project_id!r}, not {project_id!r}")
+    row = _ChargeRow(
+        **charge,
+        occurred_at=tx.now,
+        plan_id=owner.plan_id if owner else None,
+        task_id=owner.task_id if owner else None,
+        claim_pk=claim.pk if claim else None,
+        run_pk=run_of_attempt.first(tx, claim.task_pk, claim.attempt) if claim else None,
+    )
+    if owner and row["worker_id"] is None:
+        row["worker_id"] = owner.worker_id
+    if key is None:
+        spend = _insert_charge.one(tx, **row)
+    else:
+        is_new = tx.insert_if_new(Spend, row)
+        spend = _charge_by_key.one(tx, project_id, key)
+        if not is_new:
+            return spend
+    amounts = Amounts(spend.cost_usd or NO_DOLLARS, spend.input_tokens + spend.output_tokens)
+    budget_usage.charge(tx, Spender(project_id, spend.plan_id, spend.provider), amounts)
+    if claim:
+        reservations.draw_down(tx, claim, amounts)
+    return spend

@@ -1,0 +1,67 @@
+"""Totals of a project's charges."""
+
+from datetime import date, datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import Executable, func, null, select
+
+from planstore.core import lookups
+from planstore.db.sql import UtcDay
+from planstore.db.statements import Query, columns_of, query
+from planstore.db.transaction import Transaction
+from planstore.db.types import ALL_TIME, WholeSum
+from planstore.models import Spend
+from planstore.records import SpendTotal
+
+
+class _Group(NamedTuple):
+    total: SpendTotal
+    key: str | date | None
+    #: Only for a task, whose id is within its plan.
+    plan_id: str | None
+
+
+def _totals_by(key: Any, plan_id: Any = None) -> "Query[[str, datetime, datetime], _Group]":
+    @query(_Group)
+    def totals(project_id: str, since: datetime, until: datetime) -> Executable:
+        total = columns_of(
+            SpendTotal,
+            cost_usd=func.sum(Spend.cost_usd),
+            input_tokens=func.sum(Spend.input_tokens, type_=WholeSum),
+            output_tokens=func.sum(Spend.output_tokens, type_=WholeSum),
+            cached_tokens=func.sum(Spend.cached_tokens, type_=WholeSum),
+            charges=func.count(),
+            unpriced=func.count().filter(Spend.cost_usd.is_(None)),
+        )
+        groups = [key] if plan_id is None else [key, plan_id]
+        within = null() if plan_id is None else plan_id
+        return (
+            select(*columns_of(_Group, total=total, key=key, plan_id=within))
+            .where(Spend.project_id == project_id)
+            .where(Spend.occurred_at >= since, Spend.occurred_at < until)
+            .group_by(*groups)
+        )
+
+    return totals
+
+
+GROUPINGS = {
+    "provider": _totals_by(Spend.provider),
+    "model": _totals_by(Spend.model),
+    "plan": _totals_by(Spend.plan_id),
+    "task": _totals_by(Spend.task_id, Spend.plan_id),
+    "day": _totals_by(UtcDay(Spend.occurred_at)),
+}
+
+
+def summary(
+    tx: Transaction, project_id: str, by: str, since: datetime | None, until: datetime | None
+) -> dict[Any, SpendTotal]:
+    """The totals in the order of their keys, with None last."""
+    earliest, latest = ALL_TIME
+    lookups.project(tx, project_id)
+    totals: dict[Any, SpendTotal] = {}
+    for group in GROUPINGS[by].all(tx, project_id, since or earliest, until or latest):
+        is_of_task = by == "task" and group.key is not None
+        totals[(group.plan_id, group.key) if is_of_task else group.key] = group.total
+    return dict(sorted(totals.items(), key=lambda item: (item[0] is None, item[0])))

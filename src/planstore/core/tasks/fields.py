@@ -1,0 +1,83 @@
+"""The one table of the fields that a task's author decides: for checking, storing and sync."""
+
+import posixpath
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from planstore import validation
+from planstore.errors import InvalidInput
+from planstore.models.tasks import UNORDERED
+from planstore.records import Task, TaskSpec
+from planstore.validation import MAX_INTEGER
+
+MAX_PATH_LENGTH = 4096
+
+
+class Field(NamedTuple):
+    """A field of `TaskSpec`."""
+
+    name: str
+    #: From the caller's value and the field's name, the value to store.
+    check: Callable[[Any, str], object]
+    #: Whether it is stored as it is, in the column and the field of `Task` with its name.
+    is_column: bool = True
+    #: Whether it only says where the task stands in its list. An approval outlasts such a change.
+    is_position: bool = False
+
+
+def normalized_paths(values: Any, name: str) -> tuple[str, ...]:
+    """Each of the paths once, in its one spelling."""
+    given = validation.items(values, name)
+    paths = (validation.identifier(each, "a resource", MAX_PATH_LENGTH) for each in given)
+    return tuple(dict.fromkeys(posixpath.normpath(path.replace("\\", "/")) for path in paths))
+
+
+def _boolean(value: object, name: str) -> bool:
+    return validation.instance(value, bool, name)
+
+
+_signed = partial(validation.integer, minimum=-MAX_INTEGER)
+_optional_signed = partial(validation.optional_integer, minimum=-MAX_INTEGER)
+
+FIELDS = (
+    Field("description", validation.text),
+    Field("depends_on", validation.identifiers, is_column=False),
+    Field("priority", _signed),
+    Field("requires_approval", _boolean),
+    Field("parallel_group", _optional_signed, is_position=True),
+    Field("sequence_ordinal", _optional_signed, is_position=True),
+    Field("acceptance", validation.optional_document),
+    Field("input", validation.optional_document),
+    Field("parent_task_id", validation.optional_identifier),
+    Field("resources", normalized_paths),
+    Field("done", _boolean, is_column=False),
+)
+COLUMNS = tuple(field for field in FIELDS if field.is_column)
+
+
+def checked(given: object) -> TaskSpec:
+    """The spec with every field as it will be stored."""
+    spec = validation.instance(given, TaskSpec, "a task")
+    id = validation.identifier(spec.id, "a task's id")
+    try:
+        values: dict[str, Any] = {f.name: f.check(getattr(spec, f.name), f.name) for f in FIELDS}
+    except InvalidInput as error:
+        raise InvalidInput(f"task {id!r}: {error}") from None
+    return TaskSpec(id, **values)
+
+
+def column_values(spec: TaskSpec) -> dict[str, Any]:
+    """What a checked spec puts in its task's row."""
+    values = {field.name: getattr(spec, field.name) for field in COLUMNS}
+    values["sort_ordinal"] = UNORDERED if spec.sequence_ordinal is None else spec.sequence_ordinal
+    return values
+
+
+def differing(task: Task, spec: TaskSpec) -> list[Field]:
+    """The columns in which a stored task is not as a checked spec says."""
+    return [
+        field
+        for field in COLUMNS
+        if not validation.same_json(getattr(task, field.name), getattr(spec, field.name))
+    ]

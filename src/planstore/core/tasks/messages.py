@@ -1,0 +1,43 @@
+"""Messages about a task."""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import Executable, insert, select
+
+from planstore import records
+from planstore.core.lookups import TaskRow
+from planstore.db.statements import columns_of, query
+from planstore.db.transaction import Transaction
+from planstore.models import Message, Task
+
+
+class _Stored(NamedTuple):
+    id: int
+    content: Any
+
+
+@query(_Stored)
+def _insert_message(
+    task_pk: int, worker_id: str | None, role: str, content: Any, now: datetime
+) -> Executable:
+    return (
+        insert(Message)
+        .values(task_pk=task_pk, worker_id=worker_id, role=role, content=content, occurred_at=now)
+        .returning(*columns_of(_Stored, Message))
+    )
+
+
+@query(records.Message)
+def of_task(task_pk: int) -> Executable:
+    """A task's messages, oldest first."""
+    messages = select(*columns_of(records.Message, Message, Task, task_id=Task.id))
+    return messages.join_from(Message, Task).where(Message.task_pk == task_pk).order_by(Message.id)
+
+
+def append(
+    tx: Transaction, task: TaskRow, role: str, content: Any, worker_id: str | None = None
+) -> records.Message:
+    """Store a message."""
+    id, stored = _insert_message.one(tx, task.pk, worker_id, role, content, tx.now)
+    return records.Message(id, task.plan_id, task.id, worker_id, role, stored, tx.now)

@@ -1,0 +1,80 @@
+"""Tasks as callers see them."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import Executable, select
+from sqlalchemy.orm import aliased
+
+from planstore import records
+from planstore.db.sql import among
+from planstore.db.statements import columns_of, query
+from planstore.db.transaction import Transaction
+from planstore.models import Dependency, Task
+from planstore.models.tasks import CLAIM_ORDER, IS_READY
+from planstore.records import TaskStatus
+
+TASK_COLUMNS = columns_of(records.Task, Task)
+
+#: What needs a person is listed first.
+_LISTED_FIRST = (
+    TaskStatus.READY_PENDING_APPROVAL,
+    TaskStatus.BLOCKED,
+    TaskStatus.RUNNING,
+    TaskStatus.PENDING,
+    TaskStatus.DONE,
+    TaskStatus.FAILED,
+)
+_RANK = {status: rank for rank, status in enumerate(_LISTED_FIRST)}
+
+
+class _NamedEdge(NamedTuple):
+    task_id: str
+    target_id: str | None
+
+
+@query(records.Task)
+def by_keys(pks: Collection[int]) -> Executable:
+    """Tasks, in the order of their creation."""
+    return select(*TASK_COLUMNS).where(among(Task.pk, pks)).order_by(Task.pk)
+
+
+@query(records.Task)
+def ready(plan_id: str) -> Executable:
+    """A plan's queued tasks whose dependencies are met, in claim order."""
+    return select(*TASK_COLUMNS).where(Task.plan_id == plan_id, IS_READY).order_by(*CLAIM_ORDER)
+
+
+@query(records.Task)
+def _with_statuses(plan_id: str, statuses: Collection[str]) -> Executable:
+    wanted = select(*TASK_COLUMNS).where(Task.plan_id == plan_id, among(Task.status, statuses))
+    return wanted.order_by(Task.pk)
+
+
+@query(_NamedEdge)
+def _edges_of_every_task(plan_id: str) -> Executable:
+    target = aliased(Task, name="target")
+    return (
+        select(*columns_of(_NamedEdge, task_id=Task.id, target_id=target.id))
+        .select_from(Task)
+        .outerjoin(Dependency, Dependency.task_pk == Task.pk)
+        .outerjoin(target, target.pk == Dependency.depends_on_pk)
+        .where(Task.plan_id == plan_id)
+        .order_by(Task.pk, target.pk)
+    )
+
+
+def of_plan(tx: Transaction, plan_id: str, statuses: list[TaskStatus]) -> list[records.Task]:
+    """A plan's tasks with these statuses."""
+    tasks = _with_statuses.all(tx, plan_id, [str(status) for status in statuses])
+    return sorted(tasks, key=lambda task: _RANK.get(task.status, len(_RANK)))
+
+
+def dependencies(tx: Transaction, plan_id: str) -> dict[str, list[str]]:
+    """For every task of a plan, the ids of those that it waits for."""
+    found: dict[str, list[str]] = {}
+    for edge in _edges_of_every_task.all(tx, plan_id):
+        targets = found.setdefault(edge.task_id, [])
+        if edge.target_id is not None:
+            targets.append(edge.target_id)
+    return found

@@ -1,0 +1,64 @@
+"""The loop in which a thread waits, and the same for a coroutine."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+from typing import TypeVar
+
+from planstore.core.waiting.watcher import POLL_INTERVAL, Condition, Waiter, Watcher
+
+T = TypeVar("T")
+
+#: Timeouts have a limit, and a wait may have none.
+_LONGEST_SLEEP = 86_400
+
+
+def wait(
+    watcher: Watcher,
+    conditions: Collection[Condition],
+    attempt: Callable[[], list[T]],
+    deadline: float,
+) -> list[T]:
+    """Attempt whenever a condition is met, until that finds something or the deadline has come."""
+    woken = threading.Event()
+    waiter = Waiter(woken.set)
+    longest_sleep = _LONGEST_SLEEP if watcher.has_thread else POLL_INTERVAL
+    with watcher.watching(waiter, conditions):
+        while (left := deadline - time.monotonic()) > 0:
+            if woken.wait(min(left, longest_sleep)):
+                woken.clear()
+                if found := attempt():
+                    return found
+                waiter.is_awake = woken.is_set()
+            elif not watcher.has_thread:
+                watcher.poll()
+    return []
+
+
+async def wait_async(
+    watcher: Watcher,
+    conditions: Collection[Condition],
+    attempt: Callable[[], Awaitable[list[T]]],
+    deadline: float,
+) -> list[T]:
+    """`wait`, for a coroutine."""
+    woken, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def wake() -> None:
+        with suppress(RuntimeError):  # The loop was closed with the coroutine still waiting.
+            loop.call_soon_threadsafe(woken.set)
+
+    waiter = Waiter(wake)
+    with watcher.watching(waiter, conditions):
+        while (left := deadline - time.monotonic()) > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(left, _LONGEST_SLEEP)):
+                    await woken.wait()
+            if woken.is_set():
+                woken.clear()
+                if found := await attempt():
+                    return found
+                waiter.is_awake = woken.is_set()
+    return []

@@ -1,0 +1,187 @@
+"""The thread that polls for all of a store's waiters, and wakes those whose condition is met.
+
+It reads the log's position often, and looks at the conditions when that has moved. The log alone
+is not enough: some changes log nothing, and delays and budget periods run out by the clock. So it
+also looks once a second. PostgreSQL's NOTIFY would make commits queue, and poolers drop it.
+"""
+
+import logging
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import ClassVar, Self
+
+from planstore.core import event_reading
+from planstore.core.event_reading import LogPosition
+from planstore.db import forking
+from planstore.db.database import Database
+from planstore.errors import InvalidState, PlanstoreError
+
+POLL_INTERVAL = 0.03
+LOOK_INTERVAL = 1.0
+_STOP_PATIENCE = 1
+
+_logger = logging.getLogger("planstore")
+
+
+class Condition(ABC):
+    """Something to wait for, as a frozen value. Equal conditions share one look."""
+
+    #: Whether a waiter uses up what it finds. If so, waiters are woken one after another.
+    is_used_up: ClassVar[bool] = False
+
+    @property
+    def look_interval(self) -> float:
+        """The most seconds between two looks."""
+        return LOOK_INTERVAL
+
+    @classmethod
+    @abstractmethod
+    def look(cls, database: Database, conditions: Collection[Self]) -> Iterable[Self]:
+        """Those that seem to be met, in a number of statements that does not grow with theirs."""
+
+
+class Waiter:
+    """A thread or a coroutine that waits."""
+
+    def __init__(self, wake: Callable[[], object]) -> None:
+        self._wake = wake
+        #: True from its waking until it has found nothing, and goes back to sleep.
+        self.is_awake = False
+
+    def wake(self) -> None:
+        """Have it try again."""
+        self.is_awake = True
+        self._wake()
+
+
+class Watcher:
+    """Its thread runs only while somebody waits."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._reset()
+        forking.watch(self)
+
+    def _reset(self) -> None:
+        self._changed = threading.Condition()
+        self._thread: threading.Thread | None = None
+        #: For each condition, its waiters, the earliest first.
+        self._waiters: dict[Condition, list[Waiter]] = {}
+        self._not_looked_at: set[Condition] = set()
+        self._position: LogPosition | None = None
+        self._looked_at_all = self._resting_until = 0.0
+
+    @cached_property
+    def has_thread(self) -> bool:
+        """False for a database that only one thread can reach, whose waiters must call `poll`."""
+        try:
+            self._database.backend.check_threads()
+        except InvalidState:
+            return False
+        return True
+
+    @contextmanager
+    def watching(self, waiter: Waiter, conditions: Collection[Condition]) -> Iterator[None]:
+        """For the length of the block, wake the waiter whenever a condition seems to be met."""
+        needs_thread = self.has_thread
+        try:
+            with self._changed:
+                for condition in conditions:
+                    self._waiters.setdefault(condition, []).append(waiter)
+                self._not_looked_at.update(conditions)
+                if needs_thread and self._thread is None:
+                    thread = threading.Thread(None, self._run, "planstore-watcher", daemon=True)
+                    thread.start()
+                    self._thread = thread
+            yield
+        finally:
+            self._remove(waiter, conditions)
+
+    def poll(self) -> None:
+        """Wake the waiters whose conditions are met. After an error, wake all to see it."""
+        if time.monotonic() < self._resting_until:
+            return
+        try:
+            met = self._look()
+        except Exception as error:
+            if not isinstance(error, PlanstoreError):
+                _logger.exception("the watcher failed")
+            self._resting_until = time.monotonic() + LOOK_INTERVAL
+            self._wake_all()
+        else:
+            with self._changed:
+                for condition in met:
+                    self._wake_for(condition)
+
+    def stop(self) -> None:
+        """Once the database refuses calls, wake everyone, and let a poll that is under way end."""
+        thread = self._thread
+        self._wake_all()
+        if thread is not None and thread is not threading.current_thread():
+            thread.join(_STOP_PATIENCE)
+
+    def before_fork(self) -> None:
+        """There is nothing to prepare."""
+
+    def after_fork(self, *, in_child: bool) -> None:
+        """The thread and the waiters are the parent's."""
+        if in_child:
+            self._reset()
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: not self._waiters, POLL_INTERVAL)
+                if not self._waiters:
+                    self._thread = None
+                    return
+            self.poll()
+
+    def _look(self) -> list[Condition]:
+        with self._database.read() as tx:
+            position = event_reading.position.one(tx)
+        by_kind: defaultdict[type[Condition], list[Condition]] = defaultdict(list)
+        for condition in self._due(position):
+            by_kind[type(condition)].append(condition)
+        return [met for kind, alike in by_kind.items() for met in kind.look(self._database, alike)]
+
+    def _due(self, position: LogPosition) -> list[Condition]:
+        with self._changed:
+            due = [condition for condition in self._not_looked_at if condition in self._waiters]
+            self._not_looked_at.clear()
+            interval = min((each.look_interval for each in self._waiters), default=LOOK_INTERVAL)
+            if position != self._position or time.monotonic() >= self._looked_at_all + interval:
+                self._position, self._looked_at_all = position, time.monotonic()
+                due = list(self._waiters)
+            return due
+
+    def _wake_for(self, condition: Condition) -> None:
+        waiters = self._waiters.get(condition, [])
+        if condition.is_used_up:
+            # If all are awake, what they are trying may have begun too early to succeed.
+            waiters = ([each for each in waiters if not each.is_awake] or waiters)[:1]
+        for waiter in waiters:
+            waiter.wake()
+
+    def _wake_all(self) -> None:
+        with self._changed:
+            for waiters in self._waiters.values():
+                for waiter in waiters:
+                    waiter.wake()
+
+    def _remove(self, waiter: Waiter, conditions: Collection[Condition]) -> None:
+        with self._changed:
+            for condition in conditions:
+                waiters = self._waiters.get(condition, [])
+                if waiter in waiters:
+                    waiters.remove(waiter)
+                if not waiters:
+                    self._waiters.pop(condition, None)
+                elif condition.is_used_up and waiter.is_awake:
+                    self._wake_for(condition)  # There may be more where it found its own.
+            self._changed.notify()

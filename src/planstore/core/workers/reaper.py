@@ -1,0 +1,149 @@
+"""The reaper, which ends silent workers and takes back their tasks."""
+
+from collections.abc import Collection, Iterable
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import Executable, exists, select, update
+
+from planstore.core.claiming import endings
+from planstore.core.workers import registration
+from planstore.core.workers.heartbeats import LIVE_WORKERS, LiveWorker
+from planstore.db.database import Database
+from planstore.db.sql import AnySelect, among
+from planstore.db.statements import columns_of, command, query
+from planstore.db.transaction import Transaction
+from planstore.models import Claim, Session, Worker
+from planstore.models.claims import IS_LIVE
+from planstore.models.workers import DEFAULT_STALE_AFTER, SESSION_IS_LIVE, WORKER_IS_LIVE
+
+DEFAULT_MAX_RECLAIMS = 5
+
+#: A session with no live worker is ended after this many stale periods of silence.
+_SESSION_PERIODS = 3
+_SHORTEST_STALL = timedelta(milliseconds=10)
+
+
+class _LiveClaim(NamedTuple):
+    pk: int
+    worker_id: str
+
+
+class _Stall(NamedTuple):
+    ended_at: datetime
+    length: timedelta
+
+
+class Stalls:
+    """The times when a reaper could not run, because of sleep, a lock or an outage.
+
+    Whatever stalled it has probably stalled the workers too, so they get one stale period to beat.
+    """
+
+    def __init__(self, now: datetime, interval: float) -> None:
+        self._last_ran = now
+        self._interval = timedelta(seconds=interval)
+        self._stalls: list[_Stall] = []
+
+    def note_run(self, now: datetime) -> None:
+        """The reaper is running. If it is late, a stall has just ended."""
+        if (late := now - self._last_ran - self._interval) > _SHORTEST_STALL:
+            # Only a longer stall can excuse a worker that this new one does not.
+            longer = [stall for stall in self._stalls if stall.length > late]
+            self._stalls = [*longer, _Stall(now, late)]
+        self._last_ran = now
+
+    def excuse(self, now: datetime, stale_after: timedelta) -> bool:
+        """Whether a stall that is long for such a worker has ended within its stale period."""
+        return any(
+            stall.length > stale_after / 2 and now - stall.ended_at <= stale_after
+            for stall in self._stalls
+        )
+
+
+@query(LiveWorker)
+def _live_workers() -> Executable:
+    return LIVE_WORKERS
+
+
+@query(LiveWorker)
+def _lock_workers_not_in_a_call(ids: Collection[str]) -> Executable:
+    suspects = LIVE_WORKERS.where(among(Worker.id, ids))
+    return suspects.with_for_update(key_share=True, skip_locked=True)
+
+
+def _live_claims(worker_ids: Collection[str]) -> AnySelect:
+    return select(*columns_of(_LiveClaim, Claim)).where(among(Claim.worker_id, worker_ids), IS_LIVE)
+
+
+_find_live_claims = query(_LiveClaim)(_live_claims)
+
+
+@query(_LiveClaim)
+def _lock_claims_not_in_a_call(worker_ids: Collection[str]) -> Executable:
+    return _live_claims(worker_ids).with_for_update(key_share=True, skip_locked=True)
+
+
+def _silent_sessions(cutoff: datetime) -> AnySelect:
+    is_recent = WORKER_IS_LIVE | (Worker.last_heartbeat >= cutoff)
+    has_recent_worker = exists().where(Worker.session_id == Session.id, is_recent)
+    silent = select(Session.id).where(SESSION_IS_LIVE, Session.last_heartbeat < cutoff)
+    return silent.where(~has_recent_worker)
+
+
+_find_silent_sessions = query(str)(_silent_sessions)
+
+
+@command
+def _end_silent_sessions(cutoff: datetime, now: datetime) -> Executable:
+    unlocked = _silent_sessions(cutoff).with_for_update(key_share=True, skip_locked=True)
+    return update(Session).where(among(Session.id, unlocked)).values(ended_at=now)
+
+
+def reap(
+    database: Database,
+    stale_after: timedelta | None = None,
+    max_reclaims: int = DEFAULT_MAX_RECLAIMS,
+    stalls: Stalls | None = None,
+) -> int:
+    """End silent workers and sessions. Returns how many tasks were taken back."""
+
+    def is_excused(tx: Transaction, period: timedelta) -> bool:
+        if stalls is None:
+            return False
+        stalls.note_run(tx.now)
+        return stalls.excuse(tx.now, period)
+
+    def silent(tx: Transaction, workers: Iterable[LiveWorker]) -> list[str]:
+        periods = ((w, w.stale_after if stale_after is None else stale_after) for w in workers)
+        return [
+            worker.id
+            for worker, period in periods
+            if tx.now - worker.last_heartbeat > period and not is_excused(tx, period)
+        ]
+
+    def sessions_cutoff(tx: Transaction) -> datetime:
+        period = timedelta(seconds=DEFAULT_STALE_AFTER) if stale_after is None else stale_after
+        if is_excused(tx, period):
+            return datetime.min.replace(tzinfo=UTC)
+        return tx.now - _SESSION_PERIODS * period
+
+    # Most passes find nothing, and should not queue for the write lock to learn that.
+    with database.read() as tx:
+        suspects = silent(tx, _live_workers.all(tx))
+        if not suspects and not _find_silent_sessions.first(tx, sessions_cutoff(tx)):
+            return 0
+    with database.write() as tx:
+        dead = _without_busy_claims(tx, silent(tx, _lock_workers_not_in_a_call.all(tx, suspects)))
+        taken = registration.end_workers(
+            tx, dead, endings.STALE_HEARTBEAT, crashed=True, max_reclaims=max_reclaims
+        )
+        _end_silent_sessions(tx, sessions_cutoff(tx), tx.now)
+        return taken
+
+
+def _without_busy_claims(tx: Transaction, ids: list[str]) -> list[str]:
+    """The workers whose claims we can lock at once. Waiting for one would stop all reaping."""
+    locked = set(_lock_claims_not_in_a_call.all(tx, ids))
+    busy = {claim.worker_id for claim in _find_live_claims.all(tx, ids) if claim not in locked}
+    return [id for id in ids if id not in busy]

@@ -1,0 +1,191 @@
+"""How one call's statements reach PostgreSQL: one by one, or in flights on our own connections."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Connection, CursorResult, Dialect, Engine, Executable, event
+from sqlalchemy.engine import ExecutionContext
+
+from planstore.db import postgres_settings as settings
+from planstore.db.backend import driver_of
+from planstore.db.channel import Channel, Parameters, Reply
+from planstore.db.pipeline import Command, PipelinedConnection
+
+#: A call that handles this many rows is bulk work, and may think for long between statements.
+_BULK_ROWS = 1000
+#: The execution option that has a statement join a flight.
+_HELD_BACK = "planstore_held_back"
+
+
+class PostgresChannel(Channel):
+    """Runs each statement at once, on a connection that is not ours."""
+
+    def __init__(self, connection: Connection, *, limits_idling: bool = False) -> None:
+        super().__init__(connection)
+        self._limits_idling = limits_idling
+
+    def send(self, statement: Executable, parameters: Parameters, *, replan: bool = False) -> Reply:
+        if not replan and not _has_long_list(parameters):
+            return super().send(statement, parameters)
+        with settings.unprepared(self._connection):
+            return super().send(statement, parameters)
+
+    def expect_rows(self, count: int) -> None:
+        if count >= _BULK_ROWS and self._limits_idling:
+            self._limits_idling = False
+            self.fetch(settings.ALLOW_IDLING, {})
+
+    def _read(self, result: CursorResult[Any]) -> Reply:
+        self.expect_rows(result.rowcount)
+        return super()._read(result)
+
+
+@dataclass(slots=True)
+class _HeldBack:
+    """A statement that waits for its flight."""
+
+    statement: Executable
+    parameters: Parameters
+    may_prepare: bool = True
+    reply: Reply = field(default_factory=Reply)
+    #: What SQLAlchemy has made of it: a command for each set of parameters.
+    commands: list[Command] = field(default_factory=list)
+    #: Set on the last of a flight, so that errors pass through SQLAlchemy's handling.
+    send_flight: Callable[[], None] | None = None
+
+
+class PipelinedChannel(PostgresChannel):
+    """Holds statements back until a reply is needed, or until the commit.
+
+    Unless it is `atomic`, each flight is a transaction of its own, which spares a read its COMMIT.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        *,
+        atomic: bool = True,
+        local_settings: Mapping[str, str] | None = None,
+        idle_limit: str | None = None,
+    ) -> None:
+        super().__init__(connection, limits_idling=idle_limit is not None)
+        self._driver: PipelinedConnection = driver_of(connection)
+        self._is_atomic = atomic
+        self._set_up = settings.setting(local_settings or {}, idle_limit)
+        self._unsent: list[_HeldBack] = []
+        self._unanswered: list[_HeldBack] = []
+
+    @property
+    def connection(self) -> Connection:
+        self._is_atomic = True
+        self._fill_flight()
+        self.flush()
+        return self._connection
+
+    def send(self, statement: Executable, parameters: Parameters, *, replan: bool = False) -> Reply:
+        held_back = _HeldBack(statement, parameters, not replan and not _has_long_list(parameters))
+        self._unsent.append(held_back)
+        return held_back.reply
+
+    def wait(self, reply: Reply) -> Reply:
+        if not reply.has_arrived:
+            self.flush()
+        return reply
+
+    def flush(self) -> None:
+        send_flight = functools.partial(self._driver.send_flight, in_transaction=self._is_atomic)
+        if self._unsent:
+            self._unsent[-1].send_flight = send_flight
+            self._fill_flight()
+        else:
+            send_flight()
+        answered, self._unanswered = self._unanswered, []
+        self.expect_rows(max((len(each.commands[-1].rows) for each in answered), default=0))
+        self._fill_replies(answered)
+
+    def prepare_commit(self) -> None:
+        """Have the statements that are left go with the COMMIT."""
+        if not self._is_atomic:
+            self.flush()
+        elif self._unsent:
+            self._fill_flight()
+
+    def note_commit(self) -> None:
+        """Take the replies that have come with the COMMIT."""
+        self._fill_replies(self._unanswered)
+
+    def _fill_flight(self) -> None:
+        """Pass the statements through SQLAlchemy, whose listener adds them to the flight."""
+        unsent, self._unsent = self._unsent, []
+        if self._set_up and self._driver.is_idle:
+            unsent.insert(0, _HeldBack(*self._set_up))
+        for each in unsent:
+            options = {_HELD_BACK: each}
+            self._connection.execute(each.statement, each.parameters, execution_options=options)
+        self._unanswered += unsent
+
+    def _fill_replies(self, answered: list[_HeldBack]) -> None:
+        for each in answered:
+            last = each.commands[-1]
+            if last.rows:
+                convert = _converter(each.statement, self._connection.dialect, last.column_types)
+                each.reply.rows = [convert(row) for row in last.rows]
+            each.reply.count = last.count
+            each.reply.has_arrived = True
+
+
+def listen_for_held_back_statements(engine: Engine) -> None:
+    """Have the engine put them in their flight. Any other statement runs after that flight."""
+
+    def execute_many(cursor: Any, sql: str, values: Any, context: ExecutionContext | None) -> bool:
+        driver: PipelinedConnection = cursor.connection
+        held_back: _HeldBack | None = context.execution_options.get(_HELD_BACK) if context else None
+        if held_back is None:
+            driver.send_flight()
+            return False
+        held_back.commands = [Command(sql, each, held_back.may_prepare) for each in values]
+        driver.flight += held_back.commands
+        if held_back.send_flight:
+            held_back.send_flight()
+        return True
+
+    def execute(cursor: Any, sql: str, values: Any, context: ExecutionContext | None) -> bool:
+        return execute_many(cursor, sql, [values], context)
+
+    def execute_no_params(cursor: Any, sql: str, context: ExecutionContext | None) -> bool:
+        return execute_many(cursor, sql, [{}], context)
+
+    event.listen(engine, "do_execute", execute)
+    event.listen(engine, "do_executemany", execute_many)
+    event.listen(engine, "do_execute_no_params", execute_no_params)
+
+
+def _has_long_list(parameters: Parameters) -> bool:
+    """A plan that was made for a short list can take quadratic time on a long one."""
+    return isinstance(parameters, dict) and any(
+        isinstance(value, list | set | dict) and len(value) >= _BULK_ROWS
+        for value in parameters.values()
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _converter(
+    statement: Executable, dialect: Dialect, column_types: tuple[int, ...]
+) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """What turns one of the driver's rows into the values that the columns' types give."""
+    columns = getattr(statement, "exported_columns", ())
+    processors = [
+        (index, processor)
+        for index, (column, oid) in enumerate(zip(columns, column_types, strict=False))
+        if (processor := column.type.dialect_impl(dialect).result_processor(dialect, oid))
+    ]
+
+    def convert(row: Sequence[Any]) -> Sequence[Any]:
+        values = list(row)
+        for index, processor in processors:
+            values[index] = processor(values[index])
+        return values
+
+    return convert

@@ -1,0 +1,84 @@
+"""What one call works with: its channel to the database, its time, and its new ids."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, Executable
+
+from planstore import validation
+from planstore.db.backend import Backend
+from planstore.db.channel import Channel
+
+Clock = Callable[[], datetime]
+
+_ROWS_AT_ONCE = 2000
+
+
+class Transaction:
+    """One call's transaction. Statements are run on it as `statements.py` shows."""
+
+    __slots__ = ("_began", "_clock", "_ids", "_now", "backend", "channel")
+
+    def __init__(
+        self, channel: Channel, backend: Backend, clock: Clock | None, ids: Callable[[], str]
+    ) -> None:
+        self.channel, self.backend = channel, backend
+        self._clock, self._ids = clock, ids
+        self._began = time.monotonic()
+        self._now: datetime | None = None
+
+    @property
+    def connection(self) -> Connection:
+        """The connection, for a statement that is built anew each time."""
+        return self.channel.connection
+
+    @property
+    def now(self) -> datetime:
+        """One reading of the clock for the whole call."""
+        if self._now is None:
+            self._now = self.read_clock()
+        return self._now
+
+    @property
+    def age(self) -> float:
+        """The real seconds since the call got its connection."""
+        return time.monotonic() - self._began
+
+    def read_clock(self) -> datetime:
+        if self._clock is None:
+            return self.backend.now(self.channel)
+        return validation.moment(self._clock(), "the result of clock()")
+
+    def new_id(self) -> str:
+        return validation.identifier(self._ids(), "the result of ids()")
+
+    def run_many(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Run a statement for each row. Rows may differ in their keys."""
+        for _, alike in itertools.groupby(rows, key=lambda row: row.keys()):
+            self._in_chunks(alike, lambda chunk: self.channel.send(statement, chunk))
+
+    def insert(self, model: Any, rows: Iterable[Mapping[str, Any]]) -> None:
+        """Insert any number of rows with the same keys."""
+        table = model.__table__
+        self._in_chunks(rows, lambda chunk: self.backend.insert_rows(self.channel, table, chunk))
+
+    def insert_if_new(self, model: Any, row: Mapping[str, Any]) -> bool:
+        """Insert a row, unless it would break a unique index. It waits for a racing insert."""
+        table = model.__table__
+        if (statement := self.backend.inserts.get(table)) is None:
+            statement = self.backend.insert_if_new(table).returning(*table.primary_key)
+            self.backend.inserts[table] = statement
+        return bool(self.channel.fetch(statement, row).rows)
+
+    def _in_chunks(
+        self, rows: Iterable[Mapping[str, Any]], send: Callable[[list[Mapping[str, Any]]], object]
+    ) -> None:
+        remaining = iter(rows)
+        while chunk := list(itertools.islice(remaining, _ROWS_AT_ONCE)):
+            self.channel.expect_rows(len(chunk))
+            send(chunk)
+            if len(chunk) == _ROWS_AT_ONCE:  # Rows that are held back take memory.
+                self.channel.flush()
