@@ -17,7 +17,7 @@ class InvalidState(PlanstoreError):
 
 
 class BudgetExceeded(InvalidState):
-    """A hold does not fit a budget, or a run's `max_cost_usd`. Nothing was written."""
+    """A reservation does not fit a budget, or a run's `max_cost_usd`. Nothing was written."""
 
 
 class ClaimLost(PlanstoreError):

@@ -23,7 +23,6 @@ from planstore.ids import uuid7
 from planstore.maintenance import check, prune, status
 from planstore.models import Base
 from planstore.records import Problem, Pruned, StatusCounts
-from planstore.records.references import ProjectRef
 from planstore.repositories import (
     Budgets,
     Claims,
@@ -42,6 +41,7 @@ from planstore.repositories import (
     Workers,
     arguments,
 )
+from planstore.repositories.arguments import ProjectRef
 from planstore.validation import Duration
 
 

@@ -52,6 +52,8 @@ def test_the_two_faces_have_the_same_calls():
                 compare(one, other)
                 continue
             assert inspect.signature(one).parameters == inspect.signature(other).parameters, name
+            if name not in ("attach", "follow", "open", "close", "orm", "transaction"):
+                assert inspect.getdoc(one) == inspect.getdoc(other), name
             special = ("open", "orm", "transaction", "attach", "follow")
             assert inspect.iscoroutinefunction(other) == (name not in special), name
 

@@ -134,3 +134,44 @@ def test_status_passes_over_finished_and_waiting_tasks(store, plan, analyzed, si
     ]
     store.plans.create(plan.project_id, "long", "Long", tasks=tasks)
     assert status_effort() < few + 100
+
+
+def test_a_budget_does_not_read_another_projects_reservations(store, worker):
+    def plan_of(name, size):
+        project = store.projects.create(name)
+        store.budgets.set(project, usd=10**6)
+        tasks = [TaskSpec(f"{n}", "Work") for n in range(size)]
+        return store.plans.create(project, "p", "P", tasks=tasks)
+
+    def claim_effort():
+        with effort(store) as (tx, so_far):
+            before = so_far()
+            assert tx.claims.next(worker, ours, reserve_usd=1)
+            return so_far() - before
+
+    ours, theirs = plan_of("Ours", 5), plan_of("Theirs", 1000)
+    few = claim_effort()
+    store.claims.batch(worker, theirs, limit=1000, reserve_usd=1)
+    assert claim_effort() < few + 100
+
+
+@pytest.mark.postgres
+def test_a_fan_out_is_not_served_by_a_plan_that_was_made_for_a_small_table(store, plan, worker):
+    def create(slug, size, depends_on):
+        tasks = [TaskSpec(f"{n}", "Work", depends_on=depends_on(n)) for n in range(size)]
+        return store.plans.create(plan.project_id, slug, "P", tasks=tasks)
+
+    small = create("small", 20, lambda n: [f"{n - step}" for step in (1, 2) if n >= step])
+    with store.engine.begin() as connection:
+        connection.exec_driver_sql("ANALYZE")
+    for _ in range(20):
+        store.claims.complete(store.claims.next(worker, small))
+    root = store.claims.next(worker, create("wide", 2001, lambda n: ["0"][:n]))
+
+    runs = (
+        "SELECT sum(generic_plans + custom_plans) FROM pg_prepared_statements WHERE statement ~ %s"
+    )
+    with store.engine.begin() as connection:
+        before = connection.exec_driver_sql(runs, (r"ANY \(\$",)).scalar()
+        assert len(store.using(connection).claims.complete(root)) == 2000
+        assert connection.exec_driver_sql(runs, (r"ANY \(\$",)).scalar() == before > 0

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from sqlalchemy import make_url, text
+from sqlalchemy import event, make_url, text
 
 from planstore import (
     ClaimLost,
@@ -18,7 +18,7 @@ from planstore import (
     TaskSpec,
 )
 from planstore.db import backend
-from planstore.testing import ClaimFactory, ProjectFactory, TaskFactory, WorkerFactory
+from planstore.testing import ClaimFactory, PlanFactory, ProjectFactory, TaskFactory, WorkerFactory
 
 from support.processes import Child, eventually, in_thread
 from support.watching import ids, just_before, now
@@ -188,6 +188,82 @@ def test_a_new_budget_counts_spend_that_was_in_flight(store):
     assert budget.result().spent_usd == 1
 
 
+@pytest.mark.parametrize("way", ["claim", "reserve"])
+def test_a_new_budget_counts_a_reservation_that_was_in_flight(store, plan, worker, way):
+    TaskFactory.create_batch(2, plan=plan)
+    with uncommitted(store) as slow:
+        if way == "claim":
+            slow.claims.next(worker, reserve_usd=10)
+        else:
+            slow.budgets.reserve(slow.claims.next(worker), usd=10)
+        budget = stuck(store.engine, store.budgets.set, plan.project_id, usd=10)
+    assert budget.result().held_usd == 10
+    assert store.claims.next(WorkerFactory(), reserve_usd=10) is None
+
+
+@contextmanager
+def no_deadlock(store):
+    errors = []
+    event.listen(store.engine, "handle_error", lambda it: errors.append(it.original_exception))
+    yield
+    assert errors == []
+
+
+def test_claimers_take_budgets_and_paths_in_one_order(store, plan):
+    first, second = plan, PlanFactory(project=plan.project)
+    ClaimFactory(task__plan=first, task__resources=["src"])
+    TaskFactory(plan=first, resources=["src"])
+    for number in range(2):
+        TaskFactory(plan=second, resources=[f"docs/{number}"])
+    for each in (first, second):
+        store.budgets.set(plan.project_id, usd=100, plan_id=each)
+    anywhere, by_name = ids(WorkerFactory.create_batch(2))
+    others = []
+
+    def claim_by_name():
+        others.append(stuck(store.engine, store.claims.next, by_name, second.id))
+
+    with no_deadlock(store), just_before(store, "AS needs", claim_by_name):
+        assert store.claims.next(anywhere)
+        assert others[0].result()
+
+
+@pytest.mark.parametrize("call", ["sync", "skip", "add_dependency"])
+def test_an_edit_waits_for_a_completion_and_takes_nothing_that_it_needs(store, plan, worker, call):
+    specs = [
+        TaskSpec("last", "Last", depends_on=["running", "next"]),
+        TaskSpec("next", "Next", depends_on=["running"]),
+        TaskSpec("running", "Running"),
+        TaskSpec("other", "Other", depends_on=["running"]),
+    ]
+    plan = store.plans.create(plan.project_id, "p", "P", tasks=specs)
+    claim, edits = store.claims.next(worker, plan), []
+    edit = {
+        "sync": lambda: store.plans.sync(plan, [*specs, TaskSpec("new", "New")]),
+        "skip": lambda: store.tasks.skip(plan, "next"),
+        "add_dependency": lambda: store.tasks.add_dependency(plan, "other", "running"),
+    }[call]
+
+    def begin_editing():
+        edits.append(in_thread(edit))
+        eventually(lambda: edits[0].done() or _scalar(store.engine, WAITERS))
+
+    with no_deadlock(store), just_before(store, "SET unmet_dependencies", begin_editing):
+        store.claims.complete(claim)
+        edits[0].result()
+
+
+def test_no_task_is_claimed_while_its_plan_is_synced(store, plan, worker):
+    specs = [TaskSpec(id, "Work") for id in "ab"]
+    plan = store.plans.create(plan.project_id, "p", "P", tasks=specs, status="active")
+    claim, other = store.claims.next(worker), WorkerFactory()
+    with uncommitted(store) as slow:
+        slow.claims.complete(claim)
+        sync = stuck(store.engine, store.plans.sync, plan, specs[:1])
+        assert store.claims.next(other) is None
+    assert sync.result().cancelled == ["b"]
+
+
 def test_an_opener_that_waits_behind_a_migration_finds_it_done(empty_url, store):
     from planstore.db import engines
 
@@ -220,8 +296,8 @@ def test_a_deadlock_is_retried_inside_the_call(store, plan):
     through_a_deadlock(
         store,
         lambda: store.claims.complete_many(iter([claim])),
-        rival_holds="SELECT * FROM planstore_tasks FOR UPDATE",
-        before="UPDATE planstore_tasks",
+        rival_holds="LOCK planstore_events IN SHARE MODE",
+        before="INSERT INTO planstore_events",
         rival_wants="SELECT * FROM planstore_claims FOR UPDATE",
     )
     assert now(store, claim).status == "done"

@@ -1,11 +1,13 @@
 """A user's program, which `test_typing.py` gives to the type checkers. It is never run."""
 
-# pyright: strict
+# pyright: strict, reportUnnecessaryTypeIgnoreComment=true
 
 from datetime import datetime
 from typing import assert_type
 
-from planstore import Store, models, testing
+from planstore import AsyncStore, Claim, Plan, PlanStatus, Store, Task, models, testing
+from planstore.aio import AsyncClaims
+from planstore.repositories import Claims
 from planstore.testing import FakeClock, TaskFactory, bind
 
 
@@ -44,3 +46,28 @@ def every_factory_gives_its_model() -> None:
     assert_type(testing.TaskFactory(), models.Task)
     assert_type(testing.WireFrameFactory(), models.WireFrame)
     assert_type(testing.WorkerFactory(), models.Worker)
+
+
+def work(store: Store, plan: Plan) -> None:
+    assert_type(store.claims, Claims)
+    with store.workers.attach("claude") as worker:
+        assert_type(store.claims.next(worker, plan), Claim | None)
+    store.claims.next(testing.WorkerFactory(), testing.PlanFactory())
+    store.plans.set_status(plan, "paused")
+    store.plans.set_status(plan.id, PlanStatus.ACTIVE)
+    assert_type(store.tasks.list(plan, ["done", "failed"]), list[Task])
+    store.spend.summary(testing.ProjectFactory(), by="day")
+
+
+def mistakes(store: Store, plan: Plan) -> None:
+    """Both checkers complain of an `ignore` that is not needed."""
+    store.plans.set_status(plan, "pasued")  # type: ignore[arg-type]
+    store.spend.summary(plan.project_id, by="week")  # type: ignore[arg-type]
+    store.claims.next(plan)  # type: ignore[arg-type]
+
+
+async def work_async(store: AsyncStore, plan: Plan) -> None:
+    assert_type(store.claims, AsyncClaims)
+    assert_type(await store.claims.next("worker", plan, wait=5), Claim | None)
+    assert_type(await store.tasks.ready(plan), list[Task])
+    await store.tasks.get(plan, task="a")  # type: ignore[call-arg]

@@ -14,7 +14,6 @@ from planstore.models.workers import DEFAULT_STALE_AFTER
 from planstore.records import (
     Budget,
     Claim,
-    ClaimRef,
     Event,
     EventPayload,
     Explanation,
@@ -47,7 +46,7 @@ from planstore.records.choices import (
     TasklessWorkerStatus,
     TaskStatusName,
 )
-from planstore.records.references import PlanRef, ProjectRef, WorkerRef
+from planstore.repositories.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
 from planstore.repositories.budgets import Budgets
 from planstore.repositories.config import Config
 from planstore.repositories.forks import Forks
@@ -64,7 +63,7 @@ from planstore.validation import Amount, Duration
 
 
 class AsyncBudgets(AsyncCalls[Budgets]):
-    """`store.budgets`. Once spend plus holds reach a budget, it lets no more claims through."""
+    """`store.budgets`. Once spend and reservations reach a budget, it stops all claims."""
 
     async def set(
         self,
@@ -119,11 +118,11 @@ class AsyncBudgets(AsyncCalls[Budgets]):
     async def reserve(
         self, claim: ClaimRef, *, usd: Amount | None = None, tokens: int | None = None
     ) -> None:
-        """Set what the claim holds from now on. Its spend draws that down, and its end frees it.
+        """Set the claim's reservation. Its spend draws that down, and its end frees it.
 
         Raises:
             BudgetExceeded: More does not fit a budget, or the run's `max_cost_usd`. The claim
-                keeps the hold that it had.
+                keeps the reservation that it had.
             ClaimLost: The claim has ended.
         """
         return await self._runner.run(

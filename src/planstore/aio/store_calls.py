@@ -8,7 +8,7 @@ from pathlib import Path
 from planstore.aio.waiting_calls import AsyncCalls
 from planstore.db.targets import Target
 from planstore.records import Problem, Pruned, StatusCounts
-from planstore.records.references import ProjectRef
+from planstore.repositories.arguments import ProjectRef
 from planstore.store import Store
 from planstore.validation import Duration
 

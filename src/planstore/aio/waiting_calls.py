@@ -13,8 +13,8 @@ from planstore.core.workers.attachment import Attachment
 from planstore.errors import InvalidState
 from planstore.models.workers import DEFAULT_STALE_AFTER
 from planstore.records import Claim, Event
-from planstore.records.references import PlanRef, ProjectRef, WorkerRef
 from planstore.repositories import arguments
+from planstore.repositories.arguments import PlanRef, ProjectRef, WorkerRef
 from planstore.repositories.claims import Claims
 from planstore.repositories.events import Events
 from planstore.repositories.workers import Workers

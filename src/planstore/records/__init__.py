@@ -1,6 +1,6 @@
 """What callers see: frozen values, safe to keep, pickle and pass between threads."""
 
-from planstore.records.claims import Claim, ClaimOutcome, ClaimRef
+from planstore.records.claims import Claim, ClaimOutcome
 from planstore.records.events import Event, EventKind, EventPayload, Message
 from planstore.records.ledger import (
     Fork,
@@ -25,7 +25,6 @@ __all__ = [
     "BudgetPeriod",
     "Claim",
     "ClaimOutcome",
-    "ClaimRef",
     "Event",
     "EventKind",
     "EventPayload",

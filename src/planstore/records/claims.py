@@ -26,10 +26,10 @@ class ClaimOutcome(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """A worker's hold on a task. It is live until `ended_at`.
+    """A worker's sole right to a task. It is live until `ended_at`.
 
     `token` stands in for the claim in any call, so hand it only to whoever may report.
-    `reserved_usd` and `reserved_tokens` are what its spend has left of its hold.
+    `reserved_usd` and `reserved_tokens` are what its spend has left of its reservation.
     """
 
     token: str = field(repr=False)
@@ -61,11 +61,8 @@ class Claim:
 
 
 class HasToken(Protocol):
-    """A `Claim`, or the row that `ClaimFactory` makes."""
+    """A `Claim`, or anything else that has its token."""
 
     @property
     def token(self) -> str:
         """The claim's token."""
-
-
-ClaimRef = HasToken | str

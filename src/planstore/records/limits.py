@@ -15,7 +15,7 @@ class BudgetPeriod(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Budget:
-    """A cap, with what counts against it now: this period's spend, and live claims' holds."""
+    """A cap, with what counts against it now: this period's spend, and (`held`) reservations."""
 
     project_id: str
     provider: str | None

@@ -1,25 +1,33 @@
 """From what a caller gives for a project, plan, task, worker or claim, to its checked id."""
 
-from planstore import validation
+from typing import Any
+
+from planstore import models, records, validation
 from planstore.core.claiming.request import ClaimScope
+from planstore.core.workers.attachment import Attachment
 from planstore.errors import InvalidInput
-from planstore.records import ClaimRef
-from planstore.records.references import PlanRef, ProjectRef, WorkerRef
+from planstore.records.claims import HasToken
+
+# A record will do in place of an id, and so will the row that a factory makes.
+ProjectRef = str | records.Project | models.Project
+PlanRef = str | records.Plan | models.Plan
+WorkerRef = str | records.Worker | models.Worker | Attachment
+ClaimRef = str | HasToken | models.Claim
 
 
 def project(given: ProjectRef) -> str:
     """A project's id."""
-    return _id_of(given, "project", told_by="name")
+    return _id_of(given, ProjectRef, "project")
 
 
 def plan(given: PlanRef) -> str:
     """A plan's id."""
-    return _id_of(given, "plan", told_by="slug")
+    return _id_of(given, PlanRef, "plan")
 
 
 def worker(given: WorkerRef) -> str:
     """A worker's id."""
-    return _id_of(given, "worker", told_by="provider")
+    return _id_of(given, WorkerRef, "worker")
 
 
 def optional_project(given: ProjectRef | None) -> str | None:
@@ -78,14 +86,8 @@ def process(pid: int | None, pid_start_time: str | None) -> tuple[int | None, st
     )
 
 
-def _id_of(given: object, kind: str, *, told_by: str) -> str:
-    id = getattr(given, "id", given) if _has(given, told_by) else given
-    if not isinstance(id, str):
-        wanted = f"a str or a {kind.title()}"
-        raise InvalidInput(f"{kind}_id must be {wanted}, not {type(given).__name__}")
-    return validation.identifier(id, f"{kind}_id")
-
-
-def _has(given: object, attribute: str) -> bool:
-    """Without reading it, since a row would load it from the database."""
-    return hasattr(type(given), attribute) or attribute in getattr(given, "__dict__", ())
+def _id_of(given: ProjectRef | PlanRef | WorkerRef, kinds: Any, noun: str) -> str:
+    if not isinstance(given, kinds):
+        wanted = f"a str or a {noun.title()}"
+        raise InvalidInput(f"{noun}_id must be {wanted}, not {type(given).__name__}")
+    return validation.identifier(given if isinstance(given, str) else given.id, f"{noun}_id")

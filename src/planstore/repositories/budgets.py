@@ -8,19 +8,18 @@ from planstore.errors import InvalidInput
 from planstore.records import (
     Budget,
     BudgetPeriod,
-    ClaimRef,
 )
 from planstore.records.choices import (
     BudgetPeriodName,
 )
-from planstore.records.references import PlanRef, ProjectRef
 from planstore.repositories import arguments
+from planstore.repositories.arguments import ClaimRef, PlanRef, ProjectRef
 from planstore.repositories.base import Repository, writes
 from planstore.validation import Amount
 
 
 class Budgets(Repository):
-    """`store.budgets`. Once spend plus holds reach a budget, it lets no more claims through."""
+    """`store.budgets`. Once spend and reservations reach a budget, it stops all claims."""
 
     @writes
     def set(
@@ -71,11 +70,11 @@ class Budgets(Repository):
     def reserve(
         self, claim: ClaimRef, *, usd: Amount | None = None, tokens: int | None = None
     ) -> None:
-        """Set what the claim holds from now on. Its spend draws that down, and its end frees it.
+        """Set the claim's reservation. Its spend draws that down, and its end frees it.
 
         Raises:
             BudgetExceeded: More does not fit a budget, or the run's `max_cost_usd`. The claim
-                keeps the hold that it had.
+                keeps the reservation that it had.
             ClaimLost: The claim has ended.
         """
         if usd is None and tokens is None:

@@ -19,13 +19,12 @@ from planstore.errors import InvalidInput
 from planstore.records import (
     Claim,
     ClaimOutcome,
-    ClaimRef,
     EventPayload,
     Task,
     TaskSpec,
 )
-from planstore.records.references import PlanRef, ProjectRef, WorkerRef
 from planstore.repositories import arguments
+from planstore.repositories.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
 from planstore.repositories.base import Repository, writes
 from planstore.validation import Amount, Duration
 

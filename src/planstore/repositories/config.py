@@ -4,8 +4,8 @@ from typing import Any
 
 from planstore import validation
 from planstore.core.projects import settings
-from planstore.records.references import ProjectRef
 from planstore.repositories import arguments
+from planstore.repositories.arguments import ProjectRef
 from planstore.repositories.base import Repository, writes
 
 

@@ -12,8 +12,8 @@ from planstore.core.waiting import loops
 from planstore.core.waiting.for_events import NewEvents
 from planstore.errors import InvalidInput, PlanstoreError
 from planstore.records import Event
-from planstore.records.references import PlanRef, ProjectRef
 from planstore.repositories import arguments
+from planstore.repositories.arguments import PlanRef, ProjectRef
 from planstore.repositories.base import Repository, writes
 from planstore.validation import Duration
 

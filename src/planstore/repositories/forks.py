@@ -7,9 +7,10 @@ from planstore import validation
 from planstore.core.runs import forks
 from planstore.core.runs.forks import Suspension
 from planstore.errors import InvalidInput
-from planstore.records import ClaimRef, Fork, ForkStatus
+from planstore.records import Fork, ForkStatus
 from planstore.records.choices import ForkResolution
 from planstore.repositories import arguments
+from planstore.repositories.arguments import ClaimRef
 from planstore.repositories.base import Repository, writes
 
 _SUSPENSION_ID = re.compile(r"(?P<fork_id>.+)#(?P<epoch>[1-9][0-9]{0,15})", re.DOTALL)

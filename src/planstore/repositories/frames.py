@@ -7,8 +7,9 @@ from planstore.core.runs import access, frames
 from planstore.core.runs.digests import digest
 from planstore.core.runs.frames import FrameContent, FrameRow, Tombstones
 from planstore.errors import InvalidInput
-from planstore.records import ClaimRef, WireFrame
+from planstore.records import WireFrame
 from planstore.repositories import arguments
+from planstore.repositories.arguments import ClaimRef
 from planstore.repositories.base import Repository, writes
 
 MAX_RAW_BYTES = 128 * 2**20

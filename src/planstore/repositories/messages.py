@@ -10,8 +10,8 @@ from planstore.errors import InvalidInput
 from planstore.records import (
     Message,
 )
-from planstore.records.references import PlanRef, WorkerRef
 from planstore.repositories import arguments
+from planstore.repositories.arguments import PlanRef, WorkerRef
 from planstore.repositories.base import Repository, writes
 
 

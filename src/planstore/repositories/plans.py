@@ -24,8 +24,8 @@ from planstore.records import (
 from planstore.records.choices import (
     PlanStatusName,
 )
-from planstore.records.references import PlanRef, ProjectRef, WorkerRef
 from planstore.repositories import arguments
+from planstore.repositories.arguments import PlanRef, ProjectRef, WorkerRef
 from planstore.repositories.base import Repository, writes
 from planstore.validation import Amount
 

@@ -12,8 +12,8 @@ from planstore.records import (
     Fingerprint,
     Project,
 )
-from planstore.records.references import ProjectRef
 from planstore.repositories import arguments
+from planstore.repositories.arguments import ProjectRef
 from planstore.repositories.base import Repository, writes
 
 

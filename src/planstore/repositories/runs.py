@@ -11,12 +11,11 @@ from planstore.core.runs import access, lifecycle, reading, receipts, states
 from planstore.core.runs.lifecycle import NewRun
 from planstore.core.runs.states import RunChanges
 from planstore.records import (
-    ClaimRef,
     Receipt,
     Run,
 )
-from planstore.records.references import PlanRef, ProjectRef
 from planstore.repositories import arguments
+from planstore.repositories.arguments import ClaimRef, PlanRef, ProjectRef
 from planstore.repositories.base import Repository, writes
 from planstore.validation import Amount
 

@@ -8,10 +8,10 @@ from planstore import validation
 from planstore.core.spend import charges, summaries
 from planstore.core.spend.charges import Charge
 from planstore.errors import InvalidInput
-from planstore.records import Claim, ClaimRef, Spend, SpendTotal
+from planstore.records import Claim, Spend, SpendTotal
 from planstore.records.choices import SpendGrouping
-from planstore.records.references import ProjectRef, WorkerRef
 from planstore.repositories import arguments
+from planstore.repositories.arguments import ClaimRef, ProjectRef, WorkerRef
 from planstore.repositories.base import Repository, writes
 from planstore.validation import Amount
 

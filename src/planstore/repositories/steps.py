@@ -7,7 +7,6 @@ from planstore import validation
 from planstore.core.runs import access, steps
 from planstore.core.runs.steps import NewStep, StepChanges
 from planstore.records import (
-    ClaimRef,
     StepExecution,
     StepStatus,
 )
@@ -15,6 +14,7 @@ from planstore.records.choices import (
     StepStatusName,
 )
 from planstore.repositories import arguments
+from planstore.repositories.arguments import ClaimRef
 from planstore.repositories.base import Repository, writes
 
 

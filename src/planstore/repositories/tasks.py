@@ -15,8 +15,8 @@ from planstore.records import (
 from planstore.records.choices import (
     TaskStatusName,
 )
-from planstore.records.references import PlanRef
 from planstore.repositories import arguments
+from planstore.repositories.arguments import PlanRef
 from planstore.repositories.base import Repository, writes
 
 

@@ -19,8 +19,8 @@ from planstore.records import (
 from planstore.records.choices import (
     TasklessWorkerStatus,
 )
-from planstore.records.references import PlanRef, WorkerRef
 from planstore.repositories import arguments
+from planstore.repositories.arguments import PlanRef, WorkerRef
 from planstore.repositories.base import Repository, writes
 from planstore.validation import Duration
 

@@ -94,12 +94,9 @@ def explain_locked_task(
 ) -> Explanation:
     """The explanation of an unfinished task. If it is claimable, it stays so until we commit."""
     edges = _edges_of_task.send(tx, task_pk)
+    rules = ClaimRules(tx, claimant, {plan: RULES}, lock=True)
     task = _get_task.one(tx, task_pk)
-    return (
-        _why_not_ready(task, edges.all(), {})
-        or ClaimRules(tx, claimant, {plan: RULES}, lock=True).why_not(plan, task)
-        or _CLAIMABLE
-    )
+    return _why_not_ready(task, edges.all(), {}) or rules.why_not(plan, task) or _CLAIMABLE
 
 
 def _why_not_ready(

@@ -1,0 +1,117 @@
+"""Statements that are held back, and sent to PostgreSQL together."""
+
+import logging
+import os
+import signal
+
+import pytest
+from sqlalchemy import event, text
+
+from planstore import InvalidState, Store, StoreUnavailable
+from planstore.testing import TaskFactory
+
+from support.processes import Child, eventually
+from support.watching import just_before, now
+
+pytestmark = pytest.mark.postgres
+
+BACKENDS = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+
+
+def run(store, sql):
+    with store.engine.begin() as connection:
+        result = connection.execute(text(sql))
+        return result.all() if result.returns_rows else None
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_an_error_in_the_last_flight_undoes_the_call(store, worker, joined):
+    task = TaskFactory()
+    run(store, "ALTER TABLE planstore_claims ADD CONSTRAINT no CHECK (false)")
+    errors = []
+    event.listen(store.engine, "handle_error", errors.append)
+    if joined:
+        with store.transaction() as tx:
+            with pytest.raises(InvalidState, match="conflicts"):
+                tx.claims.next(worker)
+            tx.events.emit("still usable")
+    else:
+        with pytest.raises(InvalidState, match="conflicts"):
+            store.claims.next(worker)
+    assert len(errors) == 1
+    assert (now(store, task).status, len(store.events.after(None))) == ("pending", joined)
+
+    run(store, "ALTER TABLE planstore_claims DROP CONSTRAINT no")
+    assert store.claims.next(worker).attempt == 1
+
+
+def test_every_statement_reaches_sqlalchemys_log(url, store, worker, caplog):
+    TaskFactory()
+    caplog.set_level(logging.INFO, "sqlalchemy.engine")
+    with Store.open(url) as logged:
+        caplog.clear()
+        logged.claims.next(worker)
+    lines = [line for line in caplog.messages if not line.startswith("[")]
+    expected = ["UPDATE planstore_workers", "UPDATE planstore_tasks", "INTO planstore_claims"]
+    assert [any(part in line for line in lines) for part in expected] == [True] * 3
+    assert (lines[0], lines[-1]) == ("BEGIN (implicit)", "COMMIT")
+
+
+def test_prepared_statements_outlive_rollbacks_of_a_users_own(store, worker):
+    def beat_often():
+        for _ in range(10):
+            store.workers.heartbeat(worker)
+
+    beat_often()
+    with store.engine.connect() as connection:
+        for _ in range(10):
+            connection.execute(text("SELECT count(*) FROM planstore_tasks"))
+        connection.rollback()
+    beat_often()
+    assert run(store, "SELECT FROM pg_prepared_statements WHERE statement ~ 'last_heartbeat'")
+
+
+def test_a_store_recovers_from_deallocate(store, worker):
+    for _ in range(10):
+        store.workers.heartbeat(worker)
+    run(store, "DEALLOCATE ALL")
+    with pytest.raises(StoreUnavailable):
+        store.workers.heartbeat(worker)
+    store.workers.heartbeat(worker)
+
+
+def test_a_backend_that_is_ended_between_flights_commits_nothing(url, store, worker):
+    task = TaskFactory()
+
+    def end_it():
+        run(
+            store, f"SELECT pg_terminate_backend(pid, 10000) {BACKENDS} AND backend_xid IS NOT NULL"
+        )
+
+    with Store.open(url) as mine:
+        ending = just_before(mine, "INSERT INTO planstore_claims", end_it)
+        with ending, pytest.raises(StoreUnavailable):
+            mine.claims.next(worker)
+        assert now(store, task).status == "pending"
+        assert mine.claims.next(worker).attempt == 1
+
+
+def test_ctrl_c_cancels_a_flight_that_waits_for_a_lock(url, store, worker):
+    worker_id = worker.id
+
+    def beat():
+        with Store.open(url) as mine:
+            with pytest.raises(KeyboardInterrupt):
+                mine.workers.heartbeat(worker_id)
+            return mine.status().running
+
+    def waiters():
+        return run(store, f"SELECT {BACKENDS} AND wait_event_type = 'Lock'")
+
+    with store.engine.begin() as rival:
+        rival.execute(text("SELECT FROM planstore_workers FOR UPDATE"))
+        child = Child(beat)
+        eventually(waiters)
+        os.kill(child.process.pid, signal.SIGINT)
+        assert child.result() == 0
+        eventually(lambda: not waiters())
