@@ -76,7 +76,7 @@ _LAZY = {
     "Attachment": "planstore.core.workers.attachment",
     "Store": "planstore.store",
     "database_url": "planstore.db.targets",
-    "fingerprints": "planstore.identity",
+    "fingerprints": "planstore.folder_fingerprints",
     "migrate": "planstore.db.schema",
     "restore": "planstore.maintenance.restore",
 }
@@ -86,7 +86,7 @@ if TYPE_CHECKING:
     from planstore.core.workers.attachment import Attachment
     from planstore.db.schema import migrate
     from planstore.db.targets import database_url
-    from planstore.identity import fingerprints
+    from planstore.folder_fingerprints import fingerprints
     from planstore.maintenance.restore import restore
     from planstore.store import Store
 else:

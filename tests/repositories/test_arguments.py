@@ -8,7 +8,7 @@ import pytest
 import planstore
 from planstore import InvalidInput, TaskSpec, aio, repositories
 from planstore.core.spend.summaries import GROUPINGS
-from planstore.records import choices
+from planstore.records import enum_literals
 from planstore.testing import PlanFactory, TaskFactory, WorkerFactory
 
 from support.filled import fill
@@ -78,12 +78,12 @@ def literals(alias):
 @pytest.mark.parametrize(
     ("alias", "left_out"),
     [
-        (choices.PlanStatusName, set()),
-        (choices.TaskStatusName, set()),
-        (choices.StepStatusName, set()),
-        (choices.BudgetPeriodName, set()),
-        (choices.ForkResolution, {"suspended"}),
-        (choices.TasklessWorkerStatus, {"running"}),
+        (enum_literals.PlanStatusName, set()),
+        (enum_literals.TaskStatusName, set()),
+        (enum_literals.StepStatusName, set()),
+        (enum_literals.BudgetPeriodName, set()),
+        (enum_literals.ForkResolution, {"suspended"}),
+        (enum_literals.TasklessWorkerStatus, {"running"}),
     ],
 )
 def test_the_literal_types_are_their_enums_values(alias, left_out):
@@ -92,7 +92,7 @@ def test_the_literal_types_are_their_enums_values(alias, left_out):
 
 
 def test_the_groupings_are_those_that_exist():
-    assert typing.get_args(choices.SpendGrouping) == tuple(GROUPINGS)
+    assert typing.get_args(enum_literals.SpendGrouping) == tuple(GROUPINGS)
 
 
 def test_the_type_of_every_repository_is_exported():

@@ -37,7 +37,7 @@ from planstore.records import (
     Worker,
     WorkerStatus,
 )
-from planstore.records.choices import (
+from planstore.records.enum_literals import (
     BudgetPeriodName,
     ForkResolution,
     PlanStatusName,

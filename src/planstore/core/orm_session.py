@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session, aliased
 
 from planstore.core import locks, lookups
 from planstore.core.runs import states
-from planstore.core.tasks import cycle_check, derived_columns, fields, hand_edits, prerequisites
+from planstore.core.tasks import cycle_check, derived_columns, fields, hand_edits, waking_spawners
 from planstore.db.channel import Channel
 from planstore.db.database import Database, JoinedDatabase
 from planstore.db.sql import among
@@ -144,7 +144,7 @@ def _refresh_derived_columns(session: StoreSession, *_: object) -> None:
     derived_columns.refresh(tx, touched)
     states.follow_tasks(tx, touched)
     for plan_id in _plans_of.all(tx, rewired) if rewired else ():
-        prerequisites.review(tx, plan_id)
+        waking_spawners.review(tx, plan_id)
     for pk in touched:
         if (task := session.identity_map.get(Session.identity_key(Task, pk))) is not None:
             session.expire(

@@ -1,7 +1,7 @@
 """What a store keeps in memory, and shares with its transactions and its `using` views."""
 
 from planstore.core.claiming.fruitless_searches import FruitlessSearches
-from planstore.core.claiming.unreceived import UnreceivedClaims
+from planstore.core.claiming.unreceived_tokens import UnreceivedClaims
 from planstore.core.waiting.watcher import Watcher
 from planstore.db.database import Database
 

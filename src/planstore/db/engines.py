@@ -6,8 +6,8 @@ from sqlalchemy.exc import ArgumentError
 from planstore import validation
 from planstore.db import targets
 from planstore.db.backend import Backend
-from planstore.db.own_sqlite import OwnSqliteBackend
 from planstore.db.sqlite import SqliteBackend
+from planstore.db.sqlite_own_engine import OwnSqliteBackend
 from planstore.errors import InvalidInput, StoreUnavailable
 
 DEFAULT_BUSY_TIMEOUT = 30
@@ -34,7 +34,7 @@ def open_backend(
             return OwnSqliteBackend(url, synchronous=synchronous, busy_timeout=timeout)
         if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
             _require_psycopg()
-            from planstore.db.own_postgres import OwnPostgresBackend
+            from planstore.db.postgres_own_engine import OwnPostgresBackend
 
             return OwnPostgresBackend(url, busy_timeout=timeout)
     except InvalidInput:

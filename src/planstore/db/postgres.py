@@ -18,8 +18,8 @@ from planstore.db import postgres_settings as settings
 from planstore.db import schema
 from planstore.db.backend import Backend, Deadlock, Row, driver_of, summary
 from planstore.db.channel import Channel
-from planstore.db.pipeline import PipelinedConnection
 from planstore.db.postgres_channels import PipelinedChannel, PostgresChannel
+from planstore.db.postgres_pipeline import PipelinedConnection
 from planstore.db.sql import EVENT_IDS, EventHorizon
 from planstore.errors import (
     InvalidInput,

@@ -11,7 +11,7 @@ from sqlalchemy.engine import ExecutionContext
 from planstore.db import postgres_settings as settings
 from planstore.db.backend import driver_of
 from planstore.db.channel import Channel, Parameters, Reply
-from planstore.db.pipeline import Command, PipelinedConnection
+from planstore.db.postgres_pipeline import Command, PipelinedConnection
 
 #: A call that handles this many rows is bulk work, and may think for long between statements.
 _BULK_ROWS = 1000

@@ -13,9 +13,9 @@ from sqlalchemy import MetaData
 
 from planstore.db import copying, files, schema
 from planstore.db.engines import open_backend
-from planstore.db.own_sqlite import OwnSqliteBackend
 from planstore.db.sqlite import Damaged, SqliteBackend
 from planstore.db.sqlite_driver import is_busy, is_damage
+from planstore.db.sqlite_own_engine import OwnSqliteBackend
 from planstore.db.targets import Target
 from planstore.errors import InvalidInput, InvalidState, SchemaError, StoreUnavailable
 

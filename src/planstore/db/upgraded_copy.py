@@ -12,7 +12,7 @@ from sqlalchemy import URL
 from planstore.db import schema
 from planstore.db.backend import Backend
 from planstore.db.engines import DEFAULT_BUSY_TIMEOUT
-from planstore.db.own_sqlite import OwnSqliteBackend
+from planstore.db.sqlite_own_engine import OwnSqliteBackend
 
 
 class UpgradedCopy(OwnSqliteBackend):

@@ -14,7 +14,7 @@ from planstore.core.runs import states
 from planstore.core.runs.states import RunRow
 from planstore.core.spend import budget_usage
 from planstore.core.spend.budget_usage import BudgetRow
-from planstore.core.tasks import cycle_check, derived_columns, prerequisites, transitions
+from planstore.core.tasks import cycle_check, derived_columns, transitions, waking_spawners
 from planstore.core.tasks.transitions import Move
 from planstore.db.sql import constant, one_of
 from planstore.db.statements import Query, columns_of, query, row_lock
@@ -145,12 +145,12 @@ def _plans_with_waiting_prerequisites() -> Executable:
 
 def _check_prerequisites(tx: Transaction, repair: bool) -> Iterator[Problem]:
     for plan_id in _plans_with_waiting_prerequisites.all(tx):
-        for task, right in prerequisites.corrections(tx, plan_id):
+        for task, right in waking_spawners.corrections(tx, plan_id):
             if None in (right, task.failed_ancestor):  # Of several failures, any will do.
                 fault = f"has failed_ancestor {task.failed_ancestor!r}, which should be {right!r}"
                 yield _problem("failed_ancestor", plan_id, task.id, fault, repair)
         if repair:
-            prerequisites.review(tx, plan_id)
+            waking_spawners.review(tx, plan_id)
 
 
 @query(RunRow, replan=True)

@@ -9,9 +9,7 @@ from planstore.records import (
     Budget,
     BudgetPeriod,
 )
-from planstore.records.choices import (
-    BudgetPeriodName,
-)
+from planstore.records.enum_literals import BudgetPeriodName
 from planstore.repositories import arguments
 from planstore.repositories.arguments import ClaimRef, PlanRef, ProjectRef
 from planstore.repositories.base import Repository, writes

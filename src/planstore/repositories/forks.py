@@ -8,7 +8,7 @@ from planstore.core.runs import forks
 from planstore.core.runs.forks import Suspension
 from planstore.errors import InvalidInput
 from planstore.records import Fork, ForkStatus
-from planstore.records.choices import ForkResolution
+from planstore.records.enum_literals import ForkResolution
 from planstore.repositories import arguments
 from planstore.repositories.arguments import ClaimRef
 from planstore.repositories.base import Repository, writes

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from planstore import validation
-from planstore.core.runs import access, frames
+from planstore.core.runs import frames, run_lookups
 from planstore.core.runs.digests import digest
 from planstore.core.runs.frames import FrameContent, FrameRow, Tombstones
 from planstore.errors import InvalidInput
@@ -77,7 +77,7 @@ class Frames(Repository):
         """
         run_id = arguments.run(run_id)
         with self._db.read(snapshot=True) as tx:
-            return frames.leaves.all(tx, access.get(tx, run_id).pk)
+            return frames.leaves.all(tx, run_lookups.get(tx, run_id).pk)
 
 
 def _checked(given: object) -> FrameRow:

@@ -21,9 +21,7 @@ from planstore.records import (
     Progress,
     TaskSpec,
 )
-from planstore.records.choices import (
-    PlanStatusName,
-)
+from planstore.records.enum_literals import PlanStatusName
 from planstore.repositories import arguments
 from planstore.repositories.arguments import PlanRef, ProjectRef, WorkerRef
 from planstore.repositories.base import Repository, writes

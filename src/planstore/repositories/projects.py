@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from planstore import identity, validation
+from planstore import folder_fingerprints, validation
 from planstore.core import lookups
-from planstore.core.projects import identifying, registration
+from planstore.core.projects import fingerprint_matching, registration
 from planstore.records import (
     Fingerprint,
     Project,
@@ -28,7 +28,7 @@ class Projects(Repository):
             InvalidState: A path or remote among the fingerprints is another project's.
             InvalidInput: The name is blank, or a fingerprint is malformed.
         """
-        name, checked = validation.text(name, "name"), identifying.checked(fingerprints)
+        name, checked = validation.text(name, "name"), fingerprint_matching.checked(fingerprints)
         with self._db.write() as tx:
             return registration.create(tx, name, checked)
 
@@ -38,9 +38,9 @@ class Projects(Repository):
         Raises:
             InvalidInput: A fingerprint is malformed.
         """
-        checked = identifying.checked(fingerprints)
+        checked = fingerprint_matching.checked(fingerprints)
         with self._db.read(snapshot=True) as tx:
-            id = identifying.resolve(tx, checked)
+            id = fingerprint_matching.resolve(tx, checked)
             return None if id is None else registration.by_id.one(tx, id)
 
     @writes
@@ -51,7 +51,7 @@ class Projects(Repository):
             InvalidInput: `directory` is not a folder.
             InvalidState: git refuses to read its repository, as when another user owns it.
         """
-        found = identifying.checked(identity.fingerprints(directory))
+        found = fingerprint_matching.checked(folder_fingerprints.fingerprints(directory))
         if name is None:
             folder = found[0].value
             name = Path(folder).name.strip() or folder
@@ -78,10 +78,10 @@ class Projects(Repository):
         Raises:
             ProjectNotFound: The id is unknown.
         """
-        id, checked = arguments.project(id), identifying.checked(fingerprints)
+        id, checked = arguments.project(id), fingerprint_matching.checked(fingerprints)
         with self._db.write() as tx:
-            identifying.lock(tx)
-            return identifying.add(tx, lookups.project(tx, id), checked)
+            fingerprint_matching.lock(tx)
+            return fingerprint_matching.add(tx, lookups.project(tx, id), checked)
 
     @writes
     def touch(self, id: ProjectRef) -> None:

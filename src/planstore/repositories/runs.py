@@ -7,7 +7,7 @@ from typing import Any
 
 from planstore import validation
 from planstore.core import lookups
-from planstore.core.runs import access, lifecycle, reading, receipts, states
+from planstore.core.runs import lifecycle, reading, receipts, run_lookups, states
 from planstore.core.runs.lifecycle import NewRun
 from planstore.core.runs.states import RunChanges
 from planstore.records import (
@@ -60,7 +60,7 @@ class Runs(Repository):
         """
         run_id = arguments.run(run_id)
         with self._db.read(snapshot=True) as tx:
-            return reading.one(tx, access.get(tx, run_id).pk)
+            return reading.one(tx, run_lookups.get(tx, run_id).pk)
 
     @writes
     def update_input(
@@ -79,7 +79,7 @@ class Runs(Repository):
         if rewind_to is not ...:
             changes["rewind_to"] = validation.optional_identifier(rewind_to, "rewind_to")
         with self._db.write() as tx:
-            states.update_run(tx, access.enter(tx, token).run.pk, tx.now, **changes)
+            states.update_run(tx, run_lookups.enter(tx, token).run.pk, tx.now, **changes)
 
     @writes
     def finish(self, claim: ClaimRef, outcome: str, receipt: Any = None) -> Run:

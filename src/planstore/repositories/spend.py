@@ -9,7 +9,7 @@ from planstore.core.spend import charges, summaries
 from planstore.core.spend.charges import Charge
 from planstore.errors import InvalidInput
 from planstore.records import Claim, Spend, SpendTotal
-from planstore.records.choices import SpendGrouping
+from planstore.records.enum_literals import SpendGrouping
 from planstore.repositories import arguments
 from planstore.repositories.arguments import ClaimRef, ProjectRef, WorkerRef
 from planstore.repositories.base import Repository, writes

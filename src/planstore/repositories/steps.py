@@ -4,15 +4,13 @@ import builtins
 from typing import Any
 
 from planstore import validation
-from planstore.core.runs import access, steps
+from planstore.core.runs import run_lookups, steps
 from planstore.core.runs.steps import NewStep, StepChanges
 from planstore.records import (
     StepExecution,
     StepStatus,
 )
-from planstore.records.choices import (
-    StepStatusName,
-)
+from planstore.records.enum_literals import StepStatusName
 from planstore.repositories import arguments
 from planstore.repositories.arguments import ClaimRef
 from planstore.repositories.base import Repository, writes
@@ -104,7 +102,7 @@ class Steps(Repository):
         """
         run_id = arguments.run(run_id)
         with self._db.read(snapshot=True) as tx:
-            return steps.of_run.all(tx, access.get(tx, run_id).pk)
+            return steps.of_run.all(tx, run_lookups.get(tx, run_id).pk)
 
     def _change(self, claim: ClaimRef, execution_id: str, changes: StepChanges) -> StepExecution:
         token, id = arguments.token(claim), validation.identifier(execution_id, "execution_id")

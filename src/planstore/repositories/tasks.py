@@ -12,9 +12,7 @@ from planstore.records import (
     TaskSpec,
     TaskStatus,
 )
-from planstore.records.choices import (
-    TaskStatusName,
-)
+from planstore.records.enum_literals import TaskStatusName
 from planstore.repositories import arguments
 from planstore.repositories.arguments import PlanRef
 from planstore.repositories.base import Repository, writes

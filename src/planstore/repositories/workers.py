@@ -16,9 +16,7 @@ from planstore.records import (
     Worker,
     WorkerStatus,
 )
-from planstore.records.choices import (
-    TasklessWorkerStatus,
-)
+from planstore.records.enum_literals import TasklessWorkerStatus
 from planstore.repositories import arguments
 from planstore.repositories.arguments import PlanRef, WorkerRef
 from planstore.repositories.base import Repository, writes

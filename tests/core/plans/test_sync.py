@@ -15,7 +15,7 @@ from planstore import (
     TaskSpec,
     models,
 )
-from planstore.core.plans import renumbering
+from planstore.core.plans import renumbering_check
 from planstore.markdown import parse_plan
 from planstore.testing import TaskFactory
 
@@ -338,9 +338,9 @@ def long_list(store, plan):
 
 
 def test_rewording_every_step_takes_a_few_comparisons_for_each(store, plan, long_list, monkeypatch):
-    compared, likeness = [], renumbering._likeness
+    compared, likeness = [], renumbering_check._likeness
     monkeypatch.setattr(
-        renumbering, "_likeness", lambda *a, **k: compared.append(1) or likeness(*a, **k)
+        renumbering_check, "_likeness", lambda *a, **k: compared.append(1) or likeness(*a, **k)
     )
     changes = store.plans.sync(plan.id, [spec(f"T{n}", text=t) for n, t in enumerate(long_list)])
     assert (len(changes.kept), len(changes.changed)) == (100, 100)

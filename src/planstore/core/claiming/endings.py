@@ -13,7 +13,7 @@ from planstore.core import locks, lookups
 from planstore.core.claiming import fence
 from planstore.core.claiming.fence import ClaimRow
 from planstore.core.event_log import ORCHESTRATOR, SERVICE, WORKER
-from planstore.core.tasks import prerequisites, readiness, transitions
+from planstore.core.tasks import readiness, transitions, waking_spawners
 from planstore.core.tasks.readiness import EdgeToTask
 from planstore.core.tasks.transitions import Move, TaskChanges, Transition
 from planstore.db.sql import among
@@ -123,7 +123,7 @@ def fail(
     if claim.retry_count >= max_retries:
         lookups.plan(tx, claim.plan_id, lock=True)  # So that a spawn cannot miss this failure.
         end(tx, [token], ClaimOutcome.FAILED, reason)
-        prerequisites.review(tx, claim.plan_id)
+        waking_spawners.review(tx, claim.plan_id)
         return False
     changes = TaskChanges(retry_count=claim.retry_count + 1, not_before=_after(tx, retry_in))
     end(tx, [token], ClaimOutcome.RETRIED, reason, fail_runs=not resume, **changes)

@@ -11,12 +11,12 @@ from sqlalchemy import Executable, select, update
 from planstore.core import event_log, locks
 from planstore.core.claiming import fence
 from planstore.core.lookups import PlanRow
-from planstore.core.plans import lifecycle, reading, renumbering, sync_edges, sync_tasks
+from planstore.core.plans import lifecycle, reading, renumbering_check, sync_edges, sync_tasks
 from planstore.core.plans.lifecycle import PlanUpdate
-from planstore.core.plans.renumbering import Numbering
+from planstore.core.plans.renumbering_check import Numbering
 from planstore.core.plans.sync_edges import EdgeOutcome
 from planstore.core.plans.sync_tasks import StoredTask
-from planstore.core.tasks import creating, fields, hand_edits, prerequisites, transitions
+from planstore.core.tasks import creating, fields, hand_edits, transitions, waking_spawners
 from planstore.core.tasks.specs import Batch
 from planstore.core.tasks.transitions import Move, TaskChanges
 from planstore.db.sql import among
@@ -93,7 +93,7 @@ class _Sync:
             s for id, s in authored.items() if id not in specs and s.listing != Listing.UNLISTED
         ]
         self._refuse_bad_ids(gone)
-        renumbering.refuse_if_renumbered(authored.values(), specs | merged, numbering)
+        renumbering_check.refuse_if_renumbered(authored.values(), specs | merged, numbering)
 
         self._add([id for id in specs if id not in authored])
         ticked = {id for id, spec in specs.items() if spec.done}
@@ -108,7 +108,7 @@ class _Sync:
         self._remove([stored for stored in gone if not stored.was_removed])
         for (to, kind), moves in self._moves.items():
             transitions.move(tx, moves, to, kind, event_log.ORCHESTRATOR)
-        prerequisites.review(tx, self._plan.id)
+        waking_spawners.review(tx, self._plan.id)
         return self._changes
 
     def _refuse_bad_ids(self, gone: list[StoredTask]) -> None:

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Executable, insert, select, update
 
 from planstore import records
-from planstore.core.projects import identifying
+from planstore.core.projects import fingerprint_matching
 from planstore.db.sql import constant
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
@@ -52,9 +52,9 @@ def _insert_project(id: str, name: str, now: datetime) -> Executable:
 
 def create(tx: Transaction, name: str, fingerprints: Sequence[Fingerprint]) -> records.Project:
     """Create a project, unless one of the fingerprints is another's."""
-    identifying.lock(tx)
+    fingerprint_matching.lock(tx)
     project = _insert_project.one(tx, tx.new_id(), name, tx.now)
-    if taken := identifying.add(tx, project.id, fingerprints):
+    if taken := fingerprint_matching.add(tx, project.id, fingerprints):
         raise InvalidState(
             f"the {taken[0].kind} {taken[0].value!r} is another project's; "
             "use projects.resolve() or projects.ensure()"
@@ -64,9 +64,9 @@ def create(tx: Transaction, name: str, fingerprints: Sequence[Fingerprint]) -> r
 
 def ensure(tx: Transaction, name: str, fingerprints: Sequence[Fingerprint]) -> records.Project:
     """The project that a folder's fingerprints identify, or else a new one."""
-    identifying.lock(tx)
-    id = identifying.resolve(tx, fingerprints)
+    fingerprint_matching.lock(tx)
+    id = fingerprint_matching.resolve(tx, fingerprints)
     if id is None:
         id = _insert_project.one(tx, tx.new_id(), name, tx.now).id
-    identifying.add(tx, id, fingerprints, take_path=True)
+    fingerprint_matching.add(tx, id, fingerprints, take_path=True)
     return mark_seen.one(tx, id, tx.now)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Executable, select, update
 
 from planstore import records, validation
-from planstore.core.runs import access, steps
+from planstore.core.runs import run_lookups, steps
 from planstore.db.sql import constant
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
@@ -59,7 +59,7 @@ def _resolve_up_to(run_pk: int, fork_id: str, epoch: int, status: ForkStatus) ->
 
 def suspend(tx: Transaction, token: str, new: Suspension) -> records.Fork:
     """Record a pause, or return the one that this same call has recorded."""
-    run = access.enter(tx, token).run
+    run = run_lookups.enter(tx, token).run
     steps.get(tx, run, new.parent_execution_id)
     if (row := _find_suspension.first(tx, run.pk, new.fork_id, new.epoch)) is None:
         tx.insert(Fork, [new._asdict() | {"run_pk": run.pk, "suspended_at": tx.now}])
@@ -71,14 +71,14 @@ def suspend(tx: Transaction, token: str, new: Suspension) -> records.Fork:
 
 def suspended(tx: Transaction, run_id: str) -> list[records.Fork]:
     """A run's open pauses, by epoch and then id."""
-    return _in_order(_open_suspensions.all(tx, access.get(tx, run_id).pk))
+    return _in_order(_open_suspensions.all(tx, run_lookups.get(tx, run_id).pk))
 
 
 def resolve(
     tx: Transaction, token: str, fork_id: str, epoch: int, status: ForkStatus
 ) -> list[records.Fork]:
     """Close a fork's open pauses up to an epoch, and return them."""
-    run = access.enter(tx, token).run
+    run = run_lookups.enter(tx, token).run
     closed = _resolve_up_to.all(tx, run.pk, fork_id, epoch, status)
     if not closed and _any_epoch.first(tx, run.pk, fork_id) is None:
         raise ForkNotFound(f"the run has no fork {fork_id!r}; see forks.suspended()")

@@ -6,7 +6,7 @@ from sqlalchemy import Executable, exists, select, update
 from sqlalchemy.orm import aliased
 
 from planstore import records
-from planstore.core.runs import access
+from planstore.core.runs import run_lookups
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.errors import FrameNotFound, InvalidState, UnknownParent
@@ -86,7 +86,7 @@ def leaves(run_pk: int) -> Executable:
 
 def append(tx: Transaction, token: str, frame: FrameRow, digest: str) -> None:
     """Add a message under its parent, unless this same call has."""
-    run = access.enter(tx, token).run
+    run = run_lookups.enter(tx, token).run
     if earlier := _find_frame.first(tx, run.pk, frame.message_id):
         if earlier.digest != digest:
             raise InvalidState(f"frame {frame.message_id!r} differs; use frames.replace()")
@@ -104,7 +104,7 @@ def amend(
     **content: Unpack[FrameContent],
 ) -> None:
     """Add to a frame's tombstones, and replace any content that is given."""
-    run = access.enter(tx, token).run
+    run = run_lookups.enter(tx, token).run
     if (frame := _find_frame.first(tx, run.pk, message_id)) is None:
         raise _not_found(message_id)
     tombstones = (frame.tombstones or {}) | (more_tombstones or {})
@@ -114,7 +114,7 @@ def amend(
 def chain(tx: Transaction, run_id: str, leaf_id: str) -> list[records.WireFrame]:
     """The transcript that ends in a message, from its root on."""
     if not (rows := _chain_to.all(tx, run_id, leaf_id)):
-        access.get(tx, run_id)
+        run_lookups.get(tx, run_id)
         raise _not_found(leaf_id)
     return [_record(row) for row in rows]
 

@@ -9,7 +9,7 @@ from sqlalchemy import Executable, select, update
 from planstore import records, validation
 from planstore.core.claiming import fence
 from planstore.core.claiming.fence import ClaimRow
-from planstore.core.runs import access, reading, states
+from planstore.core.runs import reading, run_lookups, states
 from planstore.core.runs.states import RunRow
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
@@ -65,12 +65,12 @@ def _drop_raw_bytes(run_pk: int) -> Executable:
 def start(tx: Transaction, token: str, new: NewRun) -> records.Run:
     """Resume the task's live run, or create one."""
     claim = fence.enter(tx, token)
-    if new.id is not None and (named := access.find_run.first(tx, new.id)):
+    if new.id is not None and (named := run_lookups.find_run.first(tx, new.id)):
         if named.task_pk != claim.task_pk:
             raise _taken(new.id)
         if named.status == RunStatus.FINISHED:
             raise InvalidState(f"run {new.id!r} is finished; choose another run_id, or give none")
-    if (run := access.resume(tx, claim)) is None:
+    if (run := run_lookups.resume(tx, claim)) is None:
         return replace(reading.one(tx, _create(tx, claim, new).pk), created=True)
     if new.max_cost_usd is not None:
         states.update_run(tx, run.pk, tx.now, max_cost_usd=new.max_cost_usd)
@@ -80,18 +80,18 @@ def start(tx: Transaction, token: str, new: NewRun) -> records.Run:
 def finish(tx: Transaction, token: str, outcome: str, receipt: EncodedJson | None) -> records.Run:
     """End the claim's run, or return the one that this same call has ended."""
     claim = fence.enter(tx, token)
-    if run := access.resume(tx, claim):
+    if run := run_lookups.resume(tx, claim):
         states.finish(tx, run, outcome, receipt, claim.session_id)
         return reading.one(tx, run.pk)
     last = _last_finished_in_attempt.first(tx, claim.task_pk, claim.attempt)
     if last is None or last.outcome != outcome or not validation.same_json(last.receipt, receipt):
-        raise access.no_live_run(claim)
+        raise run_lookups.no_live_run(claim)
     return reading.one(tx, last.pk)
 
 
 def compact(tx: Transaction, run_id: str) -> int:
     """Drop the raw bytes of a finished run's frames, and count those frames."""
-    run = access.get(tx, run_id)
+    run = run_lookups.get(tx, run_id)
     if run.status != RunStatus.FINISHED:
         raise InvalidState(f"run {run_id!r} is {run.status}; compact it once it is finished")
     _mark_compacted(tx, run.pk)
@@ -105,7 +105,7 @@ def _create(tx: Transaction, claim: ClaimRow, new: NewRun) -> RunRow:
         Run, new._asdict() | row | {"created_at": tx.now, "updated_at": tx.now}
     ):
         raise _taken(id)
-    run = access.get(tx, id)
+    run = run_lookups.get(tx, id)
     _note_that_task_has_runs(tx, claim.task_pk)
     _adopt_earlier_spend(tx, claim.pk, run.pk)
     states.log(tx, run, EventKind.RUN_STARTED, claim.session_id, {})

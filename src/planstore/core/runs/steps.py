@@ -7,7 +7,7 @@ from sqlalchemy import Executable, case, func, insert, select, update
 from sqlalchemy.orm import aliased
 
 from planstore import records, validation
-from planstore.core.runs import access, states
+from planstore.core.runs import run_lookups, states
 from planstore.core.runs.digests import digest
 from planstore.core.runs.states import RunChanges, RunRow
 from planstore.db.sql import constant, one_of
@@ -98,7 +98,7 @@ def start(
     tx: Transaction, token: str, id: str | None, new: NewStep, new_digest: str
 ) -> records.StepExecution:
     """Begin a try, or return the one that this same call has begun."""
-    run, session_id = access.enter(tx, token)
+    run, session_id = run_lookups.enter(tx, token)
     if id and (earlier := _find_step.first(tx, run.pk, id)):
         as_it_is_now = digest(*(getattr(earlier.step, name) for name in new))
         if new_digest not in (earlier.digest, as_it_is_now):
@@ -115,7 +115,7 @@ def start(
 
 def change(tx: Transaction, token: str, id: str, changes: StepChanges) -> records.StepExecution:
     """Change an execution, or find a final one already so. If it opens, the run follows it."""
-    run, session_id = access.enter(tx, token)
+    run, session_id = run_lookups.enter(tx, token)
     if (step := _change_unless_final.first(tx, run.pk, id, tx.now, **changes)) is None:
         step = get(tx, run, id)
         if not all(validation.same_json(getattr(step, name), new) for name, new in changes.items()):

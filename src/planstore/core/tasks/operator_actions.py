@@ -7,7 +7,7 @@ from sqlalchemy import Executable, exists, select
 from planstore.core import event_log, locks, lookups
 from planstore.core.claiming import fence
 from planstore.core.lookups import TaskRow
-from planstore.core.tasks import edges, hand_edits, messages, prerequisites, transitions
+from planstore.core.tasks import edges, hand_edits, messages, transitions, waking_spawners
 from planstore.core.tasks.transitions import Move, TaskChanges
 from planstore.db.backend import Deadlock
 from planstore.db.sql import AnySelect, constant
@@ -74,7 +74,7 @@ def requeue(tx: Transaction, plan_id: str, id: str, note: str | None, actor: str
         )
     to = TaskStatus.READY_PENDING_APPROVAL if task.is_gated else TaskStatus.PENDING
     _move(tx, task, to, EventKind.TASK_REQUEUED, actor, retry_count=0, reclaim_count=0)
-    prerequisites.review(tx, plan_id)
+    waking_spawners.review(tx, plan_id)
     if note:
         messages.append(tx, task, "operator", note)
 
@@ -87,7 +87,7 @@ def skip(tx: Transaction, plan_id: str, id: str, reason: str | None, actor: str 
     if task.status in _RUNNING_OR_SUCCEEDED:
         raise InvalidState(f"task {id!r} is {task.status}, so it cannot be skipped")
     _move(tx, task, TaskStatus.SKIPPED, EventKind.TASK_SKIPPED, actor, reason)
-    prerequisites.review(tx, plan_id)
+    waking_spawners.review(tx, plan_id)
 
 
 def cancel(tx: Transaction, plan_id: str, id: str, reason: str | None, actor: str | None) -> None:
@@ -104,7 +104,7 @@ def cancel(tx: Transaction, plan_id: str, id: str, reason: str | None, actor: st
             raise Deadlock(f"task {id!r} was claimed while it was being cancelled; try again")
         fence.end(tx, [token], ClaimOutcome.CANCELLED, reason)
     _move(tx, task, TaskStatus.CANCELLED, EventKind.TASK_CANCELLED, actor, reason)
-    prerequisites.review(tx, plan_id)
+    waking_spawners.review(tx, plan_id)
 
 
 def add_dependency(tx: Transaction, plan_id: str, id: str, depends_on: str) -> None:
@@ -118,7 +118,7 @@ def add_dependency(tx: Transaction, plan_id: str, id: str, depends_on: str) -> N
         edges.link(tx, plan_id, [task.pk], edges.with_parts(tx, plan_id, locked))
         if note:
             hand_edits.store(tx, task.pk, note)
-        prerequisites.review(tx, plan_id)
+        waking_spawners.review(tx, plan_id)
         task = lookups.task(tx, plan_id, id)  # It may have been claimed before `link` locked it.
     if task.status in _RUNNING_OR_SUCCEEDED and not has_edge:
         raise InvalidState(f"task {id!r} is {task.status}, so it takes no dependency")

@@ -9,7 +9,7 @@ from planstore import validation
 from planstore.core import lookups
 from planstore.core.claiming import endings, fence
 from planstore.core.claiming.fence import ClaimRow
-from planstore.core.tasks import creating, edges, prerequisites
+from planstore.core.tasks import creating, edges, waking_spawners
 from planstore.core.tasks.specs import Batch
 from planstore.db.sql import among, one_of
 from planstore.db.statements import query
@@ -55,7 +55,7 @@ def decompose(tx: Transaction, token: str, batch: Batch) -> list[int]:
     edges.extend_to_parts(tx, claim.plan_id, claim.task_pk, batch.specs)
     payload = validation.document({"tasks": list(batch.specs)}, "tasks")
     endings.end(tx, [token], ClaimOutcome.DECOMPOSED, endings.Reason(payload=payload))
-    prerequisites.review(tx, claim.plan_id)
+    waking_spawners.review(tx, claim.plan_id)
     return pks
 
 
@@ -82,7 +82,7 @@ def spawn(
         )
     payload = validation.document({"tasks": ids}, "tasks")
     endings.end(tx, [token], ClaimOutcome.SPAWNED, endings.Reason(payload=payload))
-    prerequisites.review(tx, claim.plan_id, [target.pk for target in targets])
+    waking_spawners.review(tx, claim.plan_id, [target.pk for target in targets])
     return pks
 
 

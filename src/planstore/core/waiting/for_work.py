@@ -11,7 +11,7 @@ from planstore.core.claiming.fruitless_searches import FruitlessSearches
 from planstore.core.claiming.queues import PlanQueue, Queues
 from planstore.core.claiming.request import Claimant, ClaimScope
 from planstore.core.claiming.rules import RULES, ClaimRules
-from planstore.core.claiming.unreceived import UnreceivedClaims
+from planstore.core.claiming.unreceived_tokens import UnreceivedClaims
 from planstore.core.waiting.watcher import LOOK_INTERVAL, Condition
 from planstore.core.workers import heartbeats
 from planstore.db.database import Database

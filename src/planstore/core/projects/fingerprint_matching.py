@@ -13,9 +13,9 @@ from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput
+from planstore.git_remotes import by_hosts_rules
 from planstore.models import ProjectIdentifier
 from planstore.records import Fingerprint, FingerprintKind
-from planstore.remotes import by_hosts_rules
 
 PATH, ROOT, REMOTE = (
     FingerprintKind.ABS_PATH,

@@ -12,9 +12,9 @@ from sqlalchemy.pool import ConnectionPoolEntry
 
 from planstore.db import forking, postgres
 from planstore.db.channel import Channel
-from planstore.db.pipeline import PipelinedConnection, is_ready
 from planstore.db.postgres import PostgresBackend
 from planstore.db.postgres_channels import PipelinedChannel, listen_for_held_back_statements
+from planstore.db.postgres_pipeline import PipelinedConnection, is_ready
 from planstore.db.postgres_settings import POOLED, STYLES, is_pooler
 from planstore.errors import InvalidInput
 
