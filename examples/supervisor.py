@@ -27,7 +27,7 @@ def work(database, plan_id, provider, seconds_per_task):
         store.workers.attach(provider, stale_after=STALE_AFTER) as worker,
     ):
         while not store.plans.progress(plan_id).finished:
-            if claim := store.claims.next(worker.id, plan_id, wait=0.2):
+            while claim := store.claims.next(worker, plan_id, wait=0.2):
                 time.sleep(seconds_per_task)  # Your agent works on claim.task here.
                 store.spend.record(claim.project_id, provider, cost_usd="0.42", claim=claim)
                 try:
