@@ -253,6 +253,17 @@ def test_an_edit_waits_for_a_completion_and_takes_nothing_that_it_needs(store, p
         edits[0].result()
 
 
+def test_a_claim_that_waits_for_a_budget_stops_no_other_thread(store, plan):
+    first, _ = ids(TaskFactory.create_batch(2, plan=plan, resources=["src"]))
+    store.budgets.set(plan.project_id, usd=100)
+    waiter, holder = ids(WorkerFactory.create_batch(2))
+    with uncommitted(store) as slow:
+        slow.spend.record(plan.project_id, "claude", cost_usd=1)
+        waiting = stuck(store.engine, store.claims.next, waiter)
+        assert in_thread(slow.claims.take, holder, plan.id, first).result(timeout=20)
+    assert waiting.result() is None
+
+
 def test_no_task_is_claimed_while_its_plan_is_synced(store, plan, worker):
     specs = [TaskSpec(id, "Work") for id in "ab"]
     plan = store.plans.create(plan.project_id, "p", "P", tasks=specs, status="active")

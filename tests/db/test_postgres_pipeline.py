@@ -6,9 +6,10 @@ import signal
 
 import pytest
 from sqlalchemy import event, text
+from sqlalchemy.exc import DataError
 
-from planstore import InvalidState, Store, StoreUnavailable
-from planstore.testing import TaskFactory
+from planstore import InvalidState, PlanstoreError, Store, StoreUnavailable
+from planstore.testing import ClaimFactory, TaskFactory
 
 from support.processes import Child, eventually
 from support.watching import just_before, now
@@ -71,13 +72,41 @@ def test_prepared_statements_outlive_rollbacks_of_a_users_own(store, worker):
     assert run(store, "SELECT FROM pg_prepared_statements WHERE statement ~ 'last_heartbeat'")
 
 
-def test_a_store_recovers_from_deallocate(store, worker):
-    for _ in range(10):
-        store.workers.heartbeat(worker)
+def test_a_store_gets_over_prepared_statements_that_are_gone_or_stale(store, worker):
+    def beat_often():
+        for _ in range(10):
+            store.workers.heartbeat(worker)
+
+    beat_often()
     run(store, "DEALLOCATE ALL")
-    with pytest.raises(StoreUnavailable):
-        store.workers.heartbeat(worker)
-    store.workers.heartbeat(worker)
+    beat_often()
+    run(store, "ALTER TABLE planstore_workers ALTER provider TYPE varchar(500)")
+    with pytest.raises(PlanstoreError, match="result type"):
+        beat_often()
+    beat_often()
+
+
+def test_a_listener_that_begins_the_transaction_leaves_it_its_idle_limit(url):
+    limits = []
+
+    def note_limit(connection):
+        show = "SHOW idle_in_transaction_session_timeout"
+        limits.append(connection.connection.driver_connection.execute(show).fetchone()[0])
+
+    with Store.open(url) as mine:
+        event.listen(mine.engine, "begin", lambda it: it.connection.driver_connection.execute(""))
+        event.listen(mine.engine, "commit", note_limit)
+        mine.projects.create("App")
+    assert limits == ["20s"]
+
+
+def test_a_block_in_which_a_statement_has_failed_does_not_pass_for_committed(store):
+    claim = ClaimFactory()
+    with pytest.raises(InvalidState, match="failed"), store.transaction() as tx:  # noqa: PT012
+        tx.claims.complete(claim)
+        with pytest.raises(DataError):
+            tx.orm().execute(text("SELECT 1 / 0"))
+    assert now(store, claim).status == "running"
 
 
 def test_a_backend_that_is_ended_between_flights_commits_nothing(url, store, worker):

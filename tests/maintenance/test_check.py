@@ -3,6 +3,9 @@
 import pytest
 from sqlalchemy import text
 
+from planstore import models
+from planstore.testing import TaskFactory
+
 from support.filled import fill
 
 DAMAGE = [
@@ -58,3 +61,13 @@ def test_rows_orphaned_with_foreign_keys_off_are_reported(planstore_store):
         connection.exec_driver_sql("DELETE FROM planstore_runs")
         connection.commit()
     assert "refer to missing rows of planstore_runs" in str(planstore_store.check()[0])
+
+
+def test_a_reservation_follows_its_plan_into_another_project(store, worker):
+    task, project = TaskFactory(), store.projects.create("Other")
+    store.claims.next(worker, reserve_usd=8)
+    store.budgets.set(project, usd=10)
+    with store.orm() as session, session.begin():
+        session.get(models.Plan, task.plan_id).project_id = project.id
+    assert [problem.kind for problem in store.check(repair=True)] == ["project_id", "budget"]
+    assert store.budgets.list(project)[0].held_usd == 8

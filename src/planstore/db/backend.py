@@ -115,6 +115,10 @@ class Backend(ABC):
     def configure(self, connection: Connection) -> None:  # noqa: B027
         """Give a transaction that an ORM session has begun the settings that our own get."""
 
+    def has_failed(self, connection: Connection) -> bool:
+        """Whether an error has left the transaction unable to commit."""
+        return False
+
     def check_threads(self) -> None:  # noqa: B027
         """Raise `InvalidState` if other threads would not reach this same database."""
 

@@ -177,6 +177,8 @@ class JoinedDatabase(Database):
                 "the transaction was ended inside its block, as by an ORM session's rollback or "
                 "by close(); start it again"
             )
+        if self._scope is not None and self.backend.has_failed(connection):
+            raise InvalidState("a statement of yours has failed the transaction; start it again")
 
     @contextmanager
     def _savepoint(self, *, write: bool) -> Iterator[Transaction]:

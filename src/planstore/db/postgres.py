@@ -119,6 +119,9 @@ class PostgresBackend(Backend):
     def configure(self, connection: Connection) -> None:
         settings.set_local(connection, self.missing_settings(connection))
 
+    def has_failed(self, connection: Connection) -> bool:
+        return settings.has_failed(connection)
+
     def now(self, channel: Channel) -> datetime:
         # For a second after a reading, our own clocks say how much has passed, if they agree.
         reading, steady, wall = self._clock

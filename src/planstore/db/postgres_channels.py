@@ -1,6 +1,7 @@
 """How one call's statements reach PostgreSQL: one by one, or in flights on our own connections."""
 
 import functools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,7 @@ from planstore.db.postgres_pipeline import Command, PipelinedConnection
 _BULK_ROWS = 1000
 #: The execution option that has a statement join a flight.
 _HELD_BACK = "planstore_held_back"
+_DEALLOCATES = re.compile(r"\s*(DEALLOCATE|DISCARD\s+ALL)", re.IGNORECASE)
 
 
 class PostgresChannel(Channel):
@@ -74,6 +76,7 @@ class PipelinedChannel(PostgresChannel):
         self._driver: PipelinedConnection = driver_of(connection)
         self._is_atomic = atomic
         self._set_up = settings.setting(local_settings or {}, idle_limit)
+        self._is_first_flight = True
         self._unsent: list[_HeldBack] = []
         self._unanswered: list[_HeldBack] = []
 
@@ -119,8 +122,9 @@ class PipelinedChannel(PostgresChannel):
     def _fill_flight(self) -> None:
         """Pass the statements through SQLAlchemy, whose listener adds them to the flight."""
         unsent, self._unsent = self._unsent, []
-        if self._set_up and self._driver.is_idle:
+        if self._set_up and (self._is_first_flight or self._driver.is_idle):
             unsent.insert(0, _HeldBack(*self._set_up))
+        self._is_first_flight = False
         for each in unsent:
             options = {_HELD_BACK: each}
             self._connection.execute(each.statement, each.parameters, execution_options=options)
@@ -144,6 +148,8 @@ def listen_for_held_back_statements(engine: Engine) -> None:
         held_back: _HeldBack | None = context.execution_options.get(_HELD_BACK) if context else None
         if held_back is None:
             driver.send_flight()
+            if _DEALLOCATES.match(sql):
+                driver.forget_prepared_statements()
             return False
         held_back.commands = [Command(sql, each, held_back.may_prepare) for each in values]
         driver.flight += held_back.commands

@@ -22,6 +22,8 @@ from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq.abc import PGresult
 
 _PLACEHOLDER = re.compile(r"%\((\w+)\)s|%%")
+#: The errors for a prepared statement that is gone, or whose columns have changed their types.
+_STALE_STATEMENT = ("26000", "0A000")
 _CANCEL_PATIENCE = 5
 #: The seconds for which the server may keep a plan. One made for a small table reads all of it.
 _PLAN_LIFETIME = 5
@@ -54,6 +56,7 @@ class PipelinedConnection(psycopg.Connection[Any]):
         super().__init__(*given, **named)
         psycopg.Connection.prepare_threshold.fset(self, None)  # type: ignore[attr-defined]
         self.flight: list[Command] = []
+        self._transformer = Transformer(self)
         self._uses: Counter[_Signature] = Counter()
         self._prepared_names: dict[_Signature, bytes] = {}
         self._statement_numbers = itertools.count()
@@ -93,9 +96,9 @@ class PipelinedConnection(psycopg.Connection[Any]):
         self.flight = []
         super().rollback()
 
-    @functools.cached_property
-    def _transformer(self) -> psycopg.abc.Transformer:
-        return Transformer(self)
+    def forget_prepared_statements(self) -> None:
+        """Prepare each anew, since the server has dropped them or can no longer run them."""
+        self._prepared_names.clear()
 
     def _run(self, commands: list[Command]) -> None:
         bound = [self._bind(command) for command in commands]  # A bad value sends nothing.
@@ -192,8 +195,8 @@ class PipelinedConnection(psycopg.Connection[Any]):
         for result in results:
             if result.status == pq.ExecStatus.FATAL_ERROR:
                 error = psycopg.errors.error_from_result(result, self._transformer.encoding)
-                if isinstance(error, psycopg.errors.InvalidSqlStatementName):
-                    self.close()  # Somebody has deallocated our statements; start afresh.
+                if error.sqlstate in _STALE_STATEMENT:
+                    self.forget_prepared_statements()
                 raise error
 
     def _abandon(self, *, cancel: bool) -> None:

@@ -12,6 +12,7 @@ columns that an INSERT or UPDATE sets.
 """
 
 import dataclasses
+import functools
 import inspect
 import operator
 import typing
@@ -29,6 +30,7 @@ from planstore.db.transaction import Transaction
 
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
 
 #: An argument for a LIMIT that is often 1.
 Limit = Annotated[int, "limit"]
@@ -47,6 +49,10 @@ class Pending(Generic[R]):
     def all(self) -> list[R]:
         """Every row."""
         return list(map(self._read, self._tx.channel.wait(self._reply).rows))
+
+    def into(self, convert: Callable[[list[R]], T]) -> Callable[[], T]:
+        """A function that gives the converted rows. Only its first call waits and converts."""
+        return functools.cache(lambda: convert(self.all()))
 
     def first(self) -> R | None:
         """The first row, or None."""

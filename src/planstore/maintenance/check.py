@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Executable, exists, select
+from sqlalchemy import Executable, exists, select, update
 from sqlalchemy.orm import aliased
 
 from planstore.core import event_log
@@ -17,11 +17,11 @@ from planstore.core.spend.budget_usage import BudgetRow
 from planstore.core.tasks import cycle_check, derived_columns, transitions, waking_spawners
 from planstore.core.tasks.transitions import Move
 from planstore.db.sql import constant, one_of
-from planstore.db.statements import Query, columns_of, query, row_lock
+from planstore.db.statements import Query, columns_of, command, query, row_lock
 from planstore.db.transaction import Transaction
 from planstore.errors import DependencyCycle
 from planstore.models import Claim, Dependency, Task, Worker
-from planstore.models.claims import IS_LIVE
+from planstore.models.claims import HAS_RESERVATION, IS_LIVE
 from planstore.models.ledger import RUN_IS_LIVE
 from planstore.models.tasks import IS_GATED, IS_WAITING_PREREQUISITE, QUEUED, SETTLED
 from planstore.models.workers import WORKER_IS_LIVE
@@ -171,6 +171,24 @@ def _check_runs(tx: Transaction, repair: bool) -> Iterator[Problem]:
         yield _problem("run", run.plan_id, run.task_id, fault, repair)
 
 
+@query(ClaimRow, replan=True)
+def _reserved_in_another_project() -> Executable:
+    return fence.CLAIMS.where(HAS_RESERVATION, Claim.reserved_in != Task.project_id)
+
+
+@command
+def _set_reserved_in(claim_pk: int, project_id: str) -> Executable:
+    return update(Claim).where(Claim.pk == claim_pk).values(reserved_in=project_id)
+
+
+def _check_reservations(tx: Transaction, repair: bool) -> Iterator[Problem]:
+    for claim in _reserved_in_another_project.all(tx):
+        if repair:
+            _set_reserved_in(tx, claim.pk, claim.project_id)
+        fault = "has a reservation that its project's budgets do not count"
+        yield _problem("budget", claim.plan_id, claim.task_id, fault, repair)
+
+
 @row_lock
 def _lock_all_budgets() -> Executable:
     return budget_usage.BUDGETS.with_for_update(key_share=True)
@@ -233,6 +251,7 @@ _CHECKS: list[Callable[[Transaction, bool], Iterator[Problem]]] = [
     _check_derived_columns,
     _check_prerequisites,
     _check_runs,
+    _check_reservations,
     _check_budgets,
     _check_graphs,
 ]

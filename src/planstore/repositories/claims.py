@@ -282,7 +282,7 @@ class Claims(Repository):
 
     def _complete(self, evidence: Completions) -> builtins.list[Task]:
         with self._db.write() as tx:
-            made_ready = endings.begin_completing(tx, evidence).finish()
+            made_ready = endings.complete(tx, evidence)
             # Its rows come back with the commit.
             ready = task_reading.by_keys.send(tx, made_ready) if made_ready else None
         return ready.all() if ready else []

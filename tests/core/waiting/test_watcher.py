@@ -4,13 +4,15 @@ import asyncio
 import threading
 from concurrent.futures import wait
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 from sqlalchemy import create_engine
 
 from planstore import AsyncStore, InvalidState, PlanNotFound, Store, TaskSpec, WorkerLost
+from planstore.core.claiming.request import ClaimScope
 from planstore.core.waiting import watcher
-from planstore.testing import ClaimFactory, TaskFactory
+from planstore.testing import ClaimFactory, ProviderPauseFactory, TaskFactory, WorkerFactory
 
 from support.processes import Child, eventually, in_thread
 from support.watching import statements, until_waiting
@@ -52,10 +54,10 @@ def test_two_hundred_threads_of_every_kind_cost_no_more_than_a_few(url, store, p
     calls = []
     for worker, own_plan, project in zip(workers, plans, projects, strict=True):
         calls += [
-            lambda w=worker: mine.claims.next(w, wait=600),
-            lambda w=worker, p=own_plan: mine.claims.next(w, p, wait=600),
-            lambda w=worker, p=own_plan: mine.claims.take(w, p, "gated", wait=600),
-            lambda p=project: list(mine.events.follow(p)),
+            partial(mine.claims.next, worker, wait=600, reserve_tokens=len(calls)),
+            partial(mine.claims.next, worker, own_plan, wait=600),
+            partial(mine.claims.take, worker, own_plan, "gated", wait=600),
+            partial(list, mine.events.follow(project)),
         ]
     with waiting(mine, calls):
         seen = statements_in_a_seconds_polls(mine)
@@ -86,6 +88,18 @@ def test_one_new_task_does_not_send_every_waiter_to_claim(url, store, plan, work
         assert winner.result().task_id == "new"
     # The winner hands on to the next, and a slow claim may be joined by one more each second.
     assert sum(sql.startswith("UPDATE planstore_workers") for sql in seen) < 10
+
+
+def test_a_waiter_that_cannot_run_delays_no_other(store, plan, worker, monkeypatch):
+    monkeypatch.setattr(watcher, "LOOK_INTERVAL", 600)
+    claimer = store.claims._claimer(worker, ClaimScope(), 1, 600, None, None)
+    claimer.attempt()
+    with store._shared.watcher.watching(watcher.Waiter(lambda: None), claimer._conditions()):
+        behind = in_thread(store.claims.next, worker, wait=600)
+        eventually(lambda: waiters(store) == 2)
+        until_waiting(store)
+        store.tasks.create(plan, TaskSpec("new", "New"))
+        assert behind.result().task_id == "new"
 
 
 def test_a_change_that_logs_nothing_is_noticed(store, plan, worker):
@@ -152,6 +166,23 @@ def test_an_idle_store_does_not_search_a_long_queue_again(store, plan, worker):
     assert not any("AS needs" in sql for sql in seen)
     store.claims.complete(holder)
     assert waiter.result().task_id == "0"
+
+
+@pytest.mark.parametrize("queued_by_another", [False, True])
+def test_a_delay_that_ends_has_a_long_queue_searched_again(
+    store, plan, worker, clock, queued_by_another
+):
+    ClaimFactory(task__plan=plan, task__resources=["src"])
+    tasks = [TaskSpec(f"{n}", "Edit", resources=["src"]) for n in range(20)]
+    long = store.plans.create(plan.project_id, "l", "L", tasks=[*tasks, TaskSpec("free", "Free")])
+    store.claims.release(store.claims.next(worker, long), retry_in=60)
+    assert store.claims.next(worker, long, wait=0.01) is None
+
+    paused = WorkerFactory(provider=ProviderPauseFactory(provider="codex").provider)
+    clock.advance(60)
+    if queued_by_another:
+        store.claims.next(paused, long)
+    assert store.claims.next(worker, long, wait=0.01).task_id == "free"
 
 
 def test_a_forked_child_waits_by_itself(store, plan, worker):

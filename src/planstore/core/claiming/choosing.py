@@ -9,9 +9,10 @@ from planstore import records
 from planstore.core import locks, lookups
 from planstore.core.claiming import explaining, queues, starting
 from planstore.core.claiming.fruitless_searches import FruitlessSearches
-from planstore.core.claiming.queues import ANY_PRIORITY, PlanQueue, Queues
+from planstore.core.claiming.queues import ANY_PRIORITY, PlanQueue
 from planstore.core.claiming.request import Claimant, Request
 from planstore.core.claiming.rules import delay
+from planstore.core.claiming.searching import Search
 from planstore.core.lookups import PlanRow
 from planstore.core.tasks.transitions import StartedTask
 from planstore.core.workers.heartbeats import LiveWorker
@@ -51,7 +52,7 @@ def _highest_priority_below(plan_id: str, priority: int) -> Executable:
 
 
 def choose(
-    tx: Transaction, request: Request, worker: LiveWorker, searches: FruitlessSearches | None
+    tx: Transaction, request: Request, worker: LiveWorker, fruitless: FruitlessSearches | None
 ) -> list[records.Claim]:
     """Claim the best tasks that the rules allow, for a worker whose row is locked."""
     claimant = Claimant(worker.provider, request.reservation)
@@ -59,8 +60,8 @@ def choose(
     if due := [queue.plan.id for queue in found if queue.has_due_tasks]:
         delay.queue_due_tasks(tx, due, tx.now)
         found = _queues_in_scope(tx, request, claimant)
-    under_rules = Queues(tx, claimant, found, lock=True, searches=searches)
-    return _Chooser(tx, request, worker, under_rules).choose_from(found)
+    search = Search(tx, claimant, found, lock=True, fruitless=fruitless)
+    return _Chooser(tx, request, worker, search).choose_from(found)
 
 
 def take(
@@ -98,9 +99,9 @@ class _Chooser:
     """Each plan hands out tasks until another has a better one."""
 
     def __init__(
-        self, tx: Transaction, request: Request, worker: LiveWorker, under_rules: Queues
+        self, tx: Transaction, request: Request, worker: LiveWorker, search: Search
     ) -> None:
-        self._tx, self._request, self._worker, self._queues = tx, request, worker, under_rules
+        self._tx, self._request, self._worker, self._search = tx, request, worker, search
         self._claims: list[records.Claim] = []
 
     def choose_from(self, oldest_first: list[PlanQueue]) -> list[records.Claim]:
@@ -112,42 +113,42 @@ class _Chooser:
         while turns and len(self._claims) < self._request.limit:
             turn = heapq.heappop(turns)
             queue = oldest_first[turn.rank_by_age]
-            if not self._room(queue.plan):
+            if not self._room(queue):
                 continue
             lowest_priority = turn.lowest_priority_before(turns[0]) if turns else ANY_PRIORITY
             if queue.needs_search:
-                self._claim_one_by_one(queue.plan, lowest_priority)
+                self._claim_one_by_one(queue, lowest_priority)
             else:
-                self._claim_front(queue.plan, lowest_priority)
-            if turns and self._room(queue.plan):
+                self._claim_front(queue, lowest_priority)
+            if turns and self._room(queue):
                 priority = _highest_priority_below.first(self._tx, queue.plan.id, lowest_priority)
                 if priority is not None:
                     heapq.heappush(turns, _Turn(-priority, turn.rank_by_age))
         return self._claims
 
-    def _room(self, plan: PlanRow) -> int:
-        return min(self._request.limit - len(self._claims), self._queues.room(plan))
+    def _room(self, queue: PlanQueue) -> int:
+        return min(self._request.limit - len(self._claims), self._search.room(queue))
 
-    def _claim_front(self, plan: PlanRow, lowest_priority: int) -> None:
-        tx, limit = self._tx, self._room(plan)
+    def _claim_front(self, queue: PlanQueue, lowest_priority: int) -> None:
+        tx, plan, limit = self._tx, queue.plan, self._room(queue)
         started = starting.start_front_of_queue.all(
             tx, plan.id, lowest_priority, limit, self._worker.id, tx.now
         )
         self._claim(plan, started)
 
-    def _claim_one_by_one(self, plan: PlanRow, lowest_priority: int) -> None:
-        tx = self._tx
-        for task in self._queues.allowed_tasks(plan, lowest_priority):
+    def _claim_one_by_one(self, queue: PlanQueue, lowest_priority: int) -> None:
+        tx, plan = self._tx, queue.plan
+        for task in self._search.allowed_tasks(queue, lowest_priority):
             started = starting.start_if_unchanged.all(
                 tx, task.pk, plan.id, task.needs, self._worker.id, tx.now
             )
             self._claim(plan, started)
             is_being_synced = not started and not locks.try_sync_lock.one(tx, plan.id)
-            if is_being_synced or not self._room(plan):
+            if is_being_synced or not self._room(queue):
                 return
 
     def _claim(self, plan: PlanRow, started: list[StartedTask]) -> None:
         claims = starting.make_claims(self._tx, started, self._worker, self._request.reservation)
         for claim in claims:
-            self._queues.rules.count_claim(plan, claim.task)
+            self._search.rules.count_claim(plan, claim.task)
         self._claims += claims

@@ -26,6 +26,7 @@ Attempt = Callable[[], list[records.Claim]]
 class Claimer:
     """Serves one request, and waits up to `wait` seconds for it."""
 
+    #: As the last attempt found it.
     _worker: LiveWorker
 
     def __init__(
@@ -105,7 +106,8 @@ class Claimer:
         started = starting.start_if_no_rule_applies(tx, request)
 
         self._worker = beat.worker()
-        completion.finish()
+        if completion:
+            completion.finish()
         claims = starting.make_claims(tx, started.all(), self._worker, request.reservation)
         other_plans_may_have_more = request.scope.plan_id is None and len(claims) < request.limit
         if not claims or other_plans_may_have_more:

@@ -81,9 +81,16 @@ def _edges_to_claimed_tasks(tokens: Collection[str]) -> Executable:
     return edges.where(among(Claim.token, tokens))
 
 
-def begin_completing(tx: Transaction, evidence: Mapping[str, EncodedJson | None]) -> Transition:
-    """Complete the claims with these tokens. The caller must `finish` what this returns."""
-    ended, edges = _end_and_read_edges(tx, list(evidence)) if evidence else ([], [])
+def begin_completing(
+    tx: Transaction, evidence: Mapping[str, EncodedJson | None]
+) -> Transition | None:
+    """The first half of `complete`. Unless it is None, the caller must `finish` the result."""
+    if not (tokens := list(evidence)):
+        return None
+    # These three share a round trip. Locking and reading do no harm if a claim is lost.
+    ended = fence.send_end(tx, tokens, ClaimOutcome.COMPLETED)
+    _lock_claimed_tasks(tx, tokens)
+    edges = _edges_to_claimed_tasks.send(tx, tokens)
     moves = [
         Move(
             claim.task_pk,
@@ -92,19 +99,18 @@ def begin_completing(tx: Transaction, evidence: Mapping[str, EncodedJson | None]
             payload=evidence[claim.token],
             changes=TaskChanges(evidence=evidence[claim.token]),
         )
-        for claim in ended
+        for claim in ended()
     ]
-    return Transition(tx, moves, TaskStatus.DONE, EventKind.WORKER_COMPLETED, WORKER, edges=edges)
+    if not moves:
+        return None
+    kind = EventKind.WORKER_COMPLETED
+    return transitions.begin_move(tx, moves, TaskStatus.DONE, kind, WORKER, edges.all())
 
 
-def _end_and_read_edges(
-    tx: Transaction, tokens: list[str]
-) -> tuple[list[fence.EndedClaim], list[EdgeToTask]]:
-    """In one round trip. Locking and reading do no harm if a claim turns out to be lost."""
-    ended = fence.send_end(tx, tokens, ClaimOutcome.COMPLETED)
-    _lock_claimed_tasks(tx, tokens)
-    edges = _edges_to_claimed_tasks.send(tx, tokens)
-    return ended(), edges.all()
+def complete(tx: Transaction, evidence: Mapping[str, EncodedJson | None]) -> list[int]:
+    """Complete the claims with these tokens. Returns the tasks that this made ready."""
+    completion = begin_completing(tx, evidence)
+    return completion.finish() if completion else []
 
 
 def fail(

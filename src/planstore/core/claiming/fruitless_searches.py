@@ -1,12 +1,13 @@
 """Spares an idle store from searching a long queue again and again, for those who wait on it."""
 
 import time
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from sqlalchemy import Executable, func, select
 
 from planstore.core import event_reading
+from planstore.core.claiming.queues import PlanQueue
 from planstore.db.statements import query
 from planstore.db.transaction import Transaction
 from planstore.models import Task
@@ -15,11 +16,17 @@ from planstore.models import Task
 _TRUSTED_FOR = 30
 
 
-class ProjectVersion(NamedTuple):
-    """It changes with any call that could let a stopped task through."""
+class _Circumstances(NamedTuple):
+    """While these stay the same, no call has let a stopped task through, nor has a delay ended."""
 
+    queue: PlanQueue
     last_event_id: int
     last_task_pk: int
+
+
+class _Note(NamedTuple):
+    circumstances: _Circumstances
+    trusted_until: float
 
 
 @query(int)
@@ -27,32 +34,55 @@ def _last_task_pk() -> Executable:
     return select(func.max(Task.pk))
 
 
-def project_versions(tx: Transaction, ids: Collection[str]) -> dict[str, ProjectVersion]:
-    """The version of each project, unless one of its earlier events may be still to commit."""
-    position, last_task = event_reading.position.send(tx), _last_task_pk.send(tx)
-    last_event_ids = event_reading.last_ids(tx, ids)
-    horizon, last_task_pk = position.all()[0].horizon, last_task.all()[0]
-    return {
-        id: ProjectVersion(last_event_id, last_task_pk)
-        for id, last_event_id in last_event_ids.items()
-        if horizon is None or last_event_id <= horizon
-    }
-
-
 class FruitlessSearches:
-    """The searches in which the claim rules stopped every task."""
+    """By plan and provider, a store's last search in which the claim rules stopped every task."""
 
     def __init__(self) -> None:
-        self._searches: dict[Hashable, tuple[ProjectVersion, float]] = {}
-
-    def add(self, search: Hashable, version: ProjectVersion) -> None:
-        """Note a search, with the version that was read before it began."""
-        now = time.monotonic()
-        trusted = {key: noted for key, noted in self._searches.items() if noted[1] > now}
         # Replaced and never changed, so that threads need no lock.
-        self._searches = trusted | {search: (version, now + _TRUSTED_FOR)}
+        self.notes: dict[tuple[str, str | None], _Note] = {}
 
-    def has(self, search: Hashable, version: ProjectVersion) -> bool:
-        """Whether the search would find nothing again."""
-        noted_version, trusted_until = self._searches.get(search, (None, 0.0))
-        return noted_version == version and time.monotonic() < trusted_until
+
+class SearchNotes:
+    """One transaction's use of `FruitlessSearches`. It must be made before the rules read."""
+
+    def __init__(
+        self,
+        tx: Transaction,
+        searches: FruitlessSearches | None,
+        provider: str | None,
+        queues: Collection[PlanQueue],
+    ) -> None:
+        self._searches, self._provider = searches or FruitlessSearches(), provider
+        self._circumstances = _read_circumstances(tx, queues) if searches and queues else {}
+
+    def was_fruitless(self, queue: PlanQueue) -> bool:
+        """Whether a search of the queue would find nothing again."""
+        note = self._searches.notes.get((queue.plan.id, self._provider))
+        if note is None or note.trusted_until < time.monotonic():
+            return False
+        return note.circumstances == self._circumstances.get(queue.plan.id)
+
+    def note_fruitless(self, queue: PlanQueue) -> None:
+        """Remember that a search of the whole queue has found nothing."""
+        if circumstances := self._circumstances.get(queue.plan.id):
+            now, searches = time.monotonic(), self._searches
+            notes = {key: note for key, note in searches.notes.items() if note.trusted_until > now}
+            notes[queue.plan.id, self._provider] = _Note(circumstances, now + _TRUSTED_FOR)
+            searches.notes = notes
+
+
+def _read_circumstances(
+    tx: Transaction, queues: Collection[PlanQueue]
+) -> dict[str, _Circumstances]:
+    """By plan. A plan has none while an earlier event of its project may be still to commit."""
+    position, last_task = event_reading.position.send(tx), _last_task_pk.send(tx)
+    last_event_ids = event_reading.last_ids(tx, {queue.plan.project_id for queue in queues})
+    horizon, last_task_pk = position.all()[0].horizon, last_task.all()[0]
+    found = {}
+    for queue in queues:
+        last_event_id = last_event_ids.get(queue.plan.project_id, 0)
+        if horizon is None or last_event_id <= horizon:
+            # A reservation alone switches the budget rule on, and that changes no search.
+            without_rules = queue._replace(rule_bits=0)
+            found[queue.plan.id] = _Circumstances(without_rules, last_event_id, last_task_pk)
+    return found

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Executable, Text, case, select, type_coerc
 
 from planstore import records
 from planstore.core import locks
-from planstore.core.claiming import queues
+from planstore.core.claiming import queues, searching
 from planstore.core.claiming.request import Request
 from planstore.core.claiming.rules import RULES, delay
 from planstore.core.claiming.rules.rule import ClaimantSql
@@ -30,11 +30,15 @@ _UNLOCKED = select(Task.pk).with_for_update(key_share=True, skip_locked=True)
 _NEEDS_NO_JUDGING = [rule.never_stops for rule in RULES if rule.never_stops is not None]
 
 
-def _front_of(plan: AnySelect, limit: Limit) -> AnySelect:
-    """The first tasks of the one `Plan` that a query finds, unless that is being synced."""
+def _queue_of(plan: AnySelect) -> AnySelect:
+    """The queued tasks of the one `Plan` that a query finds, unless that is being synced."""
     plan_id = plan.with_only_columns(case((locks.is_free_of_sync(Plan.id), Plan.id)))
     in_queue = (Task.plan_id == plan_id.scalar_subquery()) & IS_CLAIMABLE
-    return _UNLOCKED.where(in_queue, *_NEEDS_NO_JUDGING).order_by(*CLAIM_ORDER).limit(limit)
+    return _UNLOCKED.where(in_queue, *_NEEDS_NO_JUDGING)
+
+
+def _front_of(plan: AnySelect, limit: int) -> AnySelect:
+    return _queue_of(plan).order_by(*CLAIM_ORDER).limit(limit)
 
 
 def _plan_without_rules(
@@ -71,7 +75,7 @@ def _start_named_task(
     is_named = (Plan.id == plan_id) & queues.is_in(project_id)
     plan = _plan_without_rules(is_named, worker_id, is_reserving, now)
     task = select(Task.pk).where(Task.plan_id == plan_id, Task.id == task_id).correlate(None)
-    chosen = _front_of(plan, 1).where(Task.pk == task.scalar_subquery()).order_by(None).limit(None)
+    chosen = _queue_of(plan).where(Task.pk == task.scalar_subquery())
     return transitions.starting(chosen, worker_id, now)
 
 
@@ -79,7 +83,8 @@ def _start_named_task(
 def _start_in_best_plan(
     project_id: str | None, limit: Limit, worker_id: str, is_reserving: bool, now: datetime
 ) -> Executable:
-    # A due task may be the best of all, so its plan comes first, and the delay rule stops us there.
+    # A due task is not yet in its queue, and may be the best of all. Sorting its plan first makes
+    # this start nothing, since the delay rule applies to that plan.
     top_priority = queues.TOP_PRIORITY.label("top_priority")
     order = (
         delay.has_due_tasks(now).desc(),
@@ -119,7 +124,7 @@ def start_if_unchanged(
     task_pk: int, plan_id: str, needs: str | None, worker_id: str, now: datetime
 ) -> Executable:
     """Start a task that the rules have allowed, if it is still queued and as they saw it."""
-    is_unchanged = queues.needs_of(Task).is_not_distinct_from(type_coerce(needs, Text))
+    is_unchanged = searching.needs_of(Task).is_not_distinct_from(type_coerce(needs, Text))
     chosen = _UNLOCKED.where(Task.pk == task_pk, IS_CLAIMABLE, is_unchanged)
     return transitions.starting(chosen.where(locks.is_free_of_sync(plan_id)), worker_id, now)
 

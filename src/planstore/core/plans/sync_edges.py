@@ -69,14 +69,17 @@ def apply(
                 raise DependencyCycle([spec.id, spec.id])
             noted = (stored.last_listed or {}).get(hand_edits.EDGES)
             last_listed = present if noted is None else targets(noted)
-            dropped, gained = (last_listed - listed) & present, listed - last_listed - present
-            for pk in dropped | (gained & spawned[stored.pk]):
+            # A three-way merge: what the list has dropped or gained is applied to what is present.
+            wanted = (present - (last_listed - listed)) | (listed - last_listed)
+            to_delete, to_add = present - wanted, wanted - present
+            replaced = to_add & spawned[stored.pk]  # An edge that the list names needs success.
+            for pk in to_delete | replaced:
                 delete_edge(stored.pk, pk)
-            added += [Edge(stored.pk, pk) for pk in gained]
+            added += [Edge(stored.pk, pk) for pk in to_add]
             outcomes[spec.id] = EdgeOutcome(
-                has_changed=bool(dropped or gained),
-                changes_waiting=bool((dropped | gained) - over),
-                has_hand_edits=(present - dropped) | gained != listed,
+                has_changed=wanted != present,
+                changes_waiting=not over.issuperset(to_delete | to_add),
+                has_hand_edits=wanted != listed,
             )
     if changed := [tasks[id].pk for id, outcome in outcomes.items() if outcome.has_changed]:
         edges.insert(tx, added)

@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime, timedelta
 from decimal import Decimal
-from functools import cached_property
 from typing import NamedTuple
 
 from sqlalchemy import Executable, func, select, union_all, update
@@ -146,7 +145,8 @@ class BudgetUsage:
         locked: bool,
     ) -> None:
         self._tx, self._budgets, self._are_locked = tx, budgets, locked
-        self._stored_reservations = _reservations_in.send(tx, project_ids)
+        self._by_scope = budgets.into(_group_by_scope)
+        self._reserved = _reservations_in.send(tx, project_ids).into(_sum_by_spender)
         self._spent: dict[int, Amounts] = {}
 
     def all(self) -> list[records.Budget]:
@@ -156,34 +156,17 @@ class BudgetUsage:
     def of(self, spender: Spender) -> list[records.Budget]:
         """Those that cover some work, oldest first."""
         scopes = {(spender.project_id, None), (spender.project_id, spender.plan_id)}
-        in_scope = (budget for scope in scopes for budget in self._by_scope[scope])
+        in_scope = (budget for scope in scopes for budget in self._by_scope()[scope])
         return [self._record(budget) for budget in sorted(in_scope) if budget.covers(spender)]
 
     def add_reservation(self, spender: Spender, amounts: Amounts) -> None:
         """Count a reservation that has just been made."""
-        of_project = self._reserved[spender.project_id]
+        of_project = self._reserved()[spender.project_id]
         of_project[spender] = of_project[spender].plus(amounts)
-
-    @cached_property
-    def _by_scope(self) -> defaultdict[tuple[str, str | None], list[BudgetRow]]:
-        found = defaultdict(list)
-        for budget in self._budgets.all():
-            found[budget.project_id, budget.plan_id].append(budget)
-        return found
-
-    @cached_property
-    def _reserved(self) -> defaultdict[str, defaultdict[Spender, Amounts]]:
-        """By project, and then by spender."""
-        found: defaultdict[str, defaultdict[Spender, Amounts]]
-        found = defaultdict(lambda: defaultdict(Amounts))
-        for spender, each, claims in self._stored_reservations.all():
-            of_project = found[spender.project_id]
-            of_project[spender] = of_project[spender].plus(each, times=claims)
-        return found
 
     def _record(self, budget: BudgetRow) -> records.Budget:
         reserved = Amounts()
-        for spender, amounts in self._reserved[budget.project_id].items():
+        for spender, amounts in self._reserved()[budget.project_id].items():
             if budget.covers(spender):
                 reserved = reserved.plus(amounts)
         scope = (budget.project_id, budget.provider, budget.plan_id, budget.period)
@@ -195,6 +178,22 @@ class BudgetUsage:
         if budget.pk not in self._spent:
             self._spent[budget.pk] = (recount if self._are_locked else count)(self._tx, budget)
         return self._spent[budget.pk]
+
+
+def _group_by_scope(budgets: list[BudgetRow]) -> dict[tuple[str, str | None], list[BudgetRow]]:
+    found = defaultdict(list)
+    for budget in budgets:
+        found[budget.project_id, budget.plan_id].append(budget)
+    return found
+
+
+def _sum_by_spender(rows: list[_EqualReservations]) -> dict[str, dict[Spender, Amounts]]:
+    """For each project, what each of its spenders has reserved."""
+    found: dict[str, dict[Spender, Amounts]] = defaultdict(lambda: defaultdict(Amounts))
+    for spender, each, claims in rows:
+        of_project = found[spender.project_id]
+        of_project[spender] = of_project[spender].plus(each, times=claims)
+    return found
 
 
 def covering(

@@ -15,7 +15,7 @@ from planstore.core.tasks import readiness
 from planstore.core.tasks.readiness import EdgeChange, EdgeToTask
 from planstore.core.tasks.reading import TASK_COLUMNS
 from planstore.db.sql import AnySelect, among, constant
-from planstore.db.statements import columns_of, command, query
+from planstore.db.statements import Pending, columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.models import Task, Worker
 from planstore.models.tasks import IS_GATED, SETTLED, Listing
@@ -93,57 +93,33 @@ def _change_task(task_pk: int, **changes: Unpack[TaskChanges]) -> Executable:
     return update(Task).where(Task.pk == task_pk)
 
 
+@dataclass(slots=True)
 class Transition:
-    """Gives tasks a status other than `running`. Making it sends the statements and does not wait.
+    """A change of status whose statements have been sent, and whose replies are not yet read."""
 
-    The caller has the lock of each task, or of its live claim. A task's run ends when the task
-    settles, or with `fail_runs`, and takes the event's payload as its receipt. A caller that has
-    locked the tasks against new edges may give the `edges` to them.
-    """
-
-    def __init__(
-        self,
-        tx: Transaction,
-        moves: Sequence[Move],
-        to: TaskStatus,
-        kind: EventKind,
-        stream: str,
-        *,
-        fail_runs: bool = False,
-        edges: Sequence[EdgeToTask] | None = None,
-    ) -> None:
-        self._tx, self._moves, self._kind, self._stream = tx, moves, kind, stream
-        self._run_outcome = TaskStatus.FAILED if fail_runs else to
-        if not moves:
-            return
-        edge_changes = {move.task_pk: move.edge_change(to) for move in moves}
-        if edges is None:
-            edges = _lock_and_read_edges(tx, [pk for pk, it in edge_changes.items() if any(it)])
-        are_alike = all(move.changes == moves[0].changes for move in moves)
-        shared = TaskChanges(not_before=None) | (moves[0].changes if are_alike else {})
-        self._moved = _set_status.send(tx, list(edge_changes), to, tx.now, **shared)
-        if not are_alike:
-            with _change_task.many(tx) as change_task:
-                for move in (move for move in moves if move.changes):
-                    change_task(move.task_pk, **move.changes)
-        self._recounts = readiness.tell_dependants(tx, edges, edge_changes)
+    tx: Transaction
+    moves: Sequence[Move]
+    kind: EventKind
+    stream: str
+    #: The tasks' runs end with this outcome, if it is a settled status.
+    run_outcome: TaskStatus
+    moved: Pending[_MovedTask]
+    recounts: readiness.Recounts
 
     def finish(self) -> list[int]:
         """Log the change, and have runs follow it. Returns the other tasks that it made ready."""
-        tx, moves = self._tx, self._moves
-        if not moves:
-            return []
-        tasks = {task.pk: task for task in self._moved.all()}
+        tx, moves = self.tx, self.moves
+        tasks = {task.pk: task for task in self.moved.all()}
         event_log.write_all(tx, (self._entry(move, tasks[move.task_pk]) for move in moves))
         receipts = {move.task_pk: move.payload for move in moves if tasks[move.task_pk].has_runs}
-        if self._run_outcome in SETTLED:
-            states.finish_with_tasks(tx, self._run_outcome, receipts)
+        if self.run_outcome in SETTLED:
+            states.finish_with_tasks(tx, self.run_outcome, receipts)
         else:
             states.follow_tasks(tx, receipts)
-        return readiness.finish(tx, self._recounts)
+        return readiness.finish(tx, self.recounts)
 
     def _entry(self, move: Move, task: _MovedTask) -> Entry:
-        return Entry(self._kind, self._stream, move.actor, move.payload, about_task(task))
+        return Entry(self.kind, self.stream, move.actor, move.payload, about_task(task))
 
 
 def move(
@@ -155,8 +131,41 @@ def move(
     *,
     fail_runs: bool = False,
 ) -> None:
-    """Make a `Transition`, and finish it."""
-    Transition(tx, moves, to, kind, stream, fail_runs=fail_runs).finish()
+    """Give tasks a status other than `running`.
+
+    The caller has the lock of each task, or of its live claim. A task's run ends when the task
+    settles, or with `fail_runs`, and takes the event's payload as its receipt.
+    """
+    if moves:
+        edges = _lock_and_read_edges(tx, [m.task_pk for m in moves if any(m.edge_change(to))])
+        begin_move(tx, moves, to, kind, stream, edges, fail_runs=fail_runs).finish()
+
+
+def begin_move(
+    tx: Transaction,
+    moves: Sequence[Move],
+    to: TaskStatus,
+    kind: EventKind,
+    stream: str,
+    edges: Sequence[EdgeToTask],
+    *,
+    fail_runs: bool = False,
+) -> Transition:
+    """The first half of `move`, for a caller that has read the `edges` to the locked tasks.
+
+    It does not wait, so what the caller sends before it calls `finish` shares the round trip.
+    """
+    are_alike = all(move.changes == moves[0].changes for move in moves)
+    shared = TaskChanges(not_before=None) | (moves[0].changes if are_alike else {})
+    moved = _set_status.send(tx, [move.task_pk for move in moves], to, tx.now, **shared)
+    if not are_alike:
+        with _change_task.many(tx) as change_task:
+            for move in (move for move in moves if move.changes):
+                change_task(move.task_pk, **move.changes)
+    changes = {move.task_pk: move.edge_change(to) for move in moves} if edges else {}
+    recounts = readiness.tell_dependants(tx, edges, changes)
+    run_outcome = TaskStatus.FAILED if fail_runs else to
+    return Transition(tx, moves, kind, stream, run_outcome, moved, recounts)
 
 
 def _lock_and_read_edges(tx: Transaction, pks: list[int]) -> list[EdgeToTask]:

@@ -1,18 +1,20 @@
 """What a claim with `wait=` waits for."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Self
 
 from planstore.core.claiming import queues
 from planstore.core.claiming.fruitless_searches import FruitlessSearches
-from planstore.core.claiming.queues import PlanQueue, Queues
+from planstore.core.claiming.queues import PlanQueue
 from planstore.core.claiming.request import Claimant, ClaimScope
 from planstore.core.claiming.rules import RULES, ClaimRules
+from planstore.core.claiming.searching import QueuedTask, Search, ready_tasks
 from planstore.core.claiming.unreceived_tokens import UnreceivedClaims
-from planstore.core.waiting.watcher import LOOK_INTERVAL, Condition
+from planstore.core.spend.amounts import Amounts
+from planstore.core.waiting.watcher import Condition
 from planstore.core.workers import heartbeats
 from planstore.db.database import Database
 from planstore.db.transaction import Transaction
@@ -26,20 +28,19 @@ class Work(Condition):
 
     claimant: Claimant
     scope: ClaimScope
-    searches: FruitlessSearches = field(compare=False)
+    fruitless: FruitlessSearches = field(compare=False)
 
     @classmethod
     def look(cls, database: Database, conditions: Collection[Self]) -> Iterable[Self]:
         """Those that the claim rules would let through. It takes no lock."""
-        by_claimant: defaultdict[Claimant, list[Self]] = defaultdict(list)
+        by_provider: defaultdict[str | None, list[Self]] = defaultdict(list)
         for each in conditions:
-            by_claimant[each.claimant].append(each)
+            by_provider[each.claimant.provider].append(each)
         met = []
         with database.read() as tx:
-            for claimant, alike in by_claimant.items():
-                scopes = {each.scope for each in alike}
-                found = set(_with_work(tx, claimant, scopes, alike[0].searches))
-                met += [each for each in alike if each.scope in found]
+            for provider, alike in by_provider.items():
+                look = _Look(tx, provider, [each.scope for each in alike], alike[0].fruitless)
+                met += [each for each in alike if look.finds(each.scope, each.claimant.reservation)]
         return met
 
 
@@ -54,7 +55,7 @@ class WorkerNews(Condition):
     @property
     def look_interval(self) -> float:
         """Often enough to beat in time."""
-        return min(LOOK_INTERVAL, self.stale_after.total_seconds() / 4)
+        return min(super().look_interval, self.stale_after.total_seconds() / 4)
 
     @classmethod
     def look(cls, database: Database, conditions: Collection[Self]) -> Iterable[Self]:
@@ -67,48 +68,44 @@ class WorkerNews(Condition):
         ]
 
 
-def _with_work(
-    tx: Transaction, claimant: Claimant, scopes: Collection[ClaimScope], searches: FruitlessSearches
-) -> Iterator[ClaimScope]:
-    plan_ids = {scope.plan_id for scope in scopes if scope.plan_id is not None}
-    named = {queue.plan.id: queue for queue in queues.of_plans(tx, claimant, plan_ids)}
-    active = _active_queues(tx, claimant, [scope for scope in scopes if scope.plan_id is None])
-    whole_plans = [named[t.plan_id] for t in scopes if t.plan_id in named and t.task_id is None]
-    looked_at = Queues(tx, claimant, [*whole_plans, *active], lock=False, searches=searches)
-    allowed_tasks = _allowed_named_tasks(tx, claimant, scopes, named)
-    for scope in scopes:
+class _Look:
+    """All that one provider's waiters need to know, read once."""
+
+    def __init__(
+        self,
+        tx: Transaction,
+        provider: str | None,
+        scopes: list[ClaimScope],
+        fruitless: FruitlessSearches,
+    ) -> None:
+        claimant = Claimant(provider, Amounts())
+        plan_ids = {scope.plan_id for scope in scopes if scope.plan_id is not None}
+        self._named = {queue.plan.id: queue for queue in queues.of_plans(tx, claimant, plan_ids)}
+        self._active: list[PlanQueue] = []
+        if project_ids := {scope.project_id for scope in scopes if scope.plan_id is None}:
+            only_project = project_ids.pop() if len(project_ids) == 1 else None
+            self._active = queues.of_active_plans(tx, claimant, only_project)
+        every_queue = [*self._named.values(), *self._active]
+        self._search = Search(tx, claimant, every_queue, lock=False, fruitless=fruitless)
+
+        # A task that is asked for by name may be delayed, and so in no queue.
+        self._ready: dict[tuple[str, str], QueuedTask] = {}
+        if task_ids := {scope.task_id for scope in scopes if scope.task_id is not None}:
+            found = ready_tasks.all(tx, self._named, task_ids)
+            self._ready = {(task.plan_id, task.id): task for task in found}
+        plans = {self._named[plan_id].plan: RULES for plan_id, _ in self._ready}
+        self._rules_of_ready = ClaimRules(tx, claimant, plans, lock=False)
+
+    def finds(self, scope: ClaimScope, reservation: Amounts) -> bool:
+        """Whether a claim would get a task, or find that its plan is gone."""
+        self._search.rules.answer_for(reservation)
+        self._rules_of_ready.answer_for(reservation)
         if scope.plan_id is None:
-            in_scope = (q for q in active if scope.project_id in (None, q.plan.project_id))
-            is_met = any(map(looked_at.has_allowed_task, in_scope))
-        elif scope.plan_id not in named:
-            is_met = True
-        elif scope.task_id is None:
-            is_met = looked_at.has_allowed_task(named[scope.plan_id])
-        else:
-            is_met = (scope.plan_id, scope.task_id) in allowed_tasks
-        if is_met:
-            yield scope
-
-
-def _active_queues(
-    tx: Transaction, claimant: Claimant, scopes: list[ClaimScope]
-) -> list[PlanQueue]:
-    project_ids = {scope.project_id for scope in scopes}
-    if not project_ids:
-        return []
-    return queues.of_active_plans(
-        tx, claimant, project_ids.pop() if len(project_ids) == 1 else None
-    )
-
-
-def _allowed_named_tasks(
-    tx: Transaction, claimant: Claimant, scopes: Collection[ClaimScope], named: dict[str, PlanQueue]
-) -> set[tuple[str, str]]:
-    wanted = {(t.plan_id, t.task_id) for t in scopes if t.plan_id in named and t.task_id}
-    if not wanted:
-        return set()
-    plan_ids, task_ids = map(set, zip(*wanted, strict=True))
-    found = queues.ready_tasks.all(tx, plan_ids, task_ids)
-    ready = [(named[t.plan_id].plan, t) for t in found if (t.plan_id, t.id) in wanted]
-    rules = ClaimRules(tx, claimant, {plan: RULES for plan, _ in ready}, lock=False)
-    return {(plan.id, task.id) for plan, task in ready if not rules.why_not(plan, task)}
+            in_scope = (q for q in self._active if scope.project_id in (None, q.plan.project_id))
+            return any(map(self._search.has_allowed_task, in_scope))
+        if (queue := self._named.get(scope.plan_id)) is None:
+            return True
+        if scope.task_id is None:
+            return self._search.has_allowed_task(queue)
+        task = self._ready.get((scope.plan_id, scope.task_id))
+        return task is not None and not self._rules_of_ready.why_not(queue.plan, task)

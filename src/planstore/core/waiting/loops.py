@@ -29,9 +29,10 @@ def wait(
         while (left := deadline - time.monotonic()) > 0:
             if woken.wait(min(left, longest_sleep)):
                 woken.clear()
+                waiter.begin_attempt()
                 if found := attempt():
                     return found
-                waiter.is_awake = woken.is_set()
+                waiter.go_back_to_sleep()
             elif not watcher.has_thread:
                 watcher.poll()
     return []
@@ -58,7 +59,8 @@ async def wait_async(
                     await woken.wait()
             if woken.is_set():
                 woken.clear()
+                waiter.begin_attempt()
                 if found := await attempt():
                     return found
-                waiter.is_awake = woken.is_set()
+                waiter.go_back_to_sleep()
     return []

@@ -12,7 +12,6 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import ClassVar, Self
 
 from planstore.core import event_reading
@@ -50,13 +49,30 @@ class Waiter:
 
     def __init__(self, wake: Callable[[], object]) -> None:
         self._wake = wake
-        #: True from its waking until it has found nothing, and goes back to sleep.
-        self.is_awake = False
+        self.is_woken = False
+        self.is_attempting = False
+
+    @property
+    def is_asleep(self) -> bool:
+        """Whether it will do nothing until it is woken."""
+        return not (self.is_woken or self.is_attempting)
 
     def wake(self) -> None:
-        """Have it try again."""
-        self.is_awake = True
+        """Have it make an attempt."""
+        self.is_woken = True
         self._wake()
+
+    def begin_attempt(self) -> None:
+        """It is answering its waking."""
+        self.is_attempting, self.is_woken = True, False
+
+    def go_back_to_sleep(self) -> None:
+        """Its attempt has found nothing."""
+        self.is_attempting = False
+
+
+def _is_stuck_behind_a_woken_one(waiters: list[Waiter]) -> bool:
+    return any(each.is_woken for each in waiters) and any(each.is_asleep for each in waiters)
 
 
 class Watcher:
@@ -64,6 +80,7 @@ class Watcher:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._has_thread: bool | None = None
         self._reset()
         forking.watch(self)
 
@@ -76,14 +93,16 @@ class Watcher:
         self._position: LogPosition | None = None
         self._looked_at_all = self._resting_until = 0.0
 
-    @cached_property
+    @property
     def has_thread(self) -> bool:
         """False for a database that only one thread can reach, whose waiters must call `poll`."""
-        try:
-            self._database.backend.check_threads()
-        except InvalidState:
-            return False
-        return True
+        if self._has_thread is None:
+            try:
+                self._database.backend.check_threads()
+                self._has_thread = True
+            except InvalidState:
+                self._has_thread = False
+        return self._has_thread
 
     @contextmanager
     def watching(self, waiter: Waiter, conditions: Collection[Condition]) -> Iterator[None]:
@@ -152,7 +171,13 @@ class Watcher:
 
     def _due(self, position: LogPosition) -> list[Condition]:
         with self._changed:
-            due = [condition for condition in self._not_looked_at if condition in self._waiters]
+            # A waiter that cannot run, as on a blocked event loop, must not delay the others.
+            due = [
+                condition
+                for condition, waiters in self._waiters.items()
+                if condition in self._not_looked_at
+                or (condition.is_used_up and _is_stuck_behind_a_woken_one(waiters))
+            ]
             self._not_looked_at.clear()
             interval = min((each.look_interval for each in self._waiters), default=LOOK_INTERVAL)
             if position != self._position or time.monotonic() >= self._looked_at_all + interval:
@@ -164,7 +189,7 @@ class Watcher:
         waiters = self._waiters.get(condition, [])
         if condition.is_used_up:
             # If all are awake, what they are trying may have begun too early to succeed.
-            waiters = ([each for each in waiters if not each.is_awake] or waiters)[:1]
+            waiters = ([each for each in waiters if each.is_asleep] or waiters)[:1]
         for waiter in waiters:
             waiter.wake()
 
@@ -182,6 +207,6 @@ class Watcher:
                     waiters.remove(waiter)
                 if not waiters:
                     self._waiters.pop(condition, None)
-                elif condition.is_used_up and waiter.is_awake:
+                elif condition.is_used_up and not waiter.is_asleep:
                     self._wake_for(condition)  # There may be more where it found its own.
             self._changed.notify()

@@ -64,6 +64,14 @@ def beat_session(session_id: str, now: datetime) -> Executable:
     return live.values(last_heartbeat=now)
 
 
+@command
+def _beat_session_unless_locked(session_id: str, now: datetime) -> Executable:
+    """Whoever has its lock is beating it, or is closing it and may be waiting for our worker."""
+    live = select(Session.id).where(Session.id == session_id, SESSION_IS_LIVE)
+    unlocked = live.with_for_update(key_share=True, skip_locked=True)
+    return update(Session).where(among(Session.id, unlocked)).values(last_heartbeat=now)
+
+
 class Beat(NamedTuple):
     """A beat that has been sent."""
 
@@ -88,7 +96,8 @@ def send_beat(tx: Transaction, worker_id: str, **changes: Unpack[WorkerChanges])
 
 def beat_with_session(tx: Transaction, worker_id: str, **changes: Unpack[WorkerChanges]) -> None:
     """Note that a worker and its session are alive, or raise `WorkerLost`."""
-    beat_session(tx, send_beat(tx, worker_id, **changes).worker().session_id, tx.now)
+    worker = send_beat(tx, worker_id, **changes).worker()
+    _beat_session_unless_locked(tx, worker.session_id, tx.now)
     beat_again_if_slow(tx, worker_id)
 
 

@@ -13,6 +13,7 @@ from planstore.core.claiming.rules.pause import PauseRule
 from planstore.core.claiming.rules.plan_status import PlanStatusRule
 from planstore.core.claiming.rules.rule import UNLIMITED, Candidate, Rule
 from planstore.core.lookups import PlanRow
+from planstore.core.spend.amounts import Amounts
 from planstore.db.transaction import Transaction
 from planstore.records import Explanation
 
@@ -31,12 +32,19 @@ class ClaimRules:
         *,
         lock: bool,
     ) -> None:
+        self._all: list[Rule] = []
         self._of_plan: dict[PlanRow, list[Rule]] = {plan: [] for plan in plans}
         for kind in RULES:
             if its_plans := [plan for plan, kinds in plans.items() if kind in kinds]:
                 rule = kind(tx, claimant, its_plans, lock=lock)
+                self._all.append(rule)
                 for plan in its_plans:
                     self._of_plan[plan].append(rule)
+
+    def answer_for(self, reservation: Amounts) -> None:
+        """From now on, answer for another reservation. It takes no further read."""
+        for rule in self._all:
+            rule.claimant = rule.claimant._replace(reservation=reservation)
 
     def room(self, plan: PlanRow) -> int:
         """How many more of the plan's tasks they let through."""

@@ -16,12 +16,21 @@ from planstore.models import Plan, Task
 from planstore.models.tasks import IS_DELAYED
 from planstore.records import Explanation, WaitReason
 
+#: When the first delay ends in the `Plan` of an enclosing query.
+FIRST_END = (
+    select(Task.not_before)
+    .where(Task.plan_id == Plan.id, IS_DELAYED)
+    .order_by(Task.not_before)
+    .limit(constant(1))
+    .correlate(Plan)
+    .scalar_subquery()
+)
+
 
 def has_due_tasks(now: datetime) -> ColumnElement[bool]:
     """Whether the `Plan` of an enclosing query has a task whose delay is over."""
     # With `now` inside the subquery, PostgreSQL would plan the statement anew for each claim.
-    delays = select(Task.not_before).where(Task.plan_id == Plan.id, IS_DELAYED).correlate(Plan)
-    return sealed(delays.order_by(Task.not_before).limit(constant(1)).scalar_subquery() <= now)
+    return sealed(now >= FIRST_END)
 
 
 @command

@@ -5,7 +5,6 @@ A task has its paths for as long as it is running, so nothing has to free them.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Executable, exists, select
@@ -70,11 +69,11 @@ class PathsRule(Rule):
         project_ids = {plan.project_id for plan in plans}
         if lock:
             locks.paths_of_projects(tx, project_ids)
-        self._running = _running_with_paths.send(tx, project_ids)
+        self._taken_in = _running_with_paths.send(tx, project_ids).into(_paths_by_project)
 
     def why_not(self, plan: PlanRow, task: Candidate) -> Explanation | None:
         for path in task.resources:
-            if other := self._by_project[plan.project_id].overlapping(path):
+            if other := self._taken_in()[plan.project_id].overlapping(path):
                 return Explanation(
                     WaitReason.RESOURCE_HELD,
                     f"needs {path!r}, which {other.id!r} holds",
@@ -86,14 +85,14 @@ class PathsRule(Rule):
 
     def count_claim(self, plan: PlanRow, task: Candidate) -> None:
         running = _RunningTask(task.id, plan.id, plan.project_id, task.resources)
-        self._by_project[plan.project_id].add(running)
+        self._taken_in()[plan.project_id].add(running)
 
-    @cached_property
-    def _by_project(self) -> defaultdict[str, _TakenPaths]:
-        taken: defaultdict[str, _TakenPaths] = defaultdict(_TakenPaths)
-        for task in self._running.all():
-            taken[task.project_id].add(task)
-        return taken
+
+def _paths_by_project(running: list[_RunningTask]) -> dict[str, _TakenPaths]:
+    taken: dict[str, _TakenPaths] = defaultdict(_TakenPaths)
+    for task in running:
+        taken[task.project_id].add(task)
+    return taken
 
 
 def _folders_of(path: str) -> Iterator[str]:
