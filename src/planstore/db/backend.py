@@ -7,10 +7,11 @@ from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Executable, Insert, Table, exc, select
+from sqlalchemy import Connection, Engine, Insert, Table, exc, select
 
 from planstore.db import targets
 from planstore.db.channel import Channel
+from planstore.db.precompiled import PrecompiledChannel
 from planstore.db.sql import advisory_lock
 from planstore.errors import InvalidInput, InvalidState, PlanstoreError, StoreBusy, StoreUnavailable
 
@@ -44,7 +45,6 @@ class Backend(ABC):
     def __init__(self, engine: Engine, *, owned: bool) -> None:
         self.engine = engine
         self.owned = owned
-        self.inserts: dict[Table, Executable] = {}
         self.name = targets.describe(engine.url)
 
     @abstractmethod
@@ -64,7 +64,7 @@ class Backend(ABC):
         A server may end a `brief` one that stands idle, as it does when its process is stopped.
         """
         with self.writing() if write else self.reading(snapshot=snapshot) as connection:
-            yield Channel(connection)
+            yield PrecompiledChannel(connection) if self.owned else Channel(connection)
 
     def channel(self, connection: Connection) -> Channel:
         """The channel for a call inside a transaction that is already open."""
@@ -78,9 +78,10 @@ class Backend(ABC):
     def join(self, connection: Connection, *, write: bool) -> AbstractContextManager[None]:
         """Make a transaction that is not ours fit for one call, or raise `InvalidState`."""
 
+    @staticmethod
     @abstractmethod
-    def insert_if_new(self, table: Table) -> Insert:
-        """An INSERT that does nothing where it would break a unique index."""
+    def insert_if_new(table: Table) -> Insert:
+        """An INSERT that returns the new key, or does nothing if it would break a unique index."""
 
     @abstractmethod
     def last_number(self, connection: Connection, table: Table) -> int:

@@ -172,8 +172,10 @@ class PostgresBackend(Backend):
     def has_outside_references(self, connection: Connection) -> bool:
         return connection.execute(_OUTSIDE_REFERENCE).first() is not None
 
-    def insert_if_new(self, table: Table) -> Insert:
-        return postgresql.insert(table).on_conflict_do_nothing()
+    @staticmethod
+    @functools.cache
+    def insert_if_new(table: Table) -> Insert:
+        return postgresql.insert(table).on_conflict_do_nothing().returning(*table.primary_key)
 
     def last_number(self, connection: Connection, table: Table) -> int:
         return connection.scalar(select(func.pg_sequence_last_value(_sequence(table)))) or 0

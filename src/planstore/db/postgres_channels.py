@@ -2,17 +2,18 @@
 
 import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, CursorResult, Dialect, Engine, Executable, event
+from sqlalchemy import Connection, CursorResult, Engine, Executable, event
 from sqlalchemy.engine import ExecutionContext
 
 from planstore.db import postgres_settings as settings
 from planstore.db.backend import driver_of
 from planstore.db.channel import Channel, Parameters, Reply
 from planstore.db.postgres_pipeline import Command, PipelinedConnection
+from planstore.db.precompiled import Precompiled, precompile
 
 #: A call that handles this many rows is bulk work, and may think for long between statements.
 _BULK_ROWS = 1000
@@ -48,9 +49,9 @@ class PostgresChannel(Channel):
 class _HeldBack:
     """A statement that waits for its flight."""
 
-    statement: Executable
-    parameters: Parameters
-    may_prepare: bool = True
+    compiled: Precompiled
+    values: Any
+    may_prepare: bool
     reply: Reply = field(default_factory=Reply)
     #: What SQLAlchemy has made of it: a command for each set of parameters.
     commands: list[Command] = field(default_factory=list)
@@ -88,7 +89,7 @@ class PipelinedChannel(PostgresChannel):
         return self._connection
 
     def send(self, statement: Executable, parameters: Parameters, *, replan: bool = False) -> Reply:
-        held_back = _HeldBack(statement, parameters, not replan and not _has_long_list(parameters))
+        held_back = self._hold_back(statement, parameters, replan)
         self._unsent.append(held_back)
         return held_back.reply
 
@@ -119,23 +120,27 @@ class PipelinedChannel(PostgresChannel):
         """Take the replies that have come with the COMMIT."""
         self._fill_replies(self._unanswered)
 
+    def _hold_back(
+        self, statement: Executable, parameters: Parameters, replan: bool = False
+    ) -> _HeldBack:
+        compiled, values = precompile(statement, parameters, self._connection.dialect)
+        return _HeldBack(compiled, values, not replan and not _has_long_list(parameters))
+
     def _fill_flight(self) -> None:
         """Pass the statements through SQLAlchemy, whose listener adds them to the flight."""
         unsent, self._unsent = self._unsent, []
         if self._set_up and (self._is_first_flight or self._driver.is_idle):
-            unsent.insert(0, _HeldBack(*self._set_up))
+            unsent.insert(0, self._hold_back(*self._set_up))
         self._is_first_flight = False
         for each in unsent:
-            options = {_HELD_BACK: each}
-            self._connection.execute(each.statement, each.parameters, execution_options=options)
+            self._connection.exec_driver_sql(each.compiled.sql, each.values, {_HELD_BACK: each})
         self._unanswered += unsent
 
     def _fill_replies(self, answered: list[_HeldBack]) -> None:
         for each in answered:
             last = each.commands[-1]
             if last.rows:
-                convert = _converter(each.statement, self._connection.dialect, last.column_types)
-                each.reply.rows = [convert(row) for row in last.rows]
+                each.reply.rows = each.compiled.rows(last.rows, last.column_types)
             each.reply.count = last.count
             each.reply.has_arrived = True
 
@@ -174,24 +179,3 @@ def _has_long_list(parameters: Parameters) -> bool:
         isinstance(value, list | set | dict) and len(value) >= _BULK_ROWS
         for value in parameters.values()
     )
-
-
-@functools.lru_cache(maxsize=1024)
-def _converter(
-    statement: Executable, dialect: Dialect, column_types: tuple[int, ...]
-) -> Callable[[Sequence[Any]], Sequence[Any]]:
-    """What turns one of the driver's rows into the values that the columns' types give."""
-    columns = getattr(statement, "exported_columns", ())
-    processors = [
-        (index, processor)
-        for index, (column, oid) in enumerate(zip(columns, column_types, strict=False))
-        if (processor := column.type.dialect_impl(dialect).result_processor(dialect, oid))
-    ]
-
-    def convert(row: Sequence[Any]) -> Sequence[Any]:
-        values = list(row)
-        for index, processor in processors:
-            values[index] = processor(values[index])
-        return values
-
-    return convert

@@ -1,5 +1,6 @@
 """SQLite: one writer at a time, who takes the lock before reading anything."""
 
+import functools
 import sqlite3
 import threading
 import weakref
@@ -162,8 +163,10 @@ class SqliteBackend(Backend):
     def user_version(self, connection: Connection) -> int:
         return int(connection.exec_driver_sql("PRAGMA user_version").scalar_one())
 
-    def insert_if_new(self, table: Table) -> Insert:
-        return sqlite.insert(table).on_conflict_do_nothing()
+    @staticmethod
+    @functools.cache
+    def insert_if_new(table: Table) -> Insert:
+        return sqlite.insert(table).on_conflict_do_nothing().returning(*table.primary_key)
 
     def last_number(self, connection: Connection, table: Table) -> int:
         query = "SELECT seq FROM sqlite_sequence WHERE name = ?"

@@ -68,9 +68,7 @@ class Transaction:
     def insert_if_new(self, model: Any, row: Mapping[str, Any]) -> bool:
         """Insert a row, unless it would break a unique index. It waits for a racing insert."""
         table = model.__table__
-        if (statement := self.backend.inserts.get(table)) is None:
-            statement = self.backend.insert_if_new(table).returning(*table.primary_key)
-            self.backend.inserts[table] = statement
+        statement = self.backend.insert_if_new(table)
         return bool(self.channel.fetch(statement, row).rows)
 
     def _in_chunks(

@@ -1,5 +1,6 @@
 """Column types that store and return the same values on both databases."""
 
+import functools
 import json
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
@@ -50,7 +51,7 @@ class UtcDateTime(TypeDecorator[datetime]):
                 return None
             if value.tzinfo is not UTC:
                 value = validation.moment(value, "a time")
-            return value.isoformat(" ", "microseconds").removesuffix("+00:00") if as_text else value
+            return _time_as_text(value) if as_text else value
 
         return process
 
@@ -137,6 +138,11 @@ class Strings(TypeDecorator[tuple[str, ...]]):
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> tuple[str, ...]:
         return tuple(_parse_json(value)) if value else ()
+
+
+@functools.lru_cache(maxsize=8)  # A call writes its one time into many columns.
+def _time_as_text(time: datetime) -> str:
+    return time.isoformat(" ", "microseconds").removesuffix("+00:00")
 
 
 def _parse_time(text: str | None) -> datetime | None:

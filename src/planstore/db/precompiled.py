@@ -1,0 +1,114 @@
+"""Statements that are compiled once for a process, for the engines that planstore makes.
+
+SQLAlchemy would look each one up in its cache, and match up its parameters, every time that it ran.
+That was a fifth of a claim's time. The text and values still pass through its logging and its
+cursor events.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, cast
+
+from sqlalchemy import ClauseElement, Column, Dialect, Executable
+from sqlalchemy.exc import InvalidRequestError
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from planstore.db.channel import Channel, Parameters, Reply
+
+_Processor = Callable[[Any], Any]
+
+_compiled: dict[tuple[Executable, str, tuple[str, ...]], "Precompiled"] = {}
+
+
+class _Parameter(NamedTuple):
+    name: str
+    #: Gives the value if the call does not.
+    default: Callable[[], object] | None
+    process: _Processor | None
+
+
+class Precompiled:
+    """A statement's text, and how to turn values into the driver's and back."""
+
+    def __init__(self, statement: Executable, keys: tuple[str, ...], dialect: Dialect) -> None:
+        clause = cast(ClauseElement, statement)
+        compiled = cast(SQLCompiler, clause.compile(dialect=dialect, column_keys=list(keys)))
+        self.sql = compiled.string
+        self._dialect, self._columns = dialect, list(getattr(statement, "exported_columns", ()))
+        self._parameters = _parameters_of(compiled, keys)
+        self._positions = compiled.positiontup if compiled.positional else None
+        self._result_processors: list[tuple[int, _Processor]] | None = None
+
+    def values(self, given: Mapping[str, Any]) -> Any:
+        """What the driver takes with the text."""
+        values = {}
+        for name, default, process in self._parameters:
+            value = given[name] if default is None else default()
+            values[name] = value if process is None else process(value)
+        return values if self._positions is None else tuple([values[n] for n in self._positions])
+
+    def rows(self, rows: Sequence[Sequence[Any]], types: Sequence[object] = ()) -> list[list[Any]]:
+        """The driver's rows, whose columns have these `types`, with the models' values."""
+        if self._result_processors is None:
+            self._result_processors = self._find_result_processors(types)
+        converted = [list(row) for row in rows]
+        for index, process in self._result_processors:
+            for row in converted:
+                row[index] = process(row[index])
+        return converted
+
+    def _find_result_processors(self, types: Sequence[object]) -> list[tuple[int, _Processor]]:
+        dialect, found = self._dialect, []
+        for index, column in enumerate(self._columns):
+            driver_type = types[index] if types else None
+            if process := column.type.dialect_impl(dialect).result_processor(dialect, driver_type):
+                found.append((index, process))
+        return found
+
+
+def precompile(
+    statement: Executable, parameters: Parameters, dialect: Dialect
+) -> tuple[Precompiled, Any]:
+    """The statement for these parameters, and what the driver takes for them."""
+    rows = parameters if isinstance(parameters, Sequence) else [parameters]
+    key = (statement, dialect.name, tuple(rows[0]))
+    if (compiled := _compiled.get(key)) is None:
+        compiled = _compiled[key] = Precompiled(statement, tuple(rows[0]), dialect)
+    return compiled, compiled.values(rows[0]) if len(rows) == 1 else list(
+        map(compiled.values, rows)
+    )
+
+
+class PrecompiledChannel(Channel):
+    """Runs each statement at once."""
+
+    def send(self, statement: Executable, parameters: Parameters, *, replan: bool = False) -> Reply:
+        compiled, values = precompile(statement, parameters, self._connection.dialect)
+        result = self._connection.exec_driver_sql(compiled.sql, values)
+        if not result.returns_rows:
+            return Reply((), result.rowcount, has_arrived=True)
+        rows = result.all()
+        return Reply(compiled.rows(rows) if rows else (), len(rows), has_arrived=True)
+
+
+def _parameters_of(compiled: SQLCompiler, keys: tuple[str, ...]) -> list[_Parameter]:
+    dialect = compiled.dialect
+    column_defaults = {column.key: _default_of(column) for column in compiled.insert_prefetch}
+    found: dict[str, _Parameter] = {}
+    for bind, name in compiled.bind_names.items():
+        default = None if name in keys else column_defaults.get(name) or _constant(bind.value)
+        if bind.required and name not in keys and name not in column_defaults:
+            raise InvalidRequestError(f"a value is required for the parameter {name!r}")
+        # Where a name is used several times, any use may be the one that knows its type.
+        process = bind.type.dialect_impl(dialect).bind_processor(dialect)
+        if process is not None or name not in found:
+            found[name] = _Parameter(name, default, process)
+    return list(found.values())
+
+
+def _default_of(column: Column[Any]) -> Callable[[], object]:
+    default: Any = column.default
+    return (lambda: default.arg(None)) if default.is_callable else _constant(default.arg)
+
+
+def _constant(value: object) -> Callable[[], object]:
+    return lambda: value
