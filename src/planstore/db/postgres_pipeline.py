@@ -119,7 +119,7 @@ class PipelinedConnection(psycopg.Connection[Any]):
         sql, names = _numbered(command.sql, self._transformer.encoding)
         given = [command.parameters[name] for name in names]
         values = self._transformer.dump_sequence(given, [PyFormat.AUTO] * len(given))
-        return (sql, self._transformer.types or ()), values, self._transformer.formats or ()
+        return (sql, self._transformer.types or ()), values, self._transformer.formats or []
 
     def _write(
         self,
