@@ -1,4 +1,4 @@
-"""The order in which every call takes its locks on PostgreSQL, so that no two calls deadlock.
+"""The order in which every call takes its locks on PostgreSQL, which keeps calls from deadlocking.
 
 1. Workers by id, then their session.
 2. A plan's sync lock: a sync or a delete takes it alone, and claiming shares it.

@@ -1,8 +1,7 @@
 """Statements that are compiled once for a process, for the engines that planstore makes.
 
 SQLAlchemy would look each one up in its cache, and match up its parameters, every time that it ran.
-That was a fifth of a claim's time. The text and values still pass through its logging and its
-cursor events.
+The text and values still pass through its logging and its cursor events.
 """
 
 from collections.abc import Callable, Mapping, Sequence
