@@ -71,7 +71,10 @@ class Waiter:
         self.is_attempting = False
 
 
-def _is_stuck_behind_a_woken_one(waiters: list[Waiter]) -> bool:
+def _has_one_stuck(waiters: list[Waiter]) -> bool:
+    """Whether one sleeps behind another that has not answered its waking."""
+    if len(waiters) < 2:
+        return False
     return any(each.is_woken for each in waiters) and any(each.is_asleep for each in waiters)
 
 
@@ -91,7 +94,7 @@ class Watcher:
         self._waiters: dict[Condition, list[Waiter]] = {}
         self._not_looked_at: set[Condition] = set()
         self._position: LogPosition | None = None
-        self._looked_at_all = self._resting_until = 0.0
+        self._next_look_at_all = self._resting_until = 0.0
 
     @property
     def has_thread(self) -> bool:
@@ -171,18 +174,18 @@ class Watcher:
 
     def _due(self, position: LogPosition) -> list[Condition]:
         with self._changed:
-            # A waiter that cannot run, as on a blocked event loop, must not delay the others.
-            due = [
-                condition
-                for condition, waiters in self._waiters.items()
-                if condition in self._not_looked_at
-                or (condition.is_used_up and _is_stuck_behind_a_woken_one(waiters))
-            ]
-            self._not_looked_at.clear()
-            interval = min((each.look_interval for each in self._waiters), default=LOOK_INTERVAL)
-            if position != self._position or time.monotonic() >= self._looked_at_all + interval:
-                self._position, self._looked_at_all = position, time.monotonic()
+            now = time.monotonic()
+            if position != self._position or now >= self._next_look_at_all:
                 due = list(self._waiters)
+                self._position, self._next_look_at_all = position, now + LOOK_INTERVAL
+            else:
+                # A waiter that cannot run, as on a blocked event loop, must not delay the others.
+                stuck = [c for c, waiters in self._waiters.items() if _has_one_stuck(waiters)]
+                new = {each for each in self._not_looked_at if each in self._waiters}
+                due = list(new.union(condition for condition in stuck if condition.is_used_up))
+            self._not_looked_at.clear()
+            for condition in due:
+                self._next_look_at_all = min(self._next_look_at_all, now + condition.look_interval)
             return due
 
     def _wake_for(self, condition: Condition) -> None:
