@@ -73,12 +73,19 @@ def test_ctrl_c_ends_a_wait_for_the_write_lock(store, url):
     def interrupt(*_):
         raise KeyboardInterrupt
 
+    # Python drops an interrupt that lands in a callback of the garbage collector, so press again.
+    presses = [threading.Timer(at, os.kill, [os.getpid(), signal.SIGUSR1]) for at in (0.3, 10, 20)]
     previous = signal.signal(signal.SIGUSR1, interrupt)
     with closing(sqlite3.connect(make_url(url).database)) as rival:
         rival.execute("BEGIN IMMEDIATE")
         with Store.open(url, busy_timeout=3600) as patient, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-            threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGUSR1]).start()
-            patient.projects.create("Never")
+            for press in presses:
+                press.start()
+            try:
+                patient.projects.create("Never")
+            finally:
+                for press in presses:
+                    press.cancel()
     signal.signal(signal.SIGUSR1, previous)
 
 
