@@ -21,7 +21,7 @@ from planstore.core.lookups import PlanRow, TaskRow
 from planstore.db.sql import AnySelect, TrySharedLock, advisory_lock, among, constant
 from planstore.db.statements import query, row_lock
 from planstore.db.transaction import Transaction
-from planstore.models import Claim, Dependency, Project, Task
+from planstore.models import Claim, Project, Task
 from planstore.models.claims import IS_LIVE
 from planstore.records import TaskStatus
 
@@ -96,17 +96,12 @@ def tasks_against_new_edges(pks: Collection[int]) -> Executable:
     return against_new_edges(pks)
 
 
-@query(int)
-def _dependants_of(task_pk: int) -> Executable:
-    return select(Dependency.task_pk).where(Dependency.depends_on_pk == task_pk)
-
-
 def task_and_dependants(tx: Transaction, plan_id: str, id: str) -> TaskRow:
     """Lock all that a change of status can touch, for a task whose claim we do not have."""
     lookups.plan(tx, plan_id, lock=True)
     if tx.backend.has_row_locks:
         pk = lookups.task(tx, plan_id, id).pk
-        tasks(tx, [pk, *_dependants_of.all(tx, pk)])
+        tasks(tx, [pk, *lookups.dependants.all(tx, [pk])])
     return lookups.task(tx, plan_id, id)
 
 

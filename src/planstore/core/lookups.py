@@ -1,11 +1,12 @@
 """From an id to its row, or to `NotFound`."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
 from sqlalchemy import Executable, select
 
-from planstore.db.sql import AnySelect
+from planstore.db.sql import AnySelect, among
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.errors import (
@@ -15,7 +16,7 @@ from planstore.errors import (
     TaskNotFound,
     WorkerNotFound,
 )
-from planstore.models import Plan, Project, Task, Worker
+from planstore.models import Dependency, Plan, Project, Task, Worker
 from planstore.models.tasks import Listing
 from planstore.records import PlanStatus, TaskStatus
 
@@ -85,6 +86,12 @@ def _lock_task(plan_id: str, id: str) -> Executable:
 @query(WorkerRow)
 def _find_worker(id: str) -> Executable:
     return select(*columns_of(WorkerRow, Worker)).where(Worker.id == id)
+
+
+@query(int)
+def dependants(pks: Collection[int]) -> Executable:
+    """The keys of the tasks that have an edge to any of these."""
+    return select(Dependency.task_pk).where(among(Dependency.depends_on_pk, pks))
 
 
 def project(tx: Transaction, id: str) -> str:

@@ -28,11 +28,6 @@ class _Edge(NamedTuple):
     points_up: bool
 
 
-@query(int)
-def _dependants_of(pks: Collection[int]) -> Executable:
-    return select(Dependency.task_pk).where(among(Dependency.depends_on_pk, pks))
-
-
 @query(str)
 def _plans_of(pks: Collection[int]) -> Executable:
     return select(Task.plan_id).where(among(Task.pk, pks)).distinct()
@@ -98,7 +93,7 @@ def _fill_new_rows(session: StoreSession, *_: object) -> None:
     # After the flush, the edges to a deleted task are gone.
     if changed := [task.pk for task in _of(Task, (*session.dirty, *session.deleted))]:
         locks.tasks_against_new_edges(tx, changed)
-        session.touched.update(_dependants_of.all(tx, changed))
+        session.touched.update(lookups.dependants.all(tx, changed))
         session.rewired.update(changed)
     _remember_listed_values(session, tx)
 

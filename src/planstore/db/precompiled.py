@@ -72,9 +72,8 @@ def precompile(
     key = (statement, dialect.name, tuple(rows[0]))
     if (compiled := _compiled.get(key)) is None:
         compiled = _compiled[key] = Precompiled(statement, tuple(rows[0]), dialect)
-    return compiled, compiled.values(rows[0]) if len(rows) == 1 else list(
-        map(compiled.values, rows)
-    )
+    values = [compiled.values(row) for row in rows]
+    return compiled, values[0] if len(values) == 1 else values
 
 
 class PrecompiledChannel(Channel):

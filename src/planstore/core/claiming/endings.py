@@ -14,7 +14,7 @@ from planstore.core.claiming import fence
 from planstore.core.claiming.fence import ClaimRow
 from planstore.core.event_log import ORCHESTRATOR, SERVICE, WORKER
 from planstore.core.tasks import readiness, transitions, waking_spawners
-from planstore.core.tasks.readiness import EdgeToTask
+from planstore.core.tasks.readiness import Edge
 from planstore.core.tasks.transitions import Move, TaskChanges, Transition
 from planstore.db.sql import among
 from planstore.db.statements import query, row_lock
@@ -75,7 +75,7 @@ def _lock_claimed_tasks(tokens: Collection[str]) -> Executable:
     return locks.against_new_edges(select(Claim.task_pk).where(among(Claim.token, tokens)))
 
 
-@query(EdgeToTask)
+@query(Edge)
 def _edges_to_claimed_tasks(tokens: Collection[str]) -> Executable:
     edges = readiness.EDGES.join(Claim, Claim.task_pk == Dependency.depends_on_pk)
     return edges.where(among(Claim.token, tokens))

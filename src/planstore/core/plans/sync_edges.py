@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from sqlalchemy import Executable, delete, select
+from sqlalchemy import Executable, delete
 
 from planstore.core.plans.sync_tasks import StoredTask
 from planstore.core.runs import states
-from planstore.core.tasks import cycle_check, derived_columns, edges, hand_edits
-from planstore.core.tasks.edges import Edge
-from planstore.db.statements import columns_of, command, query
+from planstore.core.tasks import cycle_check, derived_columns, edges, hand_edits, readiness
+from planstore.core.tasks.readiness import Edge
+from planstore.db.statements import command
 from planstore.db.transaction import Transaction
 from planstore.errors import DependencyCycle
-from planstore.models import Dependency, Task
+from planstore.models import Dependency
 from planstore.models.tasks import SUCCEEDED
 from planstore.records import TaskSpec
 
@@ -26,12 +26,6 @@ class EdgeOutcome(NamedTuple):
     changes_waiting: bool = False
     #: Whether its edges are now other than the list's.
     has_hand_edits: bool = False
-
-
-@query(Edge)
-def _edges_of_plan(plan_id: str) -> Executable:
-    edges = select(*columns_of(Edge, Dependency)).join(Task, Task.pk == Dependency.task_pk)
-    return edges.where(Task.plan_id == plan_id)
 
 
 @command
@@ -55,7 +49,7 @@ def apply(
 
     plain: defaultdict[int, set[int]] = defaultdict(set)
     spawned: defaultdict[int, set[int]] = defaultdict(set)
-    for edge in _edges_of_plan.all(tx, plan_id):
+    for edge in readiness.edges_of_plan.all(tx, plan_id):
         (spawned if edge.spawned else plain)[edge.task_pk].add(edge.depends_on_pk)
     over = {s.pk for id, s in tasks.items() if s.task.status in SUCCEEDED or id in ticked_ids}
     outcomes, added = {}, []

@@ -9,7 +9,8 @@ from planstore.core import event_log, lookups
 from planstore.core.event_log import Entry, Subject
 from planstore.core.lookups import PlanRow
 from planstore.core.tasks import edges, fields, hand_edits
-from planstore.core.tasks.edges import Edge, EdgeTarget
+from planstore.core.tasks.edges import EdgeTarget
+from planstore.core.tasks.readiness import Edge
 from planstore.core.tasks.specs import Batch
 from planstore.db.sql import among
 from planstore.db.statements import columns_of, query

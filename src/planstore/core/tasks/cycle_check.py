@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Executable, select, update
 
+from planstore.core.tasks import readiness
 from planstore.core.tasks.specs import dependencies_first
 from planstore.db.sql import among
 from planstore.db.statements import columns_of, command, query
@@ -31,11 +32,6 @@ class _Node(NamedTuple):
     pk: int
     id: str
     level: int
-
-
-class _Edge(NamedTuple):
-    task_pk: int
-    depends_on_pk: int
 
 
 _NODES = select(*columns_of(_Node, Task))
@@ -65,12 +61,6 @@ def _nodes_of_plan(plan_id: str) -> Executable:
     return _NODES.where(Task.plan_id == plan_id)
 
 
-@query(_Edge)
-def _edges_of_plan(plan_id: str) -> Executable:
-    edges = select(*columns_of(_Edge, Dependency)).join(Task, Task.pk == Dependency.task_pk)
-    return edges.where(Task.plan_id == plan_id)
-
-
 @command
 def _set_level(task_pk: int, level: int) -> Executable:
     return update(Task).where(Task.pk == task_pk).values(level=level)
@@ -95,7 +85,7 @@ def levels_of_plan(tx: Transaction, plan_id: str) -> Levels:
     """What must change in a whole plan, or `DependencyCycle`."""
     nodes = {node.pk: node for node in _nodes_of_plan.all(tx, plan_id)}
     graph = defaultdict(list)
-    for edge in _edges_of_plan.all(tx, plan_id):
+    for edge in readiness.edges_of_plan.all(tx, plan_id):
         if edge.depends_on_pk in nodes:
             graph[nodes[edge.task_pk].id].append(nodes[edge.depends_on_pk].id)
     levels = {node.id: node.level for node in nodes.values()}

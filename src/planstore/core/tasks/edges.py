@@ -8,20 +8,13 @@ from sqlalchemy import Executable, select, update
 
 from planstore.core import locks
 from planstore.core.tasks import cycle_check, readiness
+from planstore.core.tasks.readiness import Edge
 from planstore.db.sql import AnySelect, among, constant
 from planstore.db.statements import columns_of, command, query, row_lock
 from planstore.db.transaction import Transaction
 from planstore.errors import DependencyCycle
 from planstore.models import Dependency, Task, TaskOrigin
 from planstore.records import TaskStatus
-
-
-class Edge(NamedTuple):
-    """A row of `Dependency`."""
-
-    task_pk: int
-    depends_on_pk: int
-    spawned: bool = False
 
 
 class EdgeTarget(NamedTuple):
@@ -62,11 +55,6 @@ def between(task_pks: Collection[int], target_pks: Collection[int]) -> Executabl
     return select(*columns_of(Edge, Dependency)).where(
         among(Dependency.task_pk, task_pks), among(Dependency.depends_on_pk, target_pks)
     )
-
-
-@query(Edge)
-def _edges_to(target_pk: int) -> Executable:
-    return select(*columns_of(Edge, Dependency)).where(Dependency.depends_on_pk == target_pk)
 
 
 @command
@@ -149,7 +137,7 @@ def link(
 def extend_to_parts(tx: Transaction, plan_id: str, whole_pk: int, ids: Collection[str]) -> None:
     """Make whatever waits for a task wait for its parts too, in the same way."""
     parts = lock_targets(tx, plan_id, ids).values()
-    edges = _edges_to.all(tx, whole_pk)
+    edges = readiness.edges_to.all(tx, [whole_pk])
     for spawned in (False, True):
         dependants = {edge.task_pk for edge in edges if edge.spawned == spawned}
         link(tx, plan_id, dependants, parts, spawned=spawned)

@@ -43,21 +43,27 @@ class Recounted(NamedTuple):
 Recounts = list[Pending[Recounted]]
 
 
-class EdgeToTask(NamedTuple):
-    """An edge that leads to a task whose status changes."""
+class Edge(NamedTuple):
+    """A row of `Dependency`."""
 
     task_pk: int
     depends_on_pk: int
-    spawned: bool
+    spawned: bool = False
 
 
-EDGES = select(*columns_of(EdgeToTask, Dependency))
+EDGES = select(*columns_of(Edge, Dependency))
 
 
-@query(EdgeToTask)
+@query(Edge)
 def edges_to(pks: Collection[int]) -> Executable:
     """The edges to tasks. To miss none, it must come after the statement that locks those."""
     return EDGES.where(among(Dependency.depends_on_pk, pks))
+
+
+@query(Edge)
+def edges_of_plan(plan_id: str) -> Executable:
+    """Every edge from a task of the plan."""
+    return EDGES.join(Task, Task.pk == Dependency.task_pk).where(Task.plan_id == plan_id)
 
 
 @query(Recounted)
@@ -81,7 +87,7 @@ def edge_status(status: TaskStatus, failed_ancestor: str | None) -> TaskStatus:
 
 
 def tell_dependants(
-    tx: Transaction, edges: Iterable[EdgeToTask], changes: Mapping[int, EdgeChange]
+    tx: Transaction, edges: Iterable[Edge], changes: Mapping[int, EdgeChange]
 ) -> Recounts:
     """Recount the dependants of the tasks in `changes`, given the edges to them."""
     totals: Counter[int] = Counter()

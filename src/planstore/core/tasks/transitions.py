@@ -12,7 +12,7 @@ from planstore.core import event_log, locks
 from planstore.core.event_log import Entry, about_task
 from planstore.core.runs import states
 from planstore.core.tasks import readiness
-from planstore.core.tasks.readiness import EdgeChange, EdgeToTask
+from planstore.core.tasks.readiness import Edge, EdgeChange
 from planstore.core.tasks.reading import TASK_COLUMNS
 from planstore.db.sql import AnySelect, among, constant
 from planstore.db.statements import Pending, columns_of, command, query
@@ -147,7 +147,7 @@ def begin_move(
     to: TaskStatus,
     kind: EventKind,
     stream: str,
-    edges: Sequence[EdgeToTask],
+    edges: Sequence[Edge],
     *,
     fail_runs: bool = False,
 ) -> Transition:
@@ -168,7 +168,7 @@ def begin_move(
     return Transition(tx, moves, kind, stream, run_outcome, moved, recounts)
 
 
-def _lock_and_read_edges(tx: Transaction, pks: list[int]) -> list[EdgeToTask]:
+def _lock_and_read_edges(tx: Transaction, pks: list[int]) -> list[Edge]:
     if not pks:
         return []
     locks.tasks_against_new_edges(tx, pks)
