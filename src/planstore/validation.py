@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from decimal import Context, Decimal, InvalidOperation
 from enum import StrEnum
 from typing import TypeVar
@@ -139,6 +139,11 @@ def positive_seconds(value: object, name: str) -> float:
     return checked
 
 
+def optional_time_limit(value: object, name: str) -> timedelta | None:
+    """A duration that is more than zero, or None."""
+    return None if value is None else timedelta(seconds=positive_seconds(value, name))
+
+
 def moment(value: object, name: str) -> datetime:
     """An aware datetime, in UTC."""
     checked = instance(value, datetime, name)
@@ -148,6 +153,15 @@ def moment(value: object, name: str) -> datetime:
         return checked.astimezone(UTC)
     except OverflowError:
         raise InvalidInput(f"{name} is out of range") from None
+
+
+def optional_start(value: object, name: str) -> datetime | None:
+    """A time to wait for, or None."""
+    checked = None if value is None else moment(value, name)
+    # PostgreSQL answers in its own time zone, where the first and last days may be out of range.
+    if checked and checked.year in (MINYEAR, MAXYEAR):
+        raise InvalidInput(f"{name} must be in the years {MINYEAR + 1} to {MAXYEAR - 1}")
+    return checked
 
 
 def when(value: object, name: str) -> datetime | timedelta:
@@ -234,7 +248,8 @@ def decoded(value: object) -> object:
 def same_json(first: object, second: object) -> bool:
     """Whether two values are the same JSON. To `==`, `1`, `1.0` and `True` are all alike."""
     first, second = decoded(first), decoded(second)
-    if type(first) is type(second) and not isinstance(first, dict | list | tuple):
+    has_items = isinstance(first, dict | list | tuple) and len(first) > 0
+    if type(first) is type(second) and not has_items:
         return first == second
     return _SORTING_ENCODER.encode(first) == _SORTING_ENCODER.encode(second)
 

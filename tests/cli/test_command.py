@@ -61,6 +61,27 @@ def test_an_operators_day(run, store, worker, tmp_path):
     assert "unreachable, as '0.0.1' has failed" in run("plan", "show", SLUG)
 
 
+@pytest.mark.postgres
+def test_work_that_no_worker_can_take_is_shown(run, store, worker):
+    run("plan", "import", PLAN, "--slug", "p")
+    (plan,) = store.plans.list()
+    tasks = [TaskSpec(id, "Train", requires=["gpu"]) for id in ("a", "b")]
+    store.plans.sync(plan, [*tasks, TaskSpec("c", "Write"), TaskSpec("d", "D", depends_on=["c"])])
+    store.workers.set_limit("claude", 0)
+
+    status = run("status", "--json")
+    assert status["limits"] == {"claude": 0}
+    assert [(each["task"], each["kind"]) for each in status["needs_a_worker"]] == [
+        ("a", "no_capable_worker"),
+        ("b", "no_capable_worker"),
+        ("c", "provider_full"),
+    ]
+    for screen in (run("status"), run("plan", "show", "p")):
+        assert "needs a worker with gpu, and no live worker fits" in screen
+        assert "waits for a free slot of claude (limit 0)" in screen
+    assert "gpu" in run("task", "show", "p", "a")
+
+
 def test_each_decision_is_stored(run, store, tmp_path):
     run("plan", "import", PLAN, "--slug", "p")
     (plan,) = store.plans.list()

@@ -1,6 +1,7 @@
 """The work that the database does for a call is counted, not timed, beside few rows and many."""
 
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 import pytest
 from sqlalchemy import insert, select, text
@@ -134,6 +135,52 @@ def test_status_passes_over_finished_and_waiting_tasks(store, plan, analyzed, si
     ]
     store.plans.create(plan.project_id, "long", "Long", tasks=tasks)
     assert status_effort() < few + 100
+
+
+def routed_efforts(store, size, analyzed):
+    """Beside better-placed tasks that the worker may not take, of every kind."""
+    later = datetime(2999, 1, 1, tzinfo=UTC)
+    tasks = []
+    for n in range(size):
+        tasks += [
+            TaskSpec(f"written-{n}", "Work", priority=2),
+            TaskSpec(f"review-{n}", "Work", priority=1, different_from=[f"written-{n}"]),
+            TaskSpec(f"pinned-{n}", "Work", priority=1, providers=["codex"]),
+            TaskSpec(f"later-{n}", "Work", priority=1, start_after=later),
+        ]
+    for n in range(24):
+        tasks += [
+            TaskSpec(f"ours-{n}", "Work", providers=["claude"][: n % 2], time_limit=600),
+            TaskSpec(f"stage-{n}", "Stage", depends_on=[f"ours-{n}"], milestone=True),
+            TaskSpec(f"check-{n}", "Work", different_from=[f"stage-{n}"]),
+        ]
+    plan = store.plans.create(store.projects.create("App"), "p", "P", tasks=tasks, status="active")
+    worker = store.workers.create(store.sessions.create("test").id, "claude")
+    store.claims.complete_many(store.claims.batch(worker, limit=size))
+    store.workers.set_limit("claude", 5)
+    if analyzed:
+        with store.engine.begin() as connection:
+            connection.exec_driver_sql("ANALYZE")
+    spent = {}
+    with effort(store) as (tx, so_far):
+        for _ in range(12):
+            for name, scope in {"by plan": plan, "anywhere": None}.items():
+                before = so_far()
+                claim = tx.claims.next(worker, scope)
+                spent[name], before = so_far() - before, so_far()
+                tx.workers.reap()
+                spent["reap"], before = so_far() - before, so_far()
+                assert len(tx.claims.complete(claim)) == 1
+                spent["complete"] = so_far() - before
+    return spent
+
+
+@pytest.mark.parametrize("analyzed", [False, True])
+@pytest.mark.parametrize("size", [500, pytest.param(3000, marks=pytest.mark.long)])
+def test_tasks_that_a_worker_may_not_take_cost_it_nothing(two_urls, analyzed, size):
+    with Store.open(two_urls[0]) as small, Store.open(two_urls[1]) as large:
+        few, many = routed_efforts(small, 50, analyzed), routed_efforts(large, size, analyzed)
+    assert {name: (few[name], many[name]) for name in few if many[name] > few[name] + 100} == {}
 
 
 def test_a_budget_does_not_read_another_projects_reservations(store, worker):

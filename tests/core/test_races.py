@@ -16,6 +16,7 @@ from planstore import (
     Store,
     StoreUnavailable,
     TaskSpec,
+    models,
 )
 from planstore.db import backend
 from planstore.testing import ClaimFactory, PlanFactory, ProjectFactory, TaskFactory, WorkerFactory
@@ -398,3 +399,74 @@ def test_an_idle_store_outlives_a_restart(own_server):
         own_server.stop("fast")
         own_server.start()
         assert len(store.projects.list()) == 1
+
+
+def test_a_claim_under_a_limit_counts_one_that_is_under_way(store, plan, worker):
+    TaskFactory.create_batch(2, plan=plan)
+    store.workers.set_limit("claude", 1)
+    other = WorkerFactory().id
+    with uncommitted(store) as slow:
+        slow.claims.next(worker.id)
+        second = stuck(store.engine, store.claims.next, other)
+    assert second.result() is None
+
+
+@pytest.mark.parametrize("worker_is_new", [False, True])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_new_limit_and_a_claim_overlap(store, plan, worker, order, worker_is_new):
+    TaskFactory(plan=plan)
+    session_id, worker_id = worker.session_id, worker.id
+
+    def claim(each):
+        claimer = each.workers.create(session_id, "claude") if worker_is_new else worker_id
+        each.claims.next(claimer)
+
+    first, second = [claim, lambda each: each.workers.set_limit("claude", 0)][::order]
+    with uncommitted(store) as slow:
+        first(slow)
+        waiting = stuck(store.engine, second, store)
+    waiting.result()
+    assert store.status().running == (first is claim)
+
+
+def test_the_reaper_leaves_an_overdue_claim_whose_report_is_under_way(store, plan, worker, clock):
+    task = TaskFactory(plan=plan, time_limit=1)
+    claim = store.claims.next(worker)
+    clock.advance(2)
+    with uncommitted(store) as slow:
+        slow.claims.complete(claim)
+        assert store.workers.reap() == 0
+    assert now(store, task).status == "done"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("edge", ["from the milestone", "to the milestone"])
+def test_an_edge_and_a_milestones_completion_overlap(store, plan, order, edge):
+    claim = store.claims.check(ClaimFactory(task__plan=plan))
+    inner = TaskFactory(depends_on=[claim.task], milestone=True)
+    TaskFactory(id="outer", depends_on=[inner], milestone=True)
+    TaskFactory(plan=plan, id="new")
+    plan_id, ends = plan.id, ("outer", "new") if edge == "from the milestone" else ("new", "outer")
+
+    first, second = [
+        lambda each: each.tasks.add_dependency(plan_id, *ends),
+        lambda each: each.claims.complete(claim),
+    ][::order]
+    with uncommitted(store) as slow:
+        first(slow)
+        waiting = stuck(store.engine, second, store)
+    waiting.result()
+    assert ids(store.tasks.ready(plan)) == ["new"]
+    assert (store.tasks.get(plan, "outer").status == "done") == (edge == "to the milestone")
+
+
+def test_a_task_that_is_rerouted_during_a_search_is_not_started(store, plan, worker):
+    store.plans.sync(plan, [TaskSpec("a", "A", providers=["claude"])])
+    plan_id = plan.id
+
+    def reroute():
+        with store.orm() as session, session.begin():
+            session.query(models.Task).one().providers = ["codex"]
+
+    with just_before(store, "IS NOT DISTINCT FROM", lambda: in_thread(reroute).result()):
+        assert store.claims.next(worker, plan_id) is None

@@ -67,6 +67,7 @@ def test_a_frozen_store_upgrades_with_nothing_lost(revision, database, empty_url
         assert store.check() == []
         (claim,) = store.claims.held(store.workers.running()[0].id)
         assert claim.claimed_at == datetime(2030, 1, 1, tzinfo=UTC)
+        assert claim.task.started_at == claim.claimed_at
         assert store.spend.by_provider(claim.project_id) == {"claude": Decimal("0.00000075")}
         assert store.runs.start(claim).created == (revision == "0001")
         store.tasks.approve(claim.plan_id, "whole")

@@ -145,6 +145,18 @@ def block(json):
     return f"- a\n  ```ralph-task\n  {json}\n  ```\n"
 
 
+def test_a_block_routes_its_step():
+    first, second = parse_plan(
+        block('{"id": "a", "providers": ["claude", "codex"], "requires": ["gpu"]}')
+        + block(
+            '{"id": "b", "differentFrom": ["a"], "binding": {"provider": "codex", "model": "m"}}'
+        )
+    ).tasks
+    assert (first.providers, first.requires) == (("claude", "codex"), ("gpu",))
+    assert (second.providers, second.different_from) == (("codex",), ("a",))
+    assert second.input["ralph"]["binding"]["model"] == "m"
+
+
 @pytest.mark.parametrize(
     ("text", "line", "says"),
     [
@@ -165,6 +177,17 @@ def block(json):
         (block('{"id": " a"}'), 2, "space"),
         (block('{"id": "a", "after": ["b"]}'), 1, "no step has the id 'b'"),
         (block('{"id": "a", "differentFrom": ["a"]}'), 1, "cycle"),
+        (
+            block('{"id": "a", "differentFrom": ["b"]}') + "# Later\n" + block('{"id": "b"}'),
+            1,
+            "cycle",
+        ),
+        (block('{"id": "a", "providers": "codex"}'), 2, "providers must be a list"),
+        (block('{"id": "a", "requires": [1]}'), 2, "each of requires must be a str"),
+        (block('{"id": "a", "binding": "codex"}'), 2, "binding must be an object"),
+        (block('{"id": "a", "binding": {"provder": "codex"}}'), 2, "'provder' is unknown"),
+        (block('{"id": "a", "binding": {"provider": ["codex"]}}'), 2, "provider must be a str"),
+        (block('{"id": "a", "binding": {"provider": "x"}, "providers": ["y"]}'), 2, "not among"),
         (block('{"id": "a"}') * 2, 5, "taken by line 1"),
         ("- " * 200 + "deep", 1, "too deep"),
         (b"- a\n- caf\xe9", 2, "UTF-8"),

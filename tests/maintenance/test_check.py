@@ -23,6 +23,8 @@ DAMAGE = [
     ("claim", "UPDATE planstore_claims SET ended_at = claimed_at, outcome = 'released'"),
     ("claim", "UPDATE planstore_workers SET ended_at = started_at"),
     ("run", "UPDATE planstore_tasks SET status = 'blocked' WHERE id = 'part'"),
+    ("routing", "UPDATE planstore_tasks SET requires = '[\"gpu\"]'"),
+    ("awaited_start", "UPDATE planstore_tasks SET start_after = '2999-01-01 00:00:00'"),
     ("budget", "DELETE FROM planstore_spend"),
 ]
 
@@ -71,3 +73,11 @@ def test_a_reservation_follows_its_plan_into_another_project(store, worker):
         session.get(models.Plan, task.plan_id).project_id = project.id
     assert [problem.kind for problem in store.check(repair=True)] == ["project_id", "budget"]
     assert store.budgets.list(project)[0].held_usd == 8
+
+
+def test_a_milestone_that_was_left_open_is_not_handed_out_and_is_mended(store, worker):
+    stage = TaskFactory(milestone=True)
+    run(store, "UPDATE planstore_tasks SET status = 'pending'")
+    assert store.claims.next(worker) is None
+    assert [problem.kind for problem in store.check(repair=True)] == ["milestone"]
+    assert store.tasks.get(stage.plan_id, stage.id).status == "done"

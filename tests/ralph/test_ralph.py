@@ -58,6 +58,30 @@ def test_everything_comes_over_even_from_the_wal(store, tmp_path, clock):
     assert store.workers.reap() == 1
 
 
+def test_routing_comes_over_and_what_cannot_be_used_is_reported(store, tmp_path):
+    metadata = {
+        "done": '{"differentFrom": ["next"]}',
+        "next": '{"differentFrom": ["done", "gone"], "requires": ["gpu"], "providers": null}',
+        "held": '{"binding": {"provider": "claude"}}',
+        "orphan": '{"providers": "codex"}',
+    }
+    with closing(ralph.write(tmp_path / "ralph.db")) as database:
+        for column in ("metadata_json", "assigned_provider"):
+            database.execute(f"ALTER TABLE task_metadata ADD {column}")
+        insert = "INSERT INTO task_metadata VALUES ('plan', ?, NULL, NULL, ?, 'claude')"
+        database.executemany(insert, metadata.items())
+        report = import_database(store, tmp_path / "ralph.db")
+
+    assert report.warnings[:3] == [
+        "task 'orphan' may go to any worker, since providers must be a list, not str",
+        "task 'next' cannot differ from 'gone', which is not in its plan",
+        "task 'done' cannot differ from 'next', which waits for it",
+    ]
+    assert store.tasks.get("plan", "held").providers == ("claude",)
+    why = store.plans.explain("plan")["next"]
+    assert str(why) == "needs a worker with gpu that is not of claude, and no live worker fits"
+
+
 def test_a_second_import_changes_nothing_and_the_source_is_only_read(store, file):
     content = file.read_bytes()
     import_database(store, file)

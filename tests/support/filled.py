@@ -10,13 +10,17 @@ def fill(store):
     """Returns a live claim."""
     project = store.projects.create("Café", [Fingerprint("abs_path", "/app")])
     store.config.set(project.id, "model", {"name": "large\x00"})
+    routed = {"providers": ["claude"], "labels": ["ui"], "time_limit": 10**9}
     tasks = [
-        TaskSpec("part", "Part", parent_task_id="whole", resources=["src"], input={"n": 1.5}),
+        TaskSpec(
+            "part", "Part", parent_task_id="whole", resources=["src"], input={"n": 1.5}, **routed
+        ),
         TaskSpec("whole", "Whole", depends_on=["part"], requires_approval=True),
     ]
     plan = store.plans.create(project.id, "ship", "Ship", tasks=tasks, status="active", tags=["q"])
     store.budgets.set(project.id, usd=10, period="month")
     store.workers.pause("codex", 3600)
+    store.workers.set_limit("claude", 8)
     worker = store.workers.create(store.sessions.create("supervisor", host="box").id, "claude")
     claim = store.claims.next(worker.id, reserve_usd=1)
     store.runs.start(claim, input="goal")

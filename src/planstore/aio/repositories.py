@@ -149,6 +149,16 @@ class AsyncClaims(WaitingClaims):
         """
         return await self._runner.run(lambda: self._blocking.check(claim), "read")
 
+    async def heartbeat(self, claim: ClaimRef) -> None:
+        """Say that the claim's worker is alive, for a process that has only the token.
+
+        It does not move the claim's deadline.
+
+        Raises:
+            ClaimLost: The claim has ended.
+        """
+        return await self._runner.run(lambda: self._blocking.heartbeat(claim), "beat")
+
     async def held(self, worker_id: WorkerRef) -> builtins.list[Claim]:
         """A worker's live claims, oldest first. It finds one whose reply was lost.
 
@@ -623,8 +633,9 @@ class AsyncPlans(AsyncCalls[Plans]):
     ) -> dict[str, Explanation]:
         """For each task that has not succeeded, why it is where it is.
 
-        A provider's pause and budgets are looked at only for a `worker_id`. The reservations are
-        those that the worker would ask `claims.next` for.
+        With a `worker_id` it answers for that worker, and for the reservations that it would ask
+        `claims.next` for. Without, it says where no live worker fits or has a free slot, and leaves
+        out providers' pauses and budgets.
 
         Raises:
             PlanNotFound, WorkerNotFound: An id is unknown.
@@ -1048,6 +1059,8 @@ class AsyncTasks(AsyncCalls[Tasks]):
     async def add_dependency(self, plan_id: PlanRef, task_id: str, depends_on: str) -> None:
         """Make a task wait for another. An edge that is already there is fine.
 
+        A milestone that is done opens again, if the other task has yet to succeed.
+
         Raises:
             DependencyCycle: The other task waits for this one; `path` says how.
             InvalidState: The task is running, done, skipped or decomposed.
@@ -1153,8 +1166,11 @@ class AsyncWorkers(WaitingWorkers):
         pid: int | None = None,
         pid_start_time: str | None = None,
         stale_after: Duration = DEFAULT_STALE_AFTER,
+        capabilities: Iterable[str] = (),
     ) -> Worker:
         """Register a worker. The reaper ends it once it is silent for longer than `stale_after`.
+
+        It gets a task only if its `capabilities` include all that the task `requires`.
 
         Raises:
             SessionNotFound: The id is unknown.
@@ -1169,6 +1185,7 @@ class AsyncWorkers(WaitingWorkers):
                 pid=pid,
                 pid_start_time=pid_start_time,
                 stale_after=stale_after,
+                capabilities=capabilities,
             ),
             "write",
         )
@@ -1240,10 +1257,10 @@ class AsyncWorkers(WaitingWorkers):
     async def reap(
         self, stale_after: Duration | None = None, *, max_reclaims: int = DEFAULT_MAX_RECLAIMS
     ) -> int:
-        """End silent workers, and return how many tasks were taken back from them.
+        """End silent workers and overdue claims, and return how many tasks were taken back.
 
         Each worker's own `stale_after` applies unless one is given. A task that has been reaped
-        more than `max_reclaims` times is blocked, since it may be what kills its workers.
+        or timed out more than `max_reclaims` times is blocked, since the fault may be its own.
 
         Raises:
             InvalidInput: An argument is negative.
@@ -1269,6 +1286,20 @@ class AsyncWorkers(WaitingWorkers):
     async def pauses(self) -> dict[str, datetime]:
         """When each paused provider may go on."""
         return await self._runner.run(lambda: self._blocking.pauses(), "read")
+
+    async def set_limit(self, provider: str, n: int | None) -> None:
+        """Allow a provider at most `n` live claims, on all machines together. None lifts that.
+
+        Claims that are live already go on, and count against it.
+
+        Raises:
+            InvalidInput: `n` is negative.
+        """
+        return await self._runner.run(lambda: self._blocking.set_limit(provider, n), "write")
+
+    async def limits(self) -> dict[str, int]:
+        """The most live claims that each limited provider may have."""
+        return await self._runner.run(lambda: self._blocking.limits(), "read")
 
     async def list(self, *, live: bool = False) -> builtins.list[Worker]:
         """Every worker, or only the `live` ones, oldest first."""

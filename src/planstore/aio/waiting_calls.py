@@ -1,7 +1,7 @@
 """The async calls that are more than a blocking call on a thread, because they wait."""
 
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import AbstractAsyncContextManager
 from typing import Generic, TypeVar
 
@@ -43,20 +43,23 @@ class WaitingClaims(AsyncCalls[Claims]):
         wait: Duration = 0,
         reserve_usd: Amount | None = None,
         reserve_tokens: int | None = None,
+        time_limit: Duration | None = None,
     ) -> Claim | None:
-        """Claim the first ready task, waiting up to `wait` for one. None never means finished.
+        """Claim the first ready task that fits the worker, waiting up to `wait` for one.
 
         The order is: higher priority, older plan, `sequence_ordinal`, creation. A named plan hands
         out tasks while it is a draft or active; otherwise only active plans do. With `reserve_usd`
-        or `reserve_tokens`, it gets a task only if that reservation fits every budget.
+        or `reserve_tokens`, it gets a task only if that reservation fits every budget. The shorter
+        of `time_limit` and the task's own sets the claim's `deadline`. None never means finished.
 
         Raises:
             WorkerLost: The worker has ended, or is unknown.
             PlanNotFound, ProjectNotFound: An id is unknown.
             InvalidState: `wait` is used inside a transaction.
         """
-        scope, reserve = arguments.scope(project_id, plan_id), (reserve_usd, reserve_tokens)
-        claims = await self._claim(self._blocking._claimer(worker_id, scope, 1, wait, *reserve))
+        scope = arguments.scope(project_id, plan_id)
+        terms = (reserve_usd, reserve_tokens, time_limit)
+        claims = await self._claim(self._blocking._claimer(worker_id, scope, 1, wait, *terms))
         return claims[0] if claims else None
 
     async def batch(
@@ -69,14 +72,16 @@ class WaitingClaims(AsyncCalls[Claims]):
         wait: Duration = 0,
         reserve_usd: Amount | None = None,
         reserve_tokens: int | None = None,
+        time_limit: Duration | None = None,
     ) -> list[Claim]:
         """Claim up to `limit` ready tasks in one transaction. It waits only while there is none.
 
         Raises:
             WorkerLost, NotFound, InvalidState: As for `next`.
         """
-        scope, reserve = arguments.scope(project_id, plan_id), (reserve_usd, reserve_tokens)
-        return await self._claim(self._blocking._claimer(worker_id, scope, limit, wait, *reserve))
+        scope = arguments.scope(project_id, plan_id)
+        terms = (reserve_usd, reserve_tokens, time_limit)
+        return await self._claim(self._blocking._claimer(worker_id, scope, limit, wait, *terms))
 
     async def take(
         self,
@@ -88,6 +93,7 @@ class WaitingClaims(AsyncCalls[Claims]):
         wait: Duration = 0,
         reserve_usd: Amount | None = None,
         reserve_tokens: int | None = None,
+        time_limit: Duration | None = None,
     ) -> Claim:
         """Claim one task by name, under the rules of `next`.
 
@@ -97,7 +103,8 @@ class WaitingClaims(AsyncCalls[Claims]):
             WorkerLost, NotFound: As for `next`.
         """
         scope = arguments.named_scope(project_id, plan_id, task_id)
-        claimer = self._blocking._claimer(worker_id, scope, 1, wait, reserve_usd, reserve_tokens)
+        terms = (reserve_usd, reserve_tokens, time_limit)
+        claimer = self._blocking._claimer(worker_id, scope, 1, wait, *terms)
         return (await self._claim(claimer))[0]
 
     async def _claim(self, claimer: Claimer) -> list[Claim]:
@@ -118,6 +125,7 @@ class WaitingWorkers(AsyncCalls[Workers]):
         reap: bool = True,
         model: str | None = None,
         native_fanout: bool = False,
+        capabilities: Iterable[str] = (),
     ) -> AbstractAsyncContextManager[Attachment]:
         """Be a worker for the length of an `async with` block. A busy loop delays no heartbeat.
 
@@ -131,6 +139,7 @@ class WaitingWorkers(AsyncCalls[Workers]):
             reap=reap,
             model=model,
             native_fanout=native_fanout,
+            capabilities=capabilities,
         )
         return self._runner.entered(attaching, "write")
 

@@ -19,8 +19,15 @@ from planstore.records import Claim
 _STYLES = {
     "green": ("done", "completed", "active"),
     "cyan": ("running",),
-    "yellow": ("ready_pending_approval", "approval", "question", "paused", "blocked"),
-    "red": ("failed", "failed_partial", "crashed", "reaped"),
+    "yellow": (
+        "ready_pending_approval",
+        "approval",
+        "question",
+        "paused",
+        "blocked",
+        "no_capable_worker",
+    ),
+    "red": ("failed", "failed_partial", "crashed", "reaped", "timed_out"),
     "dim": ("skipped", "cancelled", "decomposed", "archived", "abandoned", "terminated"),
 }
 _STYLE_OF = {word: style for style, words in _STYLES.items() for word in words}

@@ -24,6 +24,7 @@ _LISTED_FIRST = [
     WaitReason.AWAITING_APPROVAL,
     WaitReason.BLOCKED,
     WaitReason.FAILED,
+    WaitReason.NO_CAPABLE_WORKER,
     WaitReason.RUNNING,
     WaitReason.CLAIMABLE,
 ]

@@ -19,7 +19,7 @@ _MOST_LISTED = 10
 
 
 class StuckTask(NamedTuple):
-    """A task that cannot go on without a person."""
+    """A task that cannot go on without a person, or without a worker."""
 
     kind: str
     plan: str
@@ -28,7 +28,7 @@ class StuckTask(NamedTuple):
 
 
 def show(context: typer.Context, json: Json = False) -> None:
-    """Show plans, running workers, what needs a person, and spend."""
+    """Show plans, running workers, what needs a person or a worker, and spend."""
     selection = selection_of(context)
     store, project = selection.store, selection.project
     slugs = selection.slugs()
@@ -40,7 +40,8 @@ def show(context: typer.Context, json: Json = False) -> None:
     stuck = list(_needs_a_person(store, open_plans))
     spend = store.spend.by_provider(project.id)
     project_budgets = store.budgets.list(project.id)
-    pauses = store.workers.pauses()
+    pauses, limits = store.workers.pauses(), store.workers.limits()
+    unserved = _without_a_worker(store, open_plans)
     if json:
         output.as_json(
             {
@@ -52,6 +53,8 @@ def show(context: typer.Context, json: Json = False) -> None:
                 "spend": spend,
                 "budgets": project_budgets,
                 "pauses": pauses,
+                "limits": limits,
+                "needs_a_worker": [each._asdict() for each in unserved],
             }
         )
         return
@@ -68,8 +71,13 @@ def show(context: typer.Context, json: Json = False) -> None:
         (w.provider, host_and_pid(w), slugs[t.plan_id], t.id, t.description) for w, t in working
     ]
     _section("Running", running, "worker list")
-    stuck_rows = [(output.status(each.kind), each.plan, each.task, each.about) for each in stuck]
-    _section("Needs a person", stuck_rows, "plan show PLAN")
+    for title, tasks in (("Needs a person", stuck), ("Needs a worker", unserved)):
+        rows = [(output.status(each.kind), each.plan, each.task, each.about) for each in tasks]
+        _section(title, rows, "plan show PLAN")
+    limit_rows = [
+        (name, f"at most {output.count(n, 'task')} at once") for name, n in limits.items()
+    ]
+    _section("Limits", limit_rows, "status --json")
     _section(
         "Paused",
         [(name, f"until {output.local_time(end)}") for name, end in pauses.items()],
@@ -98,6 +106,21 @@ def _needs_a_person(store: "Store", open_plans: Sequence[Plan]) -> Iterator[Stuc
                 yield StuckTask(kind, plan.slug, task.id, about)
             elif not task.unmet_dependencies:
                 yield StuckTask("approval", plan.slug, task.id, task.description)
+
+
+def _without_a_worker(store: "Store", open_plans: Sequence[Plan]) -> list[StuckTask]:
+    """`plans.explain` would say the same, but reads every task of a plan."""
+    # Imported late, as `Store` is, so that --help need not load the engine.
+    from planstore.core.claiming.explaining import tasks_without_a_worker
+    from planstore.core.lookups import PlanRow
+
+    slugs = {plan.id: plan.slug for plan in open_plans}
+    rows = [PlanRow(plan.id, plan.project_id, plan.status) for plan in open_plans]
+    with store._db.read(snapshot=True) as tx:
+        return [
+            StuckTask(str(why.reason), slugs[plan_id], task_id, why.message)
+            for plan_id, task_id, why in tasks_without_a_worker(tx, rows)
+        ]
 
 
 def _kind_and_reason(store: "Store", task: Task) -> tuple[str, str]:

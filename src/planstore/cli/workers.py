@@ -34,10 +34,11 @@ def list_workers(
                 host_and_pid(worker),
                 output.local_time(worker.last_heartbeat),
                 ", ".join(task.id for task in worker.tasks),
+                ", ".join(worker.capabilities),
             )
             for worker in workers
         ]
-        header = ("WORKER", "PROVIDER", "STATUS", "PROCESS", "LAST BEAT", "TASKS")
+        header = ("WORKER", "PROVIDER", "STATUS", "PROCESS", "LAST BEAT", "TASKS", "CAPABILITIES")
         output.table(rows, header, uncut=[0, 2, 4])
     else:
         output.say("No workers.")
@@ -69,7 +70,7 @@ def reap(
         str | None, typer.Option(help="Such as 90s or 5m. By default, each worker's own.")
     ] = None,
 ) -> None:
-    """End the workers that have gone silent, and take back their tasks."""
+    """End silent workers and overdue claims, and take back their tasks."""
     taken = selection_of(context).store.workers.reap(
         None if stale_after is None else duration(stale_after)
     )

@@ -1,11 +1,14 @@
 """The order in which every call takes its locks on PostgreSQL, which keeps calls from deadlocking.
 
-1. Workers by id, then their session.
+1. A provider's name, then workers by id, then their session.
 2. A plan's sync lock: a sync or a delete takes it alone, and claiming shares it.
 3. Claims, by key.
 4. A plan's row.
 5. Tasks: the running ones first, and then by key.
-6. Projects' rows, then budgets by key, then each project's paths.
+6. A provider's limit, then projects' rows, then budgets by key, then each project's paths.
+
+Milestones are the exception: their dependants are locked only once it is known that they move. If
+that deadlocks, the call is run again.
 
 A lock that is never waited for may be taken at any point, as claiming and the reaper take theirs.
 In SQLAlchemy, `key_share=True` alone is FOR NO KEY UPDATE, which lets other rows refer to this one.
@@ -21,8 +24,9 @@ from planstore.core.lookups import PlanRow, TaskRow
 from planstore.db.sql import AnySelect, TrySharedLock, advisory_lock, among, constant
 from planstore.db.statements import query, row_lock
 from planstore.db.transaction import Transaction
-from planstore.models import Claim, Project, Task
+from planstore.models import Claim, Project, Task, Worker
 from planstore.models.claims import IS_LIVE
+from planstore.models.workers import WORKER_IS_LIVE
 from planstore.records import TaskStatus
 
 _IS_RUNNING = Task.status == constant(TaskStatus.RUNNING)
@@ -36,6 +40,25 @@ def _name(kind: str, id: Any) -> ColumnElement[str]:
 def name(name: str) -> Executable:
     """Keep out the other writers that lock this name."""
     return select(advisory_lock(name))
+
+
+@row_lock
+def provider_for_limit(provider: str) -> Executable:
+    """Keep out new workers of the provider, and others who would change its limit."""
+    return select(advisory_lock(_name("provider", provider)))
+
+
+@row_lock
+def provider_for_new_worker(provider: str) -> Executable:
+    """Keep the provider's limit from being set until we commit."""
+    return select(advisory_lock(_name("provider", provider), shared=True))
+
+
+@row_lock
+def workers_for_new_limit(provider: str) -> Executable:
+    """Wait for the claims that are under way, which a new limit must count."""
+    live = select(Worker.id).where(Worker.provider == provider, WORKER_IS_LIVE)
+    return live.order_by(Worker.id).with_for_update(key_share=True)
 
 
 @row_lock

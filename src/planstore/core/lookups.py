@@ -41,6 +41,7 @@ class TaskRow(NamedTuple):
     approved_at: datetime | None
     listing: Listing
     failed_ancestor: str | None
+    milestone: bool
 
     @property
     def is_gated(self) -> bool:
@@ -49,11 +50,12 @@ class TaskRow(NamedTuple):
 
 
 class WorkerRow(NamedTuple):
-    """A worker's keys and provider."""
+    """A worker's keys, and what tasks are routed by."""
 
     id: str
     session_id: str
     provider: str
+    capabilities: tuple[str, ...]
 
 
 @query(str)

@@ -8,7 +8,17 @@ from sqlalchemy.orm import Session, aliased
 
 from planstore.core import locks, lookups
 from planstore.core.runs import states
-from planstore.core.tasks import cycle_check, derived_columns, fields, hand_edits, waking_spawners
+from planstore.core.tasks import (
+    cycle_check,
+    derived_columns,
+    edges,
+    fields,
+    hand_edits,
+    milestones,
+    transitions,
+    waking_spawners,
+)
+from planstore.core.tasks.readiness import Effects
 from planstore.db.channel import Channel
 from planstore.db.database import Database, JoinedDatabase
 from planstore.db.sql import among
@@ -19,6 +29,10 @@ from planstore.models import Base, Budget, Claim, Dependency, Run, Spend, Task
 from planstore.models.tasks import Listing
 
 M = TypeVar("M", bound=Base)
+
+#: The columns of a task that a flush may have changed.
+_DERIVED = (*derived_columns.NAMES, "level", "failed_ancestor", "last_listed")
+_OF_MILESTONE = (*_DERIVED, "status", "approved_at", "updated_at")
 
 
 class _Edge(NamedTuple):
@@ -65,6 +79,7 @@ class StoreSession(Session):
         self.database = database
         self.touched: set[int] = set()
         self.rewired: set[int] = set()
+        self.new_different_from: list[Task] = []
 
     def store_transaction(self) -> Transaction:
         """The session's transaction, as the engine takes it. Its statements run at once."""
@@ -96,6 +111,11 @@ def _fill_new_rows(session: StoreSession, *_: object) -> None:
         session.touched.update(lookups.dependants.all(tx, changed))
         session.rewired.update(changed)
     _remember_listed_values(session, tx)
+    session.new_different_from = [
+        task
+        for task in _of(Task, (*session.new, *session.dirty))
+        if task.different_from and inspect(task).attrs.different_from.history.has_changes()
+    ]
 
 
 def _remember_listed_values(session: StoreSession, tx: Transaction) -> None:
@@ -104,7 +124,7 @@ def _remember_listed_values(session: StoreSession, tx: Transaction) -> None:
         history = inspect(task).attrs
         if edited := [f.name for f in fields.COLUMNS if history[f.name].history.has_changes()]:
             hand_edits.remember(tx, task.pk, edited)
-        if history.dependencies.history.has_changes():
+        if history.dependencies.history.has_changes() or "different_from" in edited:
             hand_edits.remember(tx, task.pk, [hand_edits.EDGES])
     for edge in _of(Dependency, (*session.new, *session.dirty, *session.deleted)):
         if task_pk := edge.task_pk or (edge.task and edge.task.pk):
@@ -136,15 +156,20 @@ def _refresh_derived_columns(session: StoreSession, *_: object) -> None:
             out_of_order.add(edge.plan_id)
     for plan_id in sorted(out_of_order):
         cycle_check.check_plan(tx, lookups.plan(tx, plan_id, lock=True).id)
+    counts_before = milestones.counts(tx, touched)
     derived_columns.refresh(tx, touched)
     states.follow_tasks(tx, touched)
+    for review in session.new_different_from:
+        edges.link_to_named(tx, review.plan_id, review.pk, review.different_from)
+    if counts_before:
+        effects = Effects.of_edits(counts_before, milestones.counts(tx, touched))
+        transitions.move_milestones(tx, effects)
+    derived_columns.reroute_dependants(tx, rewired)
     for plan_id in _plans_of.all(tx, rewired) if rewired else ():
         waking_spawners.review(tx, plan_id)
     for pk in touched:
         if (task := session.identity_map.get(Session.identity_key(Task, pk))) is not None:
-            session.expire(
-                task, [*derived_columns.DEFINITIONS, "level", "failed_ancestor", "last_listed"]
-            )
+            session.expire(task, _OF_MILESTONE if pk in counts_before else _DERIVED)
 
 
 def _of(model: type[M], rows: Iterable[object]) -> list[M]:

@@ -16,6 +16,7 @@ from sqlalchemy import (
     Dialect,
     Index,
     Select,
+    SelectBase,
     SQLColumnExpression,
     Text,
     TypeDecorator,
@@ -39,8 +40,8 @@ else:  # SQLAlchemy 2.0 and 2.1 give this class different type parameters.
 EVENT_IDS = "planstore_events_id_seq"
 
 
-def constant(value: StrEnum | date | int) -> ColumnElement[Any]:
-    """A value written into the statement: a parameter would not match a partial index."""
+def constant(value: str | date | int) -> ColumnElement[Any]:
+    """A value of ours, written into the statement: a parameter would not match a partial index."""
     return literal_column(str(value) if isinstance(value, int) else f"'{value}'")
 
 
@@ -70,14 +71,14 @@ class OneItem:
 
 
 def among(
-    column: SQLColumnExpression[Any], values: "Collection[object] | AnySelect"
+    column: SQLColumnExpression[Any], values: "Collection[object] | SelectBase"
 ) -> ColumnElement[bool]:
     """The column is in a statement's list argument, or in the result of a query.
 
     The statement is the same for a list of any length, so it is compiled once and meets no limit
     on parameters. A query is run exactly once, which matters if it has a limit and skips locks.
     """
-    if isinstance(values, Select):
+    if isinstance(values, SelectBase):
         return _AmongRows(column, values.scalar_subquery()).as_comparison(1, 2)
     if isinstance(only := cast(object, values), OneItem):
         return column == only.item

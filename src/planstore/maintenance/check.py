@@ -1,9 +1,10 @@
 """Finds, and mends, what raw SQL or damage has put out of step."""
 
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Executable, exists, select, update
+from sqlalchemy import Executable, exists, or_, select, update
 from sqlalchemy.orm import aliased
 
 from planstore.core import event_log
@@ -14,7 +15,16 @@ from planstore.core.runs import states
 from planstore.core.runs.states import RunRow
 from planstore.core.spend import budget_usage
 from planstore.core.spend.budget_usage import BudgetRow
-from planstore.core.tasks import cycle_check, derived_columns, transitions, waking_spawners
+from planstore.core.tasks import (
+    cycle_check,
+    derived_columns,
+    milestones,
+    routing,
+    transitions,
+    waking_spawners,
+)
+from planstore.core.tasks.readiness import Effects
+from planstore.core.tasks.routing import RoutedTask
 from planstore.core.tasks.transitions import Move
 from planstore.db.sql import constant, one_of
 from planstore.db.statements import Query, columns_of, command, query, row_lock
@@ -23,7 +33,7 @@ from planstore.errors import DependencyCycle
 from planstore.models import Claim, Dependency, Task, Worker
 from planstore.models.claims import HAS_RESERVATION, IS_LIVE
 from planstore.models.ledger import RUN_IS_LIVE
-from planstore.models.tasks import IS_GATED, IS_WAITING_PREREQUISITE, QUEUED, SETTLED
+from planstore.models.tasks import IS_GATED, IS_UNROUTED, IS_WAITING_PREREQUISITE, QUEUED, SETTLED
 from planstore.models.workers import WORKER_IS_LIVE
 from planstore.records import ClaimOutcome, EventKind, Problem, TaskStatus
 
@@ -138,6 +148,50 @@ def _check_derived_columns(tx: Transaction, repair: bool) -> Iterator[Problem]:
         derived_columns.refresh(tx, to_mend)
 
 
+@query(TaskRow, replan=True)
+def _awaiting_the_wrong_start(now: datetime) -> Executable:
+    right = derived_columns.right_awaited_start(now)
+    return _TASKS.where(Task.awaited_start.is_distinct_from(right))
+
+
+def _check_start_times(tx: Transaction, repair: bool) -> Iterator[Problem]:
+    tasks = _awaiting_the_wrong_start.all(tx, tx.now)
+    if repair:
+        derived_columns.refresh(tx, [task.pk for task in tasks])
+    for task in tasks:
+        fault = "does not wait for its start_after"
+        yield _problem("awaited_start", task.plan_id, task.id, fault, repair)
+
+
+@query(TaskRow, replan=True)
+def _due_milestones() -> Executable:
+    return _TASKS.where(milestones.IS_DUE)
+
+
+def _check_milestones(tx: Transaction, repair: bool) -> Iterator[Problem]:
+    tasks = _due_milestones.all(tx)
+    if repair:
+        transitions.move_milestones(tx, Effects(milestones_that_may_be_due=[t.pk for t in tasks]))
+    for task in tasks:
+        fault = "is a milestone that waits for nothing, and is not done"
+        yield _problem("milestone", task.plan_id, task.id, fault, repair)
+
+
+@query(RoutedTask, replan=True)
+def _routed_tasks() -> Executable:
+    lists = (Task.requires, Task.providers, Task.different_from, Task.excluded_providers)
+    is_routed = or_(~IS_UNROUTED, Task.milestone, *(each.is_not(None) for each in lists))
+    return routing.TASKS.where(is_routed).order_by(Task.pk)
+
+
+def _check_routing(tx: Transaction, repair: bool) -> Iterator[Problem]:
+    tasks = routing.corrections(tx, _routed_tasks.all(tx))
+    if repair:
+        derived_columns.refresh(tx, [task.pk for task in tasks])
+    for task in tasks:
+        yield _problem("routing", task.plan_id, task.id, "is routed to the wrong workers", repair)
+
+
 @query(str)
 def _plans_with_waiting_prerequisites() -> Executable:
     return select(Task.plan_id).where(IS_WAITING_PREREQUISITE).distinct()
@@ -249,6 +303,9 @@ _CHECKS: list[Callable[[Transaction, bool], Iterator[Problem]]] = [
     _check_running_tasks,
     _check_gates,
     _check_derived_columns,
+    _check_start_times,
+    _check_milestones,
+    _check_routing,
     _check_prerequisites,
     _check_runs,
     _check_reservations,

@@ -10,12 +10,14 @@ from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.db.types import ALL_TIME
 from planstore.models import Plan, Task
-from planstore.models.tasks import IS_CLAIMABLE
+from planstore.models.tasks import IS_CLAIMABLE, IS_READY
 from planstore.records import PlanStatus, StatusCounts, TaskStatus
 
 # As a range: for IS NOT NULL, a PostgreSQL with no statistics yet would read the whole table.
 # And of constants: for parameters, one with statistics would plan the query anew on every call.
-_IS_DELAYED = Task.not_before.between(constant(ALL_TIME[0].date()), constant(ALL_TIME[1].date()))
+_ANY_TIME = (constant(ALL_TIME[0].date()), constant(ALL_TIME[1].date()))
+_IS_DELAYED = Task.not_before.between(*_ANY_TIME)
+_AWAITS_START = Task.awaited_start.between(*_ANY_TIME)
 
 
 def _counts(plans: ColumnElement[bool], tasks: ColumnElement[bool]) -> Executable:
@@ -26,10 +28,11 @@ def _counts(plans: ColumnElement[bool], tasks: ColumnElement[bool]) -> Executabl
         return count(Task.status == constant(status), tasks)
 
     delayed = count(_IS_DELAYED, sealed(Task.unmet_dependencies == constant(0)), tasks)
+    early = count(_AWAITS_START, sealed(IS_READY & Task.not_before.is_(None)), tasks)
     columns = columns_of(
         StatusCounts,
         active_plans=count(Plan.status == constant(PlanStatus.ACTIVE), plans),
-        ready=count(IS_CLAIMABLE, tasks) + delayed,
+        ready=count(IS_CLAIMABLE, tasks) + delayed + early,
         running=with_status(TaskStatus.RUNNING),
         approval=with_status(TaskStatus.READY_PENDING_APPROVAL),
         blocked=with_status(TaskStatus.BLOCKED),

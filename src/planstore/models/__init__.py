@@ -4,7 +4,7 @@ from planstore.models.base import Base
 from planstore.models.claims import Claim
 from planstore.models.events import Event, Message
 from planstore.models.ledger import Fork, Run, StepExecution, WireFrame
-from planstore.models.limits import Budget, ProviderPause
+from planstore.models.limits import Budget, ProviderLimit, ProviderPause
 from planstore.models.plans import Plan
 from planstore.models.projects import Project, ProjectConfig, ProjectIdentifier
 from planstore.models.spend import Spend
@@ -23,6 +23,7 @@ __all__ = [
     "Project",
     "ProjectConfig",
     "ProjectIdentifier",
+    "ProviderLimit",
     "ProviderPause",
     "Run",
     "Session",

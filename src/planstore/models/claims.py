@@ -34,6 +34,7 @@ class Claim(Base):
     ended_at: Mapped[datetime | None]
     outcome: Mapped[ClaimOutcome | None] = mapped_column(by_value(ClaimOutcome))
     reason: Mapped[str | None]
+    deadline: Mapped[datetime | None]
     #: What is left of its reservation. It counts only while the claim is live.
     reserved_usd: Mapped[Decimal] = mapped_column(
         "reserved_nano_usd", key="reserved_usd", server_default=text("0")
@@ -66,5 +67,7 @@ IS_LIVE = Claim.ended_at.is_(None)
 HAS_RESERVATION = IS_LIVE & (
     (Claim.reserved_usd > constant(0)) | (Claim.reserved_tokens > constant(0))
 )
+HAS_DEADLINE = IS_LIVE & Claim.deadline.is_not(None)
 
+partial_index("ix_planstore_claims_deadline", Claim.deadline, where=HAS_DEADLINE)
 partial_index("ix_planstore_claims_reserving", Claim.reserved_in, where=HAS_RESERVATION)

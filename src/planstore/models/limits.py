@@ -1,4 +1,4 @@
-"""Budgets and provider pauses."""
+"""Budgets, and providers' pauses and limits."""
 
 from datetime import datetime
 from decimal import Decimal
@@ -48,3 +48,12 @@ class ProviderPause(Base):
 
     provider: Mapped[str] = mapped_column(primary_key=True)
     until: Mapped[datetime]
+
+
+class ProviderLimit(Base):
+    """The workers of this provider get no task while they have `max_claims` live claims."""
+
+    __tablename__ = "planstore_provider_limits"
+
+    provider: Mapped[str] = mapped_column(primary_key=True)
+    max_claims: Mapped[int]

@@ -1,6 +1,6 @@
 """Tasks, and the edges between them."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
@@ -42,6 +42,8 @@ SETTLED = (*SUCCEEDED, TaskStatus.FAILED, TaskStatus.CANCELLED)
 
 #: The `sort_ordinal` of a task with no `sequence_ordinal`.
 UNORDERED = 2**62
+#: The `routing` of a task that any worker may take. It sorts before every other.
+UNROUTED = ""
 
 
 class TaskOrigin(StrEnum):
@@ -80,11 +82,16 @@ class Task(Base):
     approved_at: Mapped[datetime | None]
     #: Set by `retry_in`. The first claim on the plan after this time clears it.
     not_before: Mapped[datetime | None]
+    start_after: Mapped[datetime | None]
+    time_limit: Mapped[timedelta | None]
+    milestone: Mapped[bool] = mapped_column(server_default=false())
     attempts: Mapped[Count]
     retry_count: Mapped[Count]
     reclaim_count: Mapped[Count]
     created_at: Mapped[Timestamp]
     updated_at: Mapped[Timestamp]
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
 
     # Derived, so that no hot path has to search. `Store.check` compares them with their sources.
     project_id: Mapped[str]
@@ -100,9 +107,19 @@ class Task(Base):
     failed_ancestor: Mapped[str | None]
     claimed_by_session: Mapped[str | None]
     claimed_by_worker_id: Mapped[str | None]
+    #: `start_after`, until the first claim on the plan after that time clears this copy.
+    awaited_start: Mapped[datetime | None]
+    #: The same for all tasks that the same workers may take.
+    routing: Mapped[str] = mapped_column(server_default=UNROUTED)
+    #: While its dependencies are met, the providers that completed its `different_from`.
+    excluded_providers: Mapped[Strings]
 
     # Long values go last: SQLite reads a row from the front.
     resources: Mapped[Strings]
+    requires: Mapped[Strings]
+    providers: Mapped[Strings]
+    different_from: Mapped[Strings]
+    labels: Mapped[Strings]
     description: Mapped[str]
     reason: Mapped[str | None]
     acceptance: Mapped[Json]
@@ -165,9 +182,13 @@ IS_GATED = Task.requires_approval & Task.approved_at.is_(None)
 #: The order in which one plan hands out its tasks.
 CLAIM_ORDER = (Task.priority.desc(), Task.sort_ordinal, Task.pk)
 
-IS_CLAIMABLE = sealed(IS_READY & Task.not_before.is_(None))
+_IS_IN_QUEUE = IS_READY & Task.not_before.is_(None) & Task.awaited_start.is_(None)
+
+IS_CLAIMABLE = sealed(_IS_IN_QUEUE)
+IS_UNROUTED = Task.routing == constant(UNROUTED)
 IS_DELAYED = Task.not_before.is_not(None)
-WANTS_RESOURCES = sealed(IS_READY & Task.not_before.is_(None) & Task.resources.is_not(None))
+AWAITS_START = Task.awaited_start.is_not(None)
+WANTS_RESOURCES = sealed(_IS_IN_QUEUE & Task.resources.is_not(None))
 RUNS_WITH_RESOURCES = (Task.status == constant(TaskStatus.RUNNING)) & Task.resources.is_not(None)
 IS_WAITING_PREREQUISITE = sealed(
     Task.is_prerequisite.is_(literal_column("TRUE"))
@@ -175,8 +196,11 @@ IS_WAITING_PREREQUISITE = sealed(
 )
 
 partial_index("ix_planstore_tasks_prerequisites", Task.plan_id, where=IS_WAITING_PREREQUISITE)
-partial_index("ix_planstore_tasks_claimable", Task.plan_id, *CLAIM_ORDER, where=IS_CLAIMABLE)
+partial_index(
+    "ix_planstore_tasks_claimable", Task.plan_id, Task.routing, *CLAIM_ORDER, where=IS_CLAIMABLE
+)
 partial_index("ix_planstore_tasks_delayed", Task.plan_id, Task.not_before, where=IS_DELAYED)
+partial_index("ix_planstore_tasks_awaiting", Task.plan_id, Task.awaited_start, where=AWAITS_START)
 partial_index("ix_planstore_tasks_wanting", Task.plan_id, where=WANTS_RESOURCES)
 partial_index("ix_planstore_tasks_holding", Task.project_id, where=RUNS_WITH_RESOURCES)
 

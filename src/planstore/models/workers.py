@@ -8,7 +8,7 @@ from sqlalchemy.orm import Mapped, column_property, mapped_column, relationship
 from planstore.db.sql import constant, partial_index
 from planstore.db.types import by_value
 from planstore.ids import uuid7
-from planstore.models.base import Base, Id, Timestamp, owned_by
+from planstore.models.base import Base, Id, Strings, Timestamp, owned_by
 from planstore.models.claims import IS_LIVE, Claim
 from planstore.records import WorkerStatus
 
@@ -43,6 +43,7 @@ class Worker(Base):
     session_id: Mapped[str] = mapped_column(owned_by("sessions.id"), index=True)
     provider: Mapped[str]
     model: Mapped[str | None]
+    capabilities: Mapped[Strings]
     native_fanout: Mapped[bool] = mapped_column(default=False)
     pid: Mapped[int | None]
     pid_start_time: Mapped[str | None]

@@ -35,7 +35,7 @@ IMPORTED_COLUMNS = {
     "claimed_by_session claimed_by_worker_id retry_count reclaim_count parent_task_id "
     "created_at updated_at",
     "task_deps": "plan_id task_id depends_on",
-    "task_metadata": "plan_id task_id blocked_reason",
+    "task_metadata": "plan_id task_id blocked_reason assigned_provider metadata_json",
     "task_output_reservations": "plan_id task_id path",
     "sessions": "id role pid pid_start_time host started_at last_heartbeat",
     "workers": "id session_id provider model native_fanout subprocess_pid subprocess_start_time "
@@ -45,6 +45,8 @@ IMPORTED_COLUMNS = {
     "spend": "id project_id worker_id provider model input_tokens output_tokens cached_tokens "
     "cost_usd occurred_at",
 }
+#: Only what routing needs is read from these, so they count as left behind.
+_PARTLY_IMPORTED = {"assigned_provider", "metadata_json"}
 
 _LOCK_PATIENCE = 2  # Seconds. Ralph's own transactions are far shorter.
 _OPTIONAL_TIMES = ("last_seen_at", "last_session_at")
@@ -100,7 +102,8 @@ class Source:
             if table not in IMPORTED_COLUMNS:
                 found[table] = self._count(table, "*")
                 continue
-            for column in (name for name in columns if name not in IMPORTED_COLUMNS[table].split()):
+            imported = set(IMPORTED_COLUMNS[table].split()) - _PARTLY_IMPORTED
+            for column in (name for name in columns if name not in imported):
                 found[f"{table}.{column}"] = self._count(table, _quoted(column))
         return found
 

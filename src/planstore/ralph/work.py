@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import bindparam, update
@@ -11,8 +12,10 @@ from planstore.core import lookups
 from planstore.core.tasks import creating, derived_columns
 from planstore.core.tasks.specs import Batch
 from planstore.db.transaction import Transaction
+from planstore.formats.ralph_routing import Routing
+from planstore.ralph import routing
 from planstore.ralph.source import LONG_AGO, Row, Source, parse_json
-from planstore.records import EventKind, TaskSpec, TaskStatus, WorkerStatus
+from planstore.records import ClaimOutcome, EventKind, TaskSpec, TaskStatus, WorkerStatus
 
 Key = tuple[str, str]
 
@@ -53,13 +56,24 @@ class Work:
         plans: dict[str, list[Row]] = {id: [] for id in plan_ids}
         for task in sorted(self._source.rows("tasks"), key=lambda task: task["created_at"]):
             plans.get(task["plan_id"], []).append(task)
+        metadata = self._by_task("task_metadata", "metadata_json")
+        providers = self._by_task("task_metadata", "assigned_provider")
         for plan_id, tasks in plans.items():
-            batch = Batch(_spec(t, edges[_key(t)], outputs[_key(t)]) for t in tasks)
+            edges_by_id = {task["id"]: edges[_key(task)] for task in tasks}
+            json_by_id = {task["id"]: text for task in tasks for text in metadata[_key(task)]}
+            routings = routing.of_plan(json_by_id, edges_by_id, self._warnings)
+            batch = Batch(
+                _spec(t, edges[_key(t)], outputs[_key(t)], routings[t["id"]]) for t in tasks
+            )
             pks = creating.add_tasks(self._tx, lookups.plan(self._tx, plan_id), batch)
             self.task_pks.update(zip(map(_key, tasks), pks, strict=True))
             self._tx.run_many(_UPDATE, [self._state(task) for task in tasks])
             self._imported["tasks"] += len(tasks)
-            self._imported["task_deps"] += sum(len(s.depends_on) for s in batch.specs.values())
+            self._imported["task_deps"] += sum(len(set(ids)) for ids in edges_by_id.values())
+            reviewed = {id for spec in batch.specs.values() for id in spec.different_from}
+            for task in tasks:
+                if task["id"] in reviewed and task["status"] == TaskStatus.DONE:
+                    self._import_completion(task, providers[_key(task)])
         running = [
             t for tasks in plans.values() for t in tasks if t["status"] == TaskStatus.RUNNING
         ]
@@ -111,27 +125,41 @@ class Work:
 
     def _import_claims(self, running: list[Row], sessions: dict[str, str]) -> None:
         for task in running:
-            worker_id = task["claimed_by_worker_id"]
+            worker_id: str = task["claimed_by_worker_id"]
             if worker_id not in sessions:
                 worker_id = self._stand_in()
                 self._warnings.append(
                     f"task {task['id']!r} has no worker; the next reap requeues it"
                 )
-            claim = {
-                "task_pk": self.task_pks[_key(task)],
-                "attempt": max(self._attempts[_key(task)], 1),
-                "worker_id": worker_id,
-                "session_id": sessions.get(worker_id, worker_id),
-                "claimed_at": task["updated_at"],
-            }
+            claim = self._claim(task, worker_id, sessions.get(worker_id, worker_id))
             self._tx.insert(models.Claim, [claim])
 
-    def _stand_in(self) -> str:
-        """A worker that is stale already, since every running task has a holder here."""
-        id, times = self._tx.new_id(), {"started_at": self._tx.now, "last_heartbeat": LONG_AGO}
+    def _import_completion(self, task: Row, providers: list[str]) -> None:
+        """Record which provider completed a task, since another task must differ from it."""
+        if not providers:
+            self._warnings.append(f"task {task['id']!r} names no provider, so it excludes none")
+            return
+        worker_id = self._stand_in(providers[-1], ended_at=self._tx.now)
+        claim = self._claim(task, worker_id, worker_id)
+        ending = {"ended_at": task["updated_at"], "outcome": ClaimOutcome.COMPLETED}
+        self._tx.insert(models.Claim, [claim | ending])
+
+    def _claim(self, task: Row, worker_id: str, session_id: str) -> Row:
+        return {
+            "task_pk": self.task_pks[_key(task)],
+            "attempt": max(self._attempts[_key(task)], 1),
+            "worker_id": worker_id,
+            "session_id": session_id,
+            "claimed_at": task["updated_at"],
+        }
+
+    def _stand_in(self, provider: str = "unknown", ended_at: datetime | None = None) -> str:
+        """A worker that is stale already, since every claim has a worker here."""
+        id = self._tx.new_id()
+        times = {"started_at": self._tx.now, "last_heartbeat": LONG_AGO, "ended_at": ended_at}
         self._tx.insert(models.Session, [{"id": id, "role": "import", **times}])
         self._tx.insert(
-            models.Worker, [{"id": id, "session_id": id, "provider": "unknown", **times}]
+            models.Worker, [{"id": id, "session_id": id, "provider": provider, **times}]
         )
         return id
 
@@ -156,7 +184,7 @@ def _key(task: Row) -> Key:
     return task["plan_id"], task["id"]
 
 
-def _spec(task: Row, depends_on: list[str], outputs: list[str]) -> TaskSpec:
+def _spec(task: Row, depends_on: list[str], outputs: list[str], routed: Routing) -> TaskSpec:
     description = task["description"] or ""
     return TaskSpec(
         task["id"],
@@ -168,4 +196,5 @@ def _spec(task: Row, depends_on: list[str], outputs: list[str]) -> TaskSpec:
         acceptance=parse_json(task["acceptance_json"]),
         parent_task_id=task["parent_task_id"],
         resources=outputs,
+        **routed,
     )

@@ -22,6 +22,7 @@ class ClaimOutcome(StrEnum):
     CANCELLED = "cancelled"
     REAPED = "reaped"  # Its worker went silent.
     RECLAIMED = "reclaimed"  # Its worker or session was ended.
+    TIMED_OUT = "timed_out"  # The reaper found it past its deadline.
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,7 @@ class Claim:
 
     `token` stands in for the claim in any call, so hand it only to whoever may report.
     `reserved_usd` and `reserved_tokens` are what its spend has left of its reservation.
+    After its `deadline`, if it has one, the reaper ends it.
     """
 
     token: str = field(repr=False)
@@ -43,6 +45,7 @@ class Claim:
     reason: str | None = None
     reserved_usd: Decimal = Decimal(0)
     reserved_tokens: int = 0
+    deadline: datetime | None = None
 
     @property
     def task_id(self) -> str:

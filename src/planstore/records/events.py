@@ -25,9 +25,11 @@ class EventKind(StrEnum):
     TASK_CONTEXT_REQUESTED = "task.context_requested"
     TASK_RELEASED = "task.released"
     TASK_RECLAIMED = "task.reclaimed"
+    TASK_TIMED_OUT = "task.timed_out"
     TASK_DECOMPOSED = "task.decomposed"
     TASK_SPAWNED = "task.spawned"
     TASK_REQUEUED = "task.requeued"
+    TASK_REOPENED = "task.reopened"
     TASK_MARKED_DONE = "task.marked_done"
     TASK_SKIPPED = "task.skipped"
     TASK_CANCELLED = "task.cancelled"
@@ -39,6 +41,7 @@ class EventKind(StrEnum):
     WORKER_CRASHED = "worker.crashed"
     PROVIDER_PAUSED = "provider.paused"
     PROVIDER_RESUMED = "provider.resumed"
+    PROVIDER_LIMITED = "provider.limited"
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
 from planstore import validation
+
+_LIST_FIELDS = ("depends_on", "resources", "requires", "providers", "different_from", "labels")
 
 
 class TaskStatus(StrEnum):
@@ -29,7 +31,12 @@ class TaskSpec:
     """A task to create. It is checked by the call that takes it.
 
     `acceptance` and `input` are JSON of your own. `parallel_group` and `parent_task_id` are
-    labels, and `sequence_ordinal` only sorts: what a task waits for is `depends_on` alone.
+    only recorded, `labels` are for finding, and `sequence_ordinal` only sorts.
+
+    It waits for the tasks in `depends_on` and `different_from`, and until `start_after`. Its worker
+    must have every capability in `requires`, be of one of the `providers` if any are given, and not
+    be of a provider that completed a task in `different_from`. Each attempt may last `time_limit`.
+    A `milestone` is never handed out: it is done as soon as its dependencies and its gate are met.
     """
 
     id: str
@@ -45,9 +52,16 @@ class TaskSpec:
     parent_task_id: str | None = None
     resources: Sequence[str] = ()
     done: bool = False
+    requires: Sequence[str] = ()
+    providers: Sequence[str] = ()
+    different_from: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    start_after: datetime | None = None
+    time_limit: float | timedelta | None = None
+    milestone: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("depends_on", "resources"):
+        for name in _LIST_FIELDS:
             value = getattr(self, name)
             if not isinstance(value, (tuple, str, bytes)) and isinstance(value, Iterable):
                 object.__setattr__(self, name, tuple(validation.bounded(value)))
@@ -55,7 +69,11 @@ class TaskSpec:
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """A task at the moment it was read. `reason` is the last one given for a change of status."""
+    """A task at the moment it was read. `reason` is the last one given for a change of status.
+
+    `started_at` is the time of its first claim. `finished_at` is when it became done, skipped,
+    decomposed, failed or cancelled, for as long as it stays so.
+    """
 
     id: str
     plan_id: str
@@ -82,3 +100,12 @@ class Task:
     evidence: Any = field(hash=False)
     created_at: datetime
     updated_at: datetime
+    requires: tuple[str, ...] = ()
+    providers: tuple[str, ...] = ()
+    different_from: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    start_after: datetime | None = None
+    time_limit: timedelta | None = None
+    milestone: bool = False
+    started_at: datetime | None = None
+    finished_at: datetime | None = None

@@ -48,6 +48,7 @@ class Worker:
     ended_at: datetime | None
     host: str | None
     tasks: tuple[Task, ...]
+    capabilities: tuple[str, ...] = ()
 
     @property
     def plan_id(self) -> str | None:

@@ -15,6 +15,7 @@ from planstore.core.spend.amounts import Amounts
 from planstore.core.tasks import reading as task_reading
 from planstore.core.tasks import subtasks
 from planstore.core.tasks.specs import Batch
+from planstore.core.workers import heartbeats
 from planstore.errors import InvalidInput
 from planstore.records import (
     Claim,
@@ -41,20 +42,23 @@ class Claims(Repository):
         wait: Duration = 0,
         reserve_usd: Amount | None = None,
         reserve_tokens: int | None = None,
+        time_limit: Duration | None = None,
     ) -> Claim | None:
-        """Claim the first ready task, waiting up to `wait` for one. None never means finished.
+        """Claim the first ready task that fits the worker, waiting up to `wait` for one.
 
         The order is: higher priority, older plan, `sequence_ordinal`, creation. A named plan hands
         out tasks while it is a draft or active; otherwise only active plans do. With `reserve_usd`
-        or `reserve_tokens`, it gets a task only if that reservation fits every budget.
+        or `reserve_tokens`, it gets a task only if that reservation fits every budget. The shorter
+        of `time_limit` and the task's own sets the claim's `deadline`. None never means finished.
 
         Raises:
             WorkerLost: The worker has ended, or is unknown.
             PlanNotFound, ProjectNotFound: An id is unknown.
             InvalidState: `wait` is used inside a transaction.
         """
-        scope, reserve = arguments.scope(project_id, plan_id), (reserve_usd, reserve_tokens)
-        claims = self._claimer(worker_id, scope, 1, wait, *reserve).claim()
+        scope = arguments.scope(project_id, plan_id)
+        terms = (reserve_usd, reserve_tokens, time_limit)
+        claims = self._claimer(worker_id, scope, 1, wait, *terms).claim()
         return claims[0] if claims else None
 
     def batch(
@@ -67,14 +71,16 @@ class Claims(Repository):
         wait: Duration = 0,
         reserve_usd: Amount | None = None,
         reserve_tokens: int | None = None,
+        time_limit: Duration | None = None,
     ) -> builtins.list[Claim]:
         """Claim up to `limit` ready tasks in one transaction. It waits only while there is none.
 
         Raises:
             WorkerLost, NotFound, InvalidState: As for `next`.
         """
-        scope, reserve = arguments.scope(project_id, plan_id), (reserve_usd, reserve_tokens)
-        return self._claimer(worker_id, scope, limit, wait, *reserve).claim()
+        scope = arguments.scope(project_id, plan_id)
+        terms = (reserve_usd, reserve_tokens, time_limit)
+        return self._claimer(worker_id, scope, limit, wait, *terms).claim()
 
     def take(
         self,
@@ -86,6 +92,7 @@ class Claims(Repository):
         wait: Duration = 0,
         reserve_usd: Amount | None = None,
         reserve_tokens: int | None = None,
+        time_limit: Duration | None = None,
     ) -> Claim:
         """Claim one task by name, under the rules of `next`.
 
@@ -95,7 +102,8 @@ class Claims(Repository):
             WorkerLost, NotFound: As for `next`.
         """
         scope = arguments.named_scope(project_id, plan_id, task_id)
-        return self._claimer(worker_id, scope, 1, wait, reserve_usd, reserve_tokens).claim()[0]
+        terms = (reserve_usd, reserve_tokens, time_limit)
+        return self._claimer(worker_id, scope, 1, wait, *terms).claim()[0]
 
     def check(self, claim: ClaimRef) -> Claim:
         """The claim as it is now, if it is still live.
@@ -108,6 +116,20 @@ class Claims(Repository):
             live = fence.admit(reading.by_token.first(tx, token))
         self._shared.unreceived.clear([token])
         return live
+
+    @writes
+    def heartbeat(self, claim: ClaimRef) -> None:
+        """Say that the claim's worker is alive, for a process that has only the token.
+
+        It does not move the claim's deadline.
+
+        Raises:
+            ClaimLost: The claim has ended.
+        """
+        token = arguments.token(claim)
+        with self._db.write() as tx:
+            heartbeats.beat_for_claim(tx, token)
+        self._shared.unreceived.clear([token])
 
     def held(self, worker_id: WorkerRef) -> builtins.list[Claim]:
         """A worker's live claims, oldest first. It finds one whose reply was lost.
@@ -268,12 +290,14 @@ class Claims(Repository):
         wait: Duration,
         reserve_usd: Amount | None,
         reserve_tokens: int | None,
+        time_limit: Duration | None = None,
     ) -> Claimer:
         request = Request(
             arguments.worker(worker_id),
             scope,
             Amounts.to_reserve(reserve_usd, reserve_tokens),
             validation.page_size(limit),
+            validation.optional_time_limit(time_limit, "time_limit"),
         )
         seconds = validation.seconds(wait, "wait", endless=True)
         if seconds:

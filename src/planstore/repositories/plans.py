@@ -158,8 +158,9 @@ class Plans(Repository):
     ) -> dict[str, Explanation]:
         """For each task that has not succeeded, why it is where it is.
 
-        A provider's pause and budgets are looked at only for a `worker_id`. The reservations are
-        those that the worker would ask `claims.next` for.
+        With a `worker_id` it answers for that worker, and for the reservations that it would ask
+        `claims.next` for. Without, it says where no live worker fits or has a free slot, and leaves
+        out providers' pauses and budgets.
 
         Raises:
             PlanNotFound, WorkerNotFound: An id is unknown.
@@ -167,8 +168,9 @@ class Plans(Repository):
         id, worker_id = arguments.plan(id), arguments.optional_worker(worker_id)
         reservation = Amounts.to_reserve(reserve_usd, reserve_tokens)
         with self._db.read(snapshot=True) as tx:
-            provider = None if worker_id is None else lookups.worker(tx, worker_id).provider
-            claimant = Claimant(provider, reservation)
+            claimant = Claimant(reservation=reservation)
+            if worker_id is not None:
+                claimant = Claimant.of(lookups.worker(tx, worker_id), reservation)
             return explaining.explain_plan(tx, lookups.plan(tx, id), claimant)
 
     @writes

@@ -38,6 +38,8 @@ class Tasks(Repository):
     def add_dependency(self, plan_id: PlanRef, task_id: str, depends_on: str) -> None:
         """Make a task wait for another. An edge that is already there is fine.
 
+        A milestone that is done opens again, if the other task has yet to succeed.
+
         Raises:
             DependencyCycle: The other task waits for this one; `path` says how.
             InvalidState: The task is running, done, skipped or decomposed.

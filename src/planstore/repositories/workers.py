@@ -1,12 +1,21 @@
 """Workers: the agents that claim tasks."""
 
 import builtins
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 
 from planstore import validation
 from planstore.core import lookups
-from planstore.core.workers import attachment, heartbeats, pauses, reading, reaper, registration
+from planstore.core.workers import (
+    attachment,
+    heartbeats,
+    pauses,
+    provider_limits,
+    reading,
+    reaper,
+    registration,
+)
 from planstore.core.workers.attachment import Attachment
 from planstore.core.workers.reaper import DEFAULT_MAX_RECLAIMS
 from planstore.core.workers.registration import NewWorker
@@ -35,12 +44,14 @@ class Workers(Repository):
         reap: bool = True,
         model: str | None = None,
         native_fanout: bool = False,
+        capabilities: Iterable[str] = (),
     ) -> AbstractContextManager[Attachment]:
         """Be a worker for the length of a `with` block. Leaving it requeues what is still held.
 
         It beats every `heartbeat` (20 seconds, or a quarter of a shorter `stale_after`) and,
-        with `reap`, takes back the tasks of other workers that have gone silent. Leaving by an
+        with `reap`, takes back the tasks of silent workers and of overdue claims. Leaving by an
         error counts as being reaped, so a task that always breaks its worker is blocked in the end.
+        It gets a task only if its `capabilities` include all that the task `requires`.
 
         Raises:
             InvalidInput: `heartbeat` is not shorter than `stale_after`.
@@ -49,7 +60,7 @@ class Workers(Repository):
         self._db.refuse_waiting("workers.attach")
         self._db.backend.check_threads()
         interval = attachment.heartbeat_interval(heartbeat, stale_after)
-        new = _new_worker(provider, model, native_fanout, stale_after)
+        new = _new_worker(provider, capabilities, model, native_fanout, stale_after)
         return attachment.attached(self._db, new, interval, reap=validation.flag(reap, "reap"))
 
     @writes
@@ -63,15 +74,20 @@ class Workers(Repository):
         pid: int | None = None,
         pid_start_time: str | None = None,
         stale_after: Duration = DEFAULT_STALE_AFTER,
+        capabilities: Iterable[str] = (),
     ) -> Worker:
         """Register a worker. The reaper ends it once it is silent for longer than `stale_after`.
+
+        It gets a task only if its `capabilities` include all that the task `requires`.
 
         Raises:
             SessionNotFound: The id is unknown.
             InvalidState: The session has ended.
         """
         session_id = validation.identifier(session_id, "session_id")
-        new = _new_worker(provider, model, native_fanout, stale_after, pid, pid_start_time)
+        new = _new_worker(
+            provider, capabilities, model, native_fanout, stale_after, pid, pid_start_time
+        )
         with self._db.write() as tx:
             return registration.create_worker(tx, session_id, new)
 
@@ -169,10 +185,10 @@ class Workers(Repository):
     def reap(
         self, stale_after: Duration | None = None, *, max_reclaims: int = DEFAULT_MAX_RECLAIMS
     ) -> int:
-        """End silent workers, and return how many tasks were taken back from them.
+        """End silent workers and overdue claims, and return how many tasks were taken back.
 
         Each worker's own `stale_after` applies unless one is given. A task that has been reaped
-        more than `max_reclaims` times is blocked, since it may be what kills its workers.
+        or timed out more than `max_reclaims` times is blocked, since the fault may be its own.
 
         Raises:
             InvalidInput: An argument is negative.
@@ -207,6 +223,25 @@ class Workers(Repository):
         with self._db.read() as tx:
             return pauses.in_force(tx)
 
+    @writes
+    def set_limit(self, provider: str, n: int | None) -> None:
+        """Allow a provider at most `n` live claims, on all machines together. None lifts that.
+
+        Claims that are live already go on, and count against it.
+
+        Raises:
+            InvalidInput: `n` is negative.
+        """
+        provider = validation.identifier(provider, "provider")
+        max_claims = validation.optional_integer(n, "the limit")
+        with self._db.write() as tx:
+            provider_limits.change(tx, provider, max_claims)
+
+    def limits(self) -> dict[str, int]:
+        """The most live claims that each limited provider may have."""
+        with self._db.read() as tx:
+            return provider_limits.in_force(tx)
+
     def list(self, *, live: bool = False) -> builtins.list[Worker]:
         """Every worker, or only the `live` ones, oldest first."""
         live = validation.flag(live, "live")
@@ -216,6 +251,7 @@ class Workers(Repository):
 
 def _new_worker(
     provider: str,
+    capabilities: Iterable[str],
     model: str | None,
     native_fanout: bool,
     stale_after: Duration,
@@ -224,6 +260,7 @@ def _new_worker(
 ) -> NewWorker:
     return NewWorker(
         validation.identifier(provider, "provider"),
+        validation.identifiers(capabilities, "capabilities"),
         validation.optional_identifier(model, "model"),
         validation.instance(native_fanout, bool, "native_fanout"),
         timedelta(seconds=validation.positive_seconds(stale_after, "stale_after")),

@@ -5,7 +5,7 @@ from typing import Any
 
 from planstore import models
 from planstore.core.spend.charges import run_of_attempt
-from planstore.core.tasks.fields import normalized_paths
+from planstore.core.tasks.fields import FIELDS
 from planstore.errors import InvalidState
 from planstore.models.tasks import Listing
 from planstore.records import ClaimOutcome, FingerprintKind, PlanStatus, TaskStatus
@@ -13,6 +13,7 @@ from planstore.testing.base import Related, RowFactory, row_of
 from planstore.testing.binding import bound_session
 
 from factory.declarations import (  # isort: skip  # After `base`, which says how to install it.
+    BaseDeclaration,
     LazyAttribute,
     LazyFunction,
     Maybe,
@@ -22,6 +23,15 @@ from factory.declarations import (  # isort: skip  # After `base`, which says ho
 )
 
 NOW = LazyFunction(lambda: bound_session().store_transaction().now)
+_CHECKED_AS_IN_A_SPEC = (
+    "resources",
+    "requires",
+    "providers",
+    "different_from",
+    "labels",
+    "start_after",
+    "time_limit",
+)
 
 
 class ProjectFactory(RowFactory[models.Project]):
@@ -68,7 +78,7 @@ class PlanFactory(RowFactory[models.Plan]):
 
 
 class TaskFactory(RowFactory[models.Task]):
-    """A task. `depends_on` takes tasks or ids, and the first task's plan is the default plan.
+    """A task. `depends_on` and `different_from` take tasks or ids, and give the default plan.
 
     Its traits are `gated`, `approved`, `running` (with a claim), `blocked`, `done`, `failed`,
     `skipped`, `decomposed` and `cancelled`.
@@ -102,10 +112,15 @@ class TaskFactory(RowFactory[models.Task]):
     @classmethod
     def _resolve(cls, given: dict[str, Any]) -> dict[str, Any]:
         plan_id = getattr(given.get("plan"), "id", given.get("plan_id"))
+        authors = [row_of(models.Task, each, plan_id) for each in given.get("different_from", ())]
         targets = [row_of(models.Task, each, plan_id) for each in given.pop("depends_on", ())]
+        targets += authors
+        given["different_from"] = [author.id for author in authors]
         if targets and plan_id is None and "plan" not in given:
             given["plan_id"] = targets[0].plan_id
-        given["resources"] = normalized_paths(given.get("resources", ()), "resources")
+        for field in (field for field in FIELDS if field.name in _CHECKED_AS_IN_A_SPEC):
+            if field.name in given and not isinstance(given[field.name], BaseDeclaration):
+                given[field.name] = field.check(given[field.name], field.name)
         if given.get("status") == TaskStatus.READY_PENDING_APPROVAL:
             given["requires_approval"] = True
         return super()._resolve(given) | {"depends_on": list(dict.fromkeys(targets))}
@@ -257,3 +272,13 @@ class ProviderPauseFactory(RowFactory[models.ProviderPause]):
 
     provider = "claude"
     until = LazyFunction(lambda: bound_session().store_transaction().now + timedelta(hours=1))
+
+
+class ProviderLimitFactory(RowFactory[models.ProviderLimit]):
+    """A limit of one live claim."""
+
+    class Meta:
+        model = models.ProviderLimit
+
+    provider = "claude"
+    max_claims = 1

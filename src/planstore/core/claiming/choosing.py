@@ -3,8 +3,6 @@
 import heapq
 from typing import NamedTuple
 
-from sqlalchemy import Executable, select
-
 from planstore import records
 from planstore.core import locks, lookups
 from planstore.core.claiming import explaining, queues, starting
@@ -16,11 +14,9 @@ from planstore.core.claiming.searching import Search
 from planstore.core.lookups import PlanRow
 from planstore.core.tasks.transitions import StartedTask
 from planstore.core.workers.heartbeats import LiveWorker
-from planstore.db.statements import query
 from planstore.db.transaction import Transaction
 from planstore.errors import BudgetExceeded, InvalidState
-from planstore.models import Task
-from planstore.models.tasks import IS_CLAIMABLE, SUCCEEDED
+from planstore.models.tasks import SUCCEEDED
 from planstore.records import WaitReason
 
 
@@ -45,20 +41,14 @@ class _Turn(NamedTuple):
         return rivals_priority if wins_ties else rivals_priority + 1
 
 
-@query(int)
-def _highest_priority_below(plan_id: str, priority: int) -> Executable:
-    queued = select(Task.priority).where(Task.plan_id == plan_id, IS_CLAIMABLE)
-    return queued.where(Task.priority < priority).order_by(Task.priority.desc()).limit(1)
-
-
 def choose(
     tx: Transaction, request: Request, worker: LiveWorker, fruitless: FruitlessSearches | None
 ) -> list[records.Claim]:
     """Claim the best tasks that the rules allow, for a worker whose row is locked."""
-    claimant = Claimant(worker.provider, request.reservation)
+    claimant = Claimant.of(worker, request.reservation)
     found = _queues_in_scope(tx, request, claimant)
     if due := [queue.plan.id for queue in found if queue.has_due_tasks]:
-        delay.queue_due_tasks(tx, due, tx.now)
+        delay.queue_due_tasks(tx, due)
         found = _queues_in_scope(tx, request, claimant)
     search = Search(tx, claimant, found, lock=True, fruitless=fruitless)
     return _Chooser(tx, request, worker, search).choose_from(found)
@@ -73,13 +63,13 @@ def take(
     task = lookups.task(tx, plan_id, task_id, lock=True)
     if task.status in SUCCEEDED:
         raise Refusal(f"task {task_id!r} cannot be claimed: it is {task.status}")
-    claimant = Claimant(worker.provider, request.reservation)
+    claimant = Claimant.of(worker, request.reservation)
     why = explaining.explain_locked_task(tx, plan, claimant, task.pk)
     if why.reason != WaitReason.CLAIMABLE:
         refusal = BudgetRefusal if why.reason == WaitReason.OVER_BUDGET else Refusal
         raise refusal(f"task {task_id!r} cannot be claimed: it {why}")
     started = starting.start_locked.all(tx, task.pk, worker.id, tx.now)
-    return starting.make_claims(tx, started, worker, request.reservation)
+    return starting.make_claims(tx, started, worker, request)
 
 
 def _queues_in_scope(tx: Transaction, request: Request, claimant: Claimant) -> list[PlanQueue]:
@@ -106,9 +96,9 @@ class _Chooser:
 
     def choose_from(self, oldest_first: list[PlanQueue]) -> list[records.Claim]:
         turns = sorted(
-            _Turn(-queue.top_priority, rank)
+            _Turn(-priority, rank)
             for rank, queue in enumerate(oldest_first)
-            if queue.top_priority is not None
+            if (priority := self._search.top_priority(queue)) is not None
         )
         while turns and len(self._claims) < self._request.limit:
             turn = heapq.heappop(turns)
@@ -121,7 +111,7 @@ class _Chooser:
             else:
                 self._claim_front(queue, lowest_priority)
             if turns and self._room(queue):
-                priority = _highest_priority_below.first(self._tx, queue.plan.id, lowest_priority)
+                priority = self._search.highest_priority_below(queue, lowest_priority)
                 if priority is not None:
                     heapq.heappush(turns, _Turn(-priority, turn.rank_by_age))
         return self._claims
@@ -140,7 +130,7 @@ class _Chooser:
         tx, plan = self._tx, queue.plan
         for task in self._search.allowed_tasks(queue, lowest_priority):
             started = starting.start_if_unchanged.all(
-                tx, task.pk, plan.id, task.needs, self._worker.id, tx.now
+                tx, task.pk, plan.id, task.routing, task.needs, self._worker.id, tx.now
             )
             self._claim(plan, started)
             is_being_synced = not started and not locks.try_sync_lock.one(tx, plan.id)
@@ -148,7 +138,7 @@ class _Chooser:
                 return
 
     def _claim(self, plan: PlanRow, started: list[StartedTask]) -> None:
-        claims = starting.make_claims(self._tx, started, self._worker, self._request.reservation)
+        claims = starting.make_claims(self._tx, started, self._worker, self._request)
         for claim in claims:
             self._search.rules.count_claim(plan, claim.task)
         self._claims += claims

@@ -78,7 +78,7 @@ class Claimer:
         return self.attempt()
 
     def _work(self) -> Work:
-        claimant = Claimant(self._worker.provider, self._request.reservation)
+        claimant = Claimant.of(self._worker, self._request.reservation)
         return Work(claimant, self._request.scope, self._shared.fruitless_searches)
 
     def _attempt(self, completing: Completions) -> list[records.Claim]:
@@ -108,7 +108,7 @@ class Claimer:
         self._worker = beat.worker()
         if completion:
             completion.finish()
-        claims = starting.make_claims(tx, started.all(), self._worker, request.reservation)
+        claims = starting.make_claims(tx, started.all(), self._worker, request)
         other_plans_may_have_more = request.scope.plan_id is None and len(claims) < request.limit
         if not claims or other_plans_may_have_more:
             claims += self._claim_under_rules(

@@ -25,8 +25,9 @@ from planstore.models.claims import IS_LIVE
 from planstore.records import ClaimOutcome, EventKind, EventPayload, TaskStatus
 from planstore.validation import EncodedJson
 
-#: The reason that the reaper gives.
+#: The reasons that the reaper gives.
 STALE_HEARTBEAT = "stale_heartbeat"
+_OVERDUE = "it overran its time limit"
 
 #: For each way in which a holder ends its claim: the task's status, the event and its stream.
 _ENDINGS = {
@@ -176,6 +177,22 @@ def take_back(
     """End locked claims whose workers are gone. With `max_reclaims`, it counts against the task."""
     outcome = ClaimOutcome.RECLAIMED if max_reclaims is None else ClaimOutcome.REAPED
     fence.end(tx, [claim.token for claim in claims], outcome, reason)
+    _requeue_or_block(tx, claims, EventKind.TASK_RECLAIMED, reason, max_reclaims)
+
+
+def time_out(tx: Transaction, claims: Sequence[ClaimRow], max_reclaims: int) -> None:
+    """End locked claims that are past their deadlines. It counts against the task, as a reap."""
+    fence.end(tx, [claim.token for claim in claims], ClaimOutcome.TIMED_OUT, _OVERDUE)
+    _requeue_or_block(tx, claims, EventKind.TASK_TIMED_OUT, _OVERDUE, max_reclaims)
+
+
+def _requeue_or_block(
+    tx: Transaction,
+    claims: Sequence[ClaimRow],
+    kind: EventKind,
+    reason: str,
+    max_reclaims: int | None,
+) -> None:
     cause = "its workers went silent" if reason == STALE_HEARTBEAT else reason
     claims_of_worker = Counter(claim.worker_id for claim in claims)
     requeued: list[Move] = []
@@ -192,7 +209,7 @@ def take_back(
         }
         move = Move(claim.task_pk, TaskStatus.RUNNING, None, payload, changes)
         (blocked if is_past_limit else requeued).append(move)
-    transitions.move(tx, requeued, TaskStatus.PENDING, EventKind.TASK_RECLAIMED, SERVICE)
+    transitions.move(tx, requeued, TaskStatus.PENDING, kind, SERVICE)
     transitions.move(tx, blocked, TaskStatus.BLOCKED, EventKind.TASK_BLOCKED, SERVICE)
 
 

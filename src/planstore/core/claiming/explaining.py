@@ -1,14 +1,15 @@
-"""Why a task is not running: for `plans.explain`, and for `claims.take` when it refuses."""
+"""Why a task is not running: for `plans.explain`, `planstore status`, and a `take` that refuses."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Executable, select
 
+from planstore.core.claiming import queued_tasks
 from planstore.core.claiming.request import Claimant
 from planstore.core.claiming.rules import RULES, ClaimRules
+from planstore.core.claiming.rules.rule import Candidate
 from planstore.core.lookups import PlanRow
 from planstore.core.tasks import readiness
 from planstore.db.sql import one_of
@@ -19,19 +20,25 @@ from planstore.models.tasks import SUCCEEDED
 from planstore.records import Explanation, TaskStatus, WaitReason
 
 _NEEDS_A_PERSON = (TaskStatus.BLOCKED, TaskStatus.FAILED, TaskStatus.CANCELLED)
+_LACKS_A_WORKER = (WaitReason.NO_CAPABLE_WORKER, WaitReason.PROVIDER_FULL)
 _MOST_NAMED = 5
 _CLAIMABLE = Explanation(WaitReason.CLAIMABLE, "can be claimed")
 
 
-class _UnfinishedTask(NamedTuple):
-    pk: int
-    id: str
+class WaitingTask(NamedTuple):
+    """A task, and why it waits."""
+
     plan_id: str
+    task_id: str
+    why: Explanation
+
+
+class _UnfinishedTask(NamedTuple):
+    candidate: Candidate
+    pk: int
     status: TaskStatus
     level: int
     reason: str | None
-    resources: tuple[str, ...]
-    not_before: datetime | None
     claimed_by_worker_id: str | None
 
 
@@ -46,7 +53,7 @@ class _Edge(NamedTuple):
     failed_ancestor: str | None
 
 
-_TASKS = select(*columns_of(_UnfinishedTask, Task))
+_TASKS = select(*columns_of(_UnfinishedTask, Task, candidate=columns_of(Candidate, Task)))
 _EDGES_TO_UNFINISHED = (
     select(*columns_of(_Edge, Dependency, Task, target_id=Task.id, target_status=Task.status))
     .join(Task, Task.pk == Dependency.depends_on_pk)
@@ -84,9 +91,21 @@ def explain_plan(tx: Transaction, plan: PlanRow, claimant: Claimant) -> dict[str
         edges[edge.task_pk].append(edge)
     found: dict[int, Explanation] = {}
     for task in sorted(tasks, key=lambda task: task.level):
-        why = _why_not_ready(task, edges[task.pk], found) or rules.why_not(plan, task)
+        why = _why_not_ready(task, edges[task.pk], found) or rules.why_not(plan, task.candidate)
         found[task.pk] = why or _CLAIMABLE
-    return {task.id: found[task.pk] for task in sorted(tasks, key=lambda task: task.pk)}
+    return {task.candidate.id: found[task.pk] for task in sorted(tasks, key=lambda task: task.pk)}
+
+
+def tasks_without_a_worker(tx: Transaction, plans: Collection[PlanRow]) -> Iterator[WaitingTask]:
+    """The queued tasks that no live worker fits, or has a free slot for. It reads few others."""
+    plan_of = {plan.id: plan for plan in plans}
+    rules = ClaimRules(tx, Claimant(), dict.fromkeys(plans, RULES), lock=False)
+    firsts = queued_tasks.first_of_each_routing.all(tx, plan_of)
+    for first in sorted(firsts, key=lambda task: (task.plan_id, task.claim_order())):
+        why = rules.why_not(plan_of[first.plan_id], first.candidate)
+        if why and why.reason in _LACKS_A_WORKER:
+            alike = queued_tasks.in_claim_order(tx, first.plan_id, first.routing, first)
+            yield from (WaitingTask(task.plan_id, task.candidate.id, why) for task in alike)
 
 
 def explain_locked_task(
@@ -96,7 +115,9 @@ def explain_locked_task(
     edges = _edges_of_task.send(tx, task_pk)
     rules = ClaimRules(tx, claimant, {plan: RULES}, lock=True)
     task = _get_task.one(tx, task_pk)
-    return _why_not_ready(task, edges.all(), {}) or rules.why_not(plan, task) or _CLAIMABLE
+    return (
+        _why_not_ready(task, edges.all(), {}) or rules.why_not(plan, task.candidate) or _CLAIMABLE
+    )
 
 
 def _why_not_ready(

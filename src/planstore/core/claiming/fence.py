@@ -74,6 +74,11 @@ def _end_live_claims(
     )
 
 
+def read(tx: Transaction, token: str) -> ClaimRow:
+    """A claim that is live just now. It takes no lock."""
+    return admit(_find_claim.first(tx, token))
+
+
 def enter(tx: Transaction, token: str, *, repeats: Collection[ClaimOutcome] = ()) -> ClaimRow:
     """Lock a claim that is live, or that this same call has already ended in one of `repeats`."""
     return admit(lock_claim.first(tx, token), repeats)

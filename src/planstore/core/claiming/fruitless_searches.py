@@ -8,6 +8,7 @@ from sqlalchemy import Executable, func, select
 
 from planstore.core import event_reading
 from planstore.core.claiming.queues import PlanQueue
+from planstore.core.claiming.request import Claimant
 from planstore.db.statements import query
 from planstore.db.transaction import Transaction
 from planstore.models import Task
@@ -35,11 +36,11 @@ def _last_task_pk() -> Executable:
 
 
 class FruitlessSearches:
-    """By plan and provider, a store's last search in which the claim rules stopped every task."""
+    """By plan and kind of worker, a store's last search in which the rules stopped every task."""
 
     def __init__(self) -> None:
         # Replaced and never changed, so that threads need no lock.
-        self.notes: dict[tuple[str, str | None], _Note] = {}
+        self.notes: dict[tuple[str, Claimant], _Note] = {}
 
 
 class SearchNotes:
@@ -49,15 +50,16 @@ class SearchNotes:
         self,
         tx: Transaction,
         searches: FruitlessSearches | None,
-        provider: str | None,
+        claimant: Claimant,
         queues: Collection[PlanQueue],
     ) -> None:
-        self._searches, self._provider = searches or FruitlessSearches(), provider
+        self._searches = searches or FruitlessSearches()
+        self._claimant = claimant.without_reservation()
         self._circumstances = _read_circumstances(tx, queues) if searches and queues else {}
 
     def was_fruitless(self, queue: PlanQueue) -> bool:
         """Whether a search of the queue would find nothing again."""
-        note = self._searches.notes.get((queue.plan.id, self._provider))
+        note = self._searches.notes.get((queue.plan.id, self._claimant))
         if note is None or note.trusted_until < time.monotonic():
             return False
         return note.circumstances == self._circumstances.get(queue.plan.id)
@@ -67,7 +69,7 @@ class SearchNotes:
         if circumstances := self._circumstances.get(queue.plan.id):
             now, searches = time.monotonic(), self._searches
             notes = {key: note for key, note in searches.notes.items() if note.trusted_until > now}
-            notes[queue.plan.id, self._provider] = _Note(circumstances, now + _TRUSTED_FOR)
+            notes[queue.plan.id, self._claimant] = _Note(circumstances, now + _TRUSTED_FOR)
             searches.notes = notes
 
 

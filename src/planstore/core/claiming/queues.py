@@ -8,22 +8,23 @@ from sqlalchemy import ColumnElement, Executable, Text, case, select, type_coerc
 
 from planstore.core.claiming.request import Claimant
 from planstore.core.claiming.rules import RULES, delay
+from planstore.core.claiming.rules.routing import HAS_ROUTED_TASKS, RoutingRule
 from planstore.core.claiming.rules.rule import ClaimantSql, Rule
 from planstore.core.lookups import PlanRow
 from planstore.db.sql import AnySelect, among, constant, is_true
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Plan, Task
-from planstore.models.tasks import IS_CLAIMABLE
+from planstore.models.tasks import IS_CLAIMABLE, IS_UNROUTED
 from planstore.records import PlanStatus
 from planstore.validation import MAX_INTEGER
 
 ANY_PRIORITY = -MAX_INTEGER
 OLDEST_FIRST = (Plan.created_at, Plan.number)
-#: The priority of the first task in the queue of the `Plan` of an enclosing query.
-TOP_PRIORITY = (
+#: The priority of the first unrouted task in the queue of the `Plan` of an enclosing query.
+TOP_UNROUTED_PRIORITY = (
     select(Task.priority)
-    .where(Task.plan_id == Plan.id, IS_CLAIMABLE)
+    .where(Task.plan_id == Plan.id, IS_CLAIMABLE, IS_UNROUTED)
     .order_by(Task.priority.desc())
     .limit(constant(1))
     .correlate(Plan)
@@ -35,10 +36,11 @@ class PlanQueue(NamedTuple):
     """A plan, and how its queue stands for one claimant."""
 
     plan: PlanRow
-    #: None if the queue is empty.
-    top_priority: int | None
+    #: None if the queue has no unrouted task.
+    top_unrouted_priority: int | None
     has_due_tasks: bool
-    first_delay_ends_at: datetime | None
+    first_retry_at: datetime | None
+    first_start_at: datetime | None
     #: For each of `RULES`, a bit that says whether it applies.
     rule_bits: int
 
@@ -48,9 +50,15 @@ class PlanQueue(NamedTuple):
         return [rule for index, rule in enumerate(RULES) if self.rule_bits & (1 << index)]
 
     @property
+    def has_routed_tasks(self) -> bool:
+        """Whether some of its tasks are not for every worker."""
+        return RoutingRule in self.rules
+
+    @property
     def is_empty(self) -> bool:
         """Whether it has no task, even once its due ones are queued."""
-        return self.top_priority is None and not self.has_due_tasks
+        has_unrouted_tasks = self.top_unrouted_priority is not None
+        return not (has_unrouted_tasks or self.has_routed_tasks or self.has_due_tasks)
 
     @property
     def needs_search(self) -> bool:
@@ -77,9 +85,10 @@ def _queues(provider: str | None, is_reserving: bool, now: datetime) -> AnySelec
     columns = columns_of(
         PlanQueue,
         plan=columns_of(PlanRow, Plan),
-        top_priority=TOP_PRIORITY,
+        top_unrouted_priority=TOP_UNROUTED_PRIORITY,
         has_due_tasks=delay.has_due_tasks(now),
-        first_delay_ends_at=delay.FIRST_END,
+        first_retry_at=delay.FIRST_RETRY,
+        first_start_at=delay.FIRST_START,
         rule_bits=sum(bits, start=constant(0)),
     )
     return select(*columns)
@@ -96,7 +105,7 @@ def _queues_of_plans(
 def _active_queues_with_tasks(
     project_id: str | None, provider: str | None, is_reserving: bool, now: datetime
 ) -> Executable:
-    has_tasks = TOP_PRIORITY.is_not(None) | delay.has_due_tasks(now)
+    has_tasks = TOP_UNROUTED_PRIORITY.is_not(None) | HAS_ROUTED_TASKS | delay.has_due_tasks(now)
     active = _queues(provider, is_reserving, now).where(is_active_in(project_id), has_tasks)
     return active.order_by(*OLDEST_FIRST)
 

@@ -1,8 +1,11 @@
 """What a worker asks for when it claims."""
 
+from datetime import timedelta
 from typing import NamedTuple
 
+from planstore.core.lookups import WorkerRow
 from planstore.core.spend.amounts import Amounts
+from planstore.core.workers.heartbeats import LiveWorker
 
 
 class ClaimScope(NamedTuple):
@@ -20,10 +23,21 @@ class Request(NamedTuple):
     scope: ClaimScope
     reservation: Amounts = Amounts()
     limit: int = 1
+    time_limit: timedelta | None = None
 
 
 class Claimant(NamedTuple):
-    """All that the claim rules know of who is asking. `explain` may name no provider."""
+    """All that the claim rules know of who is asking. With no provider, it is any live worker."""
 
-    provider: str | None
-    reservation: Amounts
+    provider: str | None = None
+    capabilities: frozenset[str] = frozenset()
+    reservation: Amounts = Amounts()
+
+    @classmethod
+    def of(cls, worker: WorkerRow | LiveWorker, reservation: Amounts) -> "Claimant":
+        """A worker that asks for this reservation."""
+        return cls(worker.provider, frozenset(worker.capabilities), reservation)
+
+    def without_reservation(self) -> "Claimant":
+        """What it has in common with every worker that the same tasks fit."""
+        return self._replace(reservation=Amounts())

@@ -3,21 +3,21 @@
 They skip locked tasks, so that claimers do not queue behind each other.
 """
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, Executable, Text, case, select, type_coerce
 
 from planstore import records
 from planstore.core import locks
-from planstore.core.claiming import queues, searching
+from planstore.core.claiming import queued_tasks, queues
 from planstore.core.claiming.request import Request
 from planstore.core.claiming.rules import RULES, delay
+from planstore.core.claiming.rules.routing import HAS_ROUTED_TASKS
 from planstore.core.claiming.rules.rule import ClaimantSql
-from planstore.core.spend.amounts import Amounts
 from planstore.core.tasks import transitions
 from planstore.core.tasks.transitions import StartedTask
 from planstore.core.workers.heartbeats import LiveWorker
-from planstore.db.sql import AnySelect, constant, is_true
+from planstore.db.sql import AnySelect, constant, is_true, sealed
 from planstore.db.statements import Limit, Pending, query
 from planstore.db.transaction import Transaction
 from planstore.ids import new_token
@@ -83,11 +83,11 @@ def _start_named_task(
 def _start_in_best_plan(
     project_id: str | None, limit: Limit, worker_id: str, is_reserving: bool, now: datetime
 ) -> Executable:
-    # A due task is not yet in its queue, and may be the best of all. Sorting its plan first makes
-    # this start nothing, since the delay rule applies to that plan.
-    top_priority = queues.TOP_PRIORITY.label("top_priority")
+    # A due or a routed task may be the best of all. Sorting its plan first makes this start
+    # nothing, since a rule applies to that plan.
+    top_priority = queues.TOP_UNROUTED_PRIORITY.label("top_priority")
     order = (
-        delay.has_due_tasks(now).desc(),
+        (delay.has_due_tasks(now) | HAS_ROUTED_TASKS).desc(),
         top_priority.desc().nulls_last(),
         *queues.OLDEST_FIRST,
     )
@@ -121,11 +121,12 @@ def start_front_of_queue(
 
 @query(StartedTask)
 def start_if_unchanged(
-    task_pk: int, plan_id: str, needs: str | None, worker_id: str, now: datetime
+    task_pk: int, plan_id: str, routing: str, needs: str | None, worker_id: str, now: datetime
 ) -> Executable:
     """Start a task that the rules have allowed, if it is still queued and as they saw it."""
-    is_unchanged = searching.needs_of(Task).is_not_distinct_from(type_coerce(needs, Text))
-    chosen = _UNLOCKED.where(Task.pk == task_pk, IS_CLAIMABLE, is_unchanged)
+    has_same_needs = queued_tasks.needs_of(Task).is_not_distinct_from(type_coerce(needs, Text))
+    is_unchanged = IS_CLAIMABLE & (Task.routing == routing) & has_same_needs
+    chosen = _UNLOCKED.where(Task.pk == task_pk, sealed(is_unchanged))
     return transitions.starting(chosen.where(locks.is_free_of_sync(plan_id)), worker_id, now)
 
 
@@ -136,7 +137,7 @@ def start_locked(task_pk: int, worker_id: str, now: datetime) -> Executable:
 
 
 def make_claims(
-    tx: Transaction, started: list[StartedTask], worker: LiveWorker, reservation: Amounts
+    tx: Transaction, started: list[StartedTask], worker: LiveWorker, request: Request
 ) -> list[records.Claim]:
     """Store and log a claim for each task that one statement has started, in claim order."""
     claims = {
@@ -147,13 +148,18 @@ def make_claims(
             worker.session_id,
             each.task.attempts,
             tx.now,
-            reserved_usd=reservation.usd,
-            reserved_tokens=reservation.tokens,
+            reserved_usd=request.reservation.usd,
+            reserved_tokens=request.reservation.tokens,
+            deadline=_deadline(tx.now, each.task.time_limit, request.time_limit),
         )
         for each in transitions.finish_starting(tx, started)
     }
     tx.insert(Claim, (_row(task_pk, claim) for task_pk, claim in claims.items()))
     return list(claims.values())
+
+
+def _deadline(now: datetime, *time_limits: timedelta | None) -> datetime | None:
+    return min((now + limit for limit in time_limits if limit is not None), default=None)
 
 
 def _row(task_pk: int, claim: records.Claim) -> dict[str, object]:
@@ -164,6 +170,7 @@ def _row(task_pk: int, claim: records.Claim) -> dict[str, object]:
         "worker_id": claim.worker_id,
         "session_id": claim.session_id,
         "claimed_at": claim.claimed_at,
+        "deadline": claim.deadline,
         "reserved_usd": claim.reserved_usd,
         "reserved_tokens": claim.reserved_tokens,
         "reserved_in": claim.project_id if claim.reserved_usd or claim.reserved_tokens else None,

@@ -65,9 +65,10 @@ def create(tx: Transaction, new: NewPlan, batch: Batch, actor: str | None) -> re
         if not reading.by_slug.first(tx, new.project_id, new.slug):
             raise InvalidState(f"ids() gave {plan.id!r}, which a plan already has")
         raise DuplicateSlug(f"the project has a plan {new.slug!r}; choose another slug")
-    creating.add_tasks(tx, plan, batch)
+    pks = creating.add_tasks(tx, plan, batch)
     payload = {"slug": new.slug, "status": str(new.status), "tasks": len(batch.specs)}
     log(tx, plan, EventKind.PLAN_CREATED, actor, payload)
+    creating.finish_adding(tx, batch, pks)
     return reading.by_id.one(tx, plan.id)
 
 

@@ -16,7 +16,16 @@ from planstore.core.plans.lifecycle import PlanUpdate
 from planstore.core.plans.renumbering_check import Numbering
 from planstore.core.plans.sync_edges import EdgeOutcome
 from planstore.core.plans.sync_tasks import StoredTask
-from planstore.core.tasks import creating, fields, hand_edits, transitions, waking_spawners
+from planstore.core.tasks import (
+    creating,
+    fields,
+    hand_edits,
+    milestones,
+    routing,
+    transitions,
+    waking_spawners,
+)
+from planstore.core.tasks.readiness import Effects
 from planstore.core.tasks.specs import Batch
 from planstore.core.tasks.transitions import Move, TaskChanges
 from planstore.db.sql import among
@@ -100,16 +109,25 @@ class _Sync:
         edge_outcomes = sync_edges.apply(tx, self._plan.id, self._tasks, merged.values(), ticked)
         for id, spec in merged.items():
             edge_outcome = edge_outcomes.get(id, EdgeOutcome())
-            if authored[id].is_running_or_over:
+            if authored[id].is_running_or_over or (spec.done and authored[id].is_done_milestone):
                 self._keep(authored[id], spec)
             else:
                 self._rewrite(authored[id], spec, edge_outcome)
             self._note_listed(authored[id], specs[id], edge_outcome)
         self._remove([stored for stored in gone if not stored.was_removed])
-        for (to, kind), moves in self._moves.items():
-            transitions.move(tx, moves, to, kind, event_log.ORCHESTRATOR)
+        self._make_moves()
         waking_spawners.review(tx, self._plan.id)
         return self._changes
+
+    def _make_moves(self) -> None:
+        """Milestones go last, since each of our moves was made for the status that we read."""
+        tx, stream = self._tx, event_log.ORCHESTRATOR
+        for (to, kind), moves in self._moves.items():
+            transitions.move_but_for_milestones(tx, moves, to, kind, stream, Effects())
+        counts = milestones.counts_in_plan(tx, self._plan.id)
+        counts_before = {s.pk: s.task.unmet_dependencies for s in self._tasks.values()}
+        transitions.move_milestones(tx, Effects.of_edits(counts_before, counts))
+        routing.refresh_plan(tx, self._plan.id)
 
     def _refuse_bad_ids(self, gone: list[StoredTask]) -> None:
         leaving = {stored.task.id for stored in gone if stored.task.status not in SUCCEEDED}
@@ -149,7 +167,7 @@ class _Sync:
             names.append(hand_edits.EDGES)
         if names:
             changes.changed[task.id] = names
-            _rewrite_task(tx, stored.pk, approved_at, tx.now, **fields.column_values(spec))
+            _rewrite_task(tx, stored.pk, approved_at, tx.now, **fields.column_values(spec, tx.now))
 
         is_gated = spec.requires_approval and not approved_at
         queued = _AT_GATE if is_gated else TaskStatus.PENDING
@@ -160,6 +178,8 @@ class _Sync:
         elif stored.was_removed:
             changes.restored.append(task.id)
             self._move(stored, queued, EventKind.TASK_REQUEUED, reason=None)
+        elif stored.is_done_milestone and (is_gated or not spec.milestone):
+            self._move(stored, queued, EventKind.TASK_REOPENED)
         elif gate_has_moved:
             self._move(stored, queued, EventKind.TASK_REQUEUED)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Executable, select
 
 from planstore import records, validation
-from planstore.core.tasks import hand_edits
+from planstore.core.tasks import fields, hand_edits
 from planstore.core.tasks.edges import EdgeTarget
 from planstore.core.tasks.hand_edits import LastListed
 from planstore.core.tasks.reading import TASK_COLUMNS
@@ -29,9 +29,14 @@ class StoredTask(NamedTuple):
     failed_ancestor: str | None
 
     @property
+    def is_done_milestone(self) -> bool:
+        """Whether it is done though no work was, so that its list may still change it."""
+        return self.task.milestone and self.task.status == TaskStatus.DONE
+
+    @property
     def is_running_or_over(self) -> bool:
         """Whether it is too late for its list to change it."""
-        return self.task.status in (TaskStatus.RUNNING, *SUCCEEDED)
+        return self.task.status in (TaskStatus.RUNNING, *SUCCEEDED) and not self.is_done_milestone
 
     @property
     def was_removed(self) -> bool:
@@ -42,7 +47,7 @@ class StoredTask(NamedTuple):
     def has_history(self) -> bool:
         """Whether a worker or an operator has given it its status."""
         is_untouched = self.task.status in (*QUEUED, TaskStatus.READY_PENDING_APPROVAL)
-        return not is_untouched and not self.was_removed
+        return not (is_untouched or self.was_removed or self.is_done_milestone)
 
     def as_target(self) -> EdgeTarget:
         """The task, as an edge to it needs to know it."""
@@ -53,7 +58,7 @@ class StoredTask(NamedTuple):
         return {
             name: before
             for name, before in (self.last_listed or {}).items()
-            if name != hand_edits.EDGES and validation.same_json(before, getattr(spec, name))
+            if name != hand_edits.EDGES and validation.same_json(before, fields.as_json(spec, name))
         }
 
     def merge(self, spec: TaskSpec) -> TaskSpec:

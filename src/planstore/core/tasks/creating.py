@@ -1,6 +1,6 @@
 """Adds tasks to a plan, with their edges."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import Executable, select
@@ -8,9 +8,9 @@ from sqlalchemy import Executable, select
 from planstore.core import event_log, lookups
 from planstore.core.event_log import Entry, Subject
 from planstore.core.lookups import PlanRow
-from planstore.core.tasks import edges, fields, hand_edits
+from planstore.core.tasks import edges, fields, hand_edits, routing, transitions
 from planstore.core.tasks.edges import EdgeTarget
-from planstore.core.tasks.readiness import Edge
+from planstore.core.tasks.readiness import Edge, Effects
 from planstore.core.tasks.specs import Batch
 from planstore.db.sql import among
 from planstore.db.statements import columns_of, query
@@ -44,6 +44,7 @@ def add_by_hand(tx: Transaction, plan_id: str, batch: Batch, actor: str | None) 
         if spec.depends_on:
             hand_edits.store(tx, pk, {hand_edits.EDGES: []})
     log_created(tx, plan, batch.specs, actor)
+    finish_adding(tx, batch, pks)
     return pks
 
 
@@ -55,7 +56,10 @@ def add_tasks(
     *,
     listed: bool = True,
 ) -> list[int]:
-    """Insert tasks in a locked plan, and return their keys. A sync owns the `listed` ones."""
+    """Insert tasks in a locked plan, and return their keys. A sync owns the `listed` ones.
+
+    Once it has logged them, the caller must call `finish_adding`.
+    """
     tx.channel.expect_rows(len(batch.specs))
     if taken := _keys_of.first(tx, plan.id, batch.specs):
         raise DuplicateTask(f"the plan already has a task {taken.id!r}; choose another id")
@@ -79,7 +83,7 @@ def add_tasks(
             unmet = sum(nodes[target].status not in SUCCEEDED for target in targets_of(spec))
             listing = Listing.TICKED if spec.done else Listing.LISTED
             yield {
-                **fields.column_values(spec),
+                **fields.column_values(spec, tx.now),
                 "id": id,
                 "plan_id": plan.id,
                 "project_id": plan.project_id,
@@ -93,6 +97,7 @@ def add_tasks(
                 "reclaim_count": 0,
                 "created_at": tx.now,
                 "updated_at": tx.now,
+                "finished_at": tx.now if spec.done else None,
             }
 
     tx.insert(Task, task_rows())
@@ -105,6 +110,14 @@ def add_tasks(
     )
     edges.insert(tx, new_edges)
     return [pks[id] for id in batch.specs]
+
+
+def finish_adding(tx: Transaction, batch: Batch, pks: Sequence[int]) -> None:
+    """Do for new tasks what is otherwise done when their last dependency is met."""
+    added = list(zip(pks, batch.specs.values(), strict=True))
+    routing.refresh(tx, [pk for pk, spec in added if spec.different_from])
+    milestones = [pk for pk, spec in added if spec.milestone]
+    transitions.move_milestones(tx, Effects(milestones_that_may_be_due=milestones))
 
 
 def log_created(tx: Transaction, plan: PlanRow, ids: Iterable[str], actor: str | None) -> None:

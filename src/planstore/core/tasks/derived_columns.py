@@ -1,18 +1,20 @@
 """The columns of a task that are worked out from others, each with its definition."""
 
 from collections.abc import Collection
+from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, exists, func, or_, select, update
+from sqlalchemy import ColumnElement, Executable, case, exists, func, or_, select, update
 from sqlalchemy.orm import aliased
 
-from planstore.core import locks
+from planstore.core import locks, lookups
+from planstore.core.tasks import milestones, routing
 from planstore.db.sql import AnySelect, among, constant, one_of
-from planstore.db.statements import command
+from planstore.db.statements import command, query
 from planstore.db.transaction import Transaction
 from planstore.models import Claim, Dependency, Plan, Run, Task
 from planstore.models.claims import IS_LIVE
-from planstore.models.tasks import SUCCEEDED, UNORDERED
+from planstore.models.tasks import SETTLED, SUCCEEDED, UNORDERED
 from planstore.records import TaskStatus
 
 _Target = aliased(Task, name="target")
@@ -46,14 +48,47 @@ DEFINITIONS: dict[str, ColumnElement[Any]] = {
     "claimed_by_worker_id": _of_task(select(Claim.worker_id).where(_OF_TASK, IS_LIVE)),
 }
 
+#: For a task that was written by other means than our calls, the best guess at its times.
+TIMES: dict[str, ColumnElement[Any]] = {
+    "started_at": func.coalesce(
+        Task.started_at, _of_task(select(func.min(Claim.claimed_at)).where(_OF_TASK))
+    ),
+    "finished_at": case(
+        (one_of(Task.status, SETTLED), func.coalesce(Task.finished_at, Task.updated_at))
+    ),
+}
+#: Every column that `refresh` may change.
+NAMES = (*DEFINITIONS, *TIMES, "awaited_start", "excluded_providers", "routing")
+
+
+def right_awaited_start(now: datetime) -> ColumnElement[Any]:
+    """It is `start_after`, and may be cleared only once that has come."""
+    return case((Task.awaited_start.is_not(None) | (Task.start_after > now), Task.start_after))
+
 
 @command
-def _recompute(pks: Collection[int]) -> Executable:
-    return update(Task).where(among(Task.pk, pks)).values(DEFINITIONS)
+def _recompute(pks: Collection[int], now: datetime) -> Executable:
+    values = DEFINITIONS | TIMES | {"awaited_start": right_awaited_start(now)}
+    return update(Task).where(among(Task.pk, pks)).values(values)
+
+
+@query(int)
+def _with_different_from(pks: Collection[int]) -> Executable:
+    return select(Task.pk).where(among(Task.pk, pks), Task.different_from.is_not(None))
 
 
 def refresh(tx: Transaction, task_pks: Collection[int]) -> None:
     """Work the columns out again for these tasks."""
     if task_pks:
         locks.tasks(tx, task_pks)  # So that the count is of what is there after any wait.
-        _recompute(tx, task_pks)
+        _recompute(tx, task_pks, tx.now)
+        routing.refresh(tx, task_pks)
+
+
+def reroute_dependants(tx: Transaction, pks: Collection[int]) -> None:
+    """Route again those who must differ from these tasks, directly or through milestones."""
+    if pks:
+        dependants = lookups.dependants.all(tx, milestones.standing_for(tx, pks))
+        if reviews := _with_different_from.all(tx, dependants):
+            locks.tasks(tx, reviews)
+            routing.refresh(tx, reviews)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from sqlalchemy import Executable, select, update
 
-from planstore.core import locks
-from planstore.core.tasks import cycle_check, readiness
+from planstore.core import locks, lookups
+from planstore.core.tasks import cycle_check, readiness, transitions
 from planstore.core.tasks.readiness import Edge
 from planstore.db.sql import AnySelect, among, constant
 from planstore.db.statements import columns_of, command, query, row_lock
 from planstore.db.transaction import Transaction
-from planstore.errors import DependencyCycle
+from planstore.errors import DependencyCycle, UnknownDependency
 from planstore.models import Dependency, Task, TaskOrigin
 from planstore.records import TaskStatus
 
@@ -131,7 +131,16 @@ def link(
         _mark_prerequisites(tx, target_pks)
     elif any(edge.spawned for edge in stored.values()):
         _make_need_success(tx, task_pks, target_pks)
-    readiness.finish(tx, readiness.add_to_counts(tx, changes))
+    transitions.follow_recounts(tx, readiness.add_to_counts(tx, changes))
+
+
+def link_to_named(tx: Transaction, plan_id: str, task_pk: int, ids: Collection[str]) -> None:
+    """Lock the plan, and make a task wait for others and their parts."""
+    lookups.plan(tx, plan_id, lock=True)
+    found = lock_targets(tx, plan_id, ids)
+    if unknown := [id for id in ids if id not in found]:
+        raise UnknownDependency(f"the plan has no task {unknown[0]!r} to wait for")
+    link(tx, plan_id, [task_pk], with_parts(tx, plan_id, found.values()))
 
 
 def extend_to_parts(tx: Transaction, plan_id: str, whole_pk: int, ids: Collection[str]) -> None:

@@ -2,10 +2,12 @@
 
 import posixpath
 from collections.abc import Callable
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
 from planstore import validation
+from planstore.core.tasks import routing
 from planstore.errors import InvalidInput
 from planstore.models.tasks import UNORDERED
 from planstore.records import Task, TaskSpec
@@ -22,8 +24,10 @@ class Field(NamedTuple):
     check: Callable[[Any, str], object]
     #: Whether it is stored as it is, in the column and the field of `Task` with its name.
     is_column: bool = True
-    #: Whether it only says where the task stands in its list. An approval outlasts such a change.
+    #: Whether it only says where the task is listed or found. An approval outlasts such a change.
     is_position: bool = False
+    #: Whether it only matters to a claim, so that a milestone cannot have it.
+    is_for_claims: bool = False
 
 
 def normalized_paths(values: Any, name: str) -> tuple[str, ...]:
@@ -31,6 +35,10 @@ def normalized_paths(values: Any, name: str) -> tuple[str, ...]:
     given = validation.items(values, name)
     paths = (validation.identifier(each, "a resource", MAX_PATH_LENGTH) for each in given)
     return tuple(dict.fromkeys(posixpath.normpath(path.replace("\\", "/")) for path in paths))
+
+
+def _names(values: Any, name: str) -> tuple[str, ...]:
+    return tuple(validation.identifiers(values, name))
 
 
 def _boolean(value: object, name: str) -> bool:
@@ -50,28 +58,51 @@ FIELDS = (
     Field("acceptance", validation.optional_document),
     Field("input", validation.optional_document),
     Field("parent_task_id", validation.optional_identifier),
-    Field("resources", normalized_paths),
+    Field("resources", normalized_paths, is_for_claims=True),
     Field("done", _boolean, is_column=False),
+    Field("requires", _names, is_for_claims=True),
+    Field("providers", _names, is_for_claims=True),
+    Field("different_from", _names, is_for_claims=True),
+    Field("labels", _names, is_position=True),
+    Field("start_after", validation.optional_start, is_for_claims=True),
+    Field("time_limit", validation.optional_time_limit, is_for_claims=True),
+    Field("milestone", _boolean),
 )
 COLUMNS = tuple(field for field in FIELDS if field.is_column)
 
 
 def checked(given: object) -> TaskSpec:
-    """The spec with every field as it will be stored."""
+    """The spec with every field as it will be stored, and all that it waits for in `depends_on`."""
     spec = validation.instance(given, TaskSpec, "a task")
     id = validation.identifier(spec.id, "a task's id")
     try:
         values: dict[str, Any] = {f.name: f.check(getattr(spec, f.name), f.name) for f in FIELDS}
     except InvalidInput as error:
         raise InvalidInput(f"task {id!r}: {error}") from None
+    if values["milestone"]:
+        for field in FIELDS:
+            if field.is_for_claims and values[field.name]:
+                raise InvalidInput(f"task {id!r}: a milestone never runs, so has no {field.name}")
+    values["depends_on"] = tuple(dict.fromkeys([*values["depends_on"], *values["different_from"]]))
     return TaskSpec(id, **values)
 
 
-def column_values(spec: TaskSpec) -> dict[str, Any]:
-    """What a checked spec puts in its task's row."""
+def column_values(spec: TaskSpec, now: datetime) -> dict[str, Any]:
+    """What a checked spec puts in its task's row. `routing.refresh` finds whom it excludes."""
     values = {field.name: getattr(spec, field.name) for field in COLUMNS}
     values["sort_ordinal"] = UNORDERED if spec.sequence_ordinal is None else spec.sequence_ordinal
+    is_early = spec.start_after is not None and now < spec.start_after
+    values["awaited_start"] = spec.start_after if is_early else None
+    values["routing"], values["excluded_providers"] = routing.key(spec, ()), ()
     return values
+
+
+def as_json(task: Task | TaskSpec, name: str) -> object:
+    """A field of a stored task or of a checked spec, in a form that can be noted and compared."""
+    value = getattr(task, name)
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return value.total_seconds() if isinstance(value, timedelta) else value
 
 
 def differing(task: Task, spec: TaskSpec) -> list[Field]:
@@ -79,5 +110,5 @@ def differing(task: Task, spec: TaskSpec) -> list[Field]:
     return [
         field
         for field in COLUMNS
-        if not validation.same_json(getattr(task, field.name), getattr(spec, field.name))
+        if not validation.same_json(as_json(task, field.name), as_json(spec, field.name))
     ]

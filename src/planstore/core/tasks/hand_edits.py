@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Executable, select, update
 
 from planstore import records
+from planstore.core.tasks import fields
 from planstore.core.tasks.reading import TASK_COLUMNS
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
@@ -50,7 +51,9 @@ def note_before_editing(tx: Transaction, task_pk: int, names: Collection[str]) -
         return None
     noted = stored.last_listed or {}
     new = {
-        name: _ids_of_targets.all(tx, task_pk) if name == EDGES else getattr(stored.task, name)
+        name: _ids_of_targets.all(tx, task_pk)
+        if name == EDGES
+        else fields.as_json(stored.task, name)
         for name in names
         if name not in noted
     }

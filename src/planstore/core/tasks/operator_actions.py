@@ -1,5 +1,6 @@
 """What is done to a task without a claim: approve, requeue, skip, cancel, add a dependency."""
 
+from collections.abc import Collection
 from typing import Unpack
 
 from sqlalchemy import Executable, exists, select
@@ -7,10 +8,18 @@ from sqlalchemy import Executable, exists, select
 from planstore.core import event_log, locks, lookups
 from planstore.core.claiming import fence
 from planstore.core.lookups import TaskRow
-from planstore.core.tasks import edges, hand_edits, messages, transitions, waking_spawners
+from planstore.core.tasks import (
+    derived_columns,
+    edges,
+    hand_edits,
+    messages,
+    milestones,
+    transitions,
+    waking_spawners,
+)
 from planstore.core.tasks.transitions import Move, TaskChanges
 from planstore.db.backend import Deadlock
-from planstore.db.sql import AnySelect, constant
+from planstore.db.sql import AnySelect, among, constant
 from planstore.db.statements import query, row_lock
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidState
@@ -41,11 +50,11 @@ def _lock_live_claim_if_free(task_pk: int) -> Executable:
 
 
 @query(str)
-def _started_dependants(task_pk: int) -> Executable:
+def _started_dependants(pks: Collection[int]) -> Executable:
     return (
         select(Task.id)
         .join(Dependency, Dependency.task_pk == Task.pk)
-        .where(Dependency.depends_on_pk == task_pk, exists().where(Claim.task_pk == Task.pk))
+        .where(among(Dependency.depends_on_pk, pks), exists().where(Claim.task_pk == Task.pk))
         .where(~Dependency.spawned | (Task.status != constant(TaskStatus.PENDING)))
         .limit(1)
     )
@@ -53,6 +62,8 @@ def _started_dependants(task_pk: int) -> Executable:
 
 def approve(tx: Transaction, plan_id: str, id: str, actor: str | None) -> bool:
     """Let a task through its gate. False if it has none, or is past it."""
+    if lookups.task(tx, plan_id, id).milestone:  # It may be done at once.
+        locks.task_and_dependants(tx, plan_id, id)
     task = lookups.task(tx, plan_id, id, lock=True)
     if task.status == TaskStatus.READY_PENDING_APPROVAL:
         _move(tx, task, TaskStatus.READY, EventKind.TASK_APPROVED, actor, approved_at=tx.now)
@@ -67,11 +78,8 @@ def requeue(tx: Transaction, plan_id: str, id: str, note: str | None, actor: str
     task = locks.task_and_dependants(tx, plan_id, id)
     if task.status not in _CAN_REQUEUE:
         raise InvalidState(f"task {id!r} is {task.status}; requeue takes {', '.join(_CAN_REQUEUE)}")
-    if task.status == TaskStatus.SKIPPED and (started := _started_dependants.first(tx, task.pk)):
-        raise InvalidState(
-            f"task {id!r} was skipped and {started!r} has started without it; "
-            "create a new task instead"
-        )
+    if task.status == TaskStatus.SKIPPED:
+        _refuse_if_a_dependant_has_started(tx, task)
     to = TaskStatus.READY_PENDING_APPROVAL if task.is_gated else TaskStatus.PENDING
     _move(tx, task, to, EventKind.TASK_REQUEUED, actor, retry_count=0, reclaim_count=0)
     waking_spawners.review(tx, plan_id)
@@ -112,16 +120,32 @@ def add_dependency(tx: Transaction, plan_id: str, id: str, depends_on: str) -> N
     lookups.plan(tx, plan_id, lock=True)
     target, task = lookups.task(tx, plan_id, depends_on), lookups.task(tx, plan_id, id)
     has_edge = bool(edges.between.all(tx, [task.pk], [target.pk]))
-    if task.status not in _RUNNING_OR_SUCCEEDED:
+    if _takes_dependencies(task):
         note = hand_edits.note_before_editing(tx, task.pk, [hand_edits.EDGES])
-        locked = edges.lock_targets(tx, plan_id, [target.id]).values()
-        edges.link(tx, plan_id, [task.pk], edges.with_parts(tx, plan_id, locked))
+        edges.link_to_named(tx, plan_id, task.pk, [target.id])
         if note:
             hand_edits.store(tx, task.pk, note)
+        if task.milestone:
+            derived_columns.reroute_dependants(tx, [task.pk])
         waking_spawners.review(tx, plan_id)
         task = lookups.task(tx, plan_id, id)  # It may have been claimed before `link` locked it.
-    if task.status in _RUNNING_OR_SUCCEEDED and not has_edge:
+    if not (_takes_dependencies(task) or has_edge):
         raise InvalidState(f"task {id!r} is {task.status}, so it takes no dependency")
+
+
+def _refuse_if_a_dependant_has_started(tx: Transaction, skipped: TaskRow) -> None:
+    pks = milestones.standing_for(tx, [skipped.pk])
+    locks.tasks(tx, lookups.dependants.all(tx, pks))
+    if started := _started_dependants.first(tx, pks):
+        raise InvalidState(
+            f"task {skipped.id!r} was skipped and {started!r} has started without it; "
+            "create a new task instead"
+        )
+
+
+def _takes_dependencies(task: TaskRow) -> bool:
+    is_done_milestone = task.milestone and task.status == TaskStatus.DONE
+    return is_done_milestone or task.status not in _RUNNING_OR_SUCCEEDED
 
 
 def _move(

@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import Executable, select, update
+from sqlalchemy import BigInteger, Executable, select, type_coerce, update
 
 from planstore.core import locks
 from planstore.core.runs import states
+from planstore.core.tasks import routing
 from planstore.db.sql import among
 from planstore.db.statements import Pending, columns_of, query
 from planstore.db.transaction import Transaction
@@ -37,10 +39,32 @@ class Recounted(NamedTuple):
     pk: int
     status: TaskStatus
     unmet_dependencies: int
+    change: int
     has_runs: bool
+    milestone: bool
+    different_from: tuple[str, ...]
 
 
 Recounts = list[Pending[Recounted]]
+
+
+@dataclass(slots=True)
+class Effects:
+    """What a change has done to other tasks, by their keys."""
+
+    made_ready: list[int] = field(default_factory=list)
+    milestones_that_may_be_due: list[int] = field(default_factory=list)
+    milestones_that_wait_again: list[int] = field(default_factory=list)
+
+    @classmethod
+    def of_edits(cls, counts_before: Mapping[int, int], counts: Mapping[int, int]) -> "Effects":
+        """Those of edits that have left milestones with these counts of unmet dependencies."""
+        return cls(
+            milestones_that_may_be_due=[pk for pk, count in counts.items() if not count],
+            milestones_that_wait_again=[
+                pk for pk, count in counts.items() if count > counts_before.get(pk, count)
+            ],
+        )
 
 
 class Edge(NamedTuple):
@@ -72,7 +96,7 @@ def _add_to_counts(pks: Collection[int], change: int) -> Executable:
         update(Task)
         .where(among(Task.pk, pks))
         .values(unmet_dependencies=Task.unmet_dependencies + change)
-        .returning(*columns_of(Recounted, Task))
+        .returning(*columns_of(Recounted, Task, change=type_coerce(change, BigInteger)))
     )
 
 
@@ -98,7 +122,7 @@ def tell_dependants(
 
 
 def add_to_counts(tx: Transaction, changes: Mapping[int, int]) -> Recounts:
-    """Add to tasks' counts. The caller must `finish` what this returns."""
+    """Add to tasks' counts. What this returns must go to `transitions.follow_recounts`."""
     alike = defaultdict(list)
     for pk, change in changes.items():
         if change:
@@ -108,8 +132,14 @@ def add_to_counts(tx: Transaction, changes: Mapping[int, int]) -> Recounts:
     return [_add_to_counts.send(tx, pks, change) for change, pks in alike.items()]
 
 
-def finish(tx: Transaction, recounts: Recounts) -> list[int]:
-    """Have the recounted tasks' runs follow. Returns those of the tasks that are now ready."""
+def finish(tx: Transaction, recounts: Recounts, effects: Effects) -> None:
+    """Have the recounted tasks' runs and routing follow, and note what else is to do."""
     tasks = [task for recount in recounts for task in recount.all()]
     states.follow_tasks(tx, [task.pk for task in tasks if task.has_runs])
-    return [task.pk for task in tasks if task.status in QUEUED and not task.unmet_dependencies]
+    routing.refresh(tx, [task.pk for task in tasks if task.different_from])
+    for task in tasks:
+        if task.status in QUEUED and not task.unmet_dependencies:
+            ready = effects.milestones_that_may_be_due if task.milestone else effects.made_ready
+            ready.append(task.pk)
+        elif task.milestone and task.status == TaskStatus.DONE and task.change > 0:
+            effects.milestones_that_wait_again.append(task.pk)

@@ -113,6 +113,7 @@ def _add_children(tx: Transaction, claim: ClaimRow, batch: Batch, origin: TaskOr
         )
     pks = creating.add_tasks(tx, plan, batch, origin, listed=False)
     creating.log_created(tx, plan, batch.specs, claim.session_id)
+    creating.finish_adding(tx, batch, pks)
     return pks
 
 

@@ -1,26 +1,30 @@
-"""The one place where a task changes status. It logs that, and tells runs and dependants."""
+"""The one place where a task changes status. It logs that, and has all else follow."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple, TypedDict, Unpack
 
-from sqlalchemy import Executable, case, null, select, type_coerce, update
+from sqlalchemy import Executable, case, func, null, select, type_coerce, update
 
 from planstore import records
 from planstore.core import event_log, locks
 from planstore.core.event_log import Entry, about_task
 from planstore.core.runs import states
-from planstore.core.tasks import readiness
-from planstore.core.tasks.readiness import Edge, EdgeChange
+from planstore.core.tasks import milestones, readiness
+from planstore.core.tasks.milestones import Milestone
+from planstore.core.tasks.readiness import Edge, EdgeChange, Effects
 from planstore.core.tasks.reading import TASK_COLUMNS
 from planstore.db.sql import AnySelect, among, constant
 from planstore.db.statements import Pending, columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.models import Task, Worker
-from planstore.models.tasks import IS_GATED, SETTLED, Listing
+from planstore.models.tasks import IS_GATED, QUEUED, SETTLED, Listing
 from planstore.records import EventKind, TaskStatus
 from planstore.validation import EncodedJson
+
+_IS_REACHED = "the milestone's dependencies are met"
+_WAITS_AGAIN = "a dependency of the milestone is open"
 
 
 class TaskChanges(TypedDict, total=False):
@@ -66,11 +70,16 @@ class _MovedTask(NamedTuple):
     plan_id: str
     project_id: str
     has_runs: bool
+    milestone: bool
 
 
 @query(_MovedTask)
 def _set_status(
-    pks: Collection[int], to: TaskStatus, now: datetime, **changes: Unpack[TaskChanges]
+    pks: Collection[int],
+    to: TaskStatus,
+    finished_at: datetime | None,
+    now: datetime,
+    **changes: Unpack[TaskChanges],
 ) -> Executable:
     status = type_coerce(to, Task.status.type)
     # A sync can add a gate to a running task, which meets it on its way back to the queue.
@@ -82,6 +91,7 @@ def _set_status(
             status=case((meets_gate, constant(TaskStatus.READY_PENDING_APPROVAL)), else_=status),
             claimed_by_session=null(),
             claimed_by_worker_id=null(),
+            finished_at=finished_at,
             updated_at=now,
         )
         .returning(*columns_of(_MovedTask, Task))
@@ -93,12 +103,18 @@ def _change_task(task_pk: int, **changes: Unpack[TaskChanges]) -> Executable:
     return update(Task).where(Task.pk == task_pk)
 
 
+@command
+def _withdraw_approvals(pks: Collection[int]) -> Executable:
+    return update(Task).where(among(Task.pk, pks)).values(approved_at=null())
+
+
 @dataclass(slots=True)
 class Transition:
     """A change of status whose statements have been sent, and whose replies are not yet read."""
 
     tx: Transaction
     moves: Sequence[Move]
+    to: TaskStatus
     kind: EventKind
     stream: str
     #: The tasks' runs end with this outcome, if it is a settled status.
@@ -107,7 +123,13 @@ class Transition:
     recounts: readiness.Recounts
 
     def finish(self) -> list[int]:
-        """Log the change, and have runs follow it. Returns the other tasks that it made ready."""
+        """Log the change, and have all else follow. Returns the other tasks that it made ready."""
+        effects = Effects()
+        self.finish_but_for_milestones(effects)
+        return move_milestones(self.tx, effects)
+
+    def finish_but_for_milestones(self, effects: Effects) -> None:
+        """Log the change, and have runs follow it. What is left to do goes into `effects`."""
         tx, moves = self.tx, self.moves
         tasks = {task.pk: task for task in self.moved.all()}
         event_log.write_all(tx, (self._entry(move, tasks[move.task_pk]) for move in moves))
@@ -116,7 +138,9 @@ class Transition:
             states.finish_with_tasks(tx, self.run_outcome, receipts)
         else:
             states.follow_tasks(tx, receipts)
-        return readiness.finish(tx, self.recounts)
+        if self.to in QUEUED:
+            effects.milestones_that_may_be_due += [pk for pk in tasks if tasks[pk].milestone]
+        readiness.finish(tx, self.recounts, effects)
 
     def _entry(self, move: Move, task: _MovedTask) -> Entry:
         return Entry(self.kind, self.stream, move.actor, move.payload, about_task(task))
@@ -137,8 +161,50 @@ def move(
     settles, or with `fail_runs`, and takes the event's payload as its receipt.
     """
     if moves:
-        edges = _lock_and_read_edges(tx, [m.task_pk for m in moves if any(m.edge_change(to))])
+        edges = _lock_and_read_edges(tx, moves, to)
         begin_move(tx, moves, to, kind, stream, edges, fail_runs=fail_runs).finish()
+
+
+def move_but_for_milestones(
+    tx: Transaction,
+    moves: Sequence[Move],
+    to: TaskStatus,
+    kind: EventKind,
+    stream: str,
+    effects: Effects,
+) -> None:
+    """`move`, for a caller that has more to move before it calls `move_milestones`."""
+    if moves:
+        edges = _lock_and_read_edges(tx, moves, to)
+        begin_move(tx, moves, to, kind, stream, edges).finish_but_for_milestones(effects)
+
+
+def move_milestones(tx: Transaction, effects: Effects) -> list[int]:
+    """Open and complete milestones until none is left. Returns all the tasks made ready."""
+
+    def move_them(found: list[Milestone], to: TaskStatus, kind: EventKind, reason: str) -> None:
+        moves = []
+        for each in found:
+            payload = {"from": str(each.status), "to": str(to), "reason": reason}
+            moves.append(Move(each.pk, each.status, None, payload, {}, each.failed_ancestor))
+        move_but_for_milestones(tx, moves, to, kind, event_log.SERVICE, effects)
+
+    if pks := effects.milestones_that_wait_again:
+        found = milestones.lock_done_too_soon(tx, pks)
+        _withdraw_approvals(tx, [each.pk for each in found])
+        move_them(found, TaskStatus.PENDING, EventKind.TASK_REOPENED, _WAITS_AGAIN)
+    while pks := effects.milestones_that_may_be_due:
+        effects.milestones_that_may_be_due = []
+        found = milestones.lock_due(tx, pks)
+        move_them(found, TaskStatus.DONE, EventKind.TASK_MARKED_DONE, _IS_REACHED)
+    return effects.made_ready
+
+
+def follow_recounts(tx: Transaction, recounts: readiness.Recounts) -> None:
+    """Have all else follow counts that have changed with no change of status."""
+    effects = Effects()
+    readiness.finish(tx, recounts, effects)
+    move_milestones(tx, effects)
 
 
 def begin_move(
@@ -157,7 +223,8 @@ def begin_move(
     """
     are_alike = all(move.changes == moves[0].changes for move in moves)
     shared = TaskChanges(not_before=None) | (moves[0].changes if are_alike else {})
-    moved = _set_status.send(tx, [move.task_pk for move in moves], to, tx.now, **shared)
+    pks, finished_at = [move.task_pk for move in moves], tx.now if to in SETTLED else None
+    moved = _set_status.send(tx, pks, to, finished_at, tx.now, **shared)
     if not are_alike:
         with _change_task.many(tx) as change_task:
             for move in (move for move in moves if move.changes):
@@ -165,11 +232,11 @@ def begin_move(
     changes = {move.task_pk: move.edge_change(to) for move in moves} if edges else {}
     recounts = readiness.tell_dependants(tx, edges, changes)
     run_outcome = TaskStatus.FAILED if fail_runs else to
-    return Transition(tx, moves, kind, stream, run_outcome, moved, recounts)
+    return Transition(tx, moves, to, kind, stream, run_outcome, moved, recounts)
 
 
-def _lock_and_read_edges(tx: Transaction, pks: list[int]) -> list[Edge]:
-    if not pks:
+def _lock_and_read_edges(tx: Transaction, moves: Sequence[Move], to: TaskStatus) -> list[Edge]:
+    if not (pks := [move.task_pk for move in moves if any(move.edge_change(to))]):
         return []
     locks.tasks_against_new_edges(tx, pks)
     return readiness.edges_to.all(tx, pks)
@@ -187,6 +254,7 @@ def starting(chosen: AnySelect, worker_id: str, now: datetime) -> Executable:
             claimed_by_worker_id=worker_id,
             claimed_by_session=session_id,
             not_before=null(),
+            started_at=func.coalesce(Task.started_at, type_coerce(now, Task.started_at.type)),
             updated_at=now,
         )
         .returning(*columns_of(StartedTask, Task, task=TASK_COLUMNS))

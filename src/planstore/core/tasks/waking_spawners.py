@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sqlalchemy import Executable, exists, select, update
 from sqlalchemy.orm import aliased
 
-from planstore.core.tasks import readiness
+from planstore.core.tasks import readiness, transitions
 from planstore.core.tasks.readiness import EdgeChange
 from planstore.db.sql import among, constant, one_of
 from planstore.db.statements import columns_of, command, query
@@ -95,7 +95,7 @@ def review(tx: Transaction, plan_id: str, pks: Collection[int] | None = None) ->
             )
     if changes:
         edges = readiness.edges_to.all(tx, changes)
-        readiness.finish(tx, readiness.tell_dependants(tx, edges, changes))
+        transitions.follow_recounts(tx, readiness.tell_dependants(tx, edges, changes))
 
 
 def corrections(

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Self
 
-from planstore.core.claiming import queues
+from planstore.core.claiming import queued_tasks, queues
 from planstore.core.claiming.fruitless_searches import FruitlessSearches
+from planstore.core.claiming.queued_tasks import QueuedTask
 from planstore.core.claiming.queues import PlanQueue
 from planstore.core.claiming.request import Claimant, ClaimScope
 from planstore.core.claiming.rules import RULES, ClaimRules
-from planstore.core.claiming.searching import QueuedTask, Search, ready_tasks
+from planstore.core.claiming.searching import Search
 from planstore.core.claiming.unreceived_tokens import UnreceivedClaims
 from planstore.core.spend.amounts import Amounts
 from planstore.core.waiting.watcher import Condition
@@ -33,13 +34,13 @@ class Work(Condition):
     @classmethod
     def look(cls, database: Database, conditions: Collection[Self]) -> Iterable[Self]:
         """Those that the claim rules would let through. It takes no lock."""
-        by_provider: defaultdict[str | None, list[Self]] = defaultdict(list)
+        by_kind_of_worker: defaultdict[Claimant, list[Self]] = defaultdict(list)
         for each in conditions:
-            by_provider[each.claimant.provider].append(each)
+            by_kind_of_worker[each.claimant.without_reservation()].append(each)
         met = []
         with database.read() as tx:
-            for provider, alike in by_provider.items():
-                look = _Look(tx, provider, [each.scope for each in alike], alike[0].fruitless)
+            for claimant, alike in by_kind_of_worker.items():
+                look = _Look(tx, claimant, [each.scope for each in alike], alike[0].fruitless)
                 met += [each for each in alike if look.finds(each.scope, each.claimant.reservation)]
         return met
 
@@ -69,16 +70,15 @@ class WorkerNews(Condition):
 
 
 class _Look:
-    """All that one provider's waiters need to know, read once."""
+    """All that waiters with one provider and the same capabilities need to know, read once."""
 
     def __init__(
         self,
         tx: Transaction,
-        provider: str | None,
+        claimant: Claimant,
         scopes: list[ClaimScope],
         fruitless: FruitlessSearches,
     ) -> None:
-        claimant = Claimant(provider, Amounts())
         plan_ids = {scope.plan_id for scope in scopes if scope.plan_id is not None}
         self._named = {queue.plan.id: queue for queue in queues.of_plans(tx, claimant, plan_ids)}
         self._active: list[PlanQueue] = []
@@ -91,8 +91,8 @@ class _Look:
         # A task that is asked for by name may be delayed, and so in no queue.
         self._ready: dict[tuple[str, str], QueuedTask] = {}
         if task_ids := {scope.task_id for scope in scopes if scope.task_id is not None}:
-            found = ready_tasks.all(tx, self._named, task_ids)
-            self._ready = {(task.plan_id, task.id): task for task in found}
+            found = queued_tasks.ready_by_id.all(tx, self._named, task_ids)
+            self._ready = {(task.plan_id, task.candidate.id): task for task in found}
         plans = {self._named[plan_id].plan: RULES for plan_id, _ in self._ready}
         self._rules_of_ready = ClaimRules(tx, claimant, plans, lock=False)
 
@@ -108,4 +108,4 @@ class _Look:
         if scope.task_id is None:
             return self._search.has_allowed_task(queue)
         task = self._ready.get((scope.plan_id, scope.task_id))
-        return task is not None and not self._rules_of_ready.why_not(queue.plan, task)
+        return task is not None and not self._rules_of_ready.why_not(queue.plan, task.candidate)

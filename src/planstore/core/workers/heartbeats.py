@@ -7,6 +7,7 @@ from typing import NamedTuple, TypedDict, Unpack
 from sqlalchemy import Executable, select, update
 
 from planstore.core import lookups
+from planstore.core.claiming import fence
 from planstore.db.database import Database
 from planstore.db.sql import among
 from planstore.db.statements import Pending, columns_of, command, query
@@ -24,6 +25,7 @@ class LiveWorker(NamedTuple):
     id: str
     session_id: str
     provider: str
+    capabilities: tuple[str, ...]
     last_heartbeat: datetime
     stale_after: timedelta
 
@@ -99,6 +101,15 @@ def beat_with_session(tx: Transaction, worker_id: str, **changes: Unpack[WorkerC
     worker = send_beat(tx, worker_id, **changes).worker()
     _beat_session_unless_locked(tx, worker.session_id, tx.now)
     beat_again_if_slow(tx, worker_id)
+
+
+def beat_for_claim(tx: Transaction, token: str) -> None:
+    """Note that a live claim's worker is alive, or raise `ClaimLost`."""
+    try:
+        beat_with_session(tx, fence.read(tx, token).worker_id)
+    except WorkerLost:
+        fence.read(tx, token)  # The worker has just ended, and so has the claim.
+        raise
 
 
 def beat_again_if_slow(tx: Transaction, worker_id: str) -> None:

@@ -1,4 +1,4 @@
-"""The reaper, which ends silent workers and takes back their tasks."""
+"""The reaper, which ends silent workers and overdue claims, and takes back their tasks."""
 
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 from sqlalchemy import Executable, exists, select, update
 
-from planstore.core.claiming import endings
+from planstore.core.claiming import endings, fence
+from planstore.core.claiming.fence import ClaimRow
 from planstore.core.workers import registration
 from planstore.core.workers.heartbeats import LIVE_WORKERS, LiveWorker
 from planstore.db.database import Database
-from planstore.db.sql import AnySelect, among
+from planstore.db.sql import AnySelect, among, constant
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.models import Claim, Session, Worker
-from planstore.models.claims import IS_LIVE
+from planstore.models.claims import HAS_DEADLINE, IS_LIVE
 from planstore.models.workers import DEFAULT_STALE_AFTER, SESSION_IS_LIVE, WORKER_IS_LIVE
 
 DEFAULT_MAX_RECLAIMS = 5
@@ -84,6 +85,18 @@ def _lock_claims_not_in_a_call(worker_ids: Collection[str]) -> Executable:
     return _live_claims(worker_ids).with_for_update(key_share=True, skip_locked=True)
 
 
+@query(datetime)
+def _first_deadline() -> Executable:
+    return select(Claim.deadline).where(HAS_DEADLINE).order_by(Claim.deadline).limit(constant(1))
+
+
+@query(ClaimRow, replan=True)
+def _lock_overdue_claims_not_in_a_call(now: datetime) -> Executable:
+    overdue = select(Claim.pk).where(HAS_DEADLINE, Claim.deadline < now)
+    unlocked = overdue.with_for_update(key_share=True, skip_locked=True).correlate(None)
+    return fence.CLAIMS.where(among(Claim.pk, unlocked)).order_by(Claim.pk)
+
+
 def _silent_sessions(cutoff: datetime) -> AnySelect:
     is_recent = WORKER_IS_LIVE | (Worker.last_heartbeat >= cutoff)
     has_recent_worker = exists().where(Worker.session_id == Session.id, is_recent)
@@ -106,7 +119,7 @@ def reap(
     max_reclaims: int = DEFAULT_MAX_RECLAIMS,
     stalls: Stalls | None = None,
 ) -> int:
-    """End silent workers and sessions. Returns how many tasks were taken back."""
+    """End overdue claims, and silent workers and sessions. Returns how many tasks came back."""
 
     def is_excused(tx: Transaction, period: timedelta) -> bool:
         if stalls is None:
@@ -130,16 +143,20 @@ def reap(
 
     # Most passes find nothing, and should not queue for the write lock to learn that.
     with database.read() as tx:
+        first_deadline = _first_deadline.send(tx)
         suspects = silent(tx, _live_workers.all(tx))
-        if not suspects and not _find_silent_sessions.first(tx, sessions_cutoff(tx)):
+        has_overdue = any(deadline < tx.now for deadline in first_deadline.all())
+        if not (suspects or has_overdue or _find_silent_sessions.first(tx, sessions_cutoff(tx))):
             return 0
     with database.write() as tx:
+        overdue = _lock_overdue_claims_not_in_a_call.all(tx, tx.now) if has_overdue else []
+        endings.time_out(tx, overdue, max_reclaims)
         dead = _without_busy_claims(tx, silent(tx, _lock_workers_not_in_a_call.all(tx, suspects)))
         taken = registration.end_workers(
             tx, dead, endings.STALE_HEARTBEAT, crashed=True, max_reclaims=max_reclaims
         )
         _end_silent_sessions(tx, sessions_cutoff(tx), tx.now)
-        return taken
+        return len(overdue) + taken
 
 
 def _without_busy_claims(tx: Transaction, ids: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Executable, select, update
 
 from planstore import records
-from planstore.core import event_log, lookups
+from planstore.core import event_log, locks, lookups
 from planstore.core.claiming import endings, fence
 from planstore.core.claiming.fence import ClaimRow
 from planstore.core.event_log import Entry
@@ -36,6 +36,7 @@ class NewWorker(NamedTuple):
     """What a caller says of a worker."""
 
     provider: str
+    capabilities: list[str]
     model: str | None
     native_fanout: bool
     stale_after: timedelta
@@ -101,6 +102,7 @@ def close_session(tx: Transaction, id: str) -> None:
 
 def create_worker(tx: Transaction, session_id: str, new: NewWorker) -> records.Worker:
     """Register a worker in a live session."""
+    locks.provider_for_new_worker(tx, new.provider)
     beat_live_session(tx, session_id)
     id = tx.new_id()
     row = {"id": id, "session_id": session_id, "started_at": tx.now, "last_heartbeat": tx.now}

@@ -1,4 +1,4 @@
-"""The fenced `ralph-task` block, in which a step names its id, edges and files."""
+"""The fenced `ralph-task` block, in which a step names its id, edges, workers and files."""
 
 import json
 from typing import Any
@@ -6,12 +6,12 @@ from typing import Any
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from planstore import validation
+from planstore.formats import ralph_routing
 from planstore.formats.markdown import text
 from planstore.formats.markdown.findings import PlanSyntaxError
 
-_ID_LISTS = ("after", "differentFrom")
 _FILE_LISTS = {"inputs": {"path", "sha256"}, "outputs": {"path", "mode"}}
-_KEYS = ("id", *_ID_LISTS, "team", "binding", "requires", "providers", *_FILE_LISTS)
+_KEYS = ("id", "after", "differentFrom", "team", "binding", "requires", "providers", *_FILE_LISTS)
 
 
 def is_block(node: Node) -> bool:
@@ -50,8 +50,8 @@ def _check(found: Any) -> None:
     for key in found:
         if key not in _KEYS:
             raise ValueError(f"{key!r} is unknown; the keys are {', '.join(_KEYS)}")
-    lists = {key: validation.instance(found.get(key, []), list, key) for key in _ID_LISTS}
-    for id in (found["id"], *lists["after"], *lists["differentFrom"]):
+    ralph_routing.read(found)
+    for id in (found["id"], *validation.instance(found.get("after", []), list, "after")):
         if validation.identifier(id, "an id") != id.strip():
             raise ValueError(f"the id {id!r} has space around it")
     for key, allowed in _FILE_LISTS.items():

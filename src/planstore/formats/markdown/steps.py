@@ -10,6 +10,7 @@ from markdown_it.tree import SyntaxTreeNode as Node
 
 from planstore.core.tasks import fields, specs
 from planstore.errors import DependencyCycle, InvalidInput
+from planstore.formats import ralph_routing
 from planstore.formats.markdown import metadata, text
 from planstore.formats.markdown.document import Section
 from planstore.formats.markdown.findings import PlanSyntaxError, PlanWarning
@@ -135,16 +136,14 @@ def to_specs(steps: Sequence[Step]) -> list[TaskSpec]:
         if (first := by_id.setdefault(step.id, step)) is not step:
             raise PlanSyntaxError(step.line, f"the id {step.id!r} is taken by line {first.line}")
     tasks = [_spec(step, ordinal) for ordinal, step in enumerate(steps)]
-    edges = {task.id: task.depends_on for task in tasks}
-    different_from = {step.id: step.metadata.get("differentFrom", ()) for step in steps}
-    for graph in (edges, different_from):
-        for id, targets in graph.items():
-            if unknown := [target for target in targets if target not in by_id]:
-                raise PlanSyntaxError(by_id[id].line, f"no step has the id {unknown[0]!r}")
-        try:
-            specs.dependencies_first(graph)
-        except DependencyCycle as cycle:
-            raise PlanSyntaxError(min(by_id[id].line for id in cycle.path), str(cycle)) from None
+    edges = {task.id: (*task.depends_on, *task.different_from) for task in tasks}
+    for id, targets in edges.items():
+        if unknown := [target for target in targets if target not in by_id]:
+            raise PlanSyntaxError(by_id[id].line, f"no step has the id {unknown[0]!r}")
+    try:
+        specs.dependencies_first(edges)
+    except DependencyCycle as cycle:
+        raise PlanSyntaxError(min(by_id[id].line for id in cycle.path), str(cycle)) from None
     return tasks
 
 
@@ -162,6 +161,7 @@ def _spec(step: Step, ordinal: int) -> TaskSpec:
         parent_task_id=step.parent.id if step.parent else None,
         resources=[output["path"] for output in step.metadata.get("outputs", ())],
         done=step.done,
+        **ralph_routing.read(step.metadata),
     )
     try:
         fields.checked(spec)

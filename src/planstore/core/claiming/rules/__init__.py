@@ -5,12 +5,15 @@ Claiming, looking before a wait, `take` and `explain` all read it.
 
 from collections.abc import Mapping, Sequence
 
+from planstore import records
 from planstore.core.claiming.request import Claimant
 from planstore.core.claiming.rules.budget import BudgetRule
 from planstore.core.claiming.rules.delay import DelayRule
 from planstore.core.claiming.rules.paths import PathsRule
 from planstore.core.claiming.rules.pause import PauseRule
 from planstore.core.claiming.rules.plan_status import PlanStatusRule
+from planstore.core.claiming.rules.provider_limit import ProviderLimitRule
+from planstore.core.claiming.rules.routing import RoutingRule
 from planstore.core.claiming.rules.rule import UNLIMITED, Candidate, Rule
 from planstore.core.lookups import PlanRow
 from planstore.core.spend.amounts import Amounts
@@ -18,7 +21,15 @@ from planstore.db.transaction import Transaction
 from planstore.records import Explanation
 
 #: In the order in which they explain, and in which they take their locks.
-RULES: tuple[type[Rule], ...] = (PlanStatusRule, DelayRule, PauseRule, BudgetRule, PathsRule)
+RULES: tuple[type[Rule], ...] = (
+    PlanStatusRule,
+    DelayRule,
+    RoutingRule,
+    PauseRule,
+    ProviderLimitRule,
+    BudgetRule,
+    PathsRule,
+)
 
 
 class ClaimRules:
@@ -60,7 +71,7 @@ class ClaimRules:
                 return why
         return None
 
-    def count_claim(self, plan: PlanRow, task: Candidate) -> None:
+    def count_claim(self, plan: PlanRow, task: records.Task) -> None:
         """Note that the task has been claimed."""
         for rule in self._of_plan[plan]:
             rule.count_claim(plan, task)

@@ -43,7 +43,7 @@ class BudgetRule(Rule):
                 return Explanation(WaitReason.OVER_BUDGET, message, budget=budget)
         return None
 
-    def count_claim(self, plan: PlanRow, task: Candidate) -> None:
+    def count_claim(self, plan: PlanRow, task: records.Task) -> None:
         self._usage.add_reservation(self._spender(plan), self.claimant.reservation)
 
     def _room_in(self, budget: records.Budget) -> int:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Executable, exists, select
 
+from planstore import records
 from planstore.core import locks
 from planstore.core.claiming.request import Claimant
 from planstore.core.claiming.rules.rule import Candidate, ClaimantSql, Rule
@@ -83,7 +84,7 @@ class PathsRule(Rule):
                 )
         return None
 
-    def count_claim(self, plan: PlanRow, task: Candidate) -> None:
+    def count_claim(self, plan: PlanRow, task: records.Task) -> None:
         running = _RunningTask(task.id, plan.id, plan.project_id, task.resources)
         self._taken_in()[plan.project_id].add(running)
 

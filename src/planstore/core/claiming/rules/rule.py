@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple
 
 from sqlalchemy import ColumnElement
 
+from planstore import records
 from planstore.core.claiming.request import Claimant
 from planstore.core.lookups import PlanRow
 from planstore.db.transaction import Transaction
@@ -16,17 +17,17 @@ from planstore.validation import MAX_INTEGER
 UNLIMITED = MAX_INTEGER
 
 
-class Candidate(Protocol):
-    """A task whose dependencies and gate are met."""
+class Candidate(NamedTuple):
+    """What the rules know of a task whose dependencies and gate are met."""
 
-    @property
-    def id(self) -> str: ...
-    @property
-    def plan_id(self) -> str: ...
-    @property
-    def resources(self) -> tuple[str, ...]: ...
-    @property
-    def not_before(self) -> datetime | None: ...
+    id: str
+    resources: tuple[str, ...]
+    not_before: datetime | None
+    start_after: datetime | None
+    requires: tuple[str, ...]
+    providers: tuple[str, ...]
+    excluded_providers: tuple[str, ...]
+    milestone: bool
 
 
 class ClaimantSql(NamedTuple):
@@ -66,5 +67,5 @@ class Rule(ABC):
     def why_not(self, plan: PlanRow, task: Candidate) -> Explanation | None:
         """Why it stops the task, or None."""
 
-    def count_claim(self, plan: PlanRow, task: Candidate) -> None:  # noqa: B027
+    def count_claim(self, plan: PlanRow, task: records.Task) -> None:  # noqa: B027
         """Note that the task has been claimed, if that changes its later answers."""

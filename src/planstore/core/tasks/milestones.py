@@ -1,0 +1,134 @@
+"""Finds the milestones that must become done, or open again. `transitions` then moves them.
+
+A whole chain of them is found by one query. One that waits for several others is found in a later
+round, once its count has come down.
+"""
+
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Executable, select
+from sqlalchemy.orm import aliased
+
+from planstore.core import locks
+from planstore.db.sql import among, constant, one_of, sealed
+from planstore.db.statements import Query, columns_of, query
+from planstore.db.transaction import Transaction
+from planstore.models import Dependency, Task
+from planstore.models.tasks import QUEUED
+from planstore.records import TaskStatus
+
+_Condition = Callable[[type[Task]], ColumnElement[bool]]
+
+
+class Milestone(NamedTuple):
+    """A milestone that is about to move."""
+
+    pk: int
+    status: TaskStatus
+    failed_ancestor: str | None
+
+
+class _Count(NamedTuple):
+    pk: int
+    unmet_dependencies: int
+
+
+_COUNTS = select(*columns_of(_Count, Task)).where(Task.milestone)
+
+
+def _is_queued_for(unmet_dependencies: int) -> _Condition:
+    def condition(task: type[Task]) -> ColumnElement[bool]:
+        is_queued = task.milestone & one_of(task.status, QUEUED)
+        is_past_gate = ~task.requires_approval | task.approved_at.is_not(None)
+        return is_queued & is_past_gate & (task.unmet_dependencies == constant(unmet_dependencies))
+
+    return condition
+
+
+def _is_done(task: type[Task]) -> ColumnElement[bool]:
+    return task.milestone & (task.status == constant(TaskStatus.DONE))
+
+
+#: A milestone whose dependencies and gate are met, and which is not yet done.
+IS_DUE = _is_queued_for(0)(Task)
+
+
+def _with_followers(
+    first: ColumnElement[bool], follows: _Condition, *edge_conditions: ColumnElement[bool]
+) -> Executable:
+    """Some tasks, those of their dependants that `follows` picks, those of theirs, and so on."""
+    found = select(*columns_of(Milestone, Task)).where(first).cte("found", recursive=True)
+    edges = select(Dependency.task_pk).where(Dependency.depends_on_pk == found.c.pk)
+    follower = aliased(Task, name="follower")
+    is_dependant = among(follower.pk, edges.where(*edge_conditions).correlate(found))
+    followers = select(*columns_of(Milestone, follower)).join_from(found, follower, is_dependant)
+    found = found.union(followers.where(sealed(follows(follower))))
+    return select(found).order_by(found.c.pk)
+
+
+@query(Milestone, replan=True)
+def _due(pks: Collection[int]) -> Executable:
+    # A spawned edge may be met already, so it need not be the one that is counted.
+    first = among(Task.pk, pks) & sealed(IS_DUE)
+    return _with_followers(first, _is_queued_for(1), ~Dependency.spawned)
+
+
+@query(Milestone, replan=True)
+def _done_too_soon(pks: Collection[int]) -> Executable:
+    waits_again = _is_done(Task) & (Task.unmet_dependencies > constant(0))
+    return _with_followers(among(Task.pk, pks) & sealed(waits_again), _is_done)
+
+
+@query(Milestone, replan=True)
+def _with_done_followers(pks: Collection[int]) -> Executable:
+    return _with_followers(among(Task.pk, pks), _is_done)
+
+
+@query(_Count)
+def _counts_by_key(pks: Collection[int]) -> Executable:
+    return _COUNTS.where(among(Task.pk, pks))
+
+
+@query(_Count)
+def _counts_in_plan(plan_id: str) -> Executable:
+    return _COUNTS.where(Task.plan_id == plan_id)
+
+
+def counts(tx: Transaction, pks: Collection[int]) -> dict[int, int]:
+    """For each milestone among the tasks, how many of its dependencies are unmet."""
+    return dict(_counts_by_key.all(tx, pks)) if pks else {}
+
+
+def counts_in_plan(tx: Transaction, plan_id: str) -> dict[int, int]:
+    """`counts`, for a whole plan."""
+    return dict(_counts_in_plan.all(tx, plan_id))
+
+
+def lock_due(tx: Transaction, pks: Collection[int]) -> list[Milestone]:
+    """Those of these milestones that are due, and those that wait for nothing else."""
+    return _lock(tx, _due, pks)
+
+
+def lock_done_too_soon(tx: Transaction, pks: Collection[int]) -> list[Milestone]:
+    """Those of these done milestones that wait again, and the done ones that wait for them."""
+    return _lock(tx, _done_too_soon, pks)
+
+
+def standing_for(tx: Transaction, pks: Collection[int]) -> list[int]:
+    """The tasks, and the done milestones through which other tasks depend on them."""
+    return [task.pk for task in _with_done_followers.all(tx, pks)]
+
+
+def _lock(
+    tx: Transaction, find: "Query[[Collection[int]], Milestone]", pks: Collection[int]
+) -> list[Milestone]:
+    """It asks again after each wait for locks, since the answer may have changed."""
+    locked: set[int] = set()
+    while True:
+        found = find.all(tx, pks)
+        unlocked = {each.pk for each in found} - locked
+        if not unlocked or not tx.backend.has_row_locks:
+            return found
+        locks.tasks_against_new_edges(tx, unlocked)
+        locked |= unlocked
