@@ -19,6 +19,7 @@ from support import postgres
 PARTS = {
     ("SQLite", "cycles"): lambda size, count, server: scaling.cycles(size, None),
     ("SQLite", "reads"): lambda size, count, server: scaling.reads(size, None),
+    ("SQLite", "routing"): lambda size, count, server: scaling.routing(size, None),
     ("SQLite", "creation"): lambda size, count, server: scaling.creation(size, None),
     ("SQLite", "contention"): lambda size, count, server: peers.contention(count),
     ("SQLite", "bare"): lambda size, count, server: peers.bare_sqlite(count),
@@ -30,6 +31,7 @@ PARTS = {
     ("PostgreSQL", "waking"): lambda size, count, server: waking.delays(server),
     ("PostgreSQL", "cycles"): lambda size, count, server: scaling.cycles(size, server),
     ("PostgreSQL", "reads"): lambda size, count, server: scaling.reads(size, server),
+    ("PostgreSQL", "routing"): lambda size, count, server: scaling.routing(size, server),
     ("PostgreSQL", "creation"): lambda size, count, server: scaling.creation(size, server),
     ("PostgreSQL", "procrastinate"): lambda size, count, server: peers.procrastinate(count, server),
 }

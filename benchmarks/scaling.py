@@ -5,11 +5,12 @@ import resource
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 from common import Result, fresh_url, queue, seconds, specs, take_turns
 from sqlalchemy import func, insert, select
 
-from planstore import Store, WireFrame, models
+from planstore import Store, TaskSpec, WireFrame, models
 
 SMALL = 1000
 
@@ -29,6 +30,54 @@ def cycles(size, server):
         with queue(SMALL, shape, server) as small, queue(size, shape, server) as large:
             one_cycle = [lambda each=each: each.cycles(1) for each in (small, large)]
             yield compare(f"Cycle, {shape}", *one_cycle, 50, "≤ 1.3×")
+
+
+#: Ways to keep a task from the benchmark's worker. `n` numbers the task.
+OBSTACLES = {
+    "for another provider": lambda n: {"providers": ["other"]},
+    "in 10 routings": lambda n: {"requires": [f"capability-{n % 10}"]},
+    "reviews of its own work": lambda n: {"different_from": [f"written-{n}"]},
+    "not yet due": lambda n: {"start_after": datetime(2999, 1, 1, tzinfo=UTC)},
+}
+
+
+@contextmanager
+def behind(count, obstacle, server):
+    """A queue whose first `count` tasks the worker may not take."""
+    with queue(0, server=server) as filled:
+        store, plan_id = filled.store, filled.plan_id
+        first = [TaskSpec(f"first-{n}", "Work", priority=1, **obstacle(n)) for n in range(count)]
+        written = [TaskSpec(id, "Work", priority=2) for spec in first for id in spec.different_from]
+        store.plans.sync(plan_id, [*written, *first, *specs(SMALL)])
+        if written:
+            filled.batches(len(written), size=min(len(written), SMALL))
+        yield filled
+
+
+def routing(size, server):
+    count = size // 10
+
+    def claims(few, name, target):
+        obstacle, measure = OBSTACLES[name], f"Claim behind {few} → {count:,} tasks, {name}"
+        with behind(few, obstacle, server) as small, behind(count, obstacle, server) as large:
+            one_claim = [
+                lambda q=q: q.store.claims.next(q.worker_id, q.plan_id) for q in (small, large)
+            ]
+            return compare(measure, *one_claim, 50, target)
+
+    for name in OBSTACLES:
+        yield claims(10, name, "≤ 1.3×")
+    yield claims(0, "for another provider", "")
+
+    chain = [
+        TaskSpec(f"{n}", "Stage", depends_on=[f"{n - 1}"], milestone=True)
+        for n in range(1, count + 1)
+    ]
+    with queue(1, server=server) as filled:
+        filled.store.plans.sync(filled.plan_id, [*specs(1), *chain])
+        elapsed = seconds(filled.cycles, 1)
+        assert filled.store.plans.progress(filled.plan_id).done == count + 1
+    yield Result(f"Settling a chain of {count:,} milestones", f"{elapsed:.1f} s", None, "")
 
 
 def multiply(store, model, size, **fresh):

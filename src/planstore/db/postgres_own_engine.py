@@ -58,6 +58,8 @@ class OwnPostgresBackend(PostgresBackend):
         )
         super().__init__(engine, owned=True)
         self._settings = {"lock_timeout": str(max(1, round(busy_timeout * 1000)))}
+        # The planner overrates our recursive queries, and compiling one takes far longer than it.
+        self._settings["jit"] = "off"
         if "application_name" not in query:  # Given on connecting, PgBouncer would pass it on.
             self._settings["application_name"] = "planstore"
         session_settings = self._settings | STYLES | _SERVER_KEEPALIVES

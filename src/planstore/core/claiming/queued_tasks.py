@@ -51,12 +51,6 @@ def _start_of_index(plan_id: Any, size: Any) -> AnySelect:
     return in_queue.order_by(Task.routing, *CLAIM_ORDER).limit(size)
 
 
-def _of_plans(plan_ids: Collection[str], size: Any) -> AnySelect:
-    task = aliased(Task, name="front")
-    is_at_start = among(task.pk, _start_of_index(Plan.id, size))
-    return _tasks(task).join_from(Plan, task, is_at_start).where(among(Plan.id, plan_ids))
-
-
 @query(QueuedTask)
 def ready_by_id(plan_ids: Collection[str], ids: Collection[str]) -> Executable:
     """The tasks with these ids in these plans, if their dependencies and gates are met."""
@@ -67,18 +61,25 @@ def ready_by_id(plan_ids: Collection[str], ids: Collection[str]) -> Executable:
 @query(QueuedTask, replan=True)
 def some_of_each_plan(plan_ids: Collection[str], size: int) -> Executable:
     """Up to `size` tasks from each plan's queue."""
-    return _of_plans(plan_ids, size)
+    task = aliased(Task, name="front")
+    is_at_start = among(task.pk, _start_of_index(Plan.id, size))
+    return _tasks(task).join_from(Plan, task, is_at_start).where(among(Plan.id, plan_ids))
 
 
-@query(QueuedTask, replan=True)
+@query(QueuedTask)
 def first_of_each_routing(plan_ids: Collection[str]) -> Executable:
     """It steps through the index from one routing to the next, and reads no other task."""
-    firsts = _of_plans(plan_ids, constant(1)).cte("firsts", recursive=True)
-    first_of_next = _start_of_index(firsts.c.plan_id, constant(1))
-    first_of_next = first_of_next.where(Task.routing > firsts.c.routing)
-    task = aliased(Task, name="next_first")
-    further = _tasks(task).join_from(firsts, task, among(task.pk, first_of_next))
-    return select(firsts.union_all(further))
+
+    def first(column: Any, plan_id: Any, *conditions: ColumnElement[bool]) -> ColumnElement[Any]:
+        tasks = _start_of_index(plan_id, constant(1)).where(*conditions)
+        return tasks.with_only_columns(column).scalar_subquery()
+
+    lowest = select(Plan.id.label("plan_id"), first(Task.routing, Plan.id).label("routing"))
+    found = lowest.where(among(Plan.id, plan_ids)).cte("routings", recursive=True)
+    following = first(Task.routing, found.c.plan_id, Task.routing > found.c.routing)
+    found = found.union_all(select(found.c.plan_id, following).where(found.c.routing.is_not(None)))
+    first_pk = first(Task.pk, found.c.plan_id, Task.routing == found.c.routing)
+    return _tasks().where(among(Task.pk, select(first_pk).select_from(found).correlate(None)))
 
 
 @query(int)

@@ -60,10 +60,12 @@ def _with_followers(
     """Some tasks, those of their dependants that `follows` picks, those of theirs, and so on."""
     found = select(*columns_of(Milestone, Task)).where(first).cte("found", recursive=True)
     edges = select(Dependency.task_pk).where(Dependency.depends_on_pk == found.c.pk)
-    follower = aliased(Task, name="follower")
-    is_dependant = among(follower.pk, edges.where(*edge_conditions).correlate(found))
-    followers = select(*columns_of(Milestone, follower)).join_from(found, follower, is_dependant)
-    found = found.union(followers.where(sealed(follows(follower))))
+    # Tested edge by edge: given a filter on the join, PostgreSQL may read all tasks at each step.
+    dependant, follower = aliased(Task, name="dependant"), aliased(Task, name="follower")
+    is_picked = select(follows(dependant)).where(dependant.pk == Dependency.task_pk)
+    picked = edges.where(*edge_conditions, is_picked.scalar_subquery()).correlate(found)
+    followers = select(*columns_of(Milestone, follower))
+    found = found.union(followers.join_from(found, follower, among(follower.pk, picked)))
     return select(found).order_by(found.c.pk)
 
 
