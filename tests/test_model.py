@@ -1,7 +1,9 @@
 """Random programs, run against a store and against a plain model of one."""
 
 import copy
+import math
 import os
+from datetime import timedelta
 from decimal import Decimal
 
 import pytest
@@ -18,9 +20,10 @@ from hypothesis.stateful import (
 
 import planstore
 from planstore import TaskSpec, WireFrame
-from planstore.core.claiming import fence
+from planstore.core.claiming import endings, fence
+from planstore.core.claiming.rules.provider_limit import ProviderLimitRule
 from planstore.core.spend import budget_usage
-from planstore.core.tasks import readiness
+from planstore.core.tasks import milestones, readiness, routing
 
 from support import model
 from support.watching import ids
@@ -39,12 +42,27 @@ PROVIDERS = ("claude", "codex")
 choices = st.integers(0, 50)
 amounts = st.sampled_from(["0", "0.10", "0.30"]).map(Decimal)
 delays = st.sampled_from([0, 0, 40])
-shapes = st.tuples(
-    st.sampled_from([0, 0, 1]),
-    st.sampled_from([(), (), (), ("a",), ("a/b",), ("ab", "c"), (".",)]),
-    st.sampled_from([False, False, False, True]),
-    st.lists(choices, max_size=2),
+time_limits = st.sampled_from([None, None, 30, 100])
+capabilities = st.sampled_from([(), ("gpu",)])
+#: In a task's fields, other tasks are given by number, and `start_after` in seconds from now.
+of_any_task = {
+    "requires_approval": st.sampled_from([False, False, False, True]),
+    "depends_on": st.lists(choices, max_size=2),
+}
+work = st.fixed_dictionaries(
+    of_any_task
+    | {
+        "priority": st.sampled_from([0, 0, 1]),
+        "resources": st.sampled_from([(), (), (), ("a",), ("a/b",), ("ab", "c"), (".",)]),
+        "requires": st.sampled_from([(), (), (), ("gpu",)]),
+        "providers": st.sampled_from([(), (), (), ("claude",), ("codex",), PROVIDERS]),
+        "different_from": st.lists(choices, max_size=1),
+        "start_after": st.sampled_from([0, 0, 0, 40]),
+        "time_limit": time_limits,
+    }
 )
+stages = st.fixed_dictionaries(of_any_task | {"milestone": st.just(True)})
+shapes = st.sampled_from([work, work, work, stages]).flatmap(lambda kind: kind)
 has_claims = precondition(lambda machine: machine.tokens)
 
 
@@ -90,24 +108,36 @@ class Machine(RuleBasedStateMachine):
     def new_id(self):
         return f"t{len(self.model.tasks):03}"
 
-    @initialize(tasks=st.lists(shapes, min_size=6, max_size=10), cap=st.sampled_from([None, 3, 9]))
-    def begin(self, tasks, cap):
+    @initialize(
+        tasks=st.lists(shapes, min_size=6, max_size=10),
+        cap=st.sampled_from([9, 3, None]),
+        limit=st.sampled_from([2, 4, None]),
+    )
+    def begin(self, tasks, cap, limit):
+        """It leaves every rule with something to decide, since few programs get far by chance."""
+        for provider in PROVIDERS:
+            self.add_worker(provider, () if provider == "claude" else ("gpu",))
+        self.add_task(0, {})
+        self.add_task(0, {"milestone": True, "depends_on": [0]})
+        self.add_task(0, {"different_from": [0]})
+        self.do_a_task(0)
         for number, shape in enumerate(tasks):
             self.add_task(number, shape)
-        for provider in PROVIDERS:
-            self.add_worker(provider)
         self.set_budget(cap)
-        self.claim(0, 2, Decimal("0.10"), None)
+        self.set_limit("codex", limit)
+        self.claim(0, 3, Decimal("0.10"), None, 30)
 
     @rule(choice=choices, shape=shapes)
     def add_task(self, choice, shape):
-        priority, paths, gated, targets = shape
-        plan, id = pick(choice, self.model.plans), self.new_id()
+        plan, id, fields = pick(choice, self.model.plans), self.new_id(), dict(shape)
         others = [task.id for task in self.model.tasks.values() if task.plan == plan]
-        needs = [pick(target, others) for target in targets if others]
-        fields = {"priority": priority, "resources": paths, "requires_approval": gated}
-        self.store.tasks.create(plan, TaskSpec(id, id, depends_on=needs, **fields))
-        self.model.add(model.Task(plan, id, priority, paths, gated), needs)
+        for name in ("depends_on", "different_from"):
+            fields[name] = [pick(number, others) for number in shape.get(name, ()) if others]
+        delay = fields.pop("start_after", 0)
+        start = self.clock() + timedelta(seconds=delay) if delay else None
+        self.store.tasks.create(plan, TaskSpec(id, id, start_after=start, **fields))
+        needs = fields.pop("depends_on")
+        self.model.add(model.Task(plan, id, start_after=self.model.now + delay, **fields), needs)
 
     @rule(first=choices, second=choices)
     def add_dependency(self, first, second):
@@ -118,24 +148,38 @@ class Machine(RuleBasedStateMachine):
             lambda: self.store.tasks.add_dependency(task.plan, *edge),
         )
 
-    @rule(provider=st.sampled_from(PROVIDERS))
-    def add_worker(self, provider):
-        worker = self.store.workers.create(self.store.sessions.create("model").id, provider)
-        self.model.workers[worker.id] = model.Worker(provider, self.model.now)
+    @rule(provider=st.sampled_from(PROVIDERS), has=capabilities)
+    def add_worker(self, provider, has=("gpu",)):
+        session = self.store.sessions.create("model")
+        worker = self.store.workers.create(session.id, provider, capabilities=has)
+        self.model.workers[worker.id] = model.Worker(provider, has, self.model.now)
+
+    @rule(provider=st.sampled_from(PROVIDERS), limit=st.sampled_from([None, 0, 1, 2, 3]))
+    def set_limit(self, provider, limit):
+        self.store.workers.set_limit(provider, limit)
+        self.model.limits[provider] = math.inf if limit is None else limit
 
     def claimed(self, claims):
         self.tokens += [claim.token for claim in claims]
         return ids(claims)
 
-    @rule(choice=choices, limit=st.integers(1, 3), hold=amounts, named=st.none() | choices)
-    def claim(self, choice, limit, hold, named):
+    @rule(
+        choice=choices,
+        limit=st.integers(1, 3),
+        hold=amounts,
+        named=st.none() | choices,
+        time_limit=time_limits,
+    )
+    def claim(self, choice, limit, hold, named, time_limit):
         worker = pick(choice, self.model.workers)
         plan = None if named is None else pick(named, self.model.plans)
         scope = {"plan_id": plan} if plan else {"project_id": self.project}
         self.agree(
-            lambda m: m.claim(worker, limit, hold, plan),
+            lambda m: m.claim(worker, limit, hold, plan, time_limit=time_limit),
             lambda: self.claimed(
-                self.store.claims.batch(worker, limit=limit, reserve_usd=hold, **scope)
+                self.store.claims.batch(
+                    worker, limit=limit, reserve_usd=hold, time_limit=time_limit, **scope
+                )
             ),
         )
 
@@ -154,6 +198,13 @@ class Machine(RuleBasedStateMachine):
     def complete(self, choice):
         number, token = self.some_claim(choice)
         self.agree(lambda m: m.complete(number), lambda: ids(self.store.claims.complete(token)))
+
+    @rule(choice=choices)
+    def do_a_task(self, choice):
+        before = len(self.tokens)
+        self.claim(choice, 1, Decimal(0), None, None)
+        if len(self.tokens) > before:
+            self.complete(0)
 
     @has_claims
     @rule(choice=choices, resume=st.booleans(), delay=delays)
@@ -217,9 +268,9 @@ class Machine(RuleBasedStateMachine):
         self.model.plans[plan] = status
 
     @rule(
-        seconds=st.sampled_from([1, 45, 90, 91]),
+        seconds=st.sampled_from([45, 1, 30, 90, 91]),
         beating=st.lists(choices, max_size=2),
-        reap=st.booleans(),
+        reap=st.sampled_from([True, True, False]),
     )
     def let_time_pass(self, seconds, beating, reap):
         self.clock.advance(seconds)
@@ -234,7 +285,7 @@ class Machine(RuleBasedStateMachine):
     def reclaim(self, choice):
         worker = pick(choice, self.model.workers)
         self.store.workers.reclaim(worker)
-        self.model.end_worker(worker, reaped=False)
+        self.model.end_worker(worker, "reclaimed")
         self.add_worker("codex")
 
     @rule(provider=st.sampled_from(PROVIDERS), seconds=st.sampled_from([1, 40]))
@@ -297,11 +348,21 @@ class Machine(RuleBasedStateMachine):
         left = [b.usd - b.spent_usd - b.held_usd for b in self.store.budgets.list(self.project)]
         assert left == ([] if self.model.cap is None else [self.model.left()])
 
+    @invariant()
+    def the_newest_worker_is_told_what_it_may_take(self):
+        id, worker = pick(0, self.model.workers.items())
+        explained = {}
+        for plan in self.model.plans:
+            explained |= self.store.plans.explain(plan, worker_id=id)
+        claimable = {id for id, why in explained.items() if why.reason == "claimable"}
+        assert claimable == {task.id for task in self.model.claimable(worker, 0)}
+
     def teardown(self):
         for session in self.store.sessions.list(live=True):
             self.store.sessions.close(session.id)
         for provider in PROVIDERS:
             self.store.workers.resume(provider)
+            self.store.workers.set_limit(provider, None)
 
 
 @pytest.mark.parametrize("examples", [EXAMPLES, pytest.param(25, marks=pytest.mark.long)])
@@ -313,6 +374,18 @@ def test_the_store_does_what_the_model_does(store, clock, examples):
 SABOTAGE = {
     "the fence": (fence, "admit", lambda claim, repeats=(): claim),
     "the readiness count": (readiness, "tell_dependants", lambda tx, edges, changes: []),
+    "the providers that are excluded": pytest.param(
+        (routing, "refresh", lambda tx, pks: None), marks=pytest.mark.long
+    ),
+    "milestones": pytest.param(
+        (milestones, "lock_due", lambda tx, pks: []), marks=pytest.mark.long
+    ),
+    "the provider's limit": pytest.param(
+        (ProviderLimitRule, "count_claim", lambda rule, plan, task: None), marks=pytest.mark.long
+    ),
+    "the deadline": pytest.param(
+        (endings, "time_out", lambda tx, claims, max_reclaims: None), marks=pytest.mark.long
+    ),
     "the budget check": pytest.param(
         (budget_usage, "room", lambda budget, reservation: 100), marks=pytest.mark.long
     ),

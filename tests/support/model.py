@@ -1,5 +1,6 @@
 """A store in plain Python, written from the manual. It searches for whatever it needs to know."""
 
+import math
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import PurePosixPath
@@ -19,7 +20,15 @@ class Task:
     plan: str
     id: str
     priority: int = 0
-    paths: tuple = ()
+    resources: tuple = ()
+    requires_approval: bool = False
+    requires: tuple = ()
+    providers: tuple = ()
+    different_from: tuple = ()
+    start_after: float = 0
+    time_limit: float | None = None
+    milestone: bool = False
+    #: Whether it has yet to be approved.
     gated: bool = False
     status: str = "pending"
     #: The id of each task waited for, and whether a spawn made the edge.
@@ -38,12 +47,14 @@ class Claim:
     task: str
     worker: str
     hold: Decimal
+    deadline: float
     outcome: str | None = None
 
 
 @dataclass
 class Worker:
     provider: str
+    capabilities: tuple
     beat: float
     alive: bool = True
 
@@ -66,6 +77,7 @@ class Model:
     claims: list = field(default_factory=list)
     workers: dict = field(default_factory=dict)
     pauses: dict = field(default_factory=dict)
+    limits: dict = field(default_factory=dict)
     cap: Decimal | None = None
     spent: Decimal = Decimal(0)
 
@@ -98,18 +110,38 @@ class Model:
     def left(self):
         return self.cap - self.spent - sum(claim.hold for claim in self.live())
 
-    def claimable(self, provider, hold):
-        if self.pauses.get(provider, 0) > self.now:
+    def authors(self, id):
+        task = self.tasks[id]
+        if task.status == "decomposed" or (task.milestone and task.status == "done"):
+            behind = task.edges if task.milestone else task.parts
+            return {provider for other in behind for provider in self.authors(other)}
+        completed = (c for c in self.claims if c.task == id and c.outcome == "completed")
+        return {self.workers[claim.worker].provider for claim in completed}
+
+    def fits(self, worker, task):
+        return (
+            set(task.requires) <= set(worker.capabilities)
+            and worker.provider in (task.providers or [worker.provider])
+            and not any(worker.provider in self.authors(id) for id in task.different_from)
+        )
+
+    def is_full(self, provider):
+        theirs = [c for c in self.live() if self.workers[c.worker].provider == provider]
+        return len(theirs) >= self.limits.get(provider, math.inf)
+
+    def claimable(self, worker, hold):
+        if self.pauses.get(worker.provider, 0) > self.now or self.is_full(worker.provider):
             return []
         if self.cap is not None and (self.left() <= 0 or hold > self.left()):
             return []
-        held = [path for claim in self.live() for path in self.tasks[claim.task].paths]
+        held = [path for claim in self.live() for path in self.tasks[claim.task].resources]
         return [
             task
             for task in self.ready()
             if self.plans[task.plan] == "active"
-            and task.not_before <= self.now
-            and not any(overlap(path, other) for path in task.paths for other in held)
+            and max(task.not_before, task.start_after) <= self.now
+            and self.fits(worker, task)
+            and not any(overlap(path, other) for path in task.resources for other in held)
         ]
 
     def reaches(self, id, goal):
@@ -119,9 +151,23 @@ class Model:
 
     def add(self, task, depends_on=()):
         self.tasks[task.id] = task
-        task.status = GATED if task.gated else "pending"
-        for target in depends_on:
+        self.open(task)
+        for target in (*depends_on, *task.different_from):
             self.link(task, target)
+        self.settle_milestones()
+
+    def open(self, task):
+        task.gated = task.requires_approval
+        task.status = GATED if task.gated else "pending"
+
+    def settle_milestones(self):
+        for task in (task for task in self.tasks.values() if task.milestone):
+            if task.status == "done" and self.unmet(task):
+                self.open(task)
+                return self.settle_milestones()
+            if task.status in ("pending", "ready") and not self.unmet(task):
+                task.status = "done"
+                return self.settle_milestones()
 
     def link(self, task, target, soft=False):
         require(not self.reaches(target, task.id), "DependencyCycle")
@@ -131,10 +177,13 @@ class Model:
 
     def add_dependency(self, id, target):
         task = self.tasks[id]
-        if task.status in SUCCEEDED | {"running"}:
+        if task.status in SUCCEEDED | {"running"} and not (
+            task.milestone and task.status == "done"
+        ):
             require(target in task.edges, "InvalidState")
         else:
             self.link(task, target)
+            self.settle_milestones()
 
     # Claims
 
@@ -142,16 +191,17 @@ class Model:
         require(self.workers[worker_id].alive, "WorkerLost")
         self.workers[worker_id].beat = self.now
 
-    def claim(self, worker_id, limit, hold, plan=None, only=None):
+    def claim(self, worker_id, limit, hold, plan=None, only=None, time_limit=None):
         self.beat(worker_id)
         got = []
         for _ in range(limit):
-            offered = self.claimable(self.workers[worker_id].provider, hold)
+            offered = self.claimable(self.workers[worker_id], hold)
             wanted = [t for t in offered if plan in (None, t.plan) and only in (None, t.id)]
             require(wanted or not only, "InvalidState")
             for task in wanted[:1]:
                 task.status, task.attempts = "running", task.attempts + 1
-                self.claims.append(Claim(task.id, worker_id, hold))
+                deadline = self.now + min(task.time_limit or math.inf, time_limit or math.inf)
+                self.claims.append(Claim(task.id, worker_id, hold, deadline))
                 got.append(task.id)
         return got
 
@@ -168,6 +218,7 @@ class Model:
         task.status, task.not_before = status, self.now + delay
         if status in SETTLED:
             task.run = None
+        self.settle_milestones()
 
     def complete(self, number):
         before = {task.id for task in self.ready()}
@@ -208,6 +259,7 @@ class Model:
             require(not task.gated or task.status in SUCCEEDED, "InvalidState")
             return False
         task.status, task.gated = "ready", False
+        self.settle_milestones()
         return True
 
     def skip(self, id):
@@ -220,28 +272,39 @@ class Model:
             claim.outcome = "cancelled"
         self.move(self.tasks[id], "cancelled")
 
+    def has_started_dependant(self, id):
+        for other in (each for each in self.tasks.values() if id in each.edges):
+            still_waits = other.edges[id] and other.status == "pending"
+            if other.attempts and not still_waits:
+                return True
+            if other.milestone and other.status == "done" and self.has_started_dependant(other.id):
+                return True
+        return False
+
     def requeue(self, id):
         task = self.tasks[id]
         require(task.status in ("blocked", "failed", "cancelled", "skipped"), "InvalidState")
         if task.status == "skipped":
-            for other in (each for each in self.tasks.values() if id in each.edges):
-                still_waits = other.edges[id] and other.status == "pending"
-                require(not other.attempts or still_waits, "InvalidState")
+            require(not self.has_started_dependant(id), "InvalidState")
         task.retries = task.reclaims = 0
         self.move(task, GATED if task.gated else "pending")
 
-    def end_worker(self, worker_id, reaped):
-        self.workers[worker_id].alive = False
-        claims = [claim for claim in self.live() if claim.worker == worker_id]
+    def take_back(self, claims, outcome):
+        is_charged = outcome != "reclaimed"
         for claim in claims:
-            task, claim.outcome = self.tasks[claim.task], "reaped" if reaped else "reclaimed"
-            task.reclaims += reaped
-            self.move(task, "blocked" if reaped and task.reclaims > 1 else "pending")
+            task, claim.outcome = self.tasks[claim.task], outcome
+            task.reclaims += is_charged
+            self.move(task, "blocked" if is_charged and task.reclaims > 1 else "pending")
         return len(claims)
 
+    def end_worker(self, worker_id, outcome):
+        self.workers[worker_id].alive = False
+        return self.take_back([c for c in self.live() if c.worker == worker_id], outcome)
+
     def reap(self):
+        overdue = self.take_back([c for c in self.live() if c.deadline < self.now], "timed_out")
         stale = [id for id, each in self.workers.items() if self.now - each.beat > STALE_AFTER]
-        return sum(self.end_worker(id, reaped=True) for id in stale)
+        return overdue + sum(self.end_worker(id, "reaped") for id in stale)
 
     # Money and the ledger
 
