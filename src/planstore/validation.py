@@ -141,7 +141,11 @@ def positive_seconds(value: object, name: str) -> float:
 
 def optional_time_limit(value: object, name: str) -> timedelta | None:
     """A duration that is more than zero, or None."""
-    return None if value is None else timedelta(seconds=positive_seconds(value, name))
+    if value is None:
+        return None
+    if not (limit := timedelta(seconds=positive_seconds(value, name))):
+        raise InvalidInput(f"{name} must be at least a microsecond")
+    return limit
 
 
 def moment(value: object, name: str) -> datetime:
@@ -220,7 +224,8 @@ def bounded(values: Iterable[T]) -> Iterable[T]:
 
 def identifiers(values: Iterable[object], name: str) -> list[str]:
     """Identifiers in their order, each once."""
-    return list(dict.fromkeys(identifier(value, name) for value in items(values, name)))
+    checked = (identifier(value, f"each of {name}") for value in items(values, name))
+    return list(dict.fromkeys(checked))
 
 
 def document(value: object, name: str) -> EncodedJson:

@@ -66,7 +66,7 @@ def test_work_that_no_worker_can_take_is_shown(run, store, worker):
     run("plan", "import", PLAN, "--slug", "p")
     (plan,) = store.plans.list()
     tasks = [TaskSpec(id, "Train", requires=["gpu"]) for id in ("a", "b")]
-    store.plans.sync(plan, [*tasks, TaskSpec("c", "Write"), TaskSpec("d", "D", depends_on=["c"])])
+    store.plans.sync(plan, [TaskSpec("c", "Write"), TaskSpec("d", "Write"), *tasks])
     store.workers.set_limit("claude", 0)
 
     status = run("status", "--json")
@@ -76,6 +76,7 @@ def test_work_that_no_worker_can_take_is_shown(run, store, worker):
         ("b", "no_capable_worker"),
         ("c", "provider_full"),
     ]
+    assert status["needs_a_worker"][-1]["about"].endswith("with 1 more behind it")
     for screen in (run("status"), run("plan", "show", "p")):
         assert "needs a worker with gpu, and no live worker fits" in screen
         assert "waits for a free slot of claude (limit 0)" in screen

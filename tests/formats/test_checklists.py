@@ -103,3 +103,31 @@ def test_real_checklists(store, shared, name, total, done, ready):
     progress = store.plans.progress(plan.id)
     assert (progress.total, progress.done, ids(store.tasks.ready(plan.id))) == (total, done, ready)
     assert not store.plans.sync(plan.id, parsed.tasks)
+
+
+def test_a_parent_boxs_routing_covers_the_boxes_in_it():
+    plan = parse_plan("""
+- [ ] 1. Train the model
+  ```ralph-task
+  {"id": "1", "requires": ["gpu"], "providers": ["claude"]}
+  ```
+  - [ ] 1.1 Run it
+    ```ralph-task
+    {"id": "1.1", "requires": ["linux"], "providers": ["gemini"]}
+    ```
+- [ ] 2. Review
+  ```ralph-task
+  {"id": "2", "differentFrom": ["1"]}
+  ```
+  - [ ] 2.1 Read it
+    ```ralph_task
+    {"id": "read"}
+    ```
+""")
+    assert {t.id: (t.requires, t.providers, t.different_from) for t in plan.tasks} == {
+        "1": (("gpu",), ("claude",), ()),
+        "1.1": (("linux", "gpu"), ("gemini",), ()),
+        "2": ((), (), ("1", "1.1")),
+        "2.1": ((), (), ("1", "1.1")),
+    }
+    assert list(map(str, plan.warnings)) == ["line 15: this block is not read; name it ralph-task"]

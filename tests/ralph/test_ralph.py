@@ -62,8 +62,8 @@ def test_routing_comes_over_and_what_cannot_be_used_is_reported(store, tmp_path)
     metadata = {
         "done": '{"differentFrom": ["next"]}',
         "next": '{"differentFrom": ["done", "gone"], "requires": ["gpu"], "providers": null}',
-        "held": '{"binding": {"provider": "claude"}}',
-        "orphan": '{"providers": "codex"}',
+        "held": '{"binding": {"provider": "claude", "new": 1}}',
+        "orphan": '{"providers": "codex", "requires": ["mac"]}',
     }
     with closing(ralph.write(tmp_path / "ralph.db")) as database:
         for column in ("metadata_json", "assigned_provider"):
@@ -72,12 +72,13 @@ def test_routing_comes_over_and_what_cannot_be_used_is_reported(store, tmp_path)
         database.executemany(insert, metadata.items())
         report = import_database(store, tmp_path / "ralph.db")
 
-    assert report.warnings[:3] == [
-        "task 'orphan' may go to any worker, since providers must be a list, not str",
+    assert [each.removeprefix("in plan 'plan', ") for each in report.warnings[:3]] == [
+        "task 'orphan' goes without its providers: providers must be a list, not str",
         "task 'next' cannot differ from 'gone', which is not in its plan",
         "task 'done' cannot differ from 'next', which waits for it",
     ]
     assert store.tasks.get("plan", "held").providers == ("claude",)
+    assert store.tasks.get("plan", "orphan").requires == ("mac",)
     why = store.plans.explain("plan")["next"]
     assert str(why) == "needs a worker with gpu that is not of claude, and no live worker fits"
 

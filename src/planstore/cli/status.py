@@ -117,10 +117,12 @@ def _without_a_worker(store: "Store", open_plans: Sequence[Plan]) -> list[StuckT
     slugs = {plan.id: plan.slug for plan in open_plans}
     rows = [PlanRow(plan.id, plan.project_id, plan.status) for plan in open_plans]
     with store._db.read(snapshot=True) as tx:
-        return [
-            StuckTask(str(why.reason), slugs[plan_id], task_id, why.message)
-            for plan_id, task_id, why in tasks_without_a_worker(tx, rows)
-        ]
+        waiting = tasks_without_a_worker(tx, rows)
+    stuck = []
+    for plan_id, task_id, why, tasks_behind in waiting:
+        about = f"{why}, with {tasks_behind:,} more behind it" if tasks_behind else str(why)
+        stuck.append(StuckTask(str(why.reason), slugs[plan_id], task_id, about))
+    return stuck
 
 
 def _kind_and_reason(store: "Store", task: Task) -> tuple[str, str]:

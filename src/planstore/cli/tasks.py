@@ -36,6 +36,7 @@ def show(context: typer.Context, slug: Slug, id: Id, json: Json = False) -> None
 
     output.say(output.text(f"{slug} {id}", "bold"), output.status(task.status))
     output.block(task.description)
+    live = next((claim for claim in attempts if claim.ended_at is None), None)
     facts = {
         "Why": why,
         "Depends on": ", ".join(depends_on),
@@ -47,6 +48,7 @@ def show(context: typer.Context, slug: Slug, id: Id, json: Json = False) -> None
         "Labels": ", ".join(task.labels),
         "Start after": output.local_time(task.start_after),
         "Time limit": task.time_limit,
+        "Deadline": output.local_time(live.deadline) if live else None,
         "Started": output.local_time(task.started_at),
         "Finished": output.local_time(task.finished_at),
         "Approved": output.local_time(task.approved_at),

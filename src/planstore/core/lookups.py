@@ -56,6 +56,7 @@ class WorkerRow(NamedTuple):
     session_id: str
     provider: str
     capabilities: tuple[str, ...]
+    native_fanout: bool
 
 
 @query(str)

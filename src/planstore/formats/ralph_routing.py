@@ -18,7 +18,7 @@ _BINDING_KEYS = (
 )
 
 
-class Routing(TypedDict, total=False):
+class Routing(TypedDict):
     """Fields of a `TaskSpec`."""
 
     requires: list[str]

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from sqlalchemy import bindparam, update
@@ -61,7 +62,7 @@ class Work:
         for plan_id, tasks in plans.items():
             edges_by_id = {task["id"]: edges[_key(task)] for task in tasks}
             json_by_id = {task["id"]: text for task in tasks for text in metadata[_key(task)]}
-            routings = routing.of_plan(json_by_id, edges_by_id, self._warnings)
+            routings = routing.of_plan(json_by_id, edges_by_id, partial(self._warn, plan_id))
             batch = Batch(
                 _spec(t, edges[_key(t)], outputs[_key(t)], routings[t["id"]]) for t in tasks
             )
@@ -79,6 +80,9 @@ class Work:
         ]
         self._import_claims(running, self._import_workers(running))
         derived_columns.refresh(self._tx, self.task_pks.values())
+
+    def _warn(self, plan_id: str, warning: str) -> None:
+        self._warnings.append(f"in plan {plan_id!r}, {warning}")
 
     def _state(self, task: Row) -> Row:
         key, status = _key(task), task["status"]
@@ -137,7 +141,9 @@ class Work:
     def _import_completion(self, task: Row, providers: list[str]) -> None:
         """Record which provider completed a task, since another task must differ from it."""
         if not providers:
-            self._warnings.append(f"task {task['id']!r} names no provider, so it excludes none")
+            self._warn(
+                task["plan_id"], f"task {task['id']!r} names no provider, so it excludes none"
+            )
             return
         worker_id = self._stand_in(providers[-1], ended_at=self._tx.now)
         claim = self._claim(task, worker_id, worker_id)

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
-from planstore import models
+from planstore import models, validation
 from planstore.core.spend.charges import run_of_attempt
 from planstore.core.tasks.fields import FIELDS
 from planstore.errors import InvalidState
@@ -175,6 +175,7 @@ class WorkerFactory(RowFactory[models.Worker]):
 
     @classmethod
     def _complete(cls, row: models.Worker) -> None:
+        row.capabilities = tuple(validation.identifiers(row.capabilities or (), "capabilities"))
         if row.crashed and row.ended_at is None:
             row.ended_at = bound_session().store_transaction().now
 
@@ -192,6 +193,11 @@ class ClaimFactory(RowFactory[models.Claim]):
 
     @classmethod
     def _complete(cls, row: models.Claim) -> None:
+        if row.task.milestone:
+            raise InvalidState(f"task {row.task.id!r} is a milestone, which nobody claims")
+        row.claimed_at = row.claimed_at or bound_session().store_transaction().now
+        if row.deadline is None and row.task.time_limit:
+            row.deadline = row.claimed_at + row.task.time_limit
         if row.outcome is None and row.ended_at is None:
             if row.task.status == TaskStatus.RUNNING:
                 raise InvalidState(f"task {row.task.id!r} has a live claim already")

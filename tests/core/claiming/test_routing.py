@@ -77,6 +77,13 @@ def test_a_worker_gets_a_task_only_if_it_fits(store, plan, fields, fits):
     assert bool(store.claims.next(worker, plan) or store.claims.next(worker)) == fits
 
 
+def test_native_fanout_counts_as_a_capability(store, plan, worker):
+    add(store, plan, "task", requires=["native_fanout"])
+    able = WorkerFactory(native_fanout=True)
+    assert reason(store, plan, "task") == reason(store, plan, "task", able) == "claimable"
+    assert [bool(store.claims.next(each)) for each in (worker, able)] == [False, True]
+
+
 def test_with_no_live_worker_none_is_missed(store, plan):
     WorkerFactory(terminated=True)
     add(store, plan, "task", requires=["gpu"])
@@ -196,7 +203,9 @@ def test_labels_do_not_withdraw_an_approval_and_routing_does(store, plan):
 
     regated()
     store.tasks.approve(plan, "a")
-    assert (regated(labels=["ui"]), regated(providers=["codex"])) == ([], ["a"])
+    assert (regated(labels=["ui"]), regated(providers=["x", "y"])) == ([], ["a"])
+    store.tasks.approve(plan, "a")
+    assert regated(providers=["y", "x"]) == []
 
 
 def test_edits_through_the_orm_route_and_outlast_a_sync(store, plan, worker, codex, clock):
@@ -223,6 +232,12 @@ def test_the_factories_route(store, worker, codex):
     ClaimFactory(task=write, worker=worker, outcome="completed")
     assert store.claims.next(worker) is None
     assert store.claims.next(codex).task_id == review.id
+    claim = ClaimFactory(task__time_limit=60)
+    assert claim.deadline == claim.claimed_at + timedelta(seconds=60)
+    with pytest.raises(InvalidInput, match="must be a list"):
+        WorkerFactory(capabilities="gpu")
+    with pytest.raises(InvalidState, match="milestone"):
+        ClaimFactory(task__milestone=True)
 
 
 def test_a_waiter_wakes_for_its_own_kind_of_task_only(store, plan, worker):
@@ -255,6 +270,7 @@ def test_bad_input_is_refused_and_writes_nothing(store, plan):
         ({"start_after": datetime.max.replace(tzinfo=UTC)}, InvalidInput),
         ({"start_after": 60}, InvalidInput),
         ({"time_limit": 0}, InvalidInput),
+        ({"time_limit": 1e-9}, InvalidInput),
         ({"time_limit": timedelta(seconds=-1)}, InvalidInput),
         ({"milestone": "yes"}, InvalidInput),
         ({"milestone": True, "resources": ["src"]}, InvalidInput),

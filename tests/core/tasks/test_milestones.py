@@ -7,7 +7,7 @@ import pytest
 from planstore import InvalidState, TaskSpec
 from planstore.testing import DependencyFactory, TaskFactory
 
-from support.watching import all_events, ids, kinds, statements
+from support.watching import all_events, ids, statements
 
 
 def work(id, *depends_on, **fields):
@@ -73,7 +73,8 @@ def test_it_opens_again_for_a_new_dependency_behind_its_gate(store, create, work
     store.tasks.approve(plan, "signed")
     store.tasks.add_dependency(plan, "m", "new")
     assert (done(store, plan), ids(store.tasks.ready(plan))) == ([], ["new"])
-    assert kinds(store, store.tasks.get(plan, "signed"))[-1] == "task.reopened"
+    event = store.events.for_task(plan, "signed")[0]
+    assert (event.kind, event.payload["to"]) == ("task.reopened", "ready_pending_approval")
     assert do(store, worker, plan, "new") == []
     assert store.plans.explain(plan)["signed"].reason == "awaiting_approval"
 

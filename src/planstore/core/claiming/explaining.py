@@ -1,7 +1,7 @@
 """Why a task is not running: for `plans.explain`, `planstore status`, and a `take` that refuses."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Executable, select
@@ -20,7 +20,6 @@ from planstore.models.tasks import SUCCEEDED
 from planstore.records import Explanation, TaskStatus, WaitReason
 
 _NEEDS_A_PERSON = (TaskStatus.BLOCKED, TaskStatus.FAILED, TaskStatus.CANCELLED)
-_LACKS_A_WORKER = (WaitReason.NO_CAPABLE_WORKER, WaitReason.PROVIDER_FULL)
 _MOST_NAMED = 5
 _CLAIMABLE = Explanation(WaitReason.CLAIMABLE, "can be claimed")
 
@@ -31,6 +30,7 @@ class WaitingTask(NamedTuple):
     plan_id: str
     task_id: str
     why: Explanation
+    tasks_behind: int = 0
 
 
 class _UnfinishedTask(NamedTuple):
@@ -96,16 +96,24 @@ def explain_plan(tx: Transaction, plan: PlanRow, claimant: Claimant) -> dict[str
     return {task.candidate.id: found[task.pk] for task in sorted(tasks, key=lambda task: task.pk)}
 
 
-def tasks_without_a_worker(tx: Transaction, plans: Collection[PlanRow]) -> Iterator[WaitingTask]:
-    """The queued tasks that no live worker fits, or has a free slot for. It reads few others."""
+def tasks_without_a_worker(tx: Transaction, plans: Collection[PlanRow]) -> list[WaitingTask]:
+    """The queued tasks that no live worker fits, and then those that wait for a free slot.
+
+    Long lines for a slot are usual, so each is given by its first task alone.
+    """
     plan_of = {plan.id: plan for plan in plans}
     rules = ClaimRules(tx, Claimant(), dict.fromkeys(plans, RULES), lock=False)
     firsts = queued_tasks.first_of_each_routing.all(tx, plan_of)
+    unfit, in_line = [], []
     for first in sorted(firsts, key=lambda task: (task.plan_id, task.claim_order())):
         why = rules.why_not(plan_of[first.plan_id], first.candidate)
-        if why and why.reason in _LACKS_A_WORKER:
+        if why and why.reason == WaitReason.NO_CAPABLE_WORKER:
             alike = queued_tasks.in_claim_order(tx, first.plan_id, first.routing, first)
-            yield from (WaitingTask(task.plan_id, task.candidate.id, why) for task in alike)
+            unfit += [WaitingTask(task.plan_id, task.candidate.id, why) for task in alike]
+        elif why and why.reason == WaitReason.PROVIDER_FULL:
+            behind = queued_tasks.count.one(tx, first.plan_id, first.routing) - 1
+            in_line.append(WaitingTask(first.plan_id, first.candidate.id, why, behind))
+    return unfit + in_line
 
 
 def explain_locked_task(

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Executable, Text, select, type_coerce
+from sqlalchemy import ColumnElement, Executable, Text, func, select, type_coerce
 from sqlalchemy.orm import aliased
 
 from planstore.core.claiming.queues import ANY_PRIORITY
@@ -80,6 +80,14 @@ def first_of_each_routing(plan_ids: Collection[str]) -> Executable:
     found = found.union_all(select(found.c.plan_id, following).where(found.c.routing.is_not(None)))
     first_pk = first(Task.pk, found.c.plan_id, Task.routing == found.c.routing)
     return _tasks().where(among(Task.pk, select(first_pk).select_from(found).correlate(None)))
+
+
+@query(int)
+def count(plan_id: str, routing: str) -> Executable:
+    """How many of a plan's queued tasks have this routing."""
+    return select(func.count()).where(
+        Task.plan_id == plan_id, Task.routing == routing, IS_CLAIMABLE
+    )
 
 
 @query(int)

@@ -36,7 +36,10 @@ class Claimant(NamedTuple):
     @classmethod
     def of(cls, worker: WorkerRow | LiveWorker, reservation: Amounts) -> "Claimant":
         """A worker that asks for this reservation."""
-        return cls(worker.provider, frozenset(worker.capabilities), reservation)
+        capabilities = frozenset(worker.capabilities)
+        if worker.native_fanout:  # Ralph's plans require it by this name.
+            capabilities |= {"native_fanout"}
+        return cls(worker.provider, capabilities, reservation)
 
     def without_reservation(self) -> "Claimant":
         """What it has in common with every worker that the same tasks fit."""

@@ -69,6 +69,8 @@ FIELDS = (
     Field("milestone", _boolean),
 )
 COLUMNS = tuple(field for field in FIELDS if field.is_column)
+#: The fields whose order means nothing.
+_SETS_OF_NAMES = {field.name for field in FIELDS if field.check is _names}
 
 
 def checked(given: object) -> TaskSpec:
@@ -100,6 +102,8 @@ def column_values(spec: TaskSpec, now: datetime) -> dict[str, Any]:
 def as_json(task: Task | TaskSpec, name: str) -> object:
     """A field of a stored task or of a checked spec, in a form that can be noted and compared."""
     value = getattr(task, name)
+    if name in _SETS_OF_NAMES:
+        return tuple(sorted(value))
     if isinstance(value, datetime):
         return value.isoformat()
     return value.total_seconds() if isinstance(value, timedelta) else value

@@ -26,6 +26,7 @@ class Milestone(NamedTuple):
 
     pk: int
     status: TaskStatus
+    requires_approval: bool
     failed_ancestor: str | None
 
 

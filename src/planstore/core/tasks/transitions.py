@@ -185,7 +185,9 @@ def move_milestones(tx: Transaction, effects: Effects) -> list[int]:
     def move_them(found: list[Milestone], to: TaskStatus, kind: EventKind, reason: str) -> None:
         moves = []
         for each in found:
-            payload = {"from": str(each.status), "to": str(to), "reason": reason}
+            meets_gate = to == TaskStatus.PENDING and each.requires_approval
+            status = TaskStatus.READY_PENDING_APPROVAL if meets_gate else to
+            payload = {"from": str(each.status), "to": str(status), "reason": reason}
             moves.append(Move(each.pk, each.status, None, payload, {}, each.failed_ancestor))
         move_but_for_milestones(tx, moves, to, kind, event_log.SERVICE, effects)
 

@@ -26,6 +26,7 @@ class LiveWorker(NamedTuple):
     session_id: str
     provider: str
     capabilities: tuple[str, ...]
+    native_fanout: bool
     last_heartbeat: datetime
     stale_after: timedelta
 
@@ -45,6 +46,12 @@ LIVE_WORKERS = select(*columns_of(LiveWorker, Worker)).where(WORKER_IS_LIVE)
 def _beat(worker_id: str, now: datetime, **changes: Unpack[WorkerChanges]) -> Executable:
     live = update(Worker).where(Worker.id == worker_id, WORKER_IS_LIVE)
     return live.values(last_heartbeat=now).returning(*columns_of(LiveWorker, Worker))
+
+
+@query(LiveWorker)
+def all_live() -> Executable:
+    """Every worker that has not ended."""
+    return LIVE_WORKERS
 
 
 @query(LiveWorker)

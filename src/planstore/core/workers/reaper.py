@@ -8,7 +8,7 @@ from sqlalchemy import Executable, exists, select, update
 
 from planstore.core.claiming import endings, fence
 from planstore.core.claiming.fence import ClaimRow
-from planstore.core.workers import registration
+from planstore.core.workers import heartbeats, registration
 from planstore.core.workers.heartbeats import LIVE_WORKERS, LiveWorker
 from planstore.db.database import Database
 from planstore.db.sql import AnySelect, among, constant
@@ -60,11 +60,6 @@ class Stalls:
             stall.length > stale_after / 2 and now - stall.ended_at <= stale_after
             for stall in self._stalls
         )
-
-
-@query(LiveWorker)
-def _live_workers() -> Executable:
-    return LIVE_WORKERS
 
 
 @query(LiveWorker)
@@ -144,7 +139,7 @@ def reap(
     # Most passes find nothing, and should not queue for the write lock to learn that.
     with database.read() as tx:
         first_deadline = _first_deadline.send(tx)
-        suspects = silent(tx, _live_workers.all(tx))
+        suspects = silent(tx, heartbeats.all_live.all(tx))
         has_overdue = any(deadline < tx.now for deadline in first_deadline.all())
         if not (suspects or has_overdue or _find_silent_sessions.first(tx, sessions_cutoff(tx))):
             return 0

@@ -1,6 +1,7 @@
 """The fenced `ralph-task` block, in which a step names its id, edges, workers and files."""
 
 import json
+import re
 from typing import Any
 
 from markdown_it.tree import SyntaxTreeNode as Node
@@ -10,6 +11,7 @@ from planstore.formats import ralph_routing
 from planstore.formats.markdown import text
 from planstore.formats.markdown.findings import PlanSyntaxError
 
+_NEARLY_THE_NAME = re.compile(r"\s*ralph.?task", re.IGNORECASE)
 _FILE_LISTS = {"inputs": {"path", "sha256"}, "outputs": {"path", "mode"}}
 _KEYS = ("id", "after", "differentFrom", "team", "binding", "requires", "providers", *_FILE_LISTS)
 
@@ -17,6 +19,11 @@ _KEYS = ("id", "after", "differentFrom", "team", "binding", "requires", "provide
 def is_block(node: Node) -> bool:
     """Whether the node is a `ralph-task` block."""
     return node.type == "fence" and node.info.lower().split()[:1] == ["ralph-task"]
+
+
+def is_misspelt_block(node: Node) -> bool:
+    """Whether the node is a fence that was probably meant to be a `ralph-task` block."""
+    return node.type == "fence" and _NEARLY_THE_NAME.match(node.info) is not None
 
 
 def read(block: Node) -> dict[str, Any]:

@@ -10,10 +10,10 @@ from markdown_it.tree import SyntaxTreeNode as Node
 
 from planstore.core.tasks import fields, specs
 from planstore.errors import DependencyCycle, InvalidInput
-from planstore.formats import ralph_routing
-from planstore.formats.markdown import metadata, text
+from planstore.formats.markdown import metadata, nested_routing, text
 from planstore.formats.markdown.document import Section
 from planstore.formats.markdown.findings import PlanSyntaxError, PlanWarning
+from planstore.formats.ralph_routing import Routing
 from planstore.records import TaskSpec
 
 _ACCEPT = re.compile(r"(accept|accept-file):\s*(\S.*)", re.DOTALL | re.IGNORECASE)
@@ -67,6 +67,8 @@ def read(
     gated = any(map(text.has_gate, (*headings, *prose, *misread)))
     if not gated and (near := _NEARLY_A_GATE.search(" ".join(prose))):
         warnings.append(PlanWarning(line, f"{near[0]} is no gate here; end the step in [approval]"))
+    for block in filter(metadata.is_misspelt_block, detail):
+        warnings.append(PlanWarning(text.line(block), "this block is not read; name it ralph-task"))
     found = metadata.read(fences[0]) if fences else {}
     extra = {key: value for key, value in found.items() if key not in ("id", "after")}
     input: dict[str, Any] = {"heading_path": [text.without_gate(heading) for heading in headings]}
@@ -135,7 +137,8 @@ def to_specs(steps: Sequence[Step]) -> list[TaskSpec]:
     for step in steps:
         if (first := by_id.setdefault(step.id, step)) is not step:
             raise PlanSyntaxError(step.line, f"the id {step.id!r} is taken by line {first.line}")
-    tasks = [_spec(step, ordinal) for ordinal, step in enumerate(steps)]
+    routings = nested_routing.of_steps(steps)
+    tasks = [_spec(step, ordinal, routings[step.id]) for ordinal, step in enumerate(steps)]
     edges = {task.id: (*task.depends_on, *task.different_from) for task in tasks}
     for id, targets in edges.items():
         if unknown := [target for target in targets if target not in by_id]:
@@ -143,11 +146,17 @@ def to_specs(steps: Sequence[Step]) -> list[TaskSpec]:
     try:
         specs.dependencies_first(edges)
     except DependencyCycle as cycle:
-        raise PlanSyntaxError(min(by_id[id].line for id in cycle.path), str(cycle)) from None
+        hint = (
+            " (differentFrom is one too)"
+            if any(routings[id]["different_from"] for id in cycle.path)
+            else ""
+        )
+        line = min(by_id[id].line for id in cycle.path)
+        raise PlanSyntaxError(line, f"{cycle}{hint}") from None
     return tasks
 
 
-def _spec(step: Step, ordinal: int) -> TaskSpec:
+def _spec(step: Step, ordinal: int, routing: Routing) -> TaskSpec:
     after = step.metadata.get("after", [other.id for other in step.follows])
     spec = TaskSpec(
         step.id,
@@ -161,7 +170,7 @@ def _spec(step: Step, ordinal: int) -> TaskSpec:
         parent_task_id=step.parent.id if step.parent else None,
         resources=[output["path"] for output in step.metadata.get("outputs", ())],
         done=step.done,
-        **ralph_routing.read(step.metadata),
+        **routing,
     )
     try:
         fields.checked(spec)

@@ -5,19 +5,18 @@ each and passes over the rest.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Executable, select
+from sqlalchemy import ColumnElement, select
 
 from planstore.core.claiming.request import Claimant
 from planstore.core.claiming.rules.rule import Candidate, ClaimantSql, Rule
 from planstore.core.lookups import PlanRow
+from planstore.core.spend.amounts import Amounts
+from planstore.core.workers import heartbeats
 from planstore.db.sql import constant, sealed
-from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
-from planstore.models import Plan, Task, Worker
+from planstore.models import Plan, Task
 from planstore.models.tasks import IS_CLAIMABLE, IS_UNROUTED, UNROUTED
-from planstore.models.workers import WORKER_IS_LIVE
 from planstore.records import Explanation, WaitReason
 
 # Asked for in order, since for EXISTS a PostgreSQL with no statistics may read the whole table.
@@ -33,21 +32,10 @@ _LAST_ROUTING = (
 HAS_ROUTED_TASKS = sealed(constant(UNROUTED) != _LAST_ROUTING)
 
 
-class _KindOfWorker(NamedTuple):
-    provider: str
-    capabilities: tuple[str, ...]
-
-
-@query(_KindOfWorker)
-def _live_kinds() -> Executable:
-    return select(*columns_of(_KindOfWorker, Worker)).where(WORKER_IS_LIVE).distinct()
-
-
-def send_live_claimants(tx: Transaction) -> Callable[[], list[Claimant]]:
+def send_live_claimants(tx: Transaction) -> Callable[[], set[Claimant]]:
     """Ask, without waiting, what kinds of worker are live."""
-    return _live_kinds.send(tx).into(
-        lambda kinds: [Claimant(kind.provider, frozenset(kind.capabilities)) for kind in kinds]
-    )
+    live = heartbeats.all_live.send(tx)
+    return live.into(lambda workers: {Claimant.of(worker, Amounts()) for worker in workers})
 
 
 def fits(claimant: Claimant, task: Candidate) -> bool:
@@ -94,6 +82,8 @@ class RoutingRule(Rule):
 def _who_may_take(task: Candidate) -> str:
     if task.milestone:
         return "is a milestone"
+    if task.providers and set(task.providers) <= set(task.excluded_providers):
+        return f"is only for {' or '.join(task.providers)}, which its different_from excludes"
     words = ["needs a worker"]
     if task.providers:
         words.append(f"of {' or '.join(task.providers)}")
