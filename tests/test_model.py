@@ -23,7 +23,7 @@ from planstore import TaskSpec, WireFrame
 from planstore.core.claiming import endings, fence
 from planstore.core.claiming.rules.provider_limit import ProviderLimitRule
 from planstore.core.spend import budget_usage
-from planstore.core.tasks import milestones, readiness, routing
+from planstore.core.tasks import milestones, readiness, routing_keys
 
 from support import model
 from support.watching import ids
@@ -375,7 +375,7 @@ SABOTAGE = {
     "the fence": (fence, "admit", lambda claim, repeats=(): claim),
     "the readiness count": (readiness, "tell_dependants", lambda tx, edges, changes: []),
     "the providers that are excluded": pytest.param(
-        (routing, "refresh", lambda tx, pks: None), marks=pytest.mark.long
+        (routing_keys, "refresh", lambda tx, pks: None), marks=pytest.mark.long
     ),
     "milestones": pytest.param(
         (milestones, "lock_due", lambda tx, pks: []), marks=pytest.mark.long

@@ -70,6 +70,7 @@ def upgrade() -> None:
     op.add_column("planstore_claims", sa.Column("deadline", TIME))
     for column in (
         sa.Column("milestone", sa.Boolean(), nullable=False, server_default=sa.false()),
+        sa.Column("ticked_early", sa.Boolean(), nullable=False, server_default=sa.false()),
         sa.Column("routing", sa.Text(), nullable=False, server_default=""),
         *(sa.Column(name, type) for name, type in NULLABLE_TASK_COLUMNS.items()),
     ):
@@ -86,7 +87,7 @@ def downgrade() -> None:
     index_queues(["plan_id"], WAS_IN_QUEUE)
     drop_index("tasks", "awaiting")
     drop_index("claims", "deadline")
-    for name in (*NULLABLE_TASK_COLUMNS, "routing", "milestone"):
+    for name in (*NULLABLE_TASK_COLUMNS, "routing", "ticked_early", "milestone"):
         op.drop_column("planstore_tasks", name)
     op.drop_column("planstore_claims", "deadline")
     op.drop_column("planstore_workers", "capabilities")

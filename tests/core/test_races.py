@@ -470,3 +470,28 @@ def test_a_task_that_is_rerouted_during_a_search_is_not_started(store, plan, wor
 
     with just_before(store, "IS NOT DISTINCT FROM", lambda: in_thread(reroute).result()):
         assert store.claims.next(worker, plan_id) is None
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("joining", ["open", "done"])
+def test_work_joins_a_milestone_while_a_later_one_is_reached(store, plan, order, joining):
+    claim = store.claims.check(ClaimFactory(task__plan=plan))
+    codex = WorkerFactory(provider="codex")
+    TaskFactory(plan=plan, id="new", providers=["codex"], priority=-1)
+    if joining == "done":
+        store.claims.complete(store.claims.next(codex))
+    inner = TaskFactory(plan=plan, id="inner", milestone=True)
+    TaskFactory(
+        id="review", different_from=[TaskFactory(depends_on=[inner, claim.task], milestone=True)]
+    )
+    plan_id = plan.id
+
+    first, second = [
+        lambda each: each.tasks.add_dependency(plan_id, "inner", "new"),
+        lambda each: each.claims.complete(claim),
+    ][::order]
+    with uncommitted(store) as slow:
+        first(slow)
+        waiting = stuck(store.engine, second, store)
+    waiting.result()
+    assert ids(store.claims.batch(codex, limit=2)) == (["new"] if joining == "open" else [])

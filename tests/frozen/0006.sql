@@ -20,7 +20,7 @@ CREATE TABLE planstore_budgets (
 	CONSTRAINT fk_planstore_budgets_plan_id FOREIGN KEY(plan_id) REFERENCES planstore_plans (id) ON DELETE CASCADE, 
 	CONSTRAINT fk_planstore_budgets_project_id FOREIGN KEY(project_id) REFERENCES planstore_projects (id) ON DELETE CASCADE
 );
-INSERT INTO "planstore_budgets" VALUES(1,'01a2ae8d-ea98-7074-986c-e18753899392',NULL,NULL,'month',10000000000,NULL,'2030-01-01 00:00:00.000000',750,0);
+INSERT INTO "planstore_budgets" VALUES(1,'01a2aea9-0196-764b-8adf-75fa74feabf4',NULL,NULL,'month',10000000000,NULL,'2030-01-01 00:00:00.000000',750,0);
 CREATE TABLE planstore_claims (
 	pk INTEGER NOT NULL, 
 	token TEXT NOT NULL, 
@@ -39,7 +39,7 @@ CREATE TABLE planstore_claims (
 	CONSTRAINT uq_planstore_claims_task_pk_attempt UNIQUE (task_pk, attempt), 
 	CONSTRAINT uq_planstore_claims_token UNIQUE (token)
 );
-INSERT INTO "planstore_claims" VALUES(1,'066379da5e6c83f4c95329bd129d865e59115119a66b4e',1,1,'01a2ae8d-eaea-793b-abe5-1de2a360af8e','01a2ae8d-eae8-7809-af24-6be9f3e2c163','2030-01-01 00:00:00.000000',NULL,NULL,NULL,999999250,0,'01a2ae8d-ea98-7074-986c-e18753899392','2061-09-09 01:46:40.000000');
+INSERT INTO "planstore_claims" VALUES(1,'06637a44318111a2a4ee9c6d8c493560e08ae27e99f0fe',1,1,'01a2aea9-021c-7074-a8dd-39066d8b58a0','01a2aea9-0218-70c3-895a-ea4508dd65e3','2030-01-01 00:00:00.000000',NULL,NULL,NULL,999999250,0,'01a2aea9-0196-764b-8adf-75fa74feabf4','2061-09-09 01:46:40.000000');
 CREATE TABLE planstore_dependencies (
 	task_pk INTEGER NOT NULL, 
 	depends_on_pk INTEGER NOT NULL, 
@@ -64,12 +64,12 @@ CREATE TABLE planstore_events (
 	occurred_at DATETIME NOT NULL, 
 	payload TEXT
 );
-INSERT INTO "planstore_events" VALUES(1,'01a2ae8d-ea98-7074-986c-e18753899392','01a2ae8d-ea9f-73c8-a713-747361c819d3',NULL,'plan.created','orch',NULL,'2030-01-01 00:00:00.000000','{"slug":"ship","status":"active","tasks":2}');
+INSERT INTO "planstore_events" VALUES(1,'01a2aea9-0196-764b-8adf-75fa74feabf4','01a2aea9-01a0-7cc1-9634-f0c41716ffdb',NULL,'plan.created','orch',NULL,'2030-01-01 00:00:00.000000','{"slug":"ship","status":"active","tasks":2}');
 INSERT INTO "planstore_events" VALUES(2,NULL,NULL,NULL,'provider.paused','orch',NULL,'2030-01-01 00:00:00.000000','{"provider":"codex","until":"2030-01-01T01:00:00+00:00"}');
 INSERT INTO "planstore_events" VALUES(3,NULL,NULL,NULL,'provider.limited','orch',NULL,'2030-01-01 00:00:00.000000','{"provider":"claude","limit":8}');
-INSERT INTO "planstore_events" VALUES(4,NULL,NULL,NULL,'worker.started','service','01a2ae8d-eae8-7809-af24-6be9f3e2c163','2030-01-01 00:00:00.000000','{"worker_id":"01a2ae8d-eaea-793b-abe5-1de2a360af8e","provider":"claude"}');
-INSERT INTO "planstore_events" VALUES(5,'01a2ae8d-ea98-7074-986c-e18753899392','01a2ae8d-ea9f-73c8-a713-747361c819d3','part','task.claimed','worker','01a2ae8d-eae8-7809-af24-6be9f3e2c163','2030-01-01 00:00:00.000000','{}');
-INSERT INTO "planstore_events" VALUES(6,'01a2ae8d-ea98-7074-986c-e18753899392','01a2ae8d-ea9f-73c8-a713-747361c819d3','part','run.started','worker','01a2ae8d-eae8-7809-af24-6be9f3e2c163','2030-01-01 00:00:00.000000','{"run_id":"01a2ae8d-eb21-7ec0-a64f-14c23e02da5a"}');
+INSERT INTO "planstore_events" VALUES(4,NULL,NULL,NULL,'worker.started','service','01a2aea9-0218-70c3-895a-ea4508dd65e3','2030-01-01 00:00:00.000000','{"worker_id":"01a2aea9-021c-7074-a8dd-39066d8b58a0","provider":"claude"}');
+INSERT INTO "planstore_events" VALUES(5,'01a2aea9-0196-764b-8adf-75fa74feabf4','01a2aea9-01a0-7cc1-9634-f0c41716ffdb','part','task.claimed','worker','01a2aea9-0218-70c3-895a-ea4508dd65e3','2030-01-01 00:00:00.000000','{}');
+INSERT INTO "planstore_events" VALUES(6,'01a2aea9-0196-764b-8adf-75fa74feabf4','01a2aea9-01a0-7cc1-9634-f0c41716ffdb','part','run.started','worker','01a2aea9-0218-70c3-895a-ea4508dd65e3','2030-01-01 00:00:00.000000','{"run_id":"01a2aea9-0277-75e1-b940-dce6ceab2467"}');
 CREATE TABLE planstore_forks (
 	pk INTEGER NOT NULL, 
 	run_pk INTEGER NOT NULL, 
@@ -85,7 +85,7 @@ CREATE TABLE planstore_forks (
 	CONSTRAINT fk_planstore_forks_run_pk FOREIGN KEY(run_pk) REFERENCES planstore_runs (pk) ON DELETE CASCADE, 
 	CONSTRAINT uq_planstore_forks_run_pk_fork_id_epoch UNIQUE (run_pk, fork_id, epoch)
 );
-INSERT INTO "planstore_forks" VALUES(1,1,'f',1,'01a2ae8d-eb2e-7b79-89c0-f1ab35ce7398','suspended','2030-01-01 00:00:00.000000','[]',NULL);
+INSERT INTO "planstore_forks" VALUES(1,1,'f',1,'01a2aea9-028d-72e2-bc0f-d4d15b2b2c9a','suspended','2030-01-01 00:00:00.000000','[]',NULL);
 CREATE TABLE planstore_messages (
 	id INTEGER NOT NULL, 
 	task_pk INTEGER NOT NULL, 
@@ -114,7 +114,7 @@ CREATE TABLE planstore_plans (
 	CONSTRAINT fk_planstore_plans_project_id FOREIGN KEY(project_id) REFERENCES planstore_projects (id) ON DELETE CASCADE, 
 	CONSTRAINT uq_planstore_plans_project_id_slug UNIQUE (project_id, slug)
 );
-INSERT INTO "planstore_plans" VALUES('01a2ae8d-ea9f-73c8-a713-747361c819d3','01a2ae8d-ea98-7074-986c-e18753899392','ship','Ship','active',1,'["q"]','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL,NULL,0,NULL);
+INSERT INTO "planstore_plans" VALUES('01a2aea9-01a0-7cc1-9634-f0c41716ffdb','01a2aea9-0196-764b-8adf-75fa74feabf4','ship','Ship','active',1,'["q"]','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL,NULL,0,NULL);
 CREATE TABLE planstore_project_config (
 	project_id TEXT NOT NULL, 
 	"key" TEXT NOT NULL, 
@@ -123,7 +123,7 @@ CREATE TABLE planstore_project_config (
 	CONSTRAINT pk_planstore_project_config PRIMARY KEY (project_id, "key"), 
 	CONSTRAINT fk_planstore_project_config_project_id FOREIGN KEY(project_id) REFERENCES planstore_projects (id) ON DELETE CASCADE
 );
-INSERT INTO "planstore_project_config" VALUES('01a2ae8d-ea98-7074-986c-e18753899392','model','{"name":"large\u0000"}','2030-01-01 00:00:00.000000');
+INSERT INTO "planstore_project_config" VALUES('01a2aea9-0196-764b-8adf-75fa74feabf4','model','{"name":"large\u0000"}','2030-01-01 00:00:00.000000');
 CREATE TABLE planstore_project_identifiers (
 	pk INTEGER NOT NULL, 
 	project_id TEXT NOT NULL, 
@@ -134,7 +134,7 @@ CREATE TABLE planstore_project_identifiers (
 	CONSTRAINT fk_planstore_project_identifiers_project_id FOREIGN KEY(project_id) REFERENCES planstore_projects (id) ON DELETE CASCADE, 
 	CONSTRAINT uq_planstore_project_identifiers_value_kind_project_id UNIQUE (value, kind, project_id)
 );
-INSERT INTO "planstore_project_identifiers" VALUES(1,'01a2ae8d-ea98-7074-986c-e18753899392','abs_path','/app','2030-01-01 00:00:00.000000');
+INSERT INTO "planstore_project_identifiers" VALUES(1,'01a2aea9-0196-764b-8adf-75fa74feabf4','abs_path','/app','2030-01-01 00:00:00.000000');
 CREATE TABLE planstore_projects (
 	id TEXT NOT NULL, 
 	name TEXT NOT NULL, 
@@ -143,7 +143,7 @@ CREATE TABLE planstore_projects (
 	last_seen_at DATETIME, 
 	CONSTRAINT pk_planstore_projects PRIMARY KEY (id)
 );
-INSERT INTO "planstore_projects" VALUES('01a2ae8d-ea98-7074-986c-e18753899392','Café','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000');
+INSERT INTO "planstore_projects" VALUES('01a2aea9-0196-764b-8adf-75fa74feabf4','Café','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000');
 CREATE TABLE planstore_provider_limits (
 	provider TEXT NOT NULL, 
 	max_claims BIGINT NOT NULL, 
@@ -180,7 +180,7 @@ CREATE TABLE planstore_runs (
 	CONSTRAINT fk_planstore_runs_task_pk FOREIGN KEY(task_pk) REFERENCES planstore_tasks (pk) ON DELETE CASCADE, 
 	CONSTRAINT uq_planstore_runs_id UNIQUE (id)
 );
-INSERT INTO "planstore_runs" VALUES(1,'01a2ae8d-eb21-7ec0-a64f-14c23e02da5a',1,'running',1,NULL,'edit',NULL,NULL,NULL,0,0,'2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL,'"goal"',NULL,NULL);
+INSERT INTO "planstore_runs" VALUES(1,'01a2aea9-0277-75e1-b940-dce6ceab2467',1,'running',1,NULL,'edit',NULL,NULL,NULL,0,0,'2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL,'"goal"',NULL,NULL);
 CREATE TABLE planstore_sessions (
 	id TEXT NOT NULL, 
 	role TEXT NOT NULL, 
@@ -192,7 +192,7 @@ CREATE TABLE planstore_sessions (
 	ended_at DATETIME, 
 	CONSTRAINT pk_planstore_sessions PRIMARY KEY (id)
 );
-INSERT INTO "planstore_sessions" VALUES('01a2ae8d-eae8-7809-af24-6be9f3e2c163','supervisor',NULL,NULL,'box','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL);
+INSERT INTO "planstore_sessions" VALUES('01a2aea9-0218-70c3-895a-ea4508dd65e3','supervisor',NULL,NULL,'box','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL);
 CREATE TABLE planstore_spend (
 	id INTEGER NOT NULL, 
 	project_id TEXT NOT NULL, 
@@ -213,7 +213,7 @@ CREATE TABLE planstore_spend (
 	CONSTRAINT fk_planstore_spend_claim_pk FOREIGN KEY(claim_pk) REFERENCES planstore_claims (pk) ON DELETE SET NULL, 
 	CONSTRAINT fk_planstore_spend_project_id FOREIGN KEY(project_id) REFERENCES planstore_projects (id) ON DELETE CASCADE
 );
-INSERT INTO "planstore_spend" VALUES(1,'01a2ae8d-ea98-7074-986c-e18753899392','01a2ae8d-ea9f-73c8-a713-747361c819d3','part',1,'01a2ae8d-eaea-793b-abe5-1de2a360af8e','claude',NULL,750,0,0,0,'k','2030-01-01 00:00:00.000000',1);
+INSERT INTO "planstore_spend" VALUES(1,'01a2aea9-0196-764b-8adf-75fa74feabf4','01a2aea9-01a0-7cc1-9634-f0c41716ffdb','part',1,'01a2aea9-021c-7074-a8dd-39066d8b58a0','claude',NULL,750,0,0,0,'k','2030-01-01 00:00:00.000000',1);
 CREATE TABLE planstore_step_executions (
 	pk INTEGER NOT NULL, 
 	run_pk INTEGER NOT NULL, 
@@ -236,7 +236,7 @@ CREATE TABLE planstore_step_executions (
 	CONSTRAINT fk_planstore_step_executions_run_pk FOREIGN KEY(run_pk) REFERENCES planstore_runs (pk) ON DELETE CASCADE, 
 	CONSTRAINT uq_planstore_step_executions_run_pk_id UNIQUE (run_pk, id)
 );
-INSERT INTO "planstore_step_executions" VALUES(1,1,'01a2ae8d-eb2e-7b79-89c0-f1ab35ce7398','edit','running',0,NULL,NULL,'5d946ecd8facc6f881b487e8e9d4e1ec','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL,NULL,NULL,NULL,'[{"turn":1}]');
+INSERT INTO "planstore_step_executions" VALUES(1,1,'01a2aea9-028d-72e2-bc0f-d4d15b2b2c9a','edit','running',0,NULL,NULL,'5d946ecd8facc6f881b487e8e9d4e1ec','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL,NULL,NULL,NULL,'[{"turn":1}]');
 CREATE TABLE planstore_tasks (
 	pk INTEGER NOT NULL, 
 	plan_id TEXT NOT NULL, 
@@ -265,15 +265,15 @@ CREATE TABLE planstore_tasks (
 	reason TEXT, 
 	acceptance TEXT, 
 	input TEXT, 
-	evidence TEXT, has_runs BOOLEAN DEFAULT 0 NOT NULL, not_before DATETIME, listing VARCHAR(32) DEFAULT 'listed' NOT NULL, is_prerequisite BOOLEAN DEFAULT 0 NOT NULL, failed_ancestor TEXT, last_listed TEXT, milestone BOOLEAN DEFAULT 0 NOT NULL, routing TEXT DEFAULT '' NOT NULL, start_after DATETIME, time_limit BIGINT, started_at DATETIME, finished_at DATETIME, awaited_start DATETIME, excluded_providers TEXT, requires TEXT, providers TEXT, different_from TEXT, labels TEXT, 
+	evidence TEXT, has_runs BOOLEAN DEFAULT 0 NOT NULL, not_before DATETIME, listing VARCHAR(32) DEFAULT 'listed' NOT NULL, is_prerequisite BOOLEAN DEFAULT 0 NOT NULL, failed_ancestor TEXT, last_listed TEXT, milestone BOOLEAN DEFAULT 0 NOT NULL, ticked_early BOOLEAN DEFAULT 0 NOT NULL, routing TEXT DEFAULT '' NOT NULL, start_after DATETIME, time_limit BIGINT, started_at DATETIME, finished_at DATETIME, awaited_start DATETIME, excluded_providers TEXT, requires TEXT, providers TEXT, different_from TEXT, labels TEXT, 
 	CONSTRAINT pk_planstore_tasks PRIMARY KEY (pk), 
 	CONSTRAINT ck_planstore_tasks_status CHECK (status IN ('pending', 'ready', 'ready_pending_approval', 'running', 'blocked', 'done', 'failed', 'skipped', 'decomposed', 'cancelled')), 
 	CONSTRAINT fk_planstore_tasks_plan_id_parent_task_id FOREIGN KEY(plan_id, parent_task_id) REFERENCES planstore_tasks (plan_id, id) DEFERRABLE INITIALLY DEFERRED, 
 	CONSTRAINT fk_planstore_tasks_plan_id FOREIGN KEY(plan_id) REFERENCES planstore_plans (id) ON DELETE CASCADE, 
 	CONSTRAINT uq_planstore_tasks_plan_id_id UNIQUE (plan_id, id)
 );
-INSERT INTO "planstore_tasks" VALUES(1,'01a2ae8d-ea9f-73c8-a713-747361c819d3','part','running',0,NULL,NULL,'whole','plan',0,NULL,1,0,0,'2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000','01a2ae8d-ea98-7074-986c-e18753899392',0,0,4611686018427387904,'01a2ae8d-eae8-7809-af24-6be9f3e2c163','01a2ae8d-eaea-793b-abe5-1de2a360af8e','["src"]','Part',NULL,NULL,'{"n":1.5}',NULL,1,NULL,'listed',0,NULL,NULL,0,'2439a86047cd3db4e66fb50d7f153604',NULL,1000000000000000,'2030-01-01 00:00:00.000000',NULL,NULL,NULL,NULL,'["claude"]',NULL,'["ui"]');
-INSERT INTO "planstore_tasks" VALUES(2,'01a2ae8d-ea9f-73c8-a713-747361c819d3','whole','ready_pending_approval',0,NULL,NULL,NULL,'plan',1,NULL,0,0,0,'2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000','01a2ae8d-ea98-7074-986c-e18753899392',1,1,4611686018427387904,NULL,NULL,NULL,'Whole',NULL,NULL,NULL,NULL,0,NULL,'listed',0,NULL,NULL,0,'',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "planstore_tasks" VALUES(1,'01a2aea9-01a0-7cc1-9634-f0c41716ffdb','part','running',0,NULL,NULL,'whole','plan',0,NULL,1,0,0,'2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000','01a2aea9-0196-764b-8adf-75fa74feabf4',0,0,4611686018427387904,'01a2aea9-0218-70c3-895a-ea4508dd65e3','01a2aea9-021c-7074-a8dd-39066d8b58a0','["src"]','Part',NULL,NULL,'{"n":1.5}',NULL,1,NULL,'listed',0,NULL,NULL,0,0,'2439a86047cd3db4e66fb50d7f153604',NULL,1000000000000000,'2030-01-01 00:00:00.000000',NULL,NULL,NULL,NULL,'["claude"]',NULL,'["ui"]');
+INSERT INTO "planstore_tasks" VALUES(2,'01a2aea9-01a0-7cc1-9634-f0c41716ffdb','whole','ready_pending_approval',0,NULL,NULL,NULL,'plan',1,NULL,0,0,0,'2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000','01a2aea9-0196-764b-8adf-75fa74feabf4',1,1,4611686018427387904,NULL,NULL,NULL,'Whole',NULL,NULL,NULL,NULL,0,NULL,'listed',0,NULL,NULL,0,0,'',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE planstore_wire_frames (
 	pk INTEGER NOT NULL, 
 	run_pk INTEGER NOT NULL, 
@@ -310,7 +310,7 @@ CREATE TABLE planstore_workers (
 	CONSTRAINT fk_planstore_workers_assigned_task_pk FOREIGN KEY(assigned_task_pk) REFERENCES planstore_tasks (pk) ON DELETE SET NULL, 
 	CONSTRAINT fk_planstore_workers_session_id FOREIGN KEY(session_id) REFERENCES planstore_sessions (id) ON DELETE CASCADE
 );
-INSERT INTO "planstore_workers" VALUES('01a2ae8d-eaea-793b-abe5-1de2a360af8e','01a2ae8d-eae8-7809-af24-6be9f3e2c163','claude',NULL,0,NULL,NULL,NULL,90000000,'2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL,0,NULL);
+INSERT INTO "planstore_workers" VALUES('01a2aea9-021c-7074-a8dd-39066d8b58a0','01a2aea9-0218-70c3-895a-ea4508dd65e3','claude',NULL,0,NULL,NULL,NULL,90000000,'2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL,0,NULL);
 CREATE INDEX ix_planstore_events_project ON planstore_events (project_id, id);
 CREATE INDEX ix_planstore_events_task ON planstore_events (plan_id, task_id, id);
 CREATE INDEX ix_planstore_sessions_ended_at ON planstore_sessions (ended_at);

@@ -81,3 +81,10 @@ def test_a_milestone_that_was_left_open_is_not_handed_out_and_is_mended(store, w
     assert store.claims.next(worker) is None
     assert [problem.kind for problem in store.check(repair=True)] == ["milestone"]
     assert store.tasks.get(stage.plan_id, stage.id).status == "done"
+
+
+def test_a_repair_opens_a_milestone_that_must_wait_again(store):
+    stage = TaskFactory(milestone=True, depends_on=[TaskFactory(id="first", skipped=True)])
+    run(store, "UPDATE planstore_tasks SET status = 'pending' WHERE id = 'first'")
+    assert [each.kind for each in store.check(repair=True)] == ["unmet_dependencies", "milestone"]
+    assert store.tasks.get(stage.plan_id, stage.id).status == "pending"

@@ -164,10 +164,10 @@ class Model:
         for task in (task for task in self.tasks.values() if task.milestone):
             if task.status == "done" and self.unmet(task):
                 self.open(task)
-                return self.settle_milestones()
-            if task.status in ("pending", "ready") and not self.unmet(task):
+                self.settle_milestones()
+            elif task.status in ("pending", "ready") and not self.unmet(task):
                 task.status = "done"
-                return self.settle_milestones()
+                self.settle_milestones()
 
     def link(self, task, target, soft=False):
         require(not self.reaches(target, task.id), "DependencyCycle")

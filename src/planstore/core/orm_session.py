@@ -18,7 +18,6 @@ from planstore.core.tasks import (
     transitions,
     waking_spawners,
 )
-from planstore.core.tasks.readiness import Effects
 from planstore.db.channel import Channel
 from planstore.db.database import Database, JoinedDatabase
 from planstore.db.sql import among
@@ -27,6 +26,7 @@ from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput
 from planstore.models import Base, Budget, Claim, Dependency, Run, Spend, Task
 from planstore.models.tasks import Listing
+from planstore.records import TaskStatus
 
 M = TypeVar("M", bound=Base)
 
@@ -80,6 +80,7 @@ class StoreSession(Session):
         self.touched: set[int] = set()
         self.rewired: set[int] = set()
         self.new_different_from: list[Task] = []
+        self.ticked_milestones: list[Task] = []
 
     def store_transaction(self) -> Transaction:
         """The session's transaction, as the engine takes it. Its statements run at once."""
@@ -100,6 +101,9 @@ def _fill_new_rows(session: StoreSession, *_: object) -> None:
             source = getattr(attribute.columns[0], "info", {}).get("filled_by")
             if source and getattr(row, attribute.key) is None:
                 setattr(row, attribute.key, tx.now if source == "clock" else tx.new_id())
+    tasks = _of(Task, (*session.new, *session.dirty))
+    for task in tasks:
+        _check_fields(task)
     for task in _of(Task, session.new):
         task.project_id = task.project_id or ""  # Worked out once its plan is surely stored.
         task.listing = task.listing or Listing.UNLISTED
@@ -112,19 +116,37 @@ def _fill_new_rows(session: StoreSession, *_: object) -> None:
         session.rewired.update(changed)
     _remember_listed_values(session, tx)
     session.new_different_from = [
-        task
-        for task in _of(Task, (*session.new, *session.dirty))
-        if task.different_from and inspect(task).attrs.different_from.history.has_changes()
+        t for t in tasks if t.different_from and _has_new(t, "different_from")
     ]
+    session.ticked_milestones = [
+        t for t in tasks if t.milestone and t.status == TaskStatus.DONE and _has_new(t, "status")
+    ]
+
+
+def _has_new(task: Task, name: str) -> bool:
+    return inspect(task).attrs[name].history.has_changes()
+
+
+def _check_fields(task: Task) -> None:
+    """A bad value in one of these would make claims fail, or go to the wrong worker."""
+    for field in fields.COLUMNS:
+        value = getattr(task, field.name)
+        if (
+            (field.is_for_claims or field.is_set)
+            and value is not None
+            and _has_new(task, field.name)
+        ):
+            setattr(task, field.name, field.check(value, field.name))
+    if task.milestone:
+        fields.refuse_for_milestone(task.id, lambda name: getattr(task, name))
 
 
 def _remember_listed_values(session: StoreSession, tx: Transaction) -> None:
     """An edit of a stored task is by hand, so the next sync must not undo it."""
     for task in _of(Task, session.dirty):
-        history = inspect(task).attrs
-        if edited := [f.name for f in fields.COLUMNS if history[f.name].history.has_changes()]:
+        if edited := [field.name for field in fields.COLUMNS if _has_new(task, field.name)]:
             hand_edits.remember(tx, task.pk, edited)
-        if history.dependencies.history.has_changes() or "different_from" in edited:
+        if _has_new(task, "dependencies") or "different_from" in edited:
             hand_edits.remember(tx, task.pk, [hand_edits.EDGES])
     for edge in _of(Dependency, (*session.new, *session.dirty, *session.deleted)):
         if task_pk := edge.task_pk or (edge.task and edge.task.pk):
@@ -156,20 +178,23 @@ def _refresh_derived_columns(session: StoreSession, *_: object) -> None:
             out_of_order.add(edge.plan_id)
     for plan_id in sorted(out_of_order):
         cycle_check.check_plan(tx, lookups.plan(tx, plan_id, lock=True).id)
-    counts_before = milestones.counts(tx, touched)
     derived_columns.refresh(tx, touched)
     states.follow_tasks(tx, touched)
     for review in session.new_different_from:
         edges.link_to_named(tx, review.plan_id, review.pk, review.different_from)
-    if counts_before:
-        effects = Effects.of_edits(counts_before, milestones.counts(tx, touched))
-        transitions.move_milestones(tx, effects)
+    if session.ticked_milestones:
+        milestones.note_ticks(tx, [task.pk for task in session.ticked_milestones])
+    moved = (
+        transitions.settle_milestones(tx, milestones.among_tasks.all(tx, touched))
+        if touched
+        else {}
+    )
     derived_columns.reroute_dependants(tx, rewired)
     for plan_id in _plans_of.all(tx, rewired) if rewired else ():
         waking_spawners.review(tx, plan_id)
-    for pk in touched:
+    for pk in touched | moved.keys():
         if (task := session.identity_map.get(Session.identity_key(Task, pk))) is not None:
-            session.expire(task, _OF_MILESTONE if pk in counts_before else _DERIVED)
+            session.expire(task, _OF_MILESTONE if pk in moved else _DERIVED)
 
 
 def _of(model: type[M], rows: Iterable[object]) -> list[M]:

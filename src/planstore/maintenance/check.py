@@ -19,12 +19,11 @@ from planstore.core.tasks import (
     cycle_check,
     derived_columns,
     milestones,
-    routing,
+    routing_keys,
     transitions,
     waking_spawners,
 )
-from planstore.core.tasks.readiness import Effects
-from planstore.core.tasks.routing import RoutedTask
+from planstore.core.tasks.routing_keys import RoutedTask
 from planstore.core.tasks.transitions import Move
 from planstore.db.sql import constant, one_of
 from planstore.db.statements import Query, columns_of, command, query, row_lock
@@ -164,16 +163,16 @@ def _check_start_times(tx: Transaction, repair: bool) -> Iterator[Problem]:
 
 
 @query(TaskRow, replan=True)
-def _due_milestones() -> Executable:
-    return _TASKS.where(milestones.IS_DUE)
+def _unsettled_milestones() -> Executable:
+    return _TASKS.where(milestones.IS_DUE | milestones.WAITS_AGAIN)
 
 
 def _check_milestones(tx: Transaction, repair: bool) -> Iterator[Problem]:
-    tasks = _due_milestones.all(tx)
+    tasks = _unsettled_milestones.all(tx)
     if repair:
-        transitions.move_milestones(tx, Effects(milestones_that_may_be_due=[t.pk for t in tasks]))
+        transitions.settle_milestones(tx, [task.pk for task in tasks])
     for task in tasks:
-        fault = "is a milestone that waits for nothing, and is not done"
+        fault = f"is a milestone that is {task.status}, against what its dependencies say"
         yield _problem("milestone", task.plan_id, task.id, fault, repair)
 
 
@@ -181,11 +180,11 @@ def _check_milestones(tx: Transaction, repair: bool) -> Iterator[Problem]:
 def _routed_tasks() -> Executable:
     lists = (Task.requires, Task.providers, Task.different_from, Task.excluded_providers)
     is_routed = or_(~IS_UNROUTED, Task.milestone, *(each.is_not(None) for each in lists))
-    return routing.TASKS.where(is_routed).order_by(Task.pk)
+    return routing_keys.TASKS.where(is_routed).order_by(Task.pk)
 
 
 def _check_routing(tx: Transaction, repair: bool) -> Iterator[Problem]:
-    tasks = routing.corrections(tx, _routed_tasks.all(tx))
+    tasks = routing_keys.corrections(tx, _routed_tasks.all(tx))
     if repair:
         derived_columns.refresh(tx, [task.pk for task in tasks])
     for task in tasks:

@@ -85,6 +85,8 @@ class Task(Base):
     start_after: Mapped[datetime | None]
     time_limit: Mapped[timedelta | None]
     milestone: Mapped[bool] = mapped_column(server_default=false())
+    #: A milestone that was given as done while it still waited. Its dependencies have no say.
+    ticked_early: Mapped[bool] = mapped_column(server_default=false())
     attempts: Mapped[Count]
     retry_count: Mapped[Count]
     reclaim_count: Mapped[Count]

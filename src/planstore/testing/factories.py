@@ -5,7 +5,6 @@ from typing import Any
 
 from planstore import models, validation
 from planstore.core.spend.charges import run_of_attempt
-from planstore.core.tasks.fields import FIELDS
 from planstore.errors import InvalidState
 from planstore.models.tasks import Listing
 from planstore.records import ClaimOutcome, FingerprintKind, PlanStatus, TaskStatus
@@ -13,7 +12,6 @@ from planstore.testing.base import Related, RowFactory, row_of
 from planstore.testing.binding import bound_session
 
 from factory.declarations import (  # isort: skip  # After `base`, which says how to install it.
-    BaseDeclaration,
     LazyAttribute,
     LazyFunction,
     Maybe,
@@ -23,15 +21,6 @@ from factory.declarations import (  # isort: skip  # After `base`, which says ho
 )
 
 NOW = LazyFunction(lambda: bound_session().store_transaction().now)
-_CHECKED_AS_IN_A_SPEC = (
-    "resources",
-    "requires",
-    "providers",
-    "different_from",
-    "labels",
-    "start_after",
-    "time_limit",
-)
 
 
 class ProjectFactory(RowFactory[models.Project]):
@@ -118,9 +107,6 @@ class TaskFactory(RowFactory[models.Task]):
         given["different_from"] = [author.id for author in authors]
         if targets and plan_id is None and "plan" not in given:
             given["plan_id"] = targets[0].plan_id
-        for field in (field for field in FIELDS if field.name in _CHECKED_AS_IN_A_SPEC):
-            if field.name in given and not isinstance(given[field.name], BaseDeclaration):
-                given[field.name] = field.check(given[field.name], field.name)
         if given.get("status") == TaskStatus.READY_PENDING_APPROVAL:
             given["requires_approval"] = True
         return super()._resolve(given) | {"depends_on": list(dict.fromkeys(targets))}

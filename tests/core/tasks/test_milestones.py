@@ -1,10 +1,11 @@
 """Tasks that nobody runs, which are done once all that they wait for is."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
-from planstore import InvalidState, TaskSpec
+from planstore import InvalidInput, InvalidState, TaskSpec
 from planstore.testing import DependencyFactory, TaskFactory
 
 from support.watching import all_events, ids, statements
@@ -135,19 +136,59 @@ def test_a_sync_that_ticks_its_dependency_and_removes_it_cancels_it(store, creat
     assert store.tasks.ready(plan) == []
 
 
-def test_a_ticked_one_is_done_like_any_ticked_task(store, create):
-    specs = [work("a"), milestone("m", "a", done=True), work("b", "m")]
+def test_one_that_is_ticked_early_is_done_like_any_ticked_task(store, create, worker):
+    specs = [work("a"), milestone("m", "a", done=True), work("b", different_from=["m"])]
     plan = create(*specs)
+    store.claims.decompose(store.claims.take(worker, plan, "a"), [work("part")])
     assert not store.plans.sync(plan, specs)
-    assert ids(store.tasks.ready(plan)) == ["a", "b"]
+    assert ids(store.tasks.ready(plan)) == ["b", "part"]
+    do(store, worker, plan, "part")
+    assert store.plans.explain(plan, worker_id=worker)["b"].reason == "claimable"
+
+    store.tasks.create(plan, work("new"))
+    store.tasks.add_dependency(plan, "m", "new")
+    assert ids(store.tasks.ready(plan)) == ["new"]
+
+
+def test_one_that_is_ticked_with_its_dependencies_goes_by_them(store, create):
+    plan = create(work("a"), work("b"), milestone("m", "a", "b"))
+    store.tasks.skip(plan, "b")
+    store.plans.sync(plan, [work("a", done=True), work("b"), milestone("m", "a", "b", done=True)])
+    store.tasks.requeue(plan, "b")
+    assert done(store, plan) == ["a"]
+
+
+def test_a_tick_holds_though_the_same_sync_opens_a_dependency(store, create):
+    plan = create(work("a"), milestone("m"), milestone("n", "m", "a"))
+    specs = [work("a"), milestone("m", "a"), milestone("n", "m", "a", done=True)]
+    assert store.plans.sync(plan, specs).completed == done(store, plan) == ["n"]
+
+
+def test_a_sync_withdraws_a_later_approval_only_for_open_work_and_says_so(store, create):
+    gate = milestone("gate", "m", requires_approval=True)
+    plan = create(milestone("m"), gate)
+    store.tasks.approve(plan, "gate")
+    assert store.plans.sync(plan, [milestone("new"), milestone("m", "new"), gate]).regated == []
+    assert done(store, plan) == ["m", "gate", "new"]
+    assert store.plans.sync(plan, [work("new"), milestone("m", "new"), gate]).regated == ["gate"]
+
+
+def test_they_are_logged_after_those_that_they_wait_for(store, create):
+    create(milestone("second", "first"), milestone("first"))
+    assert [event.task_id for event in all_events(store)[-2:]] == ["first", "second"]
 
 
 def test_the_factories_settle_them(store, plan):
     stage = TaskFactory(plan=plan, milestone=True)
     after = TaskFactory(depends_on=[stage])
     assert (stage.status, ids(store.tasks.ready(plan))) == ("done", [after.id])
+    later = TaskFactory(depends_on=[stage], milestone=True)
     edge = DependencyFactory(task=stage)
-    assert ids(store.tasks.ready(plan)) == [edge.depends_on.id]
+    assert (later.status, ids(store.tasks.ready(plan))) == ("pending", [edge.depends_on.id])
+    assert TaskFactory(depends_on=[after], milestone=True, done=True).status == "done"
+    for bad in ({"milestone": True, "resources": ["src"]}, {"time_limit": timedelta.max}):
+        with pytest.raises(InvalidInput):
+            TaskFactory(plan=plan, **bad)
 
 
 @pytest.mark.parametrize("length", [1100, pytest.param(100_000, marks=pytest.mark.long)])

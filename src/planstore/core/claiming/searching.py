@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from planstore.core.claiming import queued_tasks
 from planstore.core.claiming.fruitless_searches import FruitlessSearches, SearchNotes
@@ -38,6 +38,7 @@ class Search:
         self._has_ruled_out_short_queues = False
         open_queues = [queue for queue in queues if queue not in self._ruled_out]
         self.rules = ClaimRules(tx, claimant, {q.plan: q.rules for q in open_queues}, lock=lock)
+        self._firsts_by_plan: Callable[[], dict[str, _Firsts]] = dict
         if routed := [queue.plan.id for queue in open_queues if queue.has_routed_tasks]:
             firsts = queued_tasks.first_of_each_routing.send(tx, routed)
             self._firsts_by_plan = firsts.into(self._fitting_by_plan)

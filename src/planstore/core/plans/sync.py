@@ -21,11 +21,10 @@ from planstore.core.tasks import (
     fields,
     hand_edits,
     milestones,
-    routing,
+    routing_keys,
     transitions,
     waking_spawners,
 )
-from planstore.core.tasks.readiness import Effects
 from planstore.core.tasks.specs import Batch
 from planstore.core.tasks.transitions import Move, TaskChanges
 from planstore.db.sql import among
@@ -109,7 +108,7 @@ class _Sync:
         edge_outcomes = sync_edges.apply(tx, self._plan.id, self._tasks, merged.values(), ticked)
         for id, spec in merged.items():
             edge_outcome = edge_outcomes.get(id, EdgeOutcome())
-            if authored[id].is_running_or_over or (spec.done and authored[id].is_done_milestone):
+            if authored[id].is_running_or_over or (spec.done and authored[id].is_reached_milestone):
                 self._keep(authored[id], spec)
             else:
                 self._rewrite(authored[id], spec, edge_outcome)
@@ -121,13 +120,19 @@ class _Sync:
 
     def _make_moves(self) -> None:
         """Milestones go last, since each of our moves was made for the status that we read."""
-        tx, stream = self._tx, event_log.ORCHESTRATOR
+        tx, changes = self._tx, self._changes
         for (to, kind), moves in self._moves.items():
-            transitions.move_but_for_milestones(tx, moves, to, kind, stream, Effects())
-        counts = milestones.counts_in_plan(tx, self._plan.id)
-        counts_before = {s.pk: s.task.unmet_dependencies for s in self._tasks.values()}
-        transitions.move_milestones(tx, Effects.of_edits(counts_before, counts))
-        routing.refresh_plan(tx, self._plan.id)
+            transitions.move_in_edit(tx, moves, to, kind, event_log.ORCHESTRATOR)
+        moved = transitions.settle_milestones(tx, milestones.of_plan.all(tx, self._plan.id))
+        for id, stored in self._tasks.items():
+            was_approved = stored.task.requires_approval and stored.task.approved_at
+            has_opened = moved.get(stored.pk) == TaskStatus.PENDING
+            if was_approved and has_opened and id not in changes.regated:
+                changes.regated.append(id)
+        specs = (self._batch.specs[id] for id in (*changes.added, *changes.completed))
+        if ticked := [self._tasks[spec.id].pk for spec in specs if spec.milestone and spec.done]:
+            milestones.note_ticks(tx, ticked)
+        routing_keys.refresh_plan(tx, self._plan.id)
 
     def _refuse_bad_ids(self, gone: list[StoredTask]) -> None:
         leaving = {stored.task.id for stored in gone if stored.task.status not in SUCCEEDED}
@@ -174,11 +179,13 @@ class _Sync:
         gate_has_moved = task.status in QUEUED if is_gated else task.status == _AT_GATE
         if spec.done:
             changes.completed.append(task.id)
-            self._move(stored, TaskStatus.DONE, EventKind.TASK_MARKED_DONE)
+            self._move(
+                stored, TaskStatus.DONE, EventKind.TASK_MARKED_DONE, ticked_early=spec.milestone
+            )
         elif stored.was_removed:
             changes.restored.append(task.id)
             self._move(stored, queued, EventKind.TASK_REQUEUED, reason=None)
-        elif stored.is_done_milestone and (is_gated or not spec.milestone):
+        elif stored.is_reached_milestone and (is_gated or not spec.milestone):
             self._move(stored, queued, EventKind.TASK_REOPENED)
         elif gate_has_moved:
             self._move(stored, queued, EventKind.TASK_REQUEUED)

@@ -27,16 +27,19 @@ class StoredTask(NamedTuple):
     last_listed: LastListed | None
     level: int
     failed_ancestor: str | None
+    ticked_early: bool
 
     @property
-    def is_done_milestone(self) -> bool:
-        """Whether it is done though no work was, so that its list may still change it."""
-        return self.task.milestone and self.task.status == TaskStatus.DONE
+    def is_reached_milestone(self) -> bool:
+        """Whether it is done for its dependencies' sake, so that its list may still change it."""
+        return self.task.milestone and self.task.status == TaskStatus.DONE and not self.ticked_early
 
     @property
     def is_running_or_over(self) -> bool:
         """Whether it is too late for its list to change it."""
-        return self.task.status in (TaskStatus.RUNNING, *SUCCEEDED) and not self.is_done_milestone
+        return (
+            self.task.status in (TaskStatus.RUNNING, *SUCCEEDED) and not self.is_reached_milestone
+        )
 
     @property
     def was_removed(self) -> bool:
@@ -47,7 +50,7 @@ class StoredTask(NamedTuple):
     def has_history(self) -> bool:
         """Whether a worker or an operator has given it its status."""
         is_untouched = self.task.status in (*QUEUED, TaskStatus.READY_PENDING_APPROVAL)
-        return not (is_untouched or self.was_removed or self.is_done_milestone)
+        return not (is_untouched or self.was_removed or self.is_reached_milestone)
 
     def as_target(self) -> EdgeTarget:
         """The task, as an edge to it needs to know it."""

@@ -8,9 +8,9 @@ from sqlalchemy import Executable, select
 from planstore.core import event_log, lookups
 from planstore.core.event_log import Entry, Subject
 from planstore.core.lookups import PlanRow
-from planstore.core.tasks import edges, fields, hand_edits, routing, transitions
+from planstore.core.tasks import edges, fields, hand_edits, milestones, routing_keys, transitions
 from planstore.core.tasks.edges import EdgeTarget
-from planstore.core.tasks.readiness import Edge, Effects
+from planstore.core.tasks.readiness import Edge
 from planstore.core.tasks.specs import Batch
 from planstore.db.sql import among
 from planstore.db.statements import columns_of, query
@@ -97,6 +97,7 @@ def add_tasks(
                 "reclaim_count": 0,
                 "created_at": tx.now,
                 "updated_at": tx.now,
+                "ticked_early": spec.milestone and spec.done,
                 "finished_at": tx.now if spec.done else None,
             }
 
@@ -115,9 +116,10 @@ def add_tasks(
 def finish_adding(tx: Transaction, batch: Batch, pks: Sequence[int]) -> None:
     """Do for new tasks what is otherwise done when their last dependency is met."""
     added = list(zip(pks, batch.specs.values(), strict=True))
-    routing.refresh(tx, [pk for pk, spec in added if spec.different_from])
-    milestones = [pk for pk, spec in added if spec.milestone]
-    transitions.move_milestones(tx, Effects(milestones_that_may_be_due=milestones))
+    transitions.settle_milestones(tx, [pk for pk, spec in added if spec.milestone])
+    if ticked := [pk for pk, spec in added if spec.milestone and spec.done]:
+        milestones.note_ticks(tx, ticked)
+    routing_keys.refresh(tx, [pk for pk, spec in added if spec.different_from])
 
 
 def log_created(tx: Transaction, plan: PlanRow, ids: Iterable[str], actor: str | None) -> None:

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Executable, case, exists, func, or_, selec
 from sqlalchemy.orm import aliased
 
 from planstore.core import locks, lookups
-from planstore.core.tasks import milestones, routing
+from planstore.core.tasks import milestones, routing_keys
 from planstore.db.sql import AnySelect, among, constant, one_of
 from planstore.db.statements import command, query
 from planstore.db.transaction import Transaction
@@ -58,7 +58,7 @@ TIMES: dict[str, ColumnElement[Any]] = {
     ),
 }
 #: Every column that `refresh` may change.
-NAMES = (*DEFINITIONS, *TIMES, "awaited_start", "excluded_providers", "routing")
+NAMES = (*DEFINITIONS, *TIMES, "awaited_start", "excluded_providers", "routing", "ticked_early")
 
 
 def right_awaited_start(now: datetime) -> ColumnElement[Any]:
@@ -82,13 +82,19 @@ def refresh(tx: Transaction, task_pks: Collection[int]) -> None:
     if task_pks:
         locks.tasks(tx, task_pks)  # So that the count is of what is there after any wait.
         _recompute(tx, task_pks, tx.now)
-        routing.refresh(tx, task_pks)
+        routing_keys.refresh(tx, task_pks)
 
 
 def reroute_dependants(tx: Transaction, pks: Collection[int]) -> None:
     """Route again those who must differ from these tasks, directly or through milestones."""
-    if pks:
-        dependants = lookups.dependants.all(tx, milestones.standing_for(tx, pks))
-        if reviews := _with_different_from.all(tx, dependants):
-            locks.tasks(tx, reviews)
-            routing.refresh(tx, reviews)
+    locked: set[int] = set()
+    # While we wait for a milestone it may be reached, and then its dependants count too.
+    while pks and (new := _dependants_through_milestones(tx, pks) - locked):
+        locks.tasks(tx, new)
+        locked |= new
+    if locked:
+        routing_keys.refresh(tx, _with_different_from.all(tx, locked))
+
+
+def _dependants_through_milestones(tx: Transaction, pks: Collection[int]) -> set[int]:
+    return set(lookups.dependants.all(tx, milestones.standing_for(tx, pks)))

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from planstore import validation
-from planstore.core.tasks import routing
+from planstore.core.tasks import routing_keys
 from planstore.errors import InvalidInput
 from planstore.models.tasks import UNORDERED
 from planstore.records import Task, TaskSpec
@@ -28,6 +28,11 @@ class Field(NamedTuple):
     is_position: bool = False
     #: Whether it only matters to a claim, so that a milestone cannot have it.
     is_for_claims: bool = False
+
+    @property
+    def is_set(self) -> bool:
+        """Whether it is a list of names whose order means nothing."""
+        return self.check is _names
 
 
 def normalized_paths(values: Any, name: str) -> tuple[str, ...]:
@@ -69,8 +74,7 @@ FIELDS = (
     Field("milestone", _boolean),
 )
 COLUMNS = tuple(field for field in FIELDS if field.is_column)
-#: The fields whose order means nothing.
-_SETS_OF_NAMES = {field.name for field in FIELDS if field.check is _names}
+_SETS = {field.name for field in FIELDS if field.is_set}
 
 
 def checked(given: object) -> TaskSpec:
@@ -82,27 +86,32 @@ def checked(given: object) -> TaskSpec:
     except InvalidInput as error:
         raise InvalidInput(f"task {id!r}: {error}") from None
     if values["milestone"]:
-        for field in FIELDS:
-            if field.is_for_claims and values[field.name]:
-                raise InvalidInput(f"task {id!r}: a milestone never runs, so has no {field.name}")
+        refuse_for_milestone(id, values.get)
     values["depends_on"] = tuple(dict.fromkeys([*values["depends_on"], *values["different_from"]]))
     return TaskSpec(id, **values)
 
 
+def refuse_for_milestone(id: str, value_of: Callable[[str], object]) -> None:
+    """Raise if a milestone has a field that only matters to a claim."""
+    for field in FIELDS:
+        if field.is_for_claims and value_of(field.name):
+            raise InvalidInput(f"task {id!r}: a milestone never runs, so it has no {field.name}")
+
+
 def column_values(spec: TaskSpec, now: datetime) -> dict[str, Any]:
-    """What a checked spec puts in its task's row. `routing.refresh` finds whom it excludes."""
+    """What a checked spec puts in its task's row. `routing_keys.refresh` finds whom it excludes."""
     values = {field.name: getattr(spec, field.name) for field in COLUMNS}
     values["sort_ordinal"] = UNORDERED if spec.sequence_ordinal is None else spec.sequence_ordinal
     is_early = spec.start_after is not None and now < spec.start_after
     values["awaited_start"] = spec.start_after if is_early else None
-    values["routing"], values["excluded_providers"] = routing.key(spec, ()), ()
+    values["routing"], values["excluded_providers"] = routing_keys.key(spec, ()), ()
     return values
 
 
 def as_json(task: Task | TaskSpec, name: str) -> object:
     """A field of a stored task or of a checked spec, in a form that can be noted and compared."""
     value = getattr(task, name)
-    if name in _SETS_OF_NAMES:
+    if name in _SETS:
         return tuple(sorted(value))
     if isinstance(value, datetime):
         return value.isoformat()

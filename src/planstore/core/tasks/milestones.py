@@ -7,12 +7,12 @@ round, once its count has come down.
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Executable, select
+from sqlalchemy import ColumnElement, Executable, false, select, update
 from sqlalchemy.orm import aliased
 
 from planstore.core import locks
 from planstore.db.sql import among, constant, one_of, sealed
-from planstore.db.statements import Query, columns_of, query
+from planstore.db.statements import Query, columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.models import Dependency, Task
 from planstore.models.tasks import QUEUED
@@ -25,17 +25,10 @@ class Milestone(NamedTuple):
     """A milestone that is about to move."""
 
     pk: int
+    level: int
     status: TaskStatus
     requires_approval: bool
     failed_ancestor: str | None
-
-
-class _Count(NamedTuple):
-    pk: int
-    unmet_dependencies: int
-
-
-_COUNTS = select(*columns_of(_Count, Task)).where(Task.milestone)
 
 
 def _is_queued_for(unmet_dependencies: int) -> _Condition:
@@ -47,12 +40,15 @@ def _is_queued_for(unmet_dependencies: int) -> _Condition:
     return condition
 
 
-def _is_done(task: type[Task]) -> ColumnElement[bool]:
-    return task.milestone & (task.status == constant(TaskStatus.DONE))
+def is_reached(task: type[Task]) -> ColumnElement[bool]:
+    """Whether a task is a milestone that is done for its dependencies' sake."""
+    return task.milestone & (task.status == constant(TaskStatus.DONE)) & ~task.ticked_early
 
 
 #: A milestone whose dependencies and gate are met, and which is not yet done.
 IS_DUE = _is_queued_for(0)(Task)
+#: A milestone that was reached, and has an unmet dependency again.
+WAITS_AGAIN = is_reached(Task) & (Task.unmet_dependencies > constant(0))
 
 
 def _with_followers(
@@ -67,7 +63,7 @@ def _with_followers(
     picked = edges.where(*edge_conditions, is_picked.scalar_subquery()).correlate(found)
     followers = select(*columns_of(Milestone, follower))
     found = found.union(followers.join_from(found, follower, among(follower.pk, picked)))
-    return select(found).order_by(found.c.pk)
+    return select(found).order_by(found.c.level, found.c.pk)
 
 
 @query(Milestone, replan=True)
@@ -78,34 +74,38 @@ def _due(pks: Collection[int]) -> Executable:
 
 
 @query(Milestone, replan=True)
-def _done_too_soon(pks: Collection[int]) -> Executable:
-    waits_again = _is_done(Task) & (Task.unmet_dependencies > constant(0))
-    return _with_followers(among(Task.pk, pks) & sealed(waits_again), _is_done)
+def _waiting_again(pks: Collection[int]) -> Executable:
+    return _with_followers(among(Task.pk, pks) & sealed(WAITS_AGAIN), is_reached)
 
 
 @query(Milestone, replan=True)
 def _with_done_followers(pks: Collection[int]) -> Executable:
-    return _with_followers(among(Task.pk, pks), _is_done)
+    return _with_followers(among(Task.pk, pks), is_reached)
 
 
-@query(_Count)
-def _counts_by_key(pks: Collection[int]) -> Executable:
-    return _COUNTS.where(among(Task.pk, pks))
+@query(int)
+def among_tasks(pks: Collection[int]) -> Executable:
+    """Those of the tasks that are milestones."""
+    return select(Task.pk).where(among(Task.pk, pks), Task.milestone)
 
 
-@query(_Count)
-def _counts_in_plan(plan_id: str) -> Executable:
-    return _COUNTS.where(Task.plan_id == plan_id)
+@query(int)
+def of_plan(plan_id: str) -> Executable:
+    """A plan's milestones."""
+    return select(Task.pk).where(Task.plan_id == plan_id, Task.milestone)
 
 
-def counts(tx: Transaction, pks: Collection[int]) -> dict[int, int]:
-    """For each milestone among the tasks, how many of its dependencies are unmet."""
-    return dict(_counts_by_key.all(tx, pks)) if pks else {}
+@command
+def note_ticks(pks: Collection[int]) -> Executable:
+    """For milestones that were just given as done, store whether they still waited."""
+    ticked = update(Task).where(among(Task.pk, pks), Task.milestone)
+    return ticked.values(ticked_early=Task.unmet_dependencies > constant(0))
 
 
-def counts_in_plan(tx: Transaction, plan_id: str) -> dict[int, int]:
-    """`counts`, for a whole plan."""
-    return dict(_counts_in_plan.all(tx, plan_id))
+@command
+def forget_tick(pk: int) -> Executable:
+    """Have a milestone go by its dependencies again."""
+    return update(Task).where(Task.pk == pk).values(ticked_early=false())
 
 
 def lock_due(tx: Transaction, pks: Collection[int]) -> list[Milestone]:
@@ -113,13 +113,13 @@ def lock_due(tx: Transaction, pks: Collection[int]) -> list[Milestone]:
     return _lock(tx, _due, pks)
 
 
-def lock_done_too_soon(tx: Transaction, pks: Collection[int]) -> list[Milestone]:
-    """Those of these done milestones that wait again, and the done ones that wait for them."""
-    return _lock(tx, _done_too_soon, pks)
+def lock_waiting_again(tx: Transaction, pks: Collection[int]) -> list[Milestone]:
+    """Those of these milestones that wait again, and the reached ones that wait for them."""
+    return _lock(tx, _waiting_again, pks)
 
 
 def standing_for(tx: Transaction, pks: Collection[int]) -> list[int]:
-    """The tasks, and the done milestones through which other tasks depend on them."""
+    """The tasks, and the reached milestones through which other tasks depend on them."""
     return [task.pk for task in _with_done_followers.all(tx, pks)]
 
 

@@ -125,7 +125,9 @@ def add_dependency(tx: Transaction, plan_id: str, id: str, depends_on: str) -> N
         edges.link_to_named(tx, plan_id, task.pk, [target.id])
         if note:
             hand_edits.store(tx, task.pk, note)
-        if task.milestone:
+        if task.milestone and not has_edge:
+            milestones.forget_tick(tx, task.pk)
+            transitions.settle_milestones(tx, [task.pk])
             derived_columns.reroute_dependants(tx, [task.pk])
         waking_spawners.review(tx, plan_id)
         task = lookups.task(tx, plan_id, id)  # It may have been claimed before `link` locked it.

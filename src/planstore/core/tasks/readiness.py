@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import BigInteger, Executable, select, type_coerce, update
+from sqlalchemy import Executable, select, update
 
 from planstore.core import locks
 from planstore.core.runs import states
-from planstore.core.tasks import routing
+from planstore.core.tasks import routing_keys
 from planstore.db.sql import among
 from planstore.db.statements import Pending, columns_of, query
 from planstore.db.transaction import Transaction
@@ -39,7 +39,6 @@ class Recounted(NamedTuple):
     pk: int
     status: TaskStatus
     unmet_dependencies: int
-    change: int
     has_runs: bool
     milestone: bool
     different_from: tuple[str, ...]
@@ -55,16 +54,8 @@ class Effects:
     made_ready: list[int] = field(default_factory=list)
     milestones_that_may_be_due: list[int] = field(default_factory=list)
     milestones_that_wait_again: list[int] = field(default_factory=list)
-
-    @classmethod
-    def of_edits(cls, counts_before: Mapping[int, int], counts: Mapping[int, int]) -> "Effects":
-        """Those of edits that have left milestones with these counts of unmet dependencies."""
-        return cls(
-            milestones_that_may_be_due=[pk for pk, count in counts.items() if not count],
-            milestones_that_wait_again=[
-                pk for pk, count in counts.items() if count > counts_before.get(pk, count)
-            ],
-        )
+    #: The status that each milestone has been moved to.
+    moved_milestones: dict[int, TaskStatus] = field(default_factory=dict)
 
 
 class Edge(NamedTuple):
@@ -96,7 +87,7 @@ def _add_to_counts(pks: Collection[int], change: int) -> Executable:
         update(Task)
         .where(among(Task.pk, pks))
         .values(unmet_dependencies=Task.unmet_dependencies + change)
-        .returning(*columns_of(Recounted, Task, change=type_coerce(change, BigInteger)))
+        .returning(*columns_of(Recounted, Task))
     )
 
 
@@ -136,10 +127,10 @@ def finish(tx: Transaction, recounts: Recounts, effects: Effects) -> None:
     """Have the recounted tasks' runs and routing follow, and note what else is to do."""
     tasks = [task for recount in recounts for task in recount.all()]
     states.follow_tasks(tx, [task.pk for task in tasks if task.has_runs])
-    routing.refresh(tx, [task.pk for task in tasks if task.different_from])
+    routing_keys.refresh(tx, [task.pk for task in tasks if task.different_from])
     for task in tasks:
         if task.status in QUEUED and not task.unmet_dependencies:
             ready = effects.milestones_that_may_be_due if task.milestone else effects.made_ready
             ready.append(task.pk)
-        elif task.milestone and task.status == TaskStatus.DONE and task.change > 0:
+        elif task.milestone and task.status == TaskStatus.DONE and task.unmet_dependencies:
             effects.milestones_that_wait_again.append(task.pk)

@@ -37,6 +37,7 @@ class TaskChanges(TypedDict, total=False):
     retry_count: int
     reclaim_count: int
     listing: Listing
+    ticked_early: bool
 
 
 @dataclass(slots=True)
@@ -125,11 +126,12 @@ class Transition:
     def finish(self) -> list[int]:
         """Log the change, and have all else follow. Returns the other tasks that it made ready."""
         effects = Effects()
-        self.finish_but_for_milestones(effects)
-        return move_milestones(self.tx, effects)
+        self.record(effects)
+        _move_milestones(self.tx, effects)
+        return effects.made_ready
 
-    def finish_but_for_milestones(self, effects: Effects) -> None:
-        """Log the change, and have runs follow it. What is left to do goes into `effects`."""
+    def record(self, effects: Effects) -> None:
+        """Log the change, and have runs follow it. The milestones to move go into `effects`."""
         tx, moves = self.tx, self.moves
         tasks = {task.pk: task for task in self.moved.all()}
         event_log.write_all(tx, (self._entry(move, tasks[move.task_pk]) for move in moves))
@@ -165,48 +167,26 @@ def move(
         begin_move(tx, moves, to, kind, stream, edges, fail_runs=fail_runs).finish()
 
 
-def move_but_for_milestones(
-    tx: Transaction,
-    moves: Sequence[Move],
-    to: TaskStatus,
-    kind: EventKind,
-    stream: str,
-    effects: Effects,
+def move_in_edit(
+    tx: Transaction, moves: Sequence[Move], to: TaskStatus, kind: EventKind, stream: str
 ) -> None:
-    """`move`, for a caller that has more to move before it calls `move_milestones`."""
-    if moves:
-        edges = _lock_and_read_edges(tx, moves, to)
-        begin_move(tx, moves, to, kind, stream, edges).finish_but_for_milestones(effects)
+    """`move`, as one step of a larger edit. The edit must end with `settle_milestones`."""
+    edges = _lock_and_read_edges(tx, moves, to)
+    begin_move(tx, moves, to, kind, stream, edges).record(Effects())
 
 
-def move_milestones(tx: Transaction, effects: Effects) -> list[int]:
-    """Open and complete milestones until none is left. Returns all the tasks made ready."""
-
-    def move_them(found: list[Milestone], to: TaskStatus, kind: EventKind, reason: str) -> None:
-        moves = []
-        for each in found:
-            meets_gate = to == TaskStatus.PENDING and each.requires_approval
-            status = TaskStatus.READY_PENDING_APPROVAL if meets_gate else to
-            payload = {"from": str(each.status), "to": str(status), "reason": reason}
-            moves.append(Move(each.pk, each.status, None, payload, {}, each.failed_ancestor))
-        move_but_for_milestones(tx, moves, to, kind, event_log.SERVICE, effects)
-
-    if pks := effects.milestones_that_wait_again:
-        found = milestones.lock_done_too_soon(tx, pks)
-        _withdraw_approvals(tx, [each.pk for each in found])
-        move_them(found, TaskStatus.PENDING, EventKind.TASK_REOPENED, _WAITS_AGAIN)
-    while pks := effects.milestones_that_may_be_due:
-        effects.milestones_that_may_be_due = []
-        found = milestones.lock_due(tx, pks)
-        move_them(found, TaskStatus.DONE, EventKind.TASK_MARKED_DONE, _IS_REACHED)
-    return effects.made_ready
+def settle_milestones(tx: Transaction, pks: Collection[int]) -> dict[int, TaskStatus]:
+    """Complete or open these milestones, as their counts say. Returns all that this has moved."""
+    effects = Effects(milestones_that_may_be_due=list(pks), milestones_that_wait_again=list(pks))
+    _move_milestones(tx, effects)
+    return effects.moved_milestones
 
 
 def follow_recounts(tx: Transaction, recounts: readiness.Recounts) -> None:
     """Have all else follow counts that have changed with no change of status."""
     effects = Effects()
     readiness.finish(tx, recounts, effects)
-    move_milestones(tx, effects)
+    _move_milestones(tx, effects)
 
 
 def begin_move(
@@ -235,6 +215,33 @@ def begin_move(
     recounts = readiness.tell_dependants(tx, edges, changes)
     run_outcome = TaskStatus.FAILED if fail_runs else to
     return Transition(tx, moves, to, kind, stream, run_outcome, moved, recounts)
+
+
+def _move_milestones(tx: Transaction, effects: Effects) -> None:
+    """Those that are due go first, since one that opens loses its approval."""
+    while effects.milestones_that_may_be_due or effects.milestones_that_wait_again:
+        if pks := effects.milestones_that_may_be_due:
+            effects.milestones_that_may_be_due = []
+            found = milestones.lock_due(tx, pks)
+            to, kind = TaskStatus.DONE, EventKind.TASK_MARKED_DONE
+        else:
+            pks, effects.milestones_that_wait_again = effects.milestones_that_wait_again, []
+            if found := milestones.lock_waiting_again(tx, pks):
+                _withdraw_approvals(tx, [each.pk for each in found])
+            to, kind = TaskStatus.PENDING, EventKind.TASK_REOPENED
+        if moves := [_move_of(milestone, to) for milestone in found]:
+            edges = _lock_and_read_edges(tx, moves, to)
+            begin_move(tx, moves, to, kind, event_log.SERVICE, edges).record(effects)
+            effects.moved_milestones.update((move.task_pk, to) for move in moves)
+
+
+def _move_of(milestone: Milestone, to: TaskStatus) -> Move:
+    reason = _IS_REACHED if to == TaskStatus.DONE else _WAITS_AGAIN
+    if to == TaskStatus.PENDING and milestone.requires_approval:
+        to = TaskStatus.READY_PENDING_APPROVAL
+    payload = {"from": str(milestone.status), "to": str(to), "reason": reason}
+    changes = TaskChanges(ticked_early=False)
+    return Move(milestone.pk, milestone.status, None, payload, changes, milestone.failed_ancestor)
 
 
 def _lock_and_read_edges(tx: Transaction, moves: Sequence[Move], to: TaskStatus) -> list[Edge]:

@@ -59,8 +59,7 @@ class ProviderLimitRule(Rule):
             _lock_limit(tx, claimant.provider)
         self._slots = _slots_of.send(tx, claimant.provider).into(_by_provider)
         self._claimed = 0
-        if claimant.provider is None:
-            self._live_claimants = routing.send_live_claimants(tx)
+        self._live_claimants = routing.send_live_claimants(tx) if claimant.provider is None else set
 
     def room(self, plan: PlanRow) -> int:
         return self._free_slots(self.claimant.provider)

@@ -61,8 +61,7 @@ class RoutingRule(Rule):
         self, tx: Transaction, claimant: Claimant, plans: Sequence[PlanRow], *, lock: bool
     ) -> None:
         super().__init__(tx, claimant, plans, lock=lock)
-        if claimant.provider is None:
-            self._live_claimants = send_live_claimants(tx)
+        self._live_claimants = send_live_claimants(tx) if claimant.provider is None else set
 
     def why_not(self, plan: PlanRow, task: Candidate) -> Explanation | None:
         if (provider := self.claimant.provider) is None:

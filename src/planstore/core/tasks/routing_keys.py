@@ -8,11 +8,12 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import CTE, Executable, select, union_all, update
 from sqlalchemy.orm import aliased
 
+from planstore.core.tasks import milestones
 from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
@@ -62,12 +63,14 @@ def _with_different_from(plan_id: str) -> Executable:
 
 def _work_of(plan_id: str, ids: Collection[str]) -> CTE:
     """Each named task, with the tasks behind it if it is a milestone or was decomposed."""
-    named = select(Task.id.label("named_id"), Task.pk, Task.id, Task.status, Task.milestone)
+
+    def columns(task: type[Task]) -> list[Any]:
+        return [task.pk, task.id, task.status, milestones.is_reached(task).label("is_reached")]
+
+    named = select(Task.id.label("named_id"), *columns(Task))
     work = named.where(Task.plan_id == plan_id, among(Task.id, ids)).cte("work", recursive=True)
     behind_milestone = select(Dependency.depends_on_pk).where(
-        Dependency.task_pk == work.c.pk,
-        work.c.milestone,
-        work.c.status == constant(TaskStatus.DONE),
+        Dependency.task_pk == work.c.pk, work.c.is_reached
     )
     parts = select(Task.pk).where(
         Task.parent_task_id == work.c.id,
@@ -77,7 +80,7 @@ def _work_of(plan_id: str, ids: Collection[str]) -> CTE:
     )
     behind = union_all(behind_milestone.correlate(work), parts.correlate(work))
     task = aliased(Task, name="behind")
-    further = select(work.c.named_id, task.pk, task.id, task.status, task.milestone)
+    further = select(work.c.named_id, *columns(task))
     return work.union(further.join_from(work, task, among(task.pk, behind)))
 
 
