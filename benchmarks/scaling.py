@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from common import Result, fresh_url, queue, seconds, specs, take_turns
-from sqlalchemy import func, insert, select
+from sqlalchemy import NullPool, create_engine, func, insert, select
 
 from planstore import Store, TaskSpec, WireFrame, models
 
@@ -51,7 +51,14 @@ def behind(count, obstacle, server):
         store.plans.sync(plan_id, [*written, *first, *specs(SMALL)])
         if written:
             filled.batches(len(written), size=min(len(written), SMALL))
+            if server:  # Or the result would depend on when autovacuum finds what those left.
+                vacuum(filled.url)
         yield filled
+
+
+def vacuum(url):
+    with create_engine(url, isolation_level="AUTOCOMMIT", poolclass=NullPool).connect() as admin:
+        admin.exec_driver_sql("VACUUM")
 
 
 def routing(size, server):
