@@ -123,7 +123,7 @@ class _Sync:
         tx, changes = self._tx, self._changes
         for (to, kind), moves in self._moves.items():
             transitions.move_in_edit(tx, moves, to, kind, event_log.ORCHESTRATOR)
-        moved = transitions.settle_milestones(tx, milestones.of_plan.all(tx, self._plan.id))
+        moved = transitions.settle_milestones(tx, self._keys_of_tasks_with("milestone"))
         for id, stored in self._tasks.items():
             was_approved = stored.task.requires_approval and stored.task.approved_at
             has_opened = moved.get(stored.pk) == TaskStatus.PENDING
@@ -132,7 +132,12 @@ class _Sync:
         specs = (self._batch.specs[id] for id in (*changes.added, *changes.completed))
         if ticked := [self._tasks[spec.id].pk for spec in specs if spec.milestone and spec.done]:
             milestones.note_ticks(tx, ticked)
-        routing_keys.refresh_plan(tx, self._plan.id)
+        routing_keys.refresh(tx, self._keys_of_tasks_with("different_from"))
+
+    def _keys_of_tasks_with(self, field: str) -> list[int]:
+        """Those that had the field set when we read them, or that have it set in the list."""
+        listed = {id for id, spec in self._batch.specs.items() if getattr(spec, field)}
+        return [s.pk for id, s in self._tasks.items() if id in listed or getattr(s.task, field)]
 
     def _refuse_bad_ids(self, gone: list[StoredTask]) -> None:
         leaving = {stored.task.id for stored in gone if stored.task.status not in SUCCEEDED}

@@ -89,12 +89,6 @@ def among_tasks(pks: Collection[int]) -> Executable:
     return select(Task.pk).where(among(Task.pk, pks), Task.milestone)
 
 
-@query(int)
-def of_plan(plan_id: str) -> Executable:
-    """A plan's milestones."""
-    return select(Task.pk).where(Task.plan_id == plan_id, Task.milestone)
-
-
 @command
 def note_ticks(pks: Collection[int]) -> Executable:
     """For milestones that were just given as done, store whether they still waited."""

@@ -56,11 +56,6 @@ def _tasks_by_key(pks: Collection[int]) -> Executable:
     return TASKS.where(among(Task.pk, pks))
 
 
-@query(RoutedTask)
-def _with_different_from(plan_id: str) -> Executable:
-    return TASKS.where(Task.plan_id == plan_id, Task.different_from.is_not(None))
-
-
 def _work_of(plan_id: str, ids: Collection[str]) -> CTE:
     """Each named task, with the tasks behind it if it is a milestone or was decomposed."""
 
@@ -118,12 +113,9 @@ def key(task: TaskSpec | RoutedTask, excluded_providers: Iterable[str]) -> str:
 def refresh(tx: Transaction, pks: Collection[int]) -> None:
     """Work out again whom these locked tasks exclude, and their routing."""
     if pks:
-        _correct(tx, _tasks_by_key.all(tx, pks))
-
-
-def refresh_plan(tx: Transaction, plan_id: str) -> None:
-    """`refresh`, for a plan that is locked as a whole."""
-    _correct(tx, _with_different_from.all(tx, plan_id))
+        with _store.many(tx) as store:
+            for task in corrections(tx, _tasks_by_key.all(tx, pks)):
+                store(task.pk, task.excluded_providers, task.routing)
 
 
 def corrections(tx: Transaction, tasks: Collection[RoutedTask]) -> list[RoutedTask]:
@@ -139,12 +131,6 @@ def corrections(tx: Transaction, tasks: Collection[RoutedTask]) -> list[RoutedTa
         if right != task:
             corrected.append(right)
     return corrected
-
-
-def _correct(tx: Transaction, tasks: Collection[RoutedTask]) -> None:
-    with _store.many(tx) as store:
-        for task in corrections(tx, tasks):
-            store(task.pk, task.excluded_providers, task.routing)
 
 
 def _authors_by_task(
