@@ -31,7 +31,7 @@ from planstore.records import TaskStatus
 M = TypeVar("M", bound=Base)
 
 #: The columns of a task that a flush may have changed.
-_DERIVED = (*derived_columns.NAMES, "level", "failed_ancestor", "last_listed")
+_DERIVED = (*derived_columns.NAMES, "level", "failed_ancestor", "last_listed", "ticked_early")
 _OF_MILESTONE = (*_DERIVED, "status", "approved_at", "updated_at")
 
 

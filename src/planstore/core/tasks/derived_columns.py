@@ -58,7 +58,7 @@ TIMES: dict[str, ColumnElement[Any]] = {
     ),
 }
 #: Every column that `refresh` may change.
-NAMES = (*DEFINITIONS, *TIMES, "awaited_start", "excluded_providers", "routing", "ticked_early")
+NAMES = (*DEFINITIONS, *TIMES, "awaited_start", "excluded_providers", "routing")
 
 
 def right_awaited_start(now: datetime) -> ColumnElement[Any]:
