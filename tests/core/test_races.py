@@ -52,6 +52,14 @@ def stuck(engine, call, *arguments, **keywords):
     return future
 
 
+def overlap(store, first, second):
+    """Have `second` wait for a lock of `first`, and then let both commit. Each takes a store."""
+    with uncommitted(store) as slow:
+        first(slow)
+        waiting = stuck(store.engine, second, store)
+    waiting.result()
+
+
 def test_claimers_do_not_queue_behind_each_other(store, plan, worker):
     first, second = TaskFactory.create_batch(2, plan=plan)
     other = WorkerFactory()
@@ -98,10 +106,7 @@ def test_an_edge_and_its_targets_completion_overlap(store, plan, order, new_task
         return each.tasks.add_dependency(plan.id, "b", claim.task_id)
 
     first, second = [add_edge, lambda each: each.claims.complete(claim)][::order]
-    with uncommitted(store) as slow:
-        first(slow)
-        waiting = stuck(store.engine, second, store)
-    waiting.result()
+    overlap(store, first, second)
     assert ids(store.tasks.ready(plan.id)) == ["b"]
 
 
@@ -113,10 +118,7 @@ def test_a_spawn_and_the_failure_that_dooms_its_prerequisite_overlap(store, plan
         lambda each: each.claims.spawn(spawner, depends_on=["needed"]),
         lambda each: each.claims.fail(base, "red", max_retries=0),
     ][::order]
-    with uncommitted(store) as slow:
-        first(slow)
-        waiting = stuck(store.engine, second, store)
-    waiting.result()
+    overlap(store, first, second)
     assert ids(store.tasks.ready(plan.id)) == [spawner.task_id]
 
 
@@ -422,10 +424,7 @@ def test_a_new_limit_and_a_claim_overlap(store, plan, worker, order, worker_is_n
         each.claims.next(claimer)
 
     first, second = [claim, lambda each: each.workers.set_limit("claude", 0)][::order]
-    with uncommitted(store) as slow:
-        first(slow)
-        waiting = stuck(store.engine, second, store)
-    waiting.result()
+    overlap(store, first, second)
     assert store.status().running == (first is claim)
 
 
@@ -452,10 +451,7 @@ def test_an_edge_and_a_milestones_completion_overlap(store, plan, order, edge):
         lambda each: each.tasks.add_dependency(plan_id, *ends),
         lambda each: each.claims.complete(claim),
     ][::order]
-    with uncommitted(store) as slow:
-        first(slow)
-        waiting = stuck(store.engine, second, store)
-    waiting.result()
+    overlap(store, first, second)
     assert ids(store.tasks.ready(plan)) == ["new"]
     assert (store.tasks.get(plan, "outer").status == "done") == (edge == "to the milestone")
 
@@ -490,8 +486,5 @@ def test_work_joins_a_milestone_while_a_later_one_is_reached(store, plan, order,
         lambda each: each.tasks.add_dependency(plan_id, "inner", "new"),
         lambda each: each.claims.complete(claim),
     ][::order]
-    with uncommitted(store) as slow:
-        first(slow)
-        waiting = stuck(store.engine, second, store)
-    waiting.result()
+    overlap(store, first, second)
     assert ids(store.claims.batch(codex, limit=2)) == (["new"] if joining == "open" else [])
