@@ -16,6 +16,7 @@ FOLDER = Path(__file__).parents[1] / "src/planstore/aio"
 STORE_CALLS = ("status", "check", "prune", "backup", "copy_to")
 #: Any other call runs in the lane "write" if it is marked with `@writes`, and else in "read".
 LANES = {"heartbeat": "beat", "prune": "write"}
+PASSED_AS = {inspect.Parameter.KEYWORD_ONLY: "{0}={0}", inspect.Parameter.VAR_KEYWORD: "**{0}"}
 
 
 def imports(blocking):
@@ -37,7 +38,7 @@ def async_method(method):
     definition = ast.parse("\n".join(["class _:", *lines])).body[0].body[0]
     signature_and_docstring = lines[definition.lineno - 2 : definition.body[0].end_lineno - 1]
     given = [
-        name if parameter.kind != parameter.KEYWORD_ONLY else f"{name}={name}"
+        PASSED_AS.get(parameter.kind, "{0}").format(name)
         for name, parameter in inspect.signature(method).parameters.items()
         if name != "self"
     ]

@@ -21,6 +21,7 @@ from planstore import (
 )
 from planstore.db.statements import query
 from planstore.ralph import import_database
+from planstore.records.tasks import EditableFields
 from planstore.repositories import frames
 from planstore.repositories.base import Repository
 from planstore.testing import ProjectFactory, TaskFactory
@@ -103,6 +104,9 @@ def test_a_bad_value_in_any_argument_is_never_an_untyped_error(store):
     with store.transaction() as tx:
         for name, call in calls(tx):
             noun, parameters = name.partition(".")[0], inspect.signature(call).parameters
+            if name == "tasks.update":
+                editable = dict.fromkeys(EditableFields.__annotations__, parameters["actor"])
+                parameters = {n: p for n, p in parameters.items() if n != "fields"} | editable
             known = good | {"id": ids.get(noun), "status": statuses.get(noun)}
             required = {n: known.get(n, "x") for n, p in parameters.items() if p.default is p.empty}
             base = required | {n: good[n] for n in ("usd", "tasks") if n in parameters}
@@ -161,6 +165,9 @@ def test_every_flag_and_callback_refuses_text_and_takes_0_1_and_none(store, tmp_
         ),
         "claims.spawn chain": lambda value: store.claims.spawn(
             claim, depends_on=["x"], chain=value
+        ),
+        "tasks.reopen cascade": lambda value: store.tasks.reopen(
+            claim.plan_id, "part", cascade=value
         ),
         "sessions.list live": lambda value: store.sessions.list(live=value),
         "workers.list live": lambda value: store.workers.list(live=value),

@@ -32,6 +32,7 @@ from planstore.errors import (
     WorkerNotFound,
 )
 from planstore.records import (
+    Attempt,
     Budget,
     BudgetPeriod,
     Claim,
@@ -62,6 +63,7 @@ from planstore.records import (
     StepExecution,
     StepStatus,
     Task,
+    TaskContext,
     TaskSpec,
     TaskStatus,
     WaitReason,
@@ -103,6 +105,7 @@ else:
 __all__ = [
     "AsyncStore",
     "Attachment",
+    "Attempt",
     "Budget",
     "BudgetExceeded",
     "BudgetPeriod",
@@ -155,6 +158,7 @@ __all__ = [
     "StoreBusy",
     "StoreUnavailable",
     "Task",
+    "TaskContext",
     "TaskNotFound",
     "TaskSpec",
     "TaskStatus",

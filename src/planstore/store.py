@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from planstore import validation
 from planstore.core.orm_session import StoreSession
 from planstore.core.shared_state import SharedState
-from planstore.db import copying, files, schema, upgraded_copy
+from planstore.db import copying, files, schema, snapshots, upgraded_copy
 from planstore.db.database import Database, OwnDatabase
 from planstore.db.engines import DEFAULT_BUSY_TIMEOUT, open_backend
 from planstore.db.retrying import write_retrying
@@ -156,6 +156,19 @@ class Store:
             InvalidState: From calls that wait, and from writes on this store, inside the block.
         """
         with self._db.transaction() as database:
+            yield Store(database, self._shared)
+
+    @contextmanager
+    def snapshot(self) -> Iterator["Store"]:
+        """Give a store whose reading calls all see this one moment. It takes no write lock.
+
+        Keep the block short: the database keeps old rows for as long as it lasts. Inside a
+        transaction it sees what that sees, which on PostgreSQL includes others' later commits.
+
+        Raises:
+            InvalidState: From its calls that write or wait.
+        """
+        with snapshots.snapshot(self._db) as database:
             yield Store(database, self._shared)
 
     def using(self, connection_or_session: Connection | Session) -> "Store":

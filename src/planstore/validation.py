@@ -245,6 +245,11 @@ def optional_document(value: object, name: str) -> EncodedJson | None:
     return None if value is None else document(value, name)
 
 
+def encoded(value: object) -> EncodedJson:
+    """JSON that we have made of checked values. It may be larger or deeper than a caller's."""
+    return EncodedJson(_ENCODER.encode(value))
+
+
 def decoded(value: object) -> object:
     """A checked value as it will be read back."""
     return json.loads(value) if isinstance(value, EncodedJson) else value

@@ -54,7 +54,7 @@ def test_the_two_faces_have_the_same_calls():
             assert inspect.signature(one).parameters == inspect.signature(other).parameters, name
             if name not in ("attach", "follow", "open", "close", "orm", "transaction"):
                 assert inspect.getdoc(one) == inspect.getdoc(other), name
-            special = ("open", "orm", "transaction", "attach", "follow")
+            special = ("open", "orm", "transaction", "snapshot", "attach", "follow")
             assert inspect.iscoroutinefunction(other) == (name not in special), name
 
     compare(*asyncio.run(faces()))

@@ -115,7 +115,7 @@ def test_every_reading_command_prints_json_and_no_token(run, store):
     assert read("plan", "show", "ship")["tasks"][0]["explanation"]["reason"] == "waiting"
     assert read("plan", "graph", "ship")[1]["depends_on"] == ["part"]
     assert read("task", "show", "ship", "part")["runs"][0]["open_steps"][0]["step_id"] == "edit"
-    assert read("events", "-n", "1")[0]["kind"] == "run.started"
+    assert read("events", "-n", "1")[0]["kind"] == "message.added"
     assert read("spend", "--by", "task")[0]["cost_usd"] == "0.00000075"
     assert read("budget", "list")[0]["usd"] == "10.00"
     assert read("worker", "list")[0]["host"] == "box"

@@ -176,7 +176,7 @@ def routed_efforts(store, size, analyzed):
 
 
 @pytest.mark.parametrize("analyzed", [False, True])
-@pytest.mark.parametrize("size", [500, pytest.param(3000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("size", [700, pytest.param(3000, marks=pytest.mark.long)])
 def test_tasks_that_a_worker_may_not_take_cost_it_nothing(two_urls, analyzed, size):
     with Store.open(two_urls[0]) as small, Store.open(two_urls[1]) as large:
         few, many = routed_efforts(small, 50, analyzed), routed_efforts(large, size, analyzed)

@@ -33,7 +33,7 @@ def test_old_plans_go_with_all_but_their_spend(store, clock):
     cursor = store.events.last_id(None)
     clock.advance(days=31)
 
-    expected = Pruned(plans=1, tasks=2, runs=1, events=7, workers=1, sessions=1)
+    expected = Pruned(plans=1, tasks=2, runs=1, events=8, workers=1, sessions=1)
     assert store.prune(MONTH, dry_run=True) == expected
     assert len(store.plans.list()) == 2
     assert store.prune(MONTH) == expected

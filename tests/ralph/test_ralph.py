@@ -101,7 +101,7 @@ def test_a_project_that_the_store_knows_is_joined(store, file):
     assert (report.projects, report.kept_event_ids) == ({"project": known.id}, False)
     assert (store.plans.get("plan").slug, store.projects.path(known.id)) == ("s-ralph", "/here")
     assert store.budgets.list(known.id)[0].spent_usd == Decimal("0.00000075")
-    assert [event.id for event in all_events(store)] == [1, 2, 3]
+    assert [event.id for event in all_events(store)] == [1, 2, 3, 4]
 
 
 def test_a_source_that_cannot_be_imported_leaves_nothing(store, tmp_path, url):

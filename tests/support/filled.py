@@ -3,7 +3,7 @@
 from sqlalchemy import select
 
 from planstore import Fingerprint, Fork, TaskSpec, WireFrame
-from planstore.models import Base
+from planstore.models import Base, Question
 
 
 def fill(store):
@@ -29,6 +29,9 @@ def fill(store):
     store.frames.append(claim, WireFrame("m2", "m1", "vendor", b"", None))
     store.forks.suspend(claim, Fork("f", 1, step.id, []))
     store.spend.record(project.id, "claude", cost_usd="0.00000075", claim=claim, key="k")
+    with store.orm() as session:
+        session.add(Question(task_pk=1, attempt=1, text="Which?", answer="This"))
+        session.commit()
     store.messages.append(plan.id, "part", "user", "Hello")
     return claim
 

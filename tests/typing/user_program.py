@@ -39,6 +39,7 @@ def every_factory_gives_its_model() -> None:
     assert_type(testing.ProjectFactory(), models.Project)
     assert_type(testing.ProjectIdentifierFactory(), models.ProjectIdentifier)
     assert_type(testing.ProviderPauseFactory(), models.ProviderPause)
+    assert_type(testing.QuestionFactory(), models.Question)
     assert_type(testing.RunFactory(), models.Run)
     assert_type(testing.SessionFactory(), models.Session)
     assert_type(testing.SpendFactory(), models.Spend)
@@ -57,6 +58,9 @@ def work(store: Store, plan: Plan) -> None:
     store.plans.set_status(plan.id, PlanStatus.ACTIVE)
     assert_type(store.tasks.list(plan, ["done", "failed"]), list[Task])
     store.spend.summary(testing.ProjectFactory(), by="day")
+    assert_type(store.tasks.update(plan, "a", priority=1, labels=["ui"], actor="ops"), Task)
+    with store.snapshot() as view:
+        assert_type(view.claims.context("token").as_markdown(max_chars=100), str)
 
 
 def mistakes(store: Store, plan: Plan) -> None:
@@ -64,6 +68,7 @@ def mistakes(store: Store, plan: Plan) -> None:
     store.plans.set_status(plan, "pasued")  # type: ignore[arg-type]
     store.spend.summary(plan.project_id, by="week")  # type: ignore[arg-type]
     store.claims.next(plan)  # type: ignore[arg-type]
+    store.tasks.update(plan, "a", priority="high")  # type: ignore[arg-type]
 
 
 async def work_async(store: AsyncStore, plan: Plan) -> None:

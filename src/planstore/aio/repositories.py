@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from decimal import Decimal
 from types import EllipsisType
-from typing import Any
+from typing import Any, Unpack
 
 from planstore.aio.waiting_calls import AsyncCalls, WaitingClaims, WaitingEvents, WaitingWorkers
 from planstore.core.workers.reaper import DEFAULT_MAX_RECLAIMS
 from planstore.models.workers import DEFAULT_STALE_AFTER
 from planstore.records import (
+    Attempt,
     Budget,
     Claim,
     Event,
@@ -32,6 +33,7 @@ from planstore.records import (
     SpendTotal,
     StepExecution,
     Task,
+    TaskContext,
     TaskSpec,
     WireFrame,
     Worker,
@@ -46,6 +48,7 @@ from planstore.records.enum_literals import (
     TasklessWorkerStatus,
     TaskStatusName,
 )
+from planstore.records.tasks import EditableFields
 from planstore.repositories.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
 from planstore.repositories.budgets import Budgets
 from planstore.repositories.config import Config
@@ -74,6 +77,7 @@ class AsyncBudgets(AsyncCalls[Budgets]):
         provider: str | None = None,
         plan_id: PlanRef | None = None,
         period: BudgetPeriodName | None = None,
+        actor: str | None = None,
     ) -> Budget:
         """Cap dollars, tokens (input plus output) or both, in all or for each "day" or "month".
 
@@ -91,6 +95,7 @@ class AsyncBudgets(AsyncCalls[Budgets]):
                 provider=provider,
                 plan_id=plan_id,
                 period=period,
+                actor=actor,
             ),
             "write",
         )
@@ -102,6 +107,7 @@ class AsyncBudgets(AsyncCalls[Budgets]):
         provider: str | None = None,
         plan_id: PlanRef | None = None,
         period: BudgetPeriodName | None = None,
+        actor: str | None = None,
     ) -> bool:
         """Remove the budget with exactly this scope. False if there was none.
 
@@ -110,7 +116,7 @@ class AsyncBudgets(AsyncCalls[Budgets]):
         """
         return await self._runner.run(
             lambda: self._blocking.delete(
-                project_id, provider=provider, plan_id=plan_id, period=period
+                project_id, provider=provider, plan_id=plan_id, period=period, actor=actor
             ),
             "write",
         )
@@ -148,6 +154,14 @@ class AsyncClaims(WaitingClaims):
             ClaimLost: It has ended.
         """
         return await self._runner.run(lambda: self._blocking.check(claim), "read")
+
+    async def context(self, claim: ClaimRef) -> TaskContext:
+        """All that bears on the claim's task, from one moment. `as_markdown` makes a prompt of it.
+
+        Raises:
+            ClaimLost: The claim has ended.
+        """
+        return await self._runner.run(lambda: self._blocking.context(claim), "read")
 
     async def heartbeat(self, claim: ClaimRef) -> None:
         """Say that the claim's worker is alive, for a process that has only the token.
@@ -213,7 +227,7 @@ class AsyncClaims(WaitingClaims):
         )
 
     async def block(self, claim: ClaimRef, reason: str | EventPayload) -> None:
-        """Set the task aside until someone calls `tasks.requeue`.
+        """Set the task aside until someone calls `tasks.requeue`. For a question, use `ask`.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
@@ -234,6 +248,25 @@ class AsyncClaims(WaitingClaims):
         """
         return await self._runner.run(
             lambda: self._blocking.release(claim, reason, retry_in=retry_in), "write"
+        )
+
+    async def send_back(
+        self, claim: ClaimRef, task_ids: Iterable[str], note: str, *, max_rounds: int = 3
+    ) -> bool:
+        """As a reviewer, reopen done tasks that the claim's task depends on, and wait for them.
+
+        Each gets `note` as a message. The reviewer's run ends, and its task goes back uncharged.
+        Those that it must differ from do not go to its provider. Once it has sent work back
+        `max_rounds` times, it reopens nothing, is blocked for a person, and gives False.
+
+        Raises:
+            ClaimLost: The claim has ended in some other way.
+            TaskNotFound, InvalidInput: An id is unknown, or is not one that the task depends on.
+            InvalidState: One of them cannot be reopened, as for `tasks.reopen`. It is fine if
+                somebody else has reopened it already.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.send_back(claim, task_ids, note, max_rounds=max_rounds), "write"
         )
 
     async def decompose(self, claim: ClaimRef, tasks: Iterable[TaskSpec]) -> builtins.list[Task]:
@@ -277,8 +310,8 @@ class AsyncClaims(WaitingClaims):
     async def list(self, plan_id: PlanRef, task_id: str) -> builtins.list[Claim]:
         """Every attempt at a task, the first first, each with how it ended.
 
-        A live claim carries its token, which lets anyone report for it. Leave `token` out of
-        whatever you serialize, as for a web page.
+        A live claim carries its token, which lets anyone report for it. For whatever you
+        serialize, as for a web page, use `tasks.attempts`.
 
         Raises:
             PlanNotFound, TaskNotFound: An id is unknown.
@@ -601,6 +634,26 @@ class AsyncPlans(AsyncCalls[Plans]):
             ProjectNotFound: The id is unknown.
         """
         return await self._runner.run(lambda: self._blocking.find(project_id, slug), "read")
+
+    async def update(
+        self,
+        id: PlanRef,
+        *,
+        slug: str | None = None,
+        title: str | None = None,
+        tags: Iterable[str] | None = None,
+        actor: str | None = None,
+    ) -> Plan:
+        """Change whichever of a plan's slug, title and tags are given, and return the plan.
+
+        Raises:
+            PlanNotFound: The id is unknown.
+            DuplicateSlug: Another plan of the project has this slug.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.update(id, slug=slug, title=title, tags=tags, actor=actor),
+            "write",
+        )
 
     async def set_status(
         self, id: PlanRef, status: PlanStatusName, *, actor: str | None = None
@@ -1056,7 +1109,33 @@ class AsyncTasks(AsyncCalls[Tasks]):
             lambda: self._blocking.create(plan_id, spec, actor=actor), "write"
         )
 
-    async def add_dependency(self, plan_id: PlanRef, task_id: str, depends_on: str) -> None:
+    async def update(
+        self,
+        plan_id: PlanRef,
+        id: str,
+        *,
+        actor: str | None = None,
+        **fields: Unpack[EditableFields],
+    ) -> Task:
+        """Set any fields of `TaskSpec` but `id`, `depends_on` and `done`, and return the task.
+
+        If what an approved task does is changed, it needs approval again. `plans.sync` keeps an
+        edit until its list changes that same field. New ids in `different_from` become
+        dependencies, and those that leave it stay dependencies.
+
+        Raises:
+            InvalidInput: A field is unknown or malformed.
+            InvalidState: The task is running or has succeeded, and more than its `priority` and
+                `labels` would change.
+            UnknownDependency, DependencyCycle: `different_from` or `parent_task_id` does not fit.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.update(plan_id, id, actor=actor, **fields), "write"
+        )
+
+    async def add_dependency(
+        self, plan_id: PlanRef, task_id: str, depends_on: str, *, actor: str | None = None
+    ) -> None:
         """Make a task wait for another. An edge that is already there is fine.
 
         A milestone that is done opens again, if the other task has yet to succeed.
@@ -1066,7 +1145,24 @@ class AsyncTasks(AsyncCalls[Tasks]):
             InvalidState: The task is running, done, skipped or decomposed.
         """
         return await self._runner.run(
-            lambda: self._blocking.add_dependency(plan_id, task_id, depends_on), "write"
+            lambda: self._blocking.add_dependency(plan_id, task_id, depends_on, actor=actor),
+            "write",
+        )
+
+    async def remove_dependency(
+        self, plan_id: PlanRef, task_id: str, depends_on: str, *, actor: str | None = None
+    ) -> bool:
+        """Stop a task from waiting for another, and for its parts. False if there was no such edge.
+
+        An approved task that still waited for the other needs approval again.
+
+        Raises:
+            InvalidState: The task is running, done, skipped or decomposed, or has the other in its
+                `different_from`.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.remove_dependency(plan_id, task_id, depends_on, actor=actor),
+            "write",
         )
 
     async def get(self, plan_id: PlanRef, id: str) -> Task:
@@ -1076,6 +1172,50 @@ class AsyncTasks(AsyncCalls[Tasks]):
             PlanNotFound, TaskNotFound: An id is unknown.
         """
         return await self._runner.run(lambda: self._blocking.get(plan_id, id), "read")
+
+    async def find(
+        self,
+        project_id: ProjectRef | None = None,
+        *,
+        plan_id: PlanRef | None = None,
+        statuses: Iterable[TaskStatusName] | None = None,
+        labels: Iterable[str] | None = None,
+        text: str | None = None,
+        claimable: bool | None = None,
+        after: Task | None = None,
+        limit: int = 100,
+    ) -> builtins.list[Task]:
+        """A page of the tasks that match every filter, plan by plan, in the order of creation.
+
+        A task must have all the `labels`, and have `text` in its description or id, in any letter
+        case. `claimable` is what `plans.explain` says without a worker. For the next page, give
+        the last task of this one as `after`.
+
+        Raises:
+            ProjectNotFound, PlanNotFound: An id is unknown.
+            InvalidInput: A status is unknown, or the plan is another project's.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.find(
+                project_id,
+                plan_id=plan_id,
+                statuses=statuses,
+                labels=labels,
+                text=text,
+                claimable=claimable,
+                after=after,
+                limit=limit,
+            ),
+            "read",
+        )
+
+    async def attempts(self, plan_id: PlanRef, id: str) -> builtins.list[Attempt]:
+        """Every attempt at a task, the first first, from before any reopening too.
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.attempts(plan_id, id), "read")
 
     async def ready(self, plan_id: PlanRef) -> builtins.list[Task]:
         """The queued tasks whose dependencies and gate are met, in claim order.
@@ -1093,14 +1233,69 @@ class AsyncTasks(AsyncCalls[Tasks]):
         """
         return await self._runner.run(lambda: self._blocking.dependencies(plan_id), "read")
 
-    async def approve(self, plan_id: PlanRef, id: str, *, actor: str | None = None) -> bool:
+    async def approve(
+        self, plan_id: PlanRef, id: str, *, note: str | None = None, actor: str | None = None
+    ) -> bool:
         """Let a task through its gate. False if it has none, or is past it.
 
+        If it lets the task through, `note` becomes a message on it.
+
         Raises:
-            InvalidState: It was cancelled at the gate; requeue it first.
+            InvalidState: It was blocked or cancelled at the gate; requeue it first.
         """
         return await self._runner.run(
-            lambda: self._blocking.approve(plan_id, id, actor=actor), "write"
+            lambda: self._blocking.approve(plan_id, id, note=note, actor=actor), "write"
+        )
+
+    async def block(
+        self, plan_id: PlanRef, id: str, reason: str, *, actor: str | None = None
+    ) -> None:
+        """Set aside a task that nobody holds, until `requeue`. It withdraws an open question.
+
+        Raises:
+            InvalidState: It is running, has succeeded or failed, or is cancelled.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.block(plan_id, id, reason, actor=actor), "write"
+        )
+
+    async def answer(
+        self, plan_id: PlanRef, id: str, text: str, *, actor: str | None = None
+    ) -> None:
+        """Answer a task's open question. If the task is blocked, it is queued again.
+
+        A holder that is waiting in `claims.ask` gets the answer, and so does a later one that asks
+        the same. The task keeps its counters.
+
+        Raises:
+            InvalidState: The task has no open question.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.answer(plan_id, id, text, actor=actor), "write"
+        )
+
+    async def reopen(
+        self,
+        plan_id: PlanRef,
+        id: str,
+        *,
+        note: str | None = None,
+        cascade: bool = False,
+        actor: str | None = None,
+    ) -> None:
+        """Have a done task done again: with zeroed counters, in a new run, behind any gate.
+
+        Dependants that have not started wait again, and lose an approval that was given after the
+        task was done. Those that have started are left alone, or with `cascade` are reopened too,
+        and their claims ended. `note` becomes a message on the task.
+
+        Raises:
+            InvalidState: It is not done. For a milestone or a decomposed task, this names the
+                parts to reopen instead.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.reopen(plan_id, id, note=note, cascade=cascade, actor=actor),
+            "write",
         )
 
     async def requeue(

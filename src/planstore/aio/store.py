@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 
-#: Each open transaction has a thread and a connection, and must leave some for heartbeats.
-_TRANSACTIONS_AT_ONCE = 8
+#: Each open block has a thread and a connection, and must leave some for heartbeats.
+_TRANSACTIONS_AT_ONCE, _SNAPSHOTS_AT_ONCE = 8, 4
 
 
 class Opening:
@@ -69,6 +69,7 @@ class AsyncStore(StoreCalls):
         #: The `Store` underneath, for threads of your own and for `testing.bind`.
         self.blocking = blocking
         self._transactions = asyncio.Semaphore(_TRANSACTIONS_AT_ONCE)
+        self._snapshots = asyncio.Semaphore(_SNAPSHOTS_AT_ONCE)
         self.projects = repositories.AsyncProjects(blocking.projects, runner)
         self.config = repositories.AsyncConfig(blocking.config, runner)
         self.plans = repositories.AsyncPlans(blocking.plans, runner)
@@ -127,18 +128,39 @@ class AsyncStore(StoreCalls):
             InvalidState: From calls that wait, and from writes on this store, inside the block.
         """
         async with AsyncExitStack() as stack:
-            runner = self._runner
             if not self.blocking._db.joined:
                 self.blocking._db.refuse_waiting("a second transaction")
-                await stack.enter_async_context(self._transactions)
-                runner = Threads(single=True)
-                stack.callback(runner.shut_down, wait=False)
+            runner = await self._runner_for_block(stack, self._transactions)
             inner = await stack.enter_async_context(
                 runner.entered(self.blocking.transaction(), "write")
             )
             assert isinstance(inner._db, JoinedDatabase)
             with inner._db.enclosing():
                 yield AsyncStore(inner, runner)
+
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator["AsyncStore"]:
+        """Give a store whose reading calls all see this one moment. It takes no write lock.
+
+        Keep the block short: the database keeps old rows for as long as it lasts. Inside a
+        transaction it sees what that sees, which on PostgreSQL includes others' later commits.
+
+        Raises:
+            InvalidState: From its calls that write or wait.
+        """
+        async with AsyncExitStack() as stack:
+            runner = await self._runner_for_block(stack, self._snapshots)
+            view = await stack.enter_async_context(runner.entered(self.blocking.snapshot(), "read"))
+            yield AsyncStore(view, runner)
+
+    async def _runner_for_block(self, stack: AsyncExitStack, turn: asyncio.Semaphore) -> Runner:
+        """All calls of a block share one connection, and so one thread."""
+        if self.blocking._db.joined:
+            return self._runner
+        await stack.enter_async_context(turn)
+        runner = Threads(single=True)
+        stack.callback(runner.shut_down, wait=False)
+        return runner
 
     def using(self, connection_or_session: "AsyncConnection | AsyncSession") -> "AsyncStore":
         """A store whose calls are part of your transaction, over aiosqlite or psycopg.

@@ -14,7 +14,7 @@ from planstore.errors import InvalidState
 from planstore.models.workers import DEFAULT_STALE_AFTER
 from planstore.records import Claim, Event
 from planstore.repositories import arguments
-from planstore.repositories.arguments import PlanRef, ProjectRef, WorkerRef
+from planstore.repositories.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
 from planstore.repositories.claims import Claims
 from planstore.repositories.events import Events
 from planstore.repositories.workers import Workers
@@ -106,6 +106,21 @@ class WaitingClaims(AsyncCalls[Claims]):
         terms = (reserve_usd, reserve_tokens, time_limit)
         claimer = self._blocking._claimer(worker_id, scope, 1, wait, *terms)
         return (await self._claim(claimer))[0]
+
+    async def ask(self, claim: ClaimRef, question: str, *, wait: Duration = 0) -> str | None:
+        """Ask a person, and wait up to `wait` for `tasks.answer`. If it comes, the claim goes on.
+
+        Otherwise the claim ends, the task is blocked until it is answered, and this gives None.
+        A question that has been answered since the task was last opened, in exactly these words,
+        gives that answer at once. Waiting keeps the worker alive, but moves no deadline.
+
+        Raises:
+            ClaimLost: The claim has ended in some other way, before or during the wait.
+            InvalidState: `wait` is used inside a transaction, or the holder asks something else
+                meanwhile.
+        """
+        asker = self._blocking._asker(claim, question, wait)
+        return await asker.ask_async(lambda attempt: self._runner.run(attempt, "write"))
 
     async def _claim(self, claimer: Claimer) -> list[Claim]:
         return await claimer.claim_async(

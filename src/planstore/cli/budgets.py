@@ -33,7 +33,7 @@ def set_budget(
     selection = selection_of(context)
     scope, project_id = _scope(selection, provider, slug, period), selection.project.id
     with selection.store.transaction() as tx:
-        budget = tx.budgets.set(project_id, usd=usd, tokens=tokens, **scope)
+        budget = tx.budgets.set(project_id, usd=usd, tokens=tokens, actor=actor(), **scope)
         caps = output.jsonable({"usd": budget.usd, "tokens": tokens} | scope)
         tx.events.emit(
             "budget.set", project_id=project_id, payload=caps, stream="orch", actor=actor()
@@ -72,7 +72,7 @@ def delete_budget(
         raise NotFound("no budget has that provider, plan and period; see `planstore budget list`")
     confirm("Delete the budget?", yes)
     with selection.store.transaction() as tx:
-        tx.budgets.delete(project_id, **scope)
+        tx.budgets.delete(project_id, actor=actor(), **scope)
         tx.events.emit(
             "budget.deleted", project_id=project_id, payload=scope, stream="orch", actor=actor()
         )

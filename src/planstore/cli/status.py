@@ -1,6 +1,6 @@
 """`planstore status`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import typer
@@ -8,13 +8,12 @@ import typer
 from planstore.cli import budgets, output, plans
 from planstore.cli.selection import Json, selection_of
 from planstore.cli.workers import host_and_pid
-from planstore.records import EventKind, Plan, PlanStatus, Task, TaskStatus
+from planstore.records import Plan, PlanStatus
 
 if TYPE_CHECKING:
     from planstore import Store
 
 _CLOSED = (PlanStatus.DONE, PlanStatus.ARCHIVED, PlanStatus.ABANDONED)
-_MAY_NEED_A_PERSON = (TaskStatus.READY_PENDING_APPROVAL, TaskStatus.BLOCKED, TaskStatus.FAILED)
 _MOST_LISTED = 10
 
 
@@ -37,7 +36,7 @@ def show(context: typer.Context, json: Json = False) -> None:
     working = [
         (w, t) for w in store.workers.running() for t in w.tasks if t.project_id == project.id
     ]
-    stuck = list(_needs_a_person(store, open_plans))
+    stuck = _needs_a_person(store, open_plans)
     spend = store.spend.by_provider(project.id)
     project_budgets = store.budgets.list(project.id)
     pauses, limits = store.workers.pauses(), store.workers.limits()
@@ -98,19 +97,18 @@ def _section(
         output.say_more(len(rows) - _MOST_LISTED, f"see `planstore {command}`")
 
 
-def _needs_a_person(store: "Store", open_plans: Sequence[Plan]) -> Iterator[StuckTask]:
-    for plan in open_plans:
-        for task in store.tasks.list(plan.id, _MAY_NEED_A_PERSON):
-            if task.status != TaskStatus.READY_PENDING_APPROVAL:
-                kind, about = _kind_and_reason(store, task)
-                yield StuckTask(kind, plan.slug, task.id, about)
-            elif not task.unmet_dependencies:
-                yield StuckTask("approval", plan.slug, task.id, task.description)
+def _needs_a_person(store: "Store", open_plans: Sequence[Plan]) -> list[StuckTask]:
+    # Imported late, as `Store` is, so that --help need not load the engine.
+    from planstore.maintenance import needing_people
+
+    slugs = {plan.id: plan.slug for plan in open_plans}
+    with store._db.read(snapshot=True) as tx:
+        needs = needing_people.in_plans(tx, list(slugs))
+    return [StuckTask(each.kind, slugs[each.plan_id], each.task_id, each.about) for each in needs]
 
 
 def _without_a_worker(store: "Store", open_plans: Sequence[Plan]) -> list[StuckTask]:
     """`plans.explain` would say the same, but reads every task of a plan."""
-    # Imported late, as `Store` is, so that --help need not load the engine.
     from planstore.core.claiming.explaining import tasks_without_a_worker
     from planstore.core.lookups import PlanRow
 
@@ -123,15 +121,3 @@ def _without_a_worker(store: "Store", open_plans: Sequence[Plan]) -> list[StuckT
         about = f"{why}, with {tasks_behind:,} more behind it" if tasks_behind else str(why)
         stuck.append(StuckTask(str(why.reason), slugs[plan_id], task_id, about))
     return stuck
-
-
-def _kind_and_reason(store: "Store", task: Task) -> tuple[str, str]:
-    """A blocked task is a "question" if it was last blocked by a request for context."""
-    about = task.reason or task.description
-    if task.status == TaskStatus.BLOCKED:
-        for event in store.events.for_task(task.plan_id, task.id):
-            if event.kind == EventKind.TASK_CONTEXT_REQUESTED:
-                return "question", about
-            if event.kind == EventKind.TASK_BLOCKED:
-                break
-    return str(task.status), about

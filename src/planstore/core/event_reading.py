@@ -131,5 +131,5 @@ def last_ids(
 
 
 def _horizon(tx: Transaction, *, for_cursor: bool) -> int:
-    horizon = tx.backend.event_horizon(tx.channel, for_cursor=for_cursor)
+    horizon = tx.event_horizon(for_cursor=for_cursor)
     return _HIGHEST_ID if horizon is None else horizon

@@ -42,6 +42,10 @@ class TaskRow(NamedTuple):
     listing: Listing
     failed_ancestor: str | None
     milestone: bool
+    parent_task_id: str | None
+    unmet_dependencies: int
+    attempts_before_reopening: int | None
+    reviewer_providers: tuple[str, ...]
 
     @property
     def is_gated(self) -> bool:

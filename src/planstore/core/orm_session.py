@@ -19,7 +19,7 @@ from planstore.core.tasks import (
     waking_spawners,
 )
 from planstore.db.channel import Channel
-from planstore.db.database import Database, JoinedDatabase
+from planstore.db.database import Database
 from planstore.db.sql import among
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
@@ -68,7 +68,7 @@ class StoreSession(Session):
     """What `Store.orm` gives. Its listeners are on this class, and touch no other session."""
 
     def __init__(self, database: Database) -> None:
-        if isinstance(database, JoinedDatabase):
+        if database.joined:
             with database.write() as tx:
                 connection = tx.connection
             super().__init__(
@@ -181,7 +181,8 @@ def _refresh_derived_columns(session: StoreSession, *_: object) -> None:
     derived_columns.refresh(tx, touched)
     states.follow_tasks(tx, touched)
     for review in session.new_different_from:
-        edges.link_to_named(tx, review.plan_id, review.pk, review.different_from)
+        plan_id = lookups.plan(tx, review.plan_id, lock=True).id
+        edges.link(tx, plan_id, [review.pk], edges.lock_named(tx, plan_id, review.different_from))
     if session.ticked_milestones:
         milestones.note_ticks(tx, [task.pk for task in session.ticked_milestones])
     moved = (

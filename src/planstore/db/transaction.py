@@ -52,6 +52,10 @@ class Transaction:
             return self.backend.now(self.channel)
         return validation.moment(self._clock(), "the result of clock()")
 
+    def event_horizon(self, *, for_cursor: bool) -> int | None:
+        """The id up to which no event can still appear. None if events commit in order."""
+        return self.backend.event_horizon(self.channel, for_cursor=for_cursor)
+
     def new_id(self) -> str:
         return validation.identifier(self._ids(), "the result of ids()")
 

@@ -178,7 +178,8 @@ def _check_milestones(tx: Transaction, repair: bool) -> Iterator[Problem]:
 
 @query(RoutedTask, replan=True)
 def _routed_tasks() -> Executable:
-    lists = (Task.requires, Task.providers, Task.different_from, Task.excluded_providers)
+    lists = [Task.requires, Task.providers, Task.different_from]
+    lists += [Task.reviewer_providers, Task.excluded_providers]
     is_routed = or_(~IS_UNROUTED, Task.milestone, *(each.is_not(None) for each in lists))
     return routing_keys.TASKS.where(is_routed).order_by(Task.pk)
 

@@ -2,7 +2,7 @@
 
 from planstore.models.base import Base
 from planstore.models.claims import Claim
-from planstore.models.events import Event, Message
+from planstore.models.events import Event, Message, Question
 from planstore.models.ledger import Fork, Run, StepExecution, WireFrame
 from planstore.models.limits import Budget, ProviderLimit, ProviderPause
 from planstore.models.plans import Plan
@@ -25,6 +25,7 @@ __all__ = [
     "ProjectIdentifier",
     "ProviderLimit",
     "ProviderPause",
+    "Question",
     "Run",
     "Session",
     "Spend",

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from planstore.db.sql import constant, partial_index
 from planstore.db.types import by_value
 from planstore.ids import new_token
-from planstore.models.base import Base, RowNumber, Timestamp, owned_by
+from planstore.models.base import Base, Json, RowNumber, Timestamp, owned_by
 from planstore.models.tasks import Task
 from planstore.records import ClaimOutcome
 
@@ -42,6 +42,8 @@ class Claim(Base):
     reserved_tokens: Mapped[int] = mapped_column(server_default=text("0"))
     #: The task's project, to find reservations by. With NULL, it is looked at for every project.
     reserved_in: Mapped[str | None]
+    #: What it completed its task with. It is on the task, and moves here when that is reopened.
+    evidence: Mapped[Json]
 
     task: Mapped[Task] = relationship(back_populates="claims")
     worker: Mapped["Worker"] = relationship(back_populates="claims")

@@ -1,9 +1,12 @@
-"""Events and messages."""
+"""Events, messages and questions."""
 
-from sqlalchemy import Index
+from datetime import datetime
+
+from sqlalchemy import Index, column
 from sqlalchemy.ext.associationproxy import AssociationProxy, association_proxy
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from planstore.db.sql import partial_index
 from planstore.models.base import Base, Json, RowNumber, Timestamp, owned_by
 from planstore.models.tasks import Task
 
@@ -45,3 +48,29 @@ class Message(Base):
     task: Mapped[Task] = relationship(back_populates="messages")
     task_id: AssociationProxy[str] = association_proxy("task", "id")
     plan_id: AssociationProxy[str] = association_proxy("task", "plan_id")
+
+
+class Question(Base):
+    """What a task's holder has asked since the task was last opened. Older ones are in the log."""
+
+    __tablename__ = "planstore_questions"
+
+    pk: Mapped[RowNumber]
+    task_pk: Mapped[int] = mapped_column(owned_by("tasks.pk"), index=True)
+    #: The attempt that asked. Once there is a later one, the question takes no answer.
+    attempt: Mapped[int]
+    asked_at: Mapped[Timestamp]
+    answered_at: Mapped[datetime | None]
+    text: Mapped[str]
+    answer: Mapped[str | None]
+
+    task: Mapped[Task] = relationship(back_populates="questions")
+
+    __table_args__ = (
+        partial_index(
+            "uq_planstore_questions_unanswered",
+            "task_pk",
+            where=column("answer").is_(None),
+            unique=True,
+        ),
+    )

@@ -12,6 +12,7 @@ from sqlalchemy import (
     column,
     false,
     literal_column,
+    text,
 )
 from sqlalchemy.ext.associationproxy import AssociationProxy, association_proxy
 from sqlalchemy.orm import Mapped, mapped_column, relationship
@@ -33,12 +34,13 @@ from planstore.records import TaskStatus
 
 if TYPE_CHECKING:
     from planstore.models.claims import Claim
-    from planstore.models.events import Message
+    from planstore.models.events import Message, Question
     from planstore.models.ledger import Run
 
 QUEUED = (TaskStatus.PENDING, TaskStatus.READY)
 SUCCEEDED = (TaskStatus.DONE, TaskStatus.SKIPPED, TaskStatus.DECOMPOSED)
 SETTLED = (*SUCCEEDED, TaskStatus.FAILED, TaskStatus.CANCELLED)
+RUNNING_OR_SUCCEEDED = (TaskStatus.RUNNING, *SUCCEEDED)
 
 #: The `sort_ordinal` of a task with no `sequence_ordinal`.
 UNORDERED = 2**62
@@ -90,6 +92,10 @@ class Task(Base):
     attempts: Mapped[Count]
     retry_count: Mapped[Count]
     reclaim_count: Mapped[Count]
+    #: How often it has sent work back, since it was last requeued or reopened.
+    send_back_count: Mapped[int] = mapped_column(server_default=text("0"))
+    #: Its `attempts` when it was last reopened. NULL if it never was.
+    attempts_before_reopening: Mapped[int | None]
     created_at: Mapped[Timestamp]
     updated_at: Mapped[Timestamp]
     started_at: Mapped[datetime | None]
@@ -113,7 +119,8 @@ class Task(Base):
     awaited_start: Mapped[datetime | None]
     #: The same for all tasks that the same workers may take.
     routing: Mapped[str] = mapped_column(server_default=UNROUTED)
-    #: While its dependencies are met, the providers that completed its `different_from`.
+    #: Its `reviewer_providers` and, while its dependencies are met, the providers that completed
+    #: its `different_from`.
     excluded_providers: Mapped[Strings]
 
     # Long values go last: SQLite reads a row from the front.
@@ -122,6 +129,8 @@ class Task(Base):
     providers: Mapped[Strings]
     different_from: Mapped[Strings]
     labels: Mapped[Strings]
+    #: The providers of the reviewers who have sent it back, and must differ from whoever redoes it.
+    reviewer_providers: Mapped[Strings]
     description: Mapped[str]
     reason: Mapped[str | None]
     acceptance: Mapped[Json]
@@ -151,6 +160,12 @@ class Task(Base):
         cascade="all, delete-orphan",
         passive_deletes=True,
         order_by="Message.id",
+    )
+    questions: Mapped[list["Question"]] = relationship(
+        back_populates="task",
+        cascade="all, delete-orphan",
+        passive_deletes=True,
+        order_by="Question.pk",
     )
     runs: Mapped[list["Run"]] = relationship(
         back_populates="task", cascade="all, delete-orphan", passive_deletes=True, order_by="Run.pk"
@@ -196,7 +211,10 @@ IS_WAITING_PREREQUISITE = sealed(
     Task.is_prerequisite.is_(literal_column("TRUE"))
     & ((Task.unmet_dependencies > constant(0)) | Task.failed_ancestor.is_not(None))
 )
+#: True of every task. It keeps the index for `tasks.find` from being chosen over a better one.
+IS_FINDABLE = sealed(Task.pk > constant(0))
 
+partial_index("ix_planstore_tasks_findable", Task.plan_id, Task.pk, where=IS_FINDABLE)
 partial_index("ix_planstore_tasks_prerequisites", Task.plan_id, where=IS_WAITING_PREREQUISITE)
 partial_index(
     "ix_planstore_tasks_claimable", Task.plan_id, Task.routing, *CLAIM_ORDER, where=IS_CLAIMABLE

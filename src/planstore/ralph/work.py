@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, update
 
 from planstore import models, validation
 from planstore.core import lookups
-from planstore.core.tasks import creating, derived_columns
+from planstore.core.tasks import creating, derived_columns, questions
 from planstore.core.tasks.specs import Batch
 from planstore.db.transaction import Transaction
 from planstore.formats.ralph_routing import Routing
@@ -33,6 +33,7 @@ class Work:
     ) -> None:
         self._tx, self._source, self._imported, self._warnings = tx, source, imported, warnings
         self._reasons: dict[Key, str] = {}
+        self._last_blocks: dict[Key, str] = {}
         self._evidence: dict[Key, Any] = {}
         self._attempts: Counter[Key] = Counter()
         self.task_pks: dict[Key, int] = {}
@@ -46,6 +47,8 @@ class Work:
             self._evidence[key] = payload
         elif event["kind"].startswith("task.") and (reason := _reason(payload)):
             self._reasons[key] = reason
+        if event["kind"] in (EventKind.TASK_BLOCKED, EventKind.TASK_CONTEXT_REQUESTED):
+            self._last_blocks[key] = event["kind"]
         return event
 
     def import_tasks(self, plan_ids: Iterable[str]) -> None:
@@ -80,6 +83,15 @@ class Work:
         ]
         self._import_claims(running, self._import_workers(running))
         derived_columns.refresh(self._tx, self.task_pks.values())
+        self._import_questions(task for tasks in plans.values() for task in tasks)
+
+    def _import_questions(self, tasks: Iterable[Row]) -> None:
+        for task in tasks:
+            if self._last_blocks.get(_key(task)) == EventKind.TASK_CONTEXT_REQUESTED:
+                state = self._state(task)
+                if state["status"] == TaskStatus.BLOCKED:
+                    text = state["reason"] or task["description"] or task["id"]
+                    questions.put(self._tx, state["task_pk"], text)
 
     def _warn(self, plan_id: str, warning: str) -> None:
         self._warnings.append(f"in plan {plan_id!r}, {warning}")

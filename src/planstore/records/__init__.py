@@ -1,6 +1,7 @@
 """What callers see: frozen values, safe to keep, pickle and pass between threads."""
 
-from planstore.records.claims import Claim, ClaimOutcome
+from planstore.records.claims import Attempt, Claim, ClaimOutcome
+from planstore.records.context import TaskContext
 from planstore.records.events import Event, EventKind, EventPayload, Message
 from planstore.records.ledger import (
     Fork,
@@ -21,6 +22,7 @@ from planstore.records.tasks import Task, TaskSpec, TaskStatus
 from planstore.records.workers import Session, Worker, WorkerStatus
 
 __all__ = [
+    "Attempt",
     "Budget",
     "BudgetPeriod",
     "Claim",
@@ -51,6 +53,7 @@ __all__ = [
     "StepExecution",
     "StepStatus",
     "Task",
+    "TaskContext",
     "TaskSpec",
     "TaskStatus",
     "WaitReason",

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
-from typing import Protocol
+from typing import Any, Protocol
 
 from planstore.records.tasks import Task
 
@@ -23,6 +23,8 @@ class ClaimOutcome(StrEnum):
     REAPED = "reaped"  # Its worker went silent.
     RECLAIMED = "reclaimed"  # Its worker or session was ended.
     TIMED_OUT = "timed_out"  # The reaper found it past its deadline.
+    SENT_BACK = "sent_back"  # It reopened work that it was reviewing, and waits for that.
+    REOPENED = "reopened"  # A task that it depends on was reopened with `cascade`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +63,26 @@ class Claim:
     def project_id(self) -> str:
         """The id of the task's project."""
         return self.task.project_id
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """A claim without its token, so that it is safe to show. A live one has no `outcome`.
+
+    `model` is its worker's, or else that of its last charge. `cost_usd` is the sum of its priced
+    charges, and None if it has none. `evidence` is what it completed the task with.
+    """
+
+    attempt: int
+    worker_id: str
+    provider: str
+    model: str | None
+    claimed_at: datetime
+    ended_at: datetime | None
+    outcome: ClaimOutcome | None
+    reason: str | None
+    cost_usd: Decimal | None
+    evidence: Any = field(hash=False)
 
 
 class HasToken(Protocol):

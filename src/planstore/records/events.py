@@ -12,10 +12,13 @@ class EventKind(StrEnum):
 
     PLAN_CREATED = "plan.created"
     PLAN_STATUS_CHANGED = "plan.status_changed"
+    PLAN_UPDATED = "plan.updated"
     PLAN_SYNCED = "plan.synced"
     PLAN_DELETED = "plan.deleted"
     PLAN_PRUNED = "plan.pruned"
     TASK_CREATED = "task.created"
+    TASK_UPDATED = "task.updated"
+    TASK_APPROVAL_NEEDED = "task.approval_needed"
     TASK_APPROVED = "task.approved"
     TASK_CLAIMED = "task.claimed"
     WORKER_COMPLETED = "worker.completed"
@@ -23,6 +26,8 @@ class EventKind(StrEnum):
     TASK_FAILED_TERMINAL = "task.failed_terminal"
     TASK_BLOCKED = "task.blocked"
     TASK_CONTEXT_REQUESTED = "task.context_requested"
+    TASK_QUESTION = "task.question"
+    TASK_ANSWERED = "task.answered"
     TASK_RELEASED = "task.released"
     TASK_RECLAIMED = "task.reclaimed"
     TASK_TIMED_OUT = "task.timed_out"
@@ -33,6 +38,7 @@ class EventKind(StrEnum):
     TASK_MARKED_DONE = "task.marked_done"
     TASK_SKIPPED = "task.skipped"
     TASK_CANCELLED = "task.cancelled"
+    MESSAGE_ADDED = "message.added"
     RUN_STARTED = "run.started"
     RUN_STATUS_CHANGED = "run.status_changed"
     RUN_FINISHED = "run.finished"
@@ -42,6 +48,8 @@ class EventKind(StrEnum):
     PROVIDER_PAUSED = "provider.paused"
     PROVIDER_RESUMED = "provider.resumed"
     PROVIDER_LIMITED = "provider.limited"
+    BUDGET_CHANGED = "budget.changed"
+    BUDGET_EXHAUSTED = "budget.exhausted"
 
 
 @dataclass(frozen=True, slots=True)

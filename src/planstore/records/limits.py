@@ -61,7 +61,8 @@ class Explanation:
     """A reason, in words and with what it is about.
 
     `task_ids` are the tasks waited for, the ancestor that makes this one unreachable, or the one
-    that holds `resource`, which may be in another plan: `holder_plan_id`.
+    that holds `resource`, which may be in another plan: `holder_plan_id`. `question` is the task's
+    open question, for `tasks.answer`.
     """
 
     reason: WaitReason
@@ -73,6 +74,7 @@ class Explanation:
     budget: Budget | None = None
     resource: str | None = None
     holder_plan_id: str | None = None
+    question: str | None = None
 
     def __str__(self) -> str:
         return self.message

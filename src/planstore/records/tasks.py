@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Any
+from typing import Any, TypedDict
 
 from planstore import validation
 
@@ -65,6 +65,27 @@ class TaskSpec:
             value = getattr(self, name)
             if not isinstance(value, (tuple, str, bytes)) and isinstance(value, Iterable):
                 object.__setattr__(self, name, tuple(validation.bounded(value)))
+
+
+class EditableFields(TypedDict, total=False):
+    """For type checkers, the fields of `TaskSpec` that `tasks.update` takes."""
+
+    description: str
+    priority: int
+    requires_approval: bool
+    parallel_group: int | None
+    sequence_ordinal: int | None
+    acceptance: Any
+    input: Any
+    parent_task_id: str | None
+    resources: Sequence[str]
+    requires: Sequence[str]
+    providers: Sequence[str]
+    different_from: Sequence[str]
+    labels: Sequence[str]
+    start_after: datetime | None
+    time_limit: float | timedelta | None
+    milestone: bool
 
 
 @dataclass(frozen=True, slots=True)

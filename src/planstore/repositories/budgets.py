@@ -29,6 +29,7 @@ class Budgets(Repository):
         provider: str | None = None,
         plan_id: PlanRef | None = None,
         period: BudgetPeriodName | None = None,
+        actor: str | None = None,
     ) -> Budget:
         """Cap dollars, tokens (input plus output) or both, in all or for each "day" or "month".
 
@@ -42,9 +43,9 @@ class Budgets(Repository):
             raise InvalidInput("give usd or tokens; to remove a budget, use budgets.delete()")
         scope = _scope(project_id, provider, plan_id, period)
         usd = validation.optional_money(usd, "usd")
-        tokens = validation.optional_integer(tokens, "tokens")
+        tokens, actor = validation.optional_integer(tokens, "tokens"), arguments.actor(actor)
         with self._db.write() as tx:
-            return budgets.set_caps(tx, scope, usd, tokens)
+            return budgets.set_caps(tx, scope, usd, tokens, actor)
 
     @writes
     def delete(
@@ -54,15 +55,16 @@ class Budgets(Repository):
         provider: str | None = None,
         plan_id: PlanRef | None = None,
         period: BudgetPeriodName | None = None,
+        actor: str | None = None,
     ) -> bool:
         """Remove the budget with exactly this scope. False if there was none.
 
         Raises:
             ProjectNotFound, PlanNotFound: An id is unknown.
         """
-        scope = _scope(project_id, provider, plan_id, period)
+        scope, actor = _scope(project_id, provider, plan_id, period), arguments.actor(actor)
         with self._db.write() as tx:
-            return budgets.remove(tx, scope)
+            return budgets.remove(tx, scope, actor)
 
     @writes
     def reserve(

@@ -7,7 +7,8 @@ from typing import Any
 
 from planstore import validation
 from planstore.core import lookups
-from planstore.core.claiming import endings, fence, reading
+from planstore.core.claiming import context, endings, fence, reading, sending_back
+from planstore.core.claiming.asker import Asker
 from planstore.core.claiming.claimer import Claimer, Completions
 from planstore.core.claiming.endings import Reason
 from planstore.core.claiming.request import ClaimScope, Request
@@ -22,6 +23,7 @@ from planstore.records import (
     ClaimOutcome,
     EventPayload,
     Task,
+    TaskContext,
     TaskSpec,
 )
 from planstore.repositories import arguments
@@ -117,6 +119,32 @@ class Claims(Repository):
         self._shared.unreceived.clear([token])
         return live
 
+    def context(self, claim: ClaimRef) -> TaskContext:
+        """All that bears on the claim's task, from one moment. `as_markdown` makes a prompt of it.
+
+        Raises:
+            ClaimLost: The claim has ended.
+        """
+        token = arguments.token(claim)
+        with self._db.read(snapshot=True) as tx:
+            found = context.of_claim(tx, token)
+        self._shared.unreceived.clear([token])
+        return found
+
+    def ask(self, claim: ClaimRef, question: str, *, wait: Duration = 0) -> str | None:
+        """Ask a person, and wait up to `wait` for `tasks.answer`. If it comes, the claim goes on.
+
+        Otherwise the claim ends, the task is blocked until it is answered, and this gives None.
+        A question that has been answered since the task was last opened, in exactly these words,
+        gives that answer at once. Waiting keeps the worker alive, but moves no deadline.
+
+        Raises:
+            ClaimLost: The claim has ended in some other way, before or during the wait.
+            InvalidState: `wait` is used inside a transaction, or the holder asks something else
+                meanwhile.
+        """
+        return self._asker(claim, question, wait).ask()
+
     @writes
     def heartbeat(self, claim: ClaimRef) -> None:
         """Say that the claim's worker is alive, for a process that has only the token.
@@ -197,7 +225,7 @@ class Claims(Repository):
 
     @writes
     def block(self, claim: ClaimRef, reason: str | EventPayload) -> None:
-        """Set the task aside until someone calls `tasks.requeue`.
+        """Set the task aside until someone calls `tasks.requeue`. For a question, use `ask`.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
@@ -222,6 +250,32 @@ class Claims(Repository):
         token, why, delay = arguments.token(claim), Reason.given(reason), _delay(retry_in)
         with self._db.write() as tx:
             endings.release(tx, token, why, delay)
+
+    @writes
+    def send_back(
+        self, claim: ClaimRef, task_ids: Iterable[str], note: str, *, max_rounds: int = 3
+    ) -> bool:
+        """As a reviewer, reopen done tasks that the claim's task depends on, and wait for them.
+
+        Each gets `note` as a message. The reviewer's run ends, and its task goes back uncharged.
+        Those that it must differ from do not go to its provider. Once it has sent work back
+        `max_rounds` times, it reopens nothing, is blocked for a person, and gives False.
+
+        Raises:
+            ClaimLost: The claim has ended in some other way.
+            TaskNotFound, InvalidInput: An id is unknown, or is not one that the task depends on.
+            InvalidState: One of them cannot be reopened, as for `tasks.reopen`. It is fine if
+                somebody else has reopened it already.
+        """
+        token, ids = arguments.token(claim), validation.identifiers(task_ids, "task_ids")
+        if not ids:
+            raise InvalidInput("send_back needs at least one task; with none, use release")
+        note, max_rounds = (
+            validation.text(note, "note"),
+            validation.integer(max_rounds, "max_rounds"),
+        )
+        with self._db.write() as tx:
+            return sending_back.send_back(tx, token, ids, note, max_rounds)
 
     @writes
     def decompose(self, claim: ClaimRef, tasks: Iterable[TaskSpec]) -> builtins.list[Task]:
@@ -272,8 +326,8 @@ class Claims(Repository):
     def list(self, plan_id: PlanRef, task_id: str) -> builtins.list[Claim]:
         """Every attempt at a task, the first first, each with how it ended.
 
-        A live claim carries its token, which lets anyone report for it. Leave `token` out of
-        whatever you serialize, as for a web page.
+        A live claim carries its token, which lets anyone report for it. For whatever you
+        serialize, as for a web page, use `tasks.attempts`.
 
         Raises:
             PlanNotFound, TaskNotFound: An id is unknown.
@@ -299,10 +353,18 @@ class Claims(Repository):
             validation.page_size(limit),
             validation.optional_time_limit(time_limit, "time_limit"),
         )
+        return Claimer(self._db, self._shared, request, wait=self._seconds(wait, "a claim"))
+
+    def _asker(self, claim: ClaimRef, question: str, wait: Duration) -> Asker:
+        token, question = arguments.token(claim), validation.text(question, "question")
+        seconds = self._seconds(wait, "a question")
+        return Asker(self._db, self._shared, token, question, wait=seconds)
+
+    def _seconds(self, wait: Duration, call: str) -> float:
         seconds = validation.seconds(wait, "wait", endless=True)
         if seconds:
-            self._db.refuse_waiting("a claim with wait=")
-        return Claimer(self._db, self._shared, request, wait=seconds)
+            self._db.refuse_waiting(f"{call} with wait=")
+        return seconds
 
     def _complete(self, evidence: Completions) -> builtins.list[Task]:
         with self._db.write() as tx:

@@ -12,6 +12,7 @@ from planstore.core.plans import lifecycle, reading, sync
 from planstore.core.plans.lifecycle import NewPlan, PlanUpdate
 from planstore.core.spend.amounts import Amounts
 from planstore.core.tasks.specs import Batch
+from planstore.db.backend import Conflict
 from planstore.formats.numbering import MarkdownNumbering
 from planstore.records import (
     Explanation,
@@ -124,6 +125,35 @@ class Plans(Repository):
         project_id, slug = arguments.project(project_id), validation.identifier(slug, "slug")
         with self._db.read() as tx:
             return reading.by_slug.first(tx, lookups.project(tx, project_id), slug)
+
+    @writes
+    def update(
+        self,
+        id: PlanRef,
+        *,
+        slug: str | None = None,
+        title: str | None = None,
+        tags: Iterable[str] | None = None,
+        actor: str | None = None,
+    ) -> Plan:
+        """Change whichever of a plan's slug, title and tags are given, and return the plan.
+
+        Raises:
+            PlanNotFound: The id is unknown.
+            DuplicateSlug: Another plan of the project has this slug.
+        """
+        id, actor, wanted = arguments.plan(id), arguments.actor(actor), PlanUpdate()
+        if slug is not None:
+            wanted["slug"] = validation.identifier(slug, "slug")
+        if title is not None:
+            wanted["title"] = validation.text(title, "title")
+        if tags is not None:
+            wanted["tags"] = tuple(validation.identifiers(tags, "tags"))
+        try:
+            with self._db.write() as tx:
+                return lifecycle.edit(tx, id, wanted, actor)
+        except Conflict:
+            raise lifecycle.slug_is_taken(slug) from None
 
     @writes
     def set_status(self, id: PlanRef, status: PlanStatusName, *, actor: str | None = None) -> None:

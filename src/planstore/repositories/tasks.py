@@ -2,19 +2,24 @@
 
 import builtins
 from collections.abc import Iterable
+from typing import Unpack
 
 from planstore import validation
-from planstore.core import lookups
-from planstore.core.tasks import creating, operator_actions, reading
+from planstore.core import event_log, lookups
+from planstore.core.claiming import context
+from planstore.core.tasks import creating, editing, finding, operator_actions, reading, reopening
+from planstore.core.tasks.fields import checked_edit
 from planstore.core.tasks.specs import Batch
 from planstore.records import (
+    Attempt,
     Task,
     TaskSpec,
     TaskStatus,
 )
 from planstore.records.enum_literals import TaskStatusName
+from planstore.records.tasks import EditableFields
 from planstore.repositories import arguments
-from planstore.repositories.arguments import PlanRef
+from planstore.repositories.arguments import PlanRef, ProjectRef
 from planstore.repositories.base import Repository, writes
 
 
@@ -35,7 +40,35 @@ class Tasks(Repository):
             return reading.by_keys.one(tx, creating.add_by_hand(tx, plan_id, batch, actor))
 
     @writes
-    def add_dependency(self, plan_id: PlanRef, task_id: str, depends_on: str) -> None:
+    def update(
+        self,
+        plan_id: PlanRef,
+        id: str,
+        *,
+        actor: str | None = None,
+        **fields: Unpack[EditableFields],
+    ) -> Task:
+        """Set any fields of `TaskSpec` but `id`, `depends_on` and `done`, and return the task.
+
+        If what an approved task does is changed, it needs approval again. `plans.sync` keeps an
+        edit until its list changes that same field. New ids in `different_from` become
+        dependencies, and those that leave it stay dependencies.
+
+        Raises:
+            InvalidInput: A field is unknown or malformed.
+            InvalidState: The task is running or has succeeded, and more than its `priority` and
+                `labels` would change.
+            UnknownDependency, DependencyCycle: `different_from` or `parent_task_id` does not fit.
+        """
+        plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
+        changes = checked_edit(fields)
+        with self._db.write() as tx:
+            return reading.by_keys.one(tx, [editing.update(tx, plan_id, id, changes, actor)])
+
+    @writes
+    def add_dependency(
+        self, plan_id: PlanRef, task_id: str, depends_on: str, *, actor: str | None = None
+    ) -> None:
         """Make a task wait for another. An edge that is already there is fine.
 
         A milestone that is done opens again, if the other task has yet to succeed.
@@ -45,9 +78,26 @@ class Tasks(Repository):
             InvalidState: The task is running, done, skipped or decomposed.
         """
         plan_id, task_id = arguments.plan(plan_id), arguments.task(task_id)
-        depends_on = validation.identifier(depends_on, "depends_on")
+        depends_on, actor = validation.identifier(depends_on, "depends_on"), arguments.actor(actor)
         with self._db.write() as tx:
-            operator_actions.add_dependency(tx, plan_id, task_id, depends_on)
+            editing.add_dependency(tx, plan_id, task_id, depends_on, actor)
+
+    @writes
+    def remove_dependency(
+        self, plan_id: PlanRef, task_id: str, depends_on: str, *, actor: str | None = None
+    ) -> bool:
+        """Stop a task from waiting for another, and for its parts. False if there was no such edge.
+
+        An approved task that still waited for the other needs approval again.
+
+        Raises:
+            InvalidState: The task is running, done, skipped or decomposed, or has the other in its
+                `different_from`.
+        """
+        plan_id, task_id = arguments.plan(plan_id), arguments.task(task_id)
+        depends_on, actor = validation.identifier(depends_on, "depends_on"), arguments.actor(actor)
+        with self._db.write() as tx:
+            return editing.remove_dependency(tx, plan_id, task_id, depends_on, actor)
 
     def get(self, plan_id: PlanRef, id: str) -> Task:
         """One task.
@@ -58,6 +108,51 @@ class Tasks(Repository):
         plan_id, id = arguments.plan(plan_id), arguments.task(id)
         with self._db.read(snapshot=True) as tx:
             return reading.by_keys.one(tx, [lookups.task(tx, plan_id, id).pk])
+
+    def find(
+        self,
+        project_id: ProjectRef | None = None,
+        *,
+        plan_id: PlanRef | None = None,
+        statuses: Iterable[TaskStatusName] | None = None,
+        labels: Iterable[str] | None = None,
+        text: str | None = None,
+        claimable: bool | None = None,
+        after: Task | None = None,
+        limit: int = 100,
+    ) -> builtins.list[Task]:
+        """A page of the tasks that match every filter, plan by plan, in the order of creation.
+
+        A task must have all the `labels`, and have `text` in its description or id, in any letter
+        case. `claimable` is what `plans.explain` says without a worker. For the next page, give
+        the last task of this one as `after`.
+
+        Raises:
+            ProjectNotFound, PlanNotFound: An id is unknown.
+            InvalidInput: A status is unknown, or the plan is another project's.
+        """
+        filters = finding.Filters(
+            arguments.optional_project(project_id),
+            arguments.optional_plan(plan_id),
+            validation.members(statuses, TaskStatus, "statuses"),
+            validation.identifiers(() if labels is None else labels, "labels"),
+            validation.optional_text(text, "text"),
+            None if claimable is None else validation.flag(claimable, "claimable"),
+        )
+        after = None if after is None else validation.instance(after, Task, "after")
+        limit = validation.page_size(limit)
+        with self._db.read(snapshot=True) as tx:
+            return finding.find(tx, filters, after, limit)
+
+    def attempts(self, plan_id: PlanRef, id: str) -> builtins.list[Attempt]:
+        """Every attempt at a task, the first first, from before any reopening too.
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown.
+        """
+        plan_id, id = arguments.plan(plan_id), arguments.task(id)
+        with self._db.read(snapshot=True) as tx:
+            return context.attempts.all(tx, lookups.task(tx, plan_id, id).pk)
 
     def ready(self, plan_id: PlanRef) -> builtins.list[Task]:
         """The queued tasks whose dependencies and gate are met, in claim order.
@@ -80,15 +175,73 @@ class Tasks(Repository):
             return reading.dependencies(tx, lookups.plan(tx, plan_id).id)
 
     @writes
-    def approve(self, plan_id: PlanRef, id: str, *, actor: str | None = None) -> bool:
+    def approve(
+        self, plan_id: PlanRef, id: str, *, note: str | None = None, actor: str | None = None
+    ) -> bool:
         """Let a task through its gate. False if it has none, or is past it.
 
+        If it lets the task through, `note` becomes a message on it.
+
         Raises:
-            InvalidState: It was cancelled at the gate; requeue it first.
+            InvalidState: It was blocked or cancelled at the gate; requeue it first.
         """
         plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
+        note = validation.optional_text(note, "note")
         with self._db.write() as tx:
-            return operator_actions.approve(tx, plan_id, id, actor)
+            return operator_actions.approve(tx, plan_id, id, note, actor)
+
+    @writes
+    def block(self, plan_id: PlanRef, id: str, reason: str, *, actor: str | None = None) -> None:
+        """Set aside a task that nobody holds, until `requeue`. It withdraws an open question.
+
+        Raises:
+            InvalidState: It is running, has succeeded or failed, or is cancelled.
+        """
+        plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
+        reason = validation.text(reason, "reason")
+        with self._db.write() as tx:
+            operator_actions.block(tx, plan_id, id, reason, actor)
+
+    @writes
+    def answer(self, plan_id: PlanRef, id: str, text: str, *, actor: str | None = None) -> None:
+        """Answer a task's open question. If the task is blocked, it is queued again.
+
+        A holder that is waiting in `claims.ask` gets the answer, and so does a later one that asks
+        the same. The task keeps its counters.
+
+        Raises:
+            InvalidState: The task has no open question.
+        """
+        plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
+        text = validation.text(text, "text")
+        with self._db.write() as tx:
+            operator_actions.answer(tx, plan_id, id, text, actor)
+
+    @writes
+    def reopen(
+        self,
+        plan_id: PlanRef,
+        id: str,
+        *,
+        note: str | None = None,
+        cascade: bool = False,
+        actor: str | None = None,
+    ) -> None:
+        """Have a done task done again: with zeroed counters, in a new run, behind any gate.
+
+        Dependants that have not started wait again, and lose an approval that was given after the
+        task was done. Those that have started are left alone, or with `cascade` are reopened too,
+        and their claims ended. `note` becomes a message on the task.
+
+        Raises:
+            InvalidState: It is not done. For a milestone or a decomposed task, this names the
+                parts to reopen instead.
+        """
+        plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
+        note, cascade = validation.optional_text(note, "note"), validation.flag(cascade, "cascade")
+        cause = reopening.Cause(actor, event_log.ORCHESTRATOR, note)
+        with self._db.write() as tx:
+            reopening.reopen_by_hand(tx, plan_id, id, cause, cascade=cascade)
 
     @writes
     def requeue(

@@ -220,6 +220,22 @@ class MessageFactory(RowFactory[models.Message]):
     content = Sequence("Message {}".format)
 
 
+class QuestionFactory(RowFactory[models.Question]):
+    """An open question of a blocked task, or with an `answer`, one that has been answered."""
+
+    class Meta:
+        model = models.Question
+
+    task = Related(TaskFactory, blocked=True)
+    attempt = LazyAttribute(lambda question: question.task.attempts or 0)
+    text = Sequence("Question {}?".format)
+
+    @classmethod
+    def _complete(cls, row: models.Question) -> None:
+        if row.answer is not None and row.answered_at is None:
+            row.answered_at = bound_session().store_transaction().now
+
+
 class SpendFactory(RowFactory[models.Spend]):
     """A charge of ten cents, to a project or under a `claim`."""
 

@@ -13,9 +13,9 @@ from planstore.core import locks, lookups
 from planstore.core.claiming import fence
 from planstore.core.claiming.fence import ClaimRow
 from planstore.core.event_log import ORCHESTRATOR, SERVICE, WORKER
-from planstore.core.tasks import readiness, transitions, waking_spawners
+from planstore.core.tasks import questions, readiness, transitions, waking_spawners
 from planstore.core.tasks.readiness import Edge
-from planstore.core.tasks.transitions import Move, TaskChanges, Transition
+from planstore.core.tasks.transitions import Move, MovedTask, TaskChanges, Transition
 from planstore.db.sql import among
 from planstore.db.statements import query, row_lock
 from planstore.db.transaction import Transaction
@@ -37,6 +37,7 @@ _ENDINGS = {
     ClaimOutcome.RELEASED: (TaskStatus.PENDING, EventKind.TASK_RELEASED, ORCHESTRATOR),
     ClaimOutcome.DECOMPOSED: (TaskStatus.DECOMPOSED, EventKind.TASK_DECOMPOSED, WORKER),
     ClaimOutcome.SPAWNED: (TaskStatus.PENDING, EventKind.TASK_SPAWNED, WORKER),
+    ClaimOutcome.SENT_BACK: (TaskStatus.PENDING, EventKind.TASK_RELEASED, WORKER),
 }
 
 
@@ -160,7 +161,8 @@ def end(
 ) -> None:
     """End claims for their holder, and move their tasks on."""
     status, kind, stream = _ENDINGS[outcome]
-    if outcome == ClaimOutcome.BLOCKED and why.needs_context:
+    is_question = outcome == ClaimOutcome.BLOCKED and why.needs_context
+    if is_question:
         kind = EventKind.TASK_CONTEXT_REQUESTED
     if why.text:
         changes["reason"] = why.text
@@ -168,7 +170,12 @@ def end(
         Move(claim.task_pk, TaskStatus.RUNNING, claim.session_id, why.payload, changes)
         for claim in fence.end(tx, tokens, outcome, why.text)
     ]
-    transitions.move(tx, moves, status, kind, stream, fail_runs=fail_runs)
+    moved = transitions.move(tx, moves, status, kind, stream, fail_runs=fail_runs)
+    if is_question and why.text:
+        for task in moved:
+            questions.put(tx, task.pk, why.text)
+    if outcome in (ClaimOutcome.RETRIED, ClaimOutcome.RELEASED):
+        _wake_spawners_behind(tx, moved)
 
 
 def take_back(
@@ -209,8 +216,14 @@ def _requeue_or_block(
         }
         move = Move(claim.task_pk, TaskStatus.RUNNING, None, payload, changes)
         (blocked if is_past_limit else requeued).append(move)
-    transitions.move(tx, requeued, TaskStatus.PENDING, kind, SERVICE)
+    _wake_spawners_behind(tx, transitions.move(tx, requeued, TaskStatus.PENDING, kind, SERVICE))
     transitions.move(tx, blocked, TaskStatus.BLOCKED, EventKind.TASK_BLOCKED, SERVICE)
+
+
+def _wake_spawners_behind(tx: Transaction, requeued: Sequence[MovedTask]) -> None:
+    """While such a task ran, a dependency of it may have been reopened, and then have failed."""
+    for plan_id in sorted({task.plan_id for task in requeued if task.unmet_dependencies}):
+        waking_spawners.review(tx, lookups.plan(tx, plan_id, lock=True).id)
 
 
 def _after(tx: Transaction, delay: timedelta) -> datetime | None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from sqlalchemy import Executable, select
@@ -11,12 +12,12 @@ from planstore.core.claiming.request import Claimant
 from planstore.core.claiming.rules import RULES, ClaimRules
 from planstore.core.claiming.rules.rule import Candidate
 from planstore.core.lookups import PlanRow
-from planstore.core.tasks import readiness
-from planstore.db.sql import one_of
+from planstore.core.tasks import questions, readiness
+from planstore.db.sql import among, one_of, sealed
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Dependency, Task
-from planstore.models.tasks import SUCCEEDED
+from planstore.models.tasks import IS_READY, SUCCEEDED
 from planstore.records import Explanation, TaskStatus, WaitReason
 
 _NEEDS_A_PERSON = (TaskStatus.BLOCKED, TaskStatus.FAILED, TaskStatus.CANCELLED)
@@ -36,6 +37,7 @@ class WaitingTask(NamedTuple):
 class _UnfinishedTask(NamedTuple):
     candidate: Candidate
     pk: int
+    plan_id: str
     status: TaskStatus
     level: int
     reason: str | None
@@ -72,6 +74,11 @@ def _get_task(pk: int) -> Executable:
     return _TASKS.where(Task.pk == pk)
 
 
+@query(_UnfinishedTask)
+def _ready_tasks(pks: Collection[int]) -> Executable:
+    return _TASKS.where(among(Task.pk, pks), sealed(IS_READY))
+
+
 @query(_Edge)
 def _edges_of_plan(plan_id: str) -> Executable:
     return _EDGES_TO_UNFINISHED.where(Task.plan_id == plan_id)
@@ -93,7 +100,21 @@ def explain_plan(tx: Transaction, plan: PlanRow, claimant: Claimant) -> dict[str
     for task in sorted(tasks, key=lambda task: task.level):
         why = _why_not_ready(task, edges[task.pk], found) or rules.why_not(plan, task.candidate)
         found[task.pk] = why or _CLAIMABLE
+    for question in questions.open_in_plans.all(tx, [plan.id]):
+        if why := found.get(question.task_pk):
+            asks = f", and asks: {question.text}" if why.reason == WaitReason.RUNNING else ""
+            found[question.task_pk] = replace(why, message=f"{why}{asks}", question=question.text)
     return {task.candidate.id: found[task.pk] for task in sorted(tasks, key=lambda task: task.pk)}
+
+
+def claimable_among(
+    tx: Transaction, plan_of: Mapping[str, PlanRow], pks: Collection[int]
+) -> set[int]:
+    """Those of the tasks that `explain_plan` would call claimable, for any worker."""
+    tasks = _ready_tasks.all(tx, pks)
+    plans = {plan_of[task.plan_id]: RULES for task in tasks}
+    rules = ClaimRules(tx, Claimant(), plans, lock=False)
+    return {task.pk for task in tasks if not rules.why_not(plan_of[task.plan_id], task.candidate)}
 
 
 def tasks_without_a_worker(tx: Transaction, plans: Collection[PlanRow]) -> list[WaitingTask]:

@@ -26,6 +26,7 @@ class ClaimRow(NamedTuple):
     worker_id: str
     session_id: str
     outcome: ClaimOutcome | None
+    reason: str | None
     reserved_usd: Decimal
     reserved_tokens: int
     task_pk: int
@@ -34,6 +35,7 @@ class ClaimRow(NamedTuple):
     project_id: str
     retry_count: int
     reclaim_count: int
+    send_back_count: int
 
 
 class EndedClaim(NamedTuple):

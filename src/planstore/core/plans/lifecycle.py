@@ -1,4 +1,4 @@
-"""Creates a plan, changes its status, and deletes it."""
+"""Creates a plan, changes its names and its status, and deletes it."""
 
 from datetime import datetime
 from typing import Any, NamedTuple, TypedDict, Unpack
@@ -35,6 +35,9 @@ class NewPlan(NamedTuple):
 class PlanUpdate(TypedDict, total=False):
     """The columns of a plan that can change."""
 
+    slug: str
+    title: str
+    tags: tuple[str, ...]
     status: PlanStatus
     source_markdown: str
     source_path: str
@@ -64,12 +67,32 @@ def create(tx: Transaction, new: NewPlan, batch: Batch, actor: str | None) -> re
     if not tx.insert_if_new(Plan, row):
         if not reading.by_slug.first(tx, new.project_id, new.slug):
             raise InvalidState(f"ids() gave {plan.id!r}, which a plan already has")
-        raise DuplicateSlug(f"the project has a plan {new.slug!r}; choose another slug")
+        raise slug_is_taken(new.slug)
     pks = creating.add_tasks(tx, plan, batch)
     payload = {"slug": new.slug, "status": str(new.status), "tasks": len(batch.specs)}
     log(tx, plan, EventKind.PLAN_CREATED, actor, payload)
     creating.finish_adding(tx, batch, pks)
     return reading.by_id.one(tx, plan.id)
+
+
+def slug_is_taken(slug: str | None) -> DuplicateSlug:
+    """The error for a slug that another plan of the project has."""
+    return DuplicateSlug(f"the project has a plan {slug!r}; choose another slug")
+
+
+def edit(tx: Transaction, id: str, wanted: PlanUpdate, actor: str | None) -> records.Plan:
+    """Set columns of a plan, and log those that this changes. A taken slug is a `Conflict`."""
+    plan = lookups.plan(tx, id, lock=True)
+    before = reading.by_id.one(tx, id)
+    changes = {
+        name: {"from": getattr(before, name), "to": value}
+        for name, value in wanted.items()
+        if getattr(before, name) != value
+    }
+    if changes:
+        update_plan(tx, id, tx.now, **wanted)
+        log(tx, plan, EventKind.PLAN_UPDATED, actor, changes)
+    return reading.by_id.one(tx, id)
 
 
 def set_status(tx: Transaction, id: str, to: PlanStatus, actor: str | None) -> None:

@@ -1,15 +1,15 @@
 """Makes in a stored plan the changes that its list of tasks has had since the last sync."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import asdict
-from datetime import datetime
-from typing import Any, Unpack
+from functools import partial
+from typing import Unpack
 
-from sqlalchemy import Executable, select, update
+from sqlalchemy import Executable, update
 
 from planstore.core import event_log, locks
-from planstore.core.claiming import fence
+from planstore.core.claiming import interrupting
 from planstore.core.lookups import PlanRow
 from planstore.core.plans import lifecycle, reading, renumbering_check, sync_edges, sync_tasks
 from planstore.core.plans.lifecycle import PlanUpdate
@@ -21,49 +21,28 @@ from planstore.core.tasks import (
     fields,
     hand_edits,
     milestones,
+    rewriting,
     routing_keys,
     transitions,
     waking_spawners,
 )
-from planstore.core.tasks.specs import Batch
+from planstore.core.tasks.readiness import Effects
+from planstore.core.tasks.rewriting import EdgeEdit, Edit
+from planstore.core.tasks.specs import Batch, refuse_cycle_of_parents
 from planstore.core.tasks.transitions import Move, TaskChanges
-from planstore.db.sql import among
-from planstore.db.statements import command, query
+from planstore.db.statements import command
 from planstore.db.transaction import Transaction
 from planstore.errors import DuplicateTask, UnknownDependency
-from planstore.models import Claim, Task, TaskOrigin
-from planstore.models.claims import IS_LIVE
-from planstore.models.tasks import QUEUED, SUCCEEDED, Listing
+from planstore.models import Task, TaskOrigin
+from planstore.models.tasks import SUCCEEDED, Listing
 from planstore.records import ClaimOutcome, EventKind, PlanChanges, TaskSpec, TaskStatus
 
 _REMOVED = "removed from the plan"
-_AT_GATE = TaskStatus.READY_PENDING_APPROVAL
-#: Tasks with these statuses are kept as they are, but for their gate: they may be queued again.
-_MAY_RETURN = (TaskStatus.RUNNING, TaskStatus.SKIPPED)
-
-
-@command
-def _rewrite_task(
-    task_pk: int, approved_at: datetime | None, now: datetime, **column_values: Any
-) -> Executable:
-    """It sets what `fields.column_values` gives."""
-    return update(Task).where(Task.pk == task_pk).values(approved_at=approved_at, updated_at=now)
-
-
-@command
-def _set_gate(task_pk: int, is_required: bool, now: datetime) -> Executable:
-    task = update(Task).where(Task.pk == task_pk)
-    return task.values(requires_approval=is_required, updated_at=now)
 
 
 @command
 def _set_listing(task_pk: int, listing: Listing) -> Executable:
     return update(Task).where(Task.pk == task_pk).values(listing=listing)
-
-
-@query(str)
-def _live_tokens(task_pks: Collection[int]) -> Executable:
-    return select(Claim.token).where(among(Claim.task_pk, task_pks), IS_LIVE)
 
 
 def sync(
@@ -91,7 +70,9 @@ class _Sync:
         self._tx, self._plan, self._batch, self._actor = tx, plan, batch, actor
         self._changes = PlanChanges()
         self._moves: defaultdict[tuple[TaskStatus, EventKind], list[Move]] = defaultdict(list)
+        self._edits: list[Edit] = []
         self._tasks = sync_tasks.lock_all(tx, plan.id)
+        self._were_at_gate = {each.pk for each in self._tasks.values() if each.needs_only_approval}
 
     def run(self, numbering: Numbering) -> PlanChanges:
         tx, specs = self._tx, self._batch.specs
@@ -101,18 +82,19 @@ class _Sync:
             s for id, s in authored.items() if id not in specs and s.listing != Listing.UNLISTED
         ]
         self._refuse_bad_ids(gone)
+        self._refuse_clashes_with_hand_edits(merged)
         renumbering_check.refuse_if_renumbered(authored.values(), specs | merged, numbering)
 
         self._add([id for id in specs if id not in authored])
-        ticked = {id for id, spec in specs.items() if spec.done}
-        edge_outcomes = sync_edges.apply(tx, self._plan.id, self._tasks, merged.values(), ticked)
+        edge_outcomes = sync_edges.apply(tx, self._plan.id, self._tasks, specs, merged)
         for id, spec in merged.items():
-            edge_outcome = edge_outcomes.get(id, EdgeOutcome())
-            if authored[id].is_running_or_over or (spec.done and authored[id].is_reached_milestone):
-                self._keep(authored[id], spec)
+            stored, edge_outcome = authored[id], edge_outcomes.get(id)
+            if stored.is_running_or_over or (spec.done and stored.is_reached_milestone):
+                self._keep(stored, spec)
             else:
-                self._rewrite(authored[id], spec, edge_outcome)
-            self._note_listed(authored[id], specs[id], edge_outcome)
+                self._rewrite(stored, spec, edge_outcome.edit if edge_outcome else EdgeEdit())
+            self._note_listed(stored, specs[id], edge_outcome)
+        rewriting.store(tx, self._edits, self._actor)
         self._remove([stored for stored in gone if not stored.was_removed])
         self._make_moves()
         waking_spawners.review(tx, self._plan.id)
@@ -120,13 +102,15 @@ class _Sync:
 
     def _make_moves(self) -> None:
         """Milestones go last, since each of our moves was made for the status that we read."""
-        tx, changes = self._tx, self._changes
+        tx, changes, effects = self._tx, self._changes, Effects()
         for (to, kind), moves in self._moves.items():
-            transitions.move_in_edit(tx, moves, to, kind, event_log.ORCHESTRATOR)
-        moved = transitions.settle_milestones(tx, self._keys_of_tasks_with("milestone"))
+            transitions.move_in_edit(tx, moves, to, kind, event_log.ORCHESTRATOR, effects)
+        effects.add_milestones(self._keys_of_tasks_with("milestone"))
+        effects.at_gate = set(self._keys_of_tasks_with("requires_approval")) - self._were_at_gate
+        transitions.finish_edit(tx, effects)
         for id, stored in self._tasks.items():
             was_approved = stored.task.requires_approval and stored.task.approved_at
-            has_opened = moved.get(stored.pk) == TaskStatus.PENDING
+            has_opened = effects.moved_milestones.get(stored.pk) == TaskStatus.PENDING
             if was_approved and has_opened and id not in changes.regated:
                 changes.regated.append(id)
         specs = (self._batch.specs[id] for id in (*changes.added, *changes.completed))
@@ -148,6 +132,16 @@ class _Sync:
             if self._tasks[id].origin != TaskOrigin.PLAN:
                 raise DuplicateTask(f"{id!r} is a task that a worker added; choose another id")
 
+    def _refuse_clashes_with_hand_edits(self, merged: Mapping[str, TaskSpec]) -> None:
+        edited = [spec for id, spec in merged.items() if self._tasks[id].last_listed]
+        for spec in (spec for spec in edited if spec.milestone):
+            fields.refuse_for_milestone(spec.id, partial(getattr, spec))
+        if edited:
+            parents = {id: stored.task.parent_task_id for id, stored in self._tasks.items()}
+            for id, spec in {**self._batch.specs, **merged}.items():
+                parents[id] = spec.parent_task_id
+            refuse_cycle_of_parents(parents)
+
     def _add(self, ids: list[str]) -> None:
         if ids:
             creating.add_tasks(self._tx, self._plan, self._batch.only(ids))
@@ -156,32 +150,28 @@ class _Sync:
             self._tasks = sync_tasks.lock_all(self._tx, self._plan.id)
 
     def _keep(self, stored: StoredTask, spec: TaskSpec) -> None:
+        """Leave the task as it is, but for its gate: it may be queued again."""
         task = stored.task
         is_other_work = any(not field.is_position for field in fields.differing(task, spec))
         if is_other_work or (spec.done and task.status == TaskStatus.RUNNING):
             self._changes.kept.append(task.id)
-        gate_differs = task.requires_approval != spec.requires_approval
-        if gate_differs and task.status in _MAY_RETURN and not task.approved_at:
+        if task.requires_approval == spec.requires_approval or task.approved_at:
+            return
+        if task.status in (TaskStatus.RUNNING, TaskStatus.SKIPPED):
             self._changes.changed[task.id] = ["requires_approval"]
-            _set_gate(self._tx, stored.pk, spec.requires_approval, self._tx.now)
+        elif task.status != TaskStatus.DONE or task.milestone:
+            return
+        with_gate = fields.spec_of(task, requires_approval=spec.requires_approval)
+        self._edits.append(Edit(stored.pk, task, with_gate))
 
-    def _rewrite(self, stored: StoredTask, spec: TaskSpec, edge_outcome: EdgeOutcome) -> None:
-        tx, task, changes = self._tx, stored.task, self._changes
-        differing = fields.differing(task, spec)
-        is_other_work = edge_outcome.changes_waiting or any(not f.is_position for f in differing)
-        approved_at = None if is_other_work else task.approved_at
-        if task.approved_at and is_other_work and spec.requires_approval and not spec.done:
+    def _rewrite(self, stored: StoredTask, spec: TaskSpec, edges: EdgeEdit) -> None:
+        task, changes = stored.task, self._changes
+        edit = Edit(stored.pk, task, spec, edges)
+        if edit.names:
+            changes.changed[task.id] = edit.names
+            self._edits.append(edit)
+        if task.approved_at and edit.is_gated and not spec.done:
             changes.regated.append(task.id)
-        names = [field.name for field in differing]
-        if edge_outcome.has_changed:
-            names.append(hand_edits.EDGES)
-        if names:
-            changes.changed[task.id] = names
-            _rewrite_task(tx, stored.pk, approved_at, tx.now, **fields.column_values(spec, tx.now))
-
-        is_gated = spec.requires_approval and not approved_at
-        queued = _AT_GATE if is_gated else TaskStatus.PENDING
-        gate_has_moved = task.status in QUEUED if is_gated else task.status == _AT_GATE
         if spec.done:
             changes.completed.append(task.id)
             self._move(
@@ -189,28 +179,32 @@ class _Sync:
             )
         elif stored.was_removed:
             changes.restored.append(task.id)
-            self._move(stored, queued, EventKind.TASK_REQUEUED, reason=None)
-        elif stored.is_reached_milestone and (is_gated or not spec.milestone):
-            self._move(stored, queued, EventKind.TASK_REOPENED)
-        elif gate_has_moved:
-            self._move(stored, queued, EventKind.TASK_REQUEUED)
+            self._move(stored, edit.queued_status, EventKind.TASK_REQUEUED, reason=None)
+        elif stored.is_reached_milestone and (edit.is_gated or not spec.milestone):
+            self._move(stored, edit.queued_status, EventKind.TASK_REOPENED)
+        elif edit.moves_task:
+            self._move(stored, edit.queued_status, EventKind.TASK_REQUEUED)
 
-    def _note_listed(self, stored: StoredTask, spec: TaskSpec, edge_outcome: EdgeOutcome) -> None:
+    def _note_listed(
+        self, stored: StoredTask, spec: TaskSpec, edge_outcome: EdgeOutcome | None
+    ) -> None:
         """Record what the list now says. What could not be applied stays new for the next sync."""
-        is_ticked = spec.done and stored.task.status != TaskStatus.RUNNING
-        listing = Listing.TICKED if is_ticked else Listing.LISTED
+        can_tick = stored.listing == Listing.TICKED or stored.task.status != TaskStatus.RUNNING
+        listing = Listing.TICKED if spec.done and can_tick else Listing.LISTED
         if listing != stored.listing:
             _set_listing(self._tx, stored.pk, listing)
-        if stored.last_listed and not stored.is_running_or_over and not spec.done:
+        if stored.last_listed and not stored.is_running_or_over:
             last_listed = stored.edits_that_stay(spec)
-            if edge_outcome.has_hand_edits:
+            if edge_outcome is None and hand_edits.EDGES in stored.last_listed:
+                last_listed[hand_edits.EDGES] = stored.last_listed[hand_edits.EDGES]
+            elif edge_outcome and edge_outcome.has_hand_edits:
                 last_listed[hand_edits.EDGES] = list(spec.depends_on)
             hand_edits.store(self._tx, stored.pk, last_listed or None)
 
     def _remove(self, gone: list[StoredTask]) -> None:
         """Cancel those that are still open. The list has no further say over the others."""
-        tokens = _live_tokens.all(self._tx, [stored.pk for stored in gone])
-        fence.end(self._tx, tokens, ClaimOutcome.CANCELLED, _REMOVED)
+        pks = [stored.pk for stored in gone]
+        interrupting.end_claims_on(self._tx, pks, ClaimOutcome.CANCELLED, _REMOVED)
         removal = TaskChanges(reason=_REMOVED, listing=Listing.REMOVED)
         for stored in gone:
             if stored.task.status in (*SUCCEEDED, TaskStatus.CANCELLED):

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 from sqlalchemy import Executable, select
 
 from planstore import records, validation
-from planstore.core.tasks import fields, hand_edits
+from planstore.core.tasks import fields, gates, hand_edits
 from planstore.core.tasks.edges import EdgeTarget
 from planstore.core.tasks.hand_edits import LastListed
 from planstore.core.tasks.reading import TASK_COLUMNS
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Task, TaskOrigin
-from planstore.models.tasks import QUEUED, SUCCEEDED, Listing
+from planstore.models.tasks import QUEUED, RUNNING_OR_SUCCEEDED, SUCCEEDED, Listing
 from planstore.records import TaskSpec, TaskStatus
 
 
@@ -28,6 +28,7 @@ class StoredTask(NamedTuple):
     level: int
     failed_ancestor: str | None
     ticked_early: bool
+    attempts_before_reopening: int | None
 
     @property
     def is_reached_milestone(self) -> bool:
@@ -37,9 +38,12 @@ class StoredTask(NamedTuple):
     @property
     def is_running_or_over(self) -> bool:
         """Whether it is too late for its list to change it."""
-        return (
-            self.task.status in (TaskStatus.RUNNING, *SUCCEEDED) and not self.is_reached_milestone
-        )
+        return self.task.status in RUNNING_OR_SUCCEEDED and not self.is_reached_milestone
+
+    @property
+    def needs_only_approval(self) -> bool:
+        """Whether its gate is all that it waits for."""
+        return self.task.status == gates.AT_GATE and not self.task.unmet_dependencies
 
     @property
     def was_removed(self) -> bool:
@@ -48,8 +52,12 @@ class StoredTask(NamedTuple):
 
     @property
     def has_history(self) -> bool:
-        """Whether a worker or an operator has given it its status."""
-        is_untouched = self.task.status in (*QUEUED, TaskStatus.READY_PENDING_APPROVAL)
+        """Whether a worker or an operator has given it its status, or any of its fields."""
+        is_untouched = (
+            self.task.status in (*QUEUED, gates.AT_GATE)
+            and self.attempts_before_reopening is None
+            and set(self.last_listed or ()) <= {hand_edits.EDGES}
+        )
         return not (is_untouched or self.was_removed or self.is_reached_milestone)
 
     def as_target(self) -> EdgeTarget:

@@ -42,9 +42,11 @@ class _Ending(NamedTuple):
 
 @query(_Ending)
 def _endings(plan_id: str, ids: Collection[str]) -> Executable:
+    reopened_after = Task.attempts_before_reopening
+    is_of_this_opening = reopened_after.is_(None) | (Run.first_attempt > reopened_after)
     return (
         select(*columns_of(_Ending, Task, Run, run_id=Run.id))
-        .outerjoin_from(Task, Run, (Run.task_pk == Task.pk) & ~RUN_IS_LIVE)
+        .outerjoin_from(Task, Run, (Run.task_pk == Task.pk) & ~RUN_IS_LIVE & is_of_this_opening)
         .where(Task.plan_id == plan_id, among(Task.id, ids))
         .order_by(Run.pk)
     )

@@ -103,7 +103,7 @@ def follow_tasks(tx: Transaction, task_pks: Collection[int]) -> None:
             change(tx, run, run.status_while_unclaimed)
 
 
-def finish_with_tasks(tx: Transaction, outcome: TaskStatus, receipts: Mapping[int, Any]) -> None:
+def finish_with_tasks(tx: Transaction, outcome: str, receipts: Mapping[int, Any]) -> None:
     """Finish the runs of these locked tasks, each with its receipt."""
     for run in live_runs.all(tx, receipts) if receipts else ():
         finish(tx, run, str(outcome), receipts[run.task_pk])

@@ -13,6 +13,8 @@ from typing import NamedTuple
 from sqlalchemy import Executable, func, select, union_all, update
 
 from planstore import records
+from planstore.core import event_log
+from planstore.core.event_log import Entry, Subject
 from planstore.core.spend.amounts import NO_DOLLARS, Amounts
 from planstore.db.sql import AnySelect, among
 from planstore.db.statements import Pending, columns_of, command, query
@@ -20,7 +22,7 @@ from planstore.db.transaction import Transaction
 from planstore.db.types import ALL_TIME, WholeSum
 from planstore.models import Budget, Claim, Spend, Task, Worker
 from planstore.models.claims import HAS_RESERVATION
-from planstore.records import BudgetPeriod
+from planstore.records import BudgetPeriod, EventKind
 from planstore.validation import MAX_INTEGER, MONEY
 
 
@@ -58,6 +60,22 @@ class BudgetRow(NamedTuple):
             and self.plan_id in (None, spender.plan_id)
             and self.provider in (None, spender.provider)
         )
+
+    def is_exhausted_by(self, spent: Amounts) -> bool:
+        """Whether this much spend reaches one of its caps."""
+        is_out_of_dollars = self.usd is not None and spent.usd >= self.usd
+        return is_out_of_dollars or (self.tokens is not None and spent.tokens >= self.tokens)
+
+    def event(self, kind: EventKind, stream: str, actor: str | None, **more: object) -> Entry:
+        """An event about it, which names its scope and its caps."""
+        usd = None if self.usd is None else str(self.usd)
+        payload = {
+            "provider": self.provider,
+            "period": self.period,
+            "usd": usd,
+            "tokens": self.tokens,
+        }
+        return Entry(kind, stream, actor, payload | more, Subject(self.project_id, self.plan_id))
 
 
 class _EqualReservations(NamedTuple):
@@ -234,9 +252,20 @@ def charge(tx: Transaction, spender: Spender, amounts: Amounts) -> None:
     plan_ids = [] if spender.plan_id is None else [spender.plan_id]
     for budget in _lock_covering.all(tx, [spender.project_id], plan_ids, spender.provider):
         if is_current(tx, budget):
-            _store(tx, budget, budget.spent.plus(amounts))
+            spent = budget.spent.plus(amounts)
+            _store(tx, budget, spent)
         else:
-            recount(tx, budget)
+            spent = recount(tx, budget)
+        if budget.is_exhausted_by(spent) and not budget.is_exhausted_by(spent.beyond(amounts)):
+            log_exhausted(tx, budget, spent)
+
+
+def log_exhausted(tx: Transaction, budget: BudgetRow, spent: Amounts) -> None:
+    """Log that spend has just reached a budget. Reservations come and go, and do not count."""
+    amounts = {"spent_usd": str(spent.usd), "spent_tokens": spent.tokens}
+    event_log.write(
+        tx, budget.event(EventKind.BUDGET_EXHAUSTED, event_log.SERVICE, None, **amounts)
+    )
 
 
 def is_current(tx: Transaction, budget: BudgetRow) -> bool:

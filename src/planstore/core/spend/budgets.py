@@ -6,12 +6,14 @@ from typing import NamedTuple
 from sqlalchemy import Executable, delete, insert, update
 
 from planstore import records
-from planstore.core import locks, lookups
+from planstore.core import event_log, locks, lookups
+from planstore.core.spend import budget_usage
+from planstore.core.spend.amounts import Amounts
 from planstore.core.spend.budget_usage import BUDGETS, BudgetRow, BudgetUsage
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.models import Budget
-from planstore.records import BudgetPeriod
+from planstore.records import BudgetPeriod, EventKind
 
 
 class BudgetScope(NamedTuple):
@@ -57,26 +59,39 @@ def _delete_budget(pk: int) -> Executable:
 
 
 def set_caps(
-    tx: Transaction, scope: BudgetScope, usd: Decimal | None, tokens: int | None
+    tx: Transaction, scope: BudgetScope, usd: Decimal | None, tokens: int | None, actor: str | None
 ) -> records.Budget:
     """Create the scope's budget, or replace its caps."""
     if earlier := _find(tx, scope):
-        budget = _set_caps.send(tx, earlier.pk, usd, tokens)
+        reply = _set_caps.send(tx, earlier.pk, usd, tokens)
     else:
-        budget = _insert_budget.send(tx, *scope, usd, tokens)
-    return BudgetUsage(tx, budget, [scope.project_id], locked=True).all()[0]
+        reply = _insert_budget.send(tx, *scope, usd, tokens)
+    (usage,) = BudgetUsage(tx, reply, [scope.project_id], locked=True).all()
+    (budget,), spent = reply.all(), Amounts(usage.spent_usd, usage.spent_tokens)
+    if earlier is None or (earlier.usd, earlier.tokens) != (usd, tokens):
+        _log_change(tx, budget, actor)
+    if budget.is_exhausted_by(spent) and not (earlier and earlier.is_exhausted_by(spent)):
+        budget_usage.log_exhausted(tx, budget, spent)
+    return usage
 
 
-def remove(tx: Transaction, scope: BudgetScope) -> bool:
+def remove(tx: Transaction, scope: BudgetScope, actor: str | None) -> bool:
     """Delete the scope's budget. False if it has none."""
     budget = _find(tx, scope)
-    return budget is not None and bool(_delete_budget.count(tx, budget.pk))
+    if budget is None or not _delete_budget.count(tx, budget.pk):
+        return False
+    _log_change(tx, budget._replace(usd=None, tokens=None), actor)
+    return True
 
 
 def of_project(tx: Transaction, project_id: str) -> list[records.Budget]:
     """A project's budgets, oldest first."""
     budgets = _budgets_of.send(tx, lookups.project(tx, project_id))
     return BudgetUsage(tx, budgets, [project_id], locked=False).all()
+
+
+def _log_change(tx: Transaction, budget: BudgetRow, actor: str | None) -> None:
+    event_log.write(tx, budget.event(EventKind.BUDGET_CHANGED, event_log.ORCHESTRATOR, actor))
 
 
 def _find(tx: Transaction, scope: BudgetScope) -> BudgetRow | None:

@@ -8,9 +8,17 @@ from sqlalchemy import Executable, select
 from planstore.core import event_log, lookups
 from planstore.core.event_log import Entry, Subject
 from planstore.core.lookups import PlanRow
-from planstore.core.tasks import edges, fields, hand_edits, milestones, routing_keys, transitions
+from planstore.core.tasks import (
+    edges,
+    fields,
+    gates,
+    hand_edits,
+    milestones,
+    routing_keys,
+    transitions,
+)
 from planstore.core.tasks.edges import EdgeTarget
-from planstore.core.tasks.readiness import Edge
+from planstore.core.tasks.readiness import Edge, Effects
 from planstore.core.tasks.specs import Batch
 from planstore.db.sql import among
 from planstore.db.statements import columns_of, query
@@ -116,7 +124,9 @@ def add_tasks(
 def finish_adding(tx: Transaction, batch: Batch, pks: Sequence[int]) -> None:
     """Do for new tasks what is otherwise done when their last dependency is met."""
     added = list(zip(pks, batch.specs.values(), strict=True))
-    transitions.settle_milestones(tx, [pk for pk, spec in added if spec.milestone])
+    effects = Effects(at_gate={pk for pk, spec in added if spec.requires_approval})
+    effects.add_milestones([pk for pk, spec in added if spec.milestone])
+    transitions.finish_edit(tx, effects)
     if ticked := [pk for pk, spec in added if spec.milestone and spec.done]:
         milestones.note_ticks(tx, ticked)
     routing_keys.refresh(tx, [pk for pk, spec in added if spec.different_from])
@@ -140,6 +150,4 @@ def _stored_targets(tx: Transaction, plan_id: str, batch: Batch) -> dict[str, li
 
 
 def _first_status(spec: TaskSpec) -> TaskStatus:
-    if spec.done:
-        return TaskStatus.DONE
-    return TaskStatus.READY_PENDING_APPROVAL if spec.requires_approval else TaskStatus.PENDING
+    return TaskStatus.DONE if spec.done else gates.queued_status(spec.requires_approval)

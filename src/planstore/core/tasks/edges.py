@@ -1,12 +1,12 @@
-"""Adds edges between stored tasks. The caller has the plan's lock."""
+"""Adds and removes edges between stored tasks. The caller has the plan's lock."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from sqlalchemy import Executable, select, update
+from sqlalchemy import Executable, delete, select, update
 
-from planstore.core import locks, lookups
+from planstore.core import locks
 from planstore.core.tasks import cycle_check, readiness, transitions
 from planstore.core.tasks.readiness import Edge
 from planstore.db.sql import AnySelect, among, constant
@@ -67,6 +67,13 @@ def _make_need_success(task_pks: Collection[int], target_pks: Collection[int]) -
 
 
 @command
+def delete_edge(task_pk: int, target_pk: int) -> Executable:
+    """The task's count is the caller's to keep right."""
+    is_edge = (Dependency.task_pk == task_pk) & (Dependency.depends_on_pk == target_pk)
+    return delete(Dependency).where(is_edge)
+
+
+@command
 def _mark_prerequisites(pks: Collection[int]) -> Executable:
     unmarked = update(Task).where(among(Task.pk, pks), ~Task.is_prerequisite)
     return unmarked.values(is_prerequisite=True)
@@ -97,6 +104,14 @@ def with_parts(tx: Transaction, plan_id: str, targets: Iterable[EdgeTarget]) -> 
     return list(found.values())
 
 
+def lock_named(tx: Transaction, plan_id: str, ids: Collection[str]) -> list[EdgeTarget]:
+    """The targets with these ids and their parts, locked, or `UnknownDependency`."""
+    found = lock_targets(tx, plan_id, ids)
+    if unknown := [id for id in ids if id not in found]:
+        raise UnknownDependency(f"the plan has no task {unknown[0]!r} to wait for")
+    return with_parts(tx, plan_id, found.values())
+
+
 def link(
     tx: Transaction,
     plan_id: str,
@@ -104,10 +119,13 @@ def link(
     targets: Collection[EdgeTarget],
     *,
     spawned: bool = False,
-) -> None:
-    """Lock the tasks, and make each wait for each locked target, or raise `DependencyCycle`."""
+) -> list[str]:
+    """Lock the tasks, and make each wait for each locked target, or raise `DependencyCycle`.
+
+    Returns the ids of the targets to which an edge is new, or now needs success.
+    """
     if not task_pks or not targets:
-        return
+        return []
     for target in targets:
         if target.pk in task_pks:
             raise DependencyCycle([target.id, target.id])
@@ -127,20 +145,20 @@ def link(
     levels = cycle_check.levels_after_linking(tx, plan_id, task_pks, target_pks)
     locks.tasks(tx, [*task_pks, *levels, *(target_pks if spawned else ())])
     cycle_check.store_levels(tx, levels)
+    made_strict = [edge for edge in stored.values() if edge.spawned and not spawned]
     if spawned:
         _mark_prerequisites(tx, target_pks)
-    elif any(edge.spawned for edge in stored.values()):
+    elif made_strict:
         _make_need_success(tx, task_pks, target_pks)
     transitions.follow_recounts(tx, readiness.add_to_counts(tx, changes))
+    changed = {edge.depends_on_pk for edge in (*new, *made_strict)}
+    return [target.id for target in targets if target.pk in changed]
 
 
-def link_to_named(tx: Transaction, plan_id: str, task_pk: int, ids: Collection[str]) -> None:
-    """Lock the plan, and make a task wait for others and their parts."""
-    lookups.plan(tx, plan_id, lock=True)
-    found = lock_targets(tx, plan_id, ids)
-    if unknown := [id for id in ids if id not in found]:
-        raise UnknownDependency(f"the plan has no task {unknown[0]!r} to wait for")
-    link(tx, plan_id, [task_pk], with_parts(tx, plan_id, found.values()))
+def unmet_among(edges: Iterable[Edge], targets: Iterable[EdgeTarget]) -> int:
+    """How many of these edges to these locked targets keep their task waiting."""
+    status = {each.pk: readiness.edge_status(each.status, each.failed_ancestor) for each in targets}
+    return sum(readiness.is_unmet(status[edge.depends_on_pk], edge.spawned) for edge in edges)
 
 
 def extend_to_parts(tx: Transaction, plan_id: str, whole_pk: int, ids: Collection[str]) -> None:

@@ -1,7 +1,7 @@
 """The one table of the fields that a task's author decides: for checking, storing and sync."""
 
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
@@ -24,8 +24,10 @@ class Field(NamedTuple):
     check: Callable[[Any, str], object]
     #: Whether it is stored as it is, in the column and the field of `Task` with its name.
     is_column: bool = True
-    #: Whether it only says where the task is listed or found. An approval outlasts such a change.
+    #: Whether it only says where the task is listed or found.
     is_position: bool = False
+    #: Whether `tasks.update` changes it on a task that is running or has succeeded, too.
+    is_always_editable: bool = False
     #: Whether it only matters to a claim, so that a milestone cannot have it.
     is_for_claims: bool = False
 
@@ -33,6 +35,11 @@ class Field(NamedTuple):
     def is_set(self) -> bool:
         """Whether it is a list of names whose order means nothing."""
         return self.check is _names
+
+    @property
+    def is_part_of_work(self) -> bool:
+        """Whether it bears on what the task does, so that an approval does not outlast a change."""
+        return not (self.is_position or self.is_always_editable)
 
 
 def normalized_paths(values: Any, name: str) -> tuple[str, ...]:
@@ -56,7 +63,7 @@ _optional_signed = partial(validation.optional_integer, minimum=-MAX_INTEGER)
 FIELDS = (
     Field("description", validation.text),
     Field("depends_on", validation.identifiers, is_column=False),
-    Field("priority", _signed),
+    Field("priority", _signed, is_always_editable=True),
     Field("requires_approval", _boolean),
     Field("parallel_group", _optional_signed, is_position=True),
     Field("sequence_ordinal", _optional_signed, is_position=True),
@@ -68,7 +75,7 @@ FIELDS = (
     Field("requires", _names, is_for_claims=True),
     Field("providers", _names, is_for_claims=True),
     Field("different_from", _names, is_for_claims=True),
-    Field("labels", _names, is_position=True),
+    Field("labels", _names, is_position=True, is_always_editable=True),
     Field("start_after", validation.optional_start, is_for_claims=True),
     Field("time_limit", validation.optional_time_limit, is_for_claims=True),
     Field("milestone", _boolean),
@@ -89,6 +96,19 @@ def checked(given: object) -> TaskSpec:
         refuse_for_milestone(id, values.get)
     values["depends_on"] = tuple(dict.fromkeys([*values["depends_on"], *values["different_from"]]))
     return TaskSpec(id, **values)
+
+
+def checked_edit(given: Mapping[str, object]) -> dict[str, Any]:
+    """The fields that were given to `tasks.update`, as they will be stored."""
+    editable = {field.name: field for field in COLUMNS}
+    if unknown := [name for name in given if name not in editable]:
+        raise InvalidInput(f"update takes no {unknown[0]!r}, but only: {', '.join(editable)}")
+    return {name: editable[name].check(value, name) for name, value in given.items()}
+
+
+def spec_of(task: Task, **changes: Any) -> TaskSpec:
+    """A stored task as a checked spec with no edges, with any checked changes."""
+    return TaskSpec(task.id, **{f.name: getattr(task, f.name) for f in COLUMNS} | changes)
 
 
 def refuse_for_milestone(id: str, value_of: Callable[[str], object]) -> None:
@@ -115,7 +135,7 @@ def as_json(task: Task | TaskSpec, name: str) -> object:
         return tuple(sorted(value))
     if isinstance(value, datetime):
         return value.isoformat()
-    return value.total_seconds() if isinstance(value, timedelta) else value
+    return value.total_seconds() if isinstance(value, timedelta) else validation.decoded(value)
 
 
 def differing(task: Task, spec: TaskSpec) -> list[Field]:

@@ -6,10 +6,16 @@ from typing import Any, NamedTuple
 from sqlalchemy import Executable, insert, select
 
 from planstore import records
+from planstore.core import event_log
+from planstore.core.event_log import Entry
 from planstore.core.lookups import TaskRow
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Message, Task
+from planstore.records import EventKind
+
+#: The roles of the messages that our own calls leave.
+OPERATOR, REVIEWER, QUESTION, ANSWER = "operator", "reviewer", "question", "answer"
 
 
 class _Stored(NamedTuple):
@@ -38,6 +44,9 @@ def of_task(task_pk: int) -> Executable:
 def append(
     tx: Transaction, task: TaskRow, role: str, content: Any, worker_id: str | None = None
 ) -> records.Message:
-    """Store a message."""
+    """Store a message. Its content is not logged, since the log outlives a deleted plan."""
     id, stored = _insert_message.one(tx, task.pk, worker_id, role, content, tx.now)
+    stream = event_log.ORCHESTRATOR if worker_id is None else event_log.WORKER
+    payload, subject = {"message_id": id, "role": role}, event_log.about_task(task)
+    event_log.write(tx, Entry(EventKind.MESSAGE_ADDED, stream, None, payload, subject))
     return records.Message(id, task.plan_id, task.id, worker_id, role, stored, tx.now)

@@ -51,17 +51,20 @@ IS_DUE = _is_queued_for(0)(Task)
 WAITS_AGAIN = is_reached(Task) & (Task.unmet_dependencies > constant(0))
 
 
-def _with_followers(
-    first: ColumnElement[bool], follows: _Condition, *edge_conditions: ColumnElement[bool]
+def with_followers(
+    row_type: type,
+    first: ColumnElement[bool],
+    follows: _Condition,
+    *edge_conditions: ColumnElement[bool],
 ) -> Executable:
     """Some tasks, those of their dependants that `follows` picks, those of theirs, and so on."""
-    found = select(*columns_of(Milestone, Task)).where(first).cte("found", recursive=True)
+    found = select(*columns_of(row_type, Task)).where(first).cte("found", recursive=True)
     edges = select(Dependency.task_pk).where(Dependency.depends_on_pk == found.c.pk)
     # Tested edge by edge: given a filter on the join, PostgreSQL may read all tasks at each step.
     dependant, follower = aliased(Task, name="dependant"), aliased(Task, name="follower")
     is_picked = select(follows(dependant)).where(dependant.pk == Dependency.task_pk)
     picked = edges.where(*edge_conditions, is_picked.scalar_subquery()).correlate(found)
-    followers = select(*columns_of(Milestone, follower))
+    followers = select(*columns_of(row_type, follower))
     found = found.union(followers.join_from(found, follower, among(follower.pk, picked)))
     return select(found).order_by(found.c.level, found.c.pk)
 
@@ -70,17 +73,17 @@ def _with_followers(
 def _due(pks: Collection[int]) -> Executable:
     # A spawned edge may be met already, so it need not be the one that is counted.
     first = among(Task.pk, pks) & sealed(IS_DUE)
-    return _with_followers(first, _is_queued_for(1), ~Dependency.spawned)
+    return with_followers(Milestone, first, _is_queued_for(1), ~Dependency.spawned)
 
 
 @query(Milestone, replan=True)
 def _waiting_again(pks: Collection[int]) -> Executable:
-    return _with_followers(among(Task.pk, pks) & sealed(WAITS_AGAIN), is_reached)
+    return with_followers(Milestone, among(Task.pk, pks) & sealed(WAITS_AGAIN), is_reached)
 
 
 @query(Milestone, replan=True)
 def _with_done_followers(pks: Collection[int]) -> Executable:
-    return _with_followers(among(Task.pk, pks), is_reached)
+    return with_followers(Milestone, among(Task.pk, pks), is_reached)
 
 
 @query(int)

@@ -1,4 +1,4 @@
-"""What is done to a task without a claim: approve, requeue, skip, cancel, add a dependency."""
+"""What is done to a task without a claim: approve, requeue, skip, cancel, block, answer."""
 
 from collections.abc import Collection
 from typing import Unpack
@@ -6,47 +6,29 @@ from typing import Unpack
 from sqlalchemy import Executable, exists, select
 
 from planstore.core import event_log, locks, lookups
-from planstore.core.claiming import fence
+from planstore.core.claiming import interrupting
+from planstore.core.event_log import Entry
 from planstore.core.lookups import TaskRow
 from planstore.core.tasks import (
-    derived_columns,
-    edges,
-    hand_edits,
+    gates,
     messages,
     milestones,
+    questions,
     transitions,
     waking_spawners,
 )
 from planstore.core.tasks.transitions import Move, TaskChanges
-from planstore.db.backend import Deadlock
-from planstore.db.sql import AnySelect, among, constant
-from planstore.db.statements import query, row_lock
+from planstore.db.sql import among, constant
+from planstore.db.statements import query
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidState
 from planstore.models import Claim, Dependency, Task
-from planstore.models.claims import IS_LIVE
-from planstore.models.tasks import SETTLED, SUCCEEDED, Listing
+from planstore.models.tasks import QUEUED, RUNNING_OR_SUCCEEDED, SETTLED, SUCCEEDED, Listing
 from planstore.records import ClaimOutcome, EventKind, TaskStatus
 
 _CAN_REQUEUE = (TaskStatus.BLOCKED, TaskStatus.FAILED, TaskStatus.CANCELLED, TaskStatus.SKIPPED)
-_RUNNING_OR_SUCCEEDED = (TaskStatus.RUNNING, *SUCCEEDED)
-
-
-def _live_token(task_pk: int) -> AnySelect:
-    return select(Claim.token).where(Claim.task_pk == task_pk, IS_LIVE)
-
-
-_find_live_token = query(str)(_live_token)
-
-
-@row_lock
-def _lock_live_claim(task_pk: int) -> Executable:
-    return _live_token(task_pk).with_for_update(key_share=True)
-
-
-@query(str)
-def _lock_live_claim_if_free(task_pk: int) -> Executable:
-    return _live_token(task_pk).with_for_update(key_share=True, skip_locked=True)
+_CAN_BLOCK = (*QUEUED, gates.AT_GATE, TaskStatus.BLOCKED)
+_WAS_ANSWERED = "its question was answered"
 
 
 @query(str)
@@ -60,15 +42,17 @@ def _started_dependants(pks: Collection[int]) -> Executable:
     )
 
 
-def approve(tx: Transaction, plan_id: str, id: str, actor: str | None) -> bool:
+def approve(tx: Transaction, plan_id: str, id: str, note: str | None, actor: str | None) -> bool:
     """Let a task through its gate. False if it has none, or is past it."""
     if lookups.task(tx, plan_id, id).milestone:  # It may be done at once.
         locks.task_and_dependants(tx, plan_id, id)
     task = lookups.task(tx, plan_id, id, lock=True)
     if task.status == TaskStatus.READY_PENDING_APPROVAL:
-        _move(tx, task, TaskStatus.READY, EventKind.TASK_APPROVED, actor, approved_at=tx.now)
+        if note:
+            messages.append(tx, task, messages.OPERATOR, note)
+        _move(tx, task, TaskStatus.READY, EventKind.TASK_APPROVED, actor, note, approved_at=tx.now)
         return True
-    if task.is_gated and task.status not in _RUNNING_OR_SUCCEEDED:
+    if task.is_gated and task.status not in RUNNING_OR_SUCCEEDED:
         raise InvalidState(f"task {id!r} is {task.status}; requeue it, then approve it")
     return False
 
@@ -80,11 +64,12 @@ def requeue(tx: Transaction, plan_id: str, id: str, note: str | None, actor: str
         raise InvalidState(f"task {id!r} is {task.status}; requeue takes {', '.join(_CAN_REQUEUE)}")
     if task.status == TaskStatus.SKIPPED:
         _refuse_if_a_dependant_has_started(tx, task)
-    to = TaskStatus.READY_PENDING_APPROVAL if task.is_gated else TaskStatus.PENDING
-    _move(tx, task, to, EventKind.TASK_REQUEUED, actor, retry_count=0, reclaim_count=0)
-    waking_spawners.review(tx, plan_id)
     if note:
-        messages.append(tx, task, "operator", note)
+        messages.append(tx, task, messages.OPERATOR, note)
+    questions.withdraw(tx, task.pk)
+    to = gates.queued_status(task.is_gated)
+    _move(tx, task, to, EventKind.TASK_REQUEUED, actor, **transitions.ZEROED_COUNTERS)
+    waking_spawners.review(tx, plan_id)
 
 
 def skip(tx: Transaction, plan_id: str, id: str, reason: str | None, actor: str | None) -> None:
@@ -92,7 +77,7 @@ def skip(tx: Transaction, plan_id: str, id: str, reason: str | None, actor: str 
     task = locks.task_and_dependants(tx, plan_id, id)
     if task.status == TaskStatus.SKIPPED:
         return
-    if task.status in _RUNNING_OR_SUCCEEDED:
+    if task.status in RUNNING_OR_SUCCEEDED:
         raise InvalidState(f"task {id!r} is {task.status}, so it cannot be skipped")
     _move(tx, task, TaskStatus.SKIPPED, EventKind.TASK_SKIPPED, actor, reason)
     waking_spawners.review(tx, plan_id)
@@ -100,39 +85,48 @@ def skip(tx: Transaction, plan_id: str, id: str, reason: str | None, actor: str 
 
 def cancel(tx: Transaction, plan_id: str, id: str, reason: str | None, actor: str | None) -> None:
     """Stop a task, ending any live claim."""
-    _lock_live_claim(tx, lookups.task(tx, plan_id, id).pk)
+    interrupting.lock_claims_on(tx, [lookups.task(tx, plan_id, id).pk])
     task = locks.task_and_dependants(tx, plan_id, id)
     if task.status in SUCCEEDED:
         raise InvalidState(f"task {id!r} is {task.status}, so it cannot be cancelled")
     if task.status == TaskStatus.CANCELLED and task.listing != Listing.REMOVED:
         return
-    if token := _find_live_token.first(tx, task.pk):
-        # If it was claimed while we waited, its holder may now be waiting for us.
-        if not _lock_live_claim_if_free.first(tx, task.pk):
-            raise Deadlock(f"task {id!r} was claimed while it was being cancelled; try again")
-        fence.end(tx, [token], ClaimOutcome.CANCELLED, reason)
+    interrupting.end_claims_on(tx, [task.pk], ClaimOutcome.CANCELLED, reason)
     _move(tx, task, TaskStatus.CANCELLED, EventKind.TASK_CANCELLED, actor, reason)
     waking_spawners.review(tx, plan_id)
 
 
-def add_dependency(tx: Transaction, plan_id: str, id: str, depends_on: str) -> None:
-    """Make a task wait for another."""
-    lookups.plan(tx, plan_id, lock=True)
-    target, task = lookups.task(tx, plan_id, depends_on), lookups.task(tx, plan_id, id)
-    has_edge = bool(edges.between.all(tx, [task.pk], [target.pk]))
-    if _takes_dependencies(task):
-        note = hand_edits.note_before_editing(tx, task.pk, [hand_edits.EDGES])
-        edges.link_to_named(tx, plan_id, task.pk, [target.id])
-        if note:
-            hand_edits.store(tx, task.pk, note)
-        if task.milestone and not has_edge:
-            milestones.forget_tick(tx, task.pk)
-            transitions.settle_milestones(tx, [task.pk])
-            derived_columns.reroute_dependants(tx, [task.pk])
+def block(tx: Transaction, plan_id: str, id: str, reason: str, actor: str | None) -> None:
+    """Set aside a task that is waiting, until it is requeued."""
+    task = _lock_with_plan(tx, plan_id, id)
+    if task.status not in _CAN_BLOCK:
+        raise InvalidState(f"task {id!r} is {task.status}; block takes {', '.join(_CAN_BLOCK)}")
+    questions.withdraw(tx, task.pk)  # An answer to it must not undo this.
+    _move(tx, task, TaskStatus.BLOCKED, EventKind.TASK_BLOCKED, actor, reason)
+    waking_spawners.review(tx, plan_id)
+
+
+def answer(tx: Transaction, plan_id: str, id: str, text: str, actor: str | None) -> None:
+    """Answer a task's open question, and queue the task again if it is blocked."""
+    # Whoever waits for the answer gives up under this lock.
+    task = _lock_with_plan(tx, plan_id, id)
+    question = questions.open_of_task.first(tx, task.pk)
+    if question is None:
+        raise InvalidState(f"task {id!r} has no open question; for a note, use messages.append()")
+    questions.store_answer(tx, question.pk, text, tx.now)
+    messages.append(tx, task, messages.ANSWER, text)
+    payload = {"question": question.text, "answer": text}
+    kind, stream = EventKind.TASK_ANSWERED, event_log.ORCHESTRATOR
+    event_log.write(tx, Entry(kind, stream, actor, payload, event_log.about_task(task)))
+    if task.status == TaskStatus.BLOCKED:
+        to = gates.queued_status(task.is_gated)
+        _move(tx, task, to, EventKind.TASK_REQUEUED, actor, _WAS_ANSWERED, reason=_WAS_ANSWERED)
         waking_spawners.review(tx, plan_id)
-        task = lookups.task(tx, plan_id, id)  # It may have been claimed before `link` locked it.
-    if not (_takes_dependencies(task) or has_edge):
-        raise InvalidState(f"task {id!r} is {task.status}, so it takes no dependency")
+
+
+def _lock_with_plan(tx: Transaction, plan_id: str, id: str) -> TaskRow:
+    lookups.plan(tx, plan_id, lock=True)
+    return lookups.task(tx, plan_id, id, lock=True)
 
 
 def _refuse_if_a_dependant_has_started(tx: Transaction, skipped: TaskRow) -> None:
@@ -143,11 +137,6 @@ def _refuse_if_a_dependant_has_started(tx: Transaction, skipped: TaskRow) -> Non
             f"task {skipped.id!r} was skipped and {started!r} has started without it; "
             "create a new task instead"
         )
-
-
-def _takes_dependencies(task: TaskRow) -> bool:
-    is_done_milestone = task.milestone and task.status == TaskStatus.DONE
-    return is_done_milestone or task.status not in _RUNNING_OR_SUCCEEDED
 
 
 def _move(
@@ -162,7 +151,8 @@ def _move(
     payload = {"from": str(task.status), "to": str(to)}
     if why:
         payload["reason"] = why
-    if to in SETTLED:  # An earlier attempt's reason must not pass for the operator's.
+    # An earlier attempt's reason must not pass for the operator's.
+    if to in (*SETTLED, TaskStatus.BLOCKED):
         changes["reason"] = why
     if task.listing == Listing.REMOVED:  # The operator has overruled the sync that removed it.
         changes["listing"] = Listing.UNLISTED

@@ -54,8 +54,15 @@ class Effects:
     made_ready: list[int] = field(default_factory=list)
     milestones_that_may_be_due: list[int] = field(default_factory=list)
     milestones_that_wait_again: list[int] = field(default_factory=list)
+    #: Those for which the gate may have become all that is left.
+    at_gate: set[int] = field(default_factory=set)
     #: The status that each milestone has been moved to.
     moved_milestones: dict[int, TaskStatus] = field(default_factory=dict)
+
+    def add_milestones(self, pks: Collection[int]) -> None:
+        """Have these milestones completed or opened, as their counts say."""
+        self.milestones_that_may_be_due += pks
+        self.milestones_that_wait_again += pks
 
 
 class Edge(NamedTuple):
@@ -132,5 +139,7 @@ def finish(tx: Transaction, recounts: Recounts, effects: Effects) -> None:
         if task.status in QUEUED and not task.unmet_dependencies:
             ready = effects.milestones_that_may_be_due if task.milestone else effects.made_ready
             ready.append(task.pk)
+        elif task.status == TaskStatus.READY_PENDING_APPROVAL and not task.unmet_dependencies:
+            effects.at_gate.add(task.pk)
         elif task.milestone and task.status == TaskStatus.DONE and task.unmet_dependencies:
             effects.milestones_that_wait_again.append(task.pk)

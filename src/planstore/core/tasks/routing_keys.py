@@ -1,23 +1,23 @@
 """Keeps each task's `routing`, so that a claim passes over a whole kind of task in one step.
 
 It is a digest of who may take the task. For `different_from`, that is known only once the task's
-dependencies are met, so the providers that it excludes are found then and stored with it.
+dependencies are met, so the providers that it excludes are found then and stored with it. A task
+that was sent back also excludes its reviewer's provider.
 """
 
 import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import CTE, Executable, select, union_all, update
-from sqlalchemy.orm import aliased
+from sqlalchemy import CTE, Executable, func, select, update
 
-from planstore.core.tasks import milestones
+from planstore.core.tasks import milestones, underlying_work
 from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
-from planstore.models import Claim, Dependency, Task, TaskOrigin, Worker
+from planstore.models import Claim, Task, Worker
 from planstore.models.tasks import UNROUTED
 from planstore.records import ClaimOutcome, TaskSpec, TaskStatus
 
@@ -36,6 +36,7 @@ class RoutedTask(NamedTuple):
     providers: tuple[str, ...]
     different_from: tuple[str, ...]
     milestone: bool
+    reviewer_providers: tuple[str, ...]
     unmet_dependencies: int
     excluded_providers: tuple[str, ...]
     routing: str
@@ -57,26 +58,14 @@ def _tasks_by_key(pks: Collection[int]) -> Executable:
 
 
 def _work_of(plan_id: str, ids: Collection[str]) -> CTE:
-    """Each named task, with the tasks behind it if it is a milestone or was decomposed."""
+    named = (Task.plan_id == plan_id) & among(Task.id, ids)
+    return underlying_work.behind(plan_id, named, milestones.is_reached, named_id=Task.id)
 
-    def columns(task: type[Task]) -> list[Any]:
-        return [task.pk, task.id, task.status, milestones.is_reached(task).label("is_reached")]
 
-    named = select(Task.id.label("named_id"), *columns(Task))
-    work = named.where(Task.plan_id == plan_id, among(Task.id, ids)).cte("work", recursive=True)
-    behind_milestone = select(Dependency.depends_on_pk).where(
-        Dependency.task_pk == work.c.pk, work.c.is_reached
-    )
-    parts = select(Task.pk).where(
-        Task.parent_task_id == work.c.id,
-        Task.plan_id == plan_id,
-        Task.origin == constant(TaskOrigin.DECOMPOSE),
-        work.c.status == constant(TaskStatus.DECOMPOSED),
-    )
-    behind = union_all(behind_milestone.correlate(work), parts.correlate(work))
-    task = aliased(Task, name="behind")
-    further = select(work.c.named_id, *columns(task))
-    return work.union(further.join_from(work, task, among(task.pk, behind)))
+@query(int, replan=True)
+def work_to_differ_from(plan_id: str, different_from: Collection[str]) -> Executable:
+    """The named tasks, and those behind the ones that are milestones or were decomposed."""
+    return select(_work_of(plan_id, different_from).c.pk)
 
 
 @query(_Author, replan=True)
@@ -85,6 +74,7 @@ def _authors_of(plan_id: str, ids: Collection[str]) -> Executable:
     last_completer = (
         select(Claim.worker_id)
         .where(Claim.task_pk == work.c.pk, Claim.outcome == constant(ClaimOutcome.COMPLETED))
+        .where(Claim.attempt > func.coalesce(work.c.attempts_before_reopening, constant(0)))
         .order_by(Claim.attempt.desc())
         .limit(constant(1))
         .correlate(work)
@@ -100,11 +90,23 @@ def _store(task_pk: int, excluded: Sequence[str], routing: str) -> Executable:
     return task.values(excluded_providers=excluded, routing=routing)
 
 
-def key(task: TaskSpec | RoutedTask, excluded_providers: Iterable[str]) -> str:
+@command
+def _store_reviewer_providers(pks: Collection[int], providers: Sequence[str]) -> Executable:
+    return update(Task).where(among(Task.pk, pks)).values(reviewer_providers=providers)
+
+
+def set_reviewer_providers(tx: Transaction, pks: Collection[int], providers: Iterable[str]) -> None:
+    """Keep locked tasks from these providers, in place of any earlier reviewers'."""
+    if pks:
+        _store_reviewer_providers(tx, pks, sorted(providers))
+        refresh(tx, pks)
+
+
+def key(task: TaskSpec | RoutedTask, excluded_providers: Collection[str]) -> str:
     """The `routing` of a task."""
     if task.milestone:
         return _OF_MILESTONES
-    if not (task.requires or task.providers or task.different_from):
+    if not (task.requires or task.providers or task.different_from or excluded_providers):
         return UNROUTED
     conditions = [sorted(names) for names in (task.requires, task.providers, excluded_providers)]
     return hashlib.sha256(json.dumps(conditions).encode()).hexdigest()[:_DIGEST_LENGTH]
@@ -125,6 +127,7 @@ def corrections(tx: Transaction, tasks: Collection[RoutedTask]) -> list[RoutedTa
     for task in tasks:
         named = () if task.unmet_dependencies else task.different_from
         excluded = {provider for id in named for provider in authors[task.plan_id, id]}
+        excluded.update(task.reviewer_providers)
         right = task._replace(
             excluded_providers=tuple(sorted(excluded)), routing=key(task, excluded)
         )

@@ -29,11 +29,7 @@ class Batch:
             for id in dependencies_first({id: s.depends_on for id, s in self.specs.items()})
             if id in self.specs
         ]
-        parents = {id: [s.parent_task_id] for id, s in self.specs.items() if s.parent_task_id}
-        try:
-            dependencies_first(parents)
-        except DependencyCycle as cycle:
-            raise InvalidInput(f"task {cycle.path[0]!r} would be its own ancestor") from None
+        refuse_cycle_of_parents({id: spec.parent_task_id for id, spec in self.specs.items()})
 
     def _chain(self) -> None:
         """Have each task follow the one before it."""
@@ -64,6 +60,14 @@ class Batch:
             for named in (*spec.depends_on, spec.parent_task_id)
             if named is not None and named not in self.specs
         }
+
+
+def refuse_cycle_of_parents(parents: Mapping[str, str | None]) -> None:
+    """Raise if, with each task's parent as given, one is its own ancestor."""
+    try:
+        dependencies_first({id: [parent] for id, parent in parents.items() if parent})
+    except DependencyCycle as cycle:
+        raise InvalidInput(f"task {cycle.path[0]!r} would be its own ancestor") from None
 
 
 def dependencies_first(graph: Mapping[str, Iterable[str]]) -> list[str]:

@@ -9,7 +9,8 @@ from planstore import validation
 from planstore.core import lookups
 from planstore.core.claiming import endings, fence
 from planstore.core.claiming.fence import ClaimRow
-from planstore.core.tasks import creating, edges, waking_spawners
+from planstore.core.lookups import PlanRow, TaskRow
+from planstore.core.tasks import creating, edges, routing_keys, waking_spawners
 from planstore.core.tasks.specs import Batch
 from planstore.db.sql import among, one_of
 from planstore.db.statements import query
@@ -51,7 +52,10 @@ def decompose(tx: Transaction, token: str, batch: Batch) -> list[int]:
     claim = fence.enter(tx, token, repeats=[ClaimOutcome.DECOMPOSED])
     if claim.outcome is not None:
         return _added_before(tx, claim, batch, TaskOrigin.DECOMPOSE)
-    pks = _add_children(tx, claim, batch, TaskOrigin.DECOMPOSE)
+    plan, whole = _lock_plan_of(tx, claim)
+    pks = _add_children(tx, plan, whole, batch, TaskOrigin.DECOMPOSE, claim.session_id)
+    if whole.reviewer_providers:
+        routing_keys.set_reviewer_providers(tx, pks, whole.reviewer_providers)
     edges.extend_to_parts(tx, claim.plan_id, claim.task_pk, batch.specs)
     payload = validation.document({"tasks": list(batch.specs)}, "tasks")
     endings.end(tx, [token], ClaimOutcome.DECOMPOSED, endings.Reason(payload=payload))
@@ -69,7 +73,8 @@ def spawn(
         if not set(ids) <= set(_ids_waited_for.all(tx, claim.task_pk)):
             raise fence.lost(claim)
         return _added_before(tx, claim, batch, TaskOrigin.SPAWN)
-    pks = _add_children(tx, claim, batch, TaskOrigin.SPAWN)
+    plan, spawner = _lock_plan_of(tx, claim)
+    pks = _add_children(tx, plan, spawner, batch, TaskOrigin.SPAWN, claim.session_id)
     found = edges.lock_targets(tx, claim.plan_id, ids)
     if unknown := [id for id in ids if id not in found]:
         raise UnknownDependency(f"depends_on names {unknown[0]!r}, which is not in the plan")
@@ -82,7 +87,9 @@ def spawn(
         )
     payload = validation.document({"tasks": ids}, "tasks")
     endings.end(tx, [token], ClaimOutcome.SPAWNED, endings.Reason(payload=payload))
-    waking_spawners.review(tx, claim.plan_id, [target.pk for target in targets])
+    # If a dependency was reopened while the spawner ran, whatever needs the spawner is affected.
+    affected = None if spawner.unmet_dependencies else [target.pk for target in targets]
+    waking_spawners.review(tx, claim.plan_id, affected)
     return pks
 
 
@@ -96,9 +103,14 @@ def _depth(tx: Transaction, task_pk: int, max_depth: int) -> int:
     return depth
 
 
-def _add_children(tx: Transaction, claim: ClaimRow, batch: Batch, origin: TaskOrigin) -> list[int]:
+def _lock_plan_of(tx: Transaction, claim: ClaimRow) -> tuple[PlanRow, TaskRow]:
     plan = lookups.plan(tx, claim.plan_id, lock=True)
-    parent = lookups.task(tx, plan.id, claim.task_id)
+    return plan, lookups.task(tx, plan.id, claim.task_id)
+
+
+def _add_children(
+    tx: Transaction, plan: PlanRow, parent: TaskRow, batch: Batch, origin: TaskOrigin, actor: str
+) -> list[int]:
     # A sync may have gated the task since it was claimed, and its parts are the same work.
     inherits_gate = origin == TaskOrigin.DECOMPOSE and parent.is_gated
     for id, spec in batch.specs.items():
@@ -112,7 +124,7 @@ def _add_children(tx: Transaction, claim: ClaimRow, batch: Batch, origin: TaskOr
             requires_approval=spec.requires_approval or inherits_gate,
         )
     pks = creating.add_tasks(tx, plan, batch, origin, listed=False)
-    creating.log_created(tx, plan, batch.specs, claim.session_id)
+    creating.log_created(tx, plan, batch.specs, actor)
     creating.finish_adding(tx, batch, pks)
     return pks
 

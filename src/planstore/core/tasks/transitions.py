@@ -11,7 +11,7 @@ from planstore import records
 from planstore.core import event_log, locks
 from planstore.core.event_log import Entry, about_task
 from planstore.core.runs import states
-from planstore.core.tasks import milestones, readiness
+from planstore.core.tasks import gates, milestones, readiness
 from planstore.core.tasks.milestones import Milestone
 from planstore.core.tasks.readiness import Edge, EdgeChange, Effects
 from planstore.core.tasks.reading import TASK_COLUMNS
@@ -36,8 +36,12 @@ class TaskChanges(TypedDict, total=False):
     approved_at: datetime
     retry_count: int
     reclaim_count: int
+    send_back_count: int
     listing: Listing
     ticked_early: bool
+
+
+ZEROED_COUNTERS = TaskChanges(retry_count=0, reclaim_count=0, send_back_count=0)
 
 
 @dataclass(slots=True)
@@ -65,16 +69,20 @@ class StartedTask(NamedTuple):
     sort_ordinal: int
 
 
-class _MovedTask(NamedTuple):
+class MovedTask(NamedTuple):
+    """A task that has just been given a status other than `running`."""
+
     pk: int
     id: str
     plan_id: str
     project_id: str
     has_runs: bool
+    requires_approval: bool
     milestone: bool
+    unmet_dependencies: int
 
 
-@query(_MovedTask)
+@query(MovedTask)
 def _set_status(
     pks: Collection[int],
     to: TaskStatus,
@@ -95,18 +103,13 @@ def _set_status(
             finished_at=finished_at,
             updated_at=now,
         )
-        .returning(*columns_of(_MovedTask, Task))
+        .returning(*columns_of(MovedTask, Task))
     )
 
 
 @command
 def _change_task(task_pk: int, **changes: Unpack[TaskChanges]) -> Executable:
     return update(Task).where(Task.pk == task_pk)
-
-
-@command
-def _withdraw_approvals(pks: Collection[int]) -> Executable:
-    return update(Task).where(among(Task.pk, pks)).values(approved_at=null())
 
 
 @dataclass(slots=True)
@@ -120,18 +123,18 @@ class Transition:
     stream: str
     #: The tasks' runs end with this outcome, if it is a settled status.
     run_outcome: TaskStatus
-    moved: Pending[_MovedTask]
+    moved: Pending[MovedTask]
     recounts: readiness.Recounts
 
     def finish(self) -> list[int]:
         """Log the change, and have all else follow. Returns the other tasks that it made ready."""
         effects = Effects()
         self.record(effects)
-        _move_milestones(self.tx, effects)
+        finish_edit(self.tx, effects)
         return effects.made_ready
 
     def record(self, effects: Effects) -> None:
-        """Log the change, and have runs follow it. The milestones to move go into `effects`."""
+        """Log the change, and have runs follow it. What is left to do goes into `effects`."""
         tx, moves = self.tx, self.moves
         tasks = {task.pk: task for task in self.moved.all()}
         event_log.write_all(tx, (self._entry(move, tasks[move.task_pk]) for move in moves))
@@ -142,9 +145,11 @@ class Transition:
             states.follow_tasks(tx, receipts)
         if self.to in QUEUED:
             effects.milestones_that_may_be_due += [pk for pk in tasks if tasks[pk].milestone]
+        if self.to in (TaskStatus.PENDING, gates.AT_GATE):
+            effects.at_gate.update(pk for pk in tasks if tasks[pk].requires_approval)
         readiness.finish(tx, self.recounts, effects)
 
-    def _entry(self, move: Move, task: _MovedTask) -> Entry:
+    def _entry(self, move: Move, task: MovedTask) -> Entry:
         return Entry(self.kind, self.stream, move.actor, move.payload, about_task(task))
 
 
@@ -156,29 +161,44 @@ def move(
     stream: str,
     *,
     fail_runs: bool = False,
-) -> None:
+) -> list[MovedTask]:
     """Give tasks a status other than `running`.
 
     The caller has the lock of each task, or of its live claim. A task's run ends when the task
     settles, or with `fail_runs`, and takes the event's payload as its receipt.
     """
-    if moves:
-        edges = _lock_and_read_edges(tx, moves, to)
-        begin_move(tx, moves, to, kind, stream, edges, fail_runs=fail_runs).finish()
+    if not moves:
+        return []
+    edges = _lock_and_read_edges(tx, moves, to)
+    transition = begin_move(tx, moves, to, kind, stream, edges, fail_runs=fail_runs)
+    transition.finish()
+    return transition.moved.all()
 
 
 def move_in_edit(
-    tx: Transaction, moves: Sequence[Move], to: TaskStatus, kind: EventKind, stream: str
+    tx: Transaction,
+    moves: Sequence[Move],
+    to: TaskStatus,
+    kind: EventKind,
+    stream: str,
+    effects: Effects,
 ) -> None:
-    """`move`, as one step of a larger edit. The edit must end with `settle_milestones`."""
+    """`move`, as one step of a larger edit, which must give its `effects` to `finish_edit`."""
     edges = _lock_and_read_edges(tx, moves, to)
-    begin_move(tx, moves, to, kind, stream, edges).record(Effects())
+    begin_move(tx, moves, to, kind, stream, edges).record(effects)
+
+
+def finish_edit(tx: Transaction, effects: Effects) -> None:
+    """Move the milestones that must follow, and log which tasks now need approval."""
+    _move_milestones(tx, effects)
+    gates.log_approvals_needed(tx, effects.at_gate)
 
 
 def settle_milestones(tx: Transaction, pks: Collection[int]) -> dict[int, TaskStatus]:
     """Complete or open these milestones, as their counts say. Returns all that this has moved."""
-    effects = Effects(milestones_that_may_be_due=list(pks), milestones_that_wait_again=list(pks))
-    _move_milestones(tx, effects)
+    effects = Effects()
+    effects.add_milestones(pks)
+    finish_edit(tx, effects)
     return effects.moved_milestones
 
 
@@ -186,7 +206,7 @@ def follow_recounts(tx: Transaction, recounts: readiness.Recounts) -> None:
     """Have all else follow counts that have changed with no change of status."""
     effects = Effects()
     readiness.finish(tx, recounts, effects)
-    _move_milestones(tx, effects)
+    finish_edit(tx, effects)
 
 
 def begin_move(
@@ -227,18 +247,17 @@ def _move_milestones(tx: Transaction, effects: Effects) -> None:
         else:
             pks, effects.milestones_that_wait_again = effects.milestones_that_wait_again, []
             if found := milestones.lock_waiting_again(tx, pks):
-                _withdraw_approvals(tx, [each.pk for each in found])
+                gates.withdraw_approvals(tx, [each.pk for each in found])
             to, kind = TaskStatus.PENDING, EventKind.TASK_REOPENED
         if moves := [_move_of(milestone, to) for milestone in found]:
-            edges = _lock_and_read_edges(tx, moves, to)
-            begin_move(tx, moves, to, kind, event_log.SERVICE, edges).record(effects)
+            move_in_edit(tx, moves, to, kind, event_log.SERVICE, effects)
             effects.moved_milestones.update((move.task_pk, to) for move in moves)
 
 
 def _move_of(milestone: Milestone, to: TaskStatus) -> Move:
     reason = _IS_REACHED if to == TaskStatus.DONE else _WAITS_AGAIN
-    if to == TaskStatus.PENDING and milestone.requires_approval:
-        to = TaskStatus.READY_PENDING_APPROVAL
+    if to == TaskStatus.PENDING:
+        to = gates.queued_status(milestone.requires_approval)
     payload = {"from": str(milestone.status), "to": str(to), "reason": reason}
     changes = TaskChanges(ticked_early=False)
     return Move(milestone.pk, milestone.status, None, payload, changes, milestone.failed_ancestor)

@@ -103,17 +103,20 @@ def send_beat(tx: Transaction, worker_id: str, **changes: Unpack[WorkerChanges])
     return Beat(tx, worker_id, _beat.send(tx, worker_id, tx.now, **changes))
 
 
-def beat_with_session(tx: Transaction, worker_id: str, **changes: Unpack[WorkerChanges]) -> None:
+def beat_with_session(
+    tx: Transaction, worker_id: str, **changes: Unpack[WorkerChanges]
+) -> LiveWorker:
     """Note that a worker and its session are alive, or raise `WorkerLost`."""
     worker = send_beat(tx, worker_id, **changes).worker()
     _beat_session_unless_locked(tx, worker.session_id, tx.now)
     beat_again_if_slow(tx, worker_id)
+    return worker
 
 
-def beat_for_claim(tx: Transaction, token: str) -> None:
+def beat_for_claim(tx: Transaction, token: str) -> LiveWorker:
     """Note that a live claim's worker is alive, or raise `ClaimLost`."""
     try:
-        beat_with_session(tx, fence.read(tx, token).worker_id)
+        return beat_with_session(tx, fence.read(tx, token).worker_id)
     except WorkerLost:
         fence.read(tx, token)  # The worker has just ended, and so has the claim.
         raise

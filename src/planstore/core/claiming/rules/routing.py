@@ -82,7 +82,7 @@ def _who_may_take(task: Candidate) -> str:
     if task.milestone:
         return "is a milestone"
     if task.providers and set(task.providers) <= set(task.excluded_providers):
-        return f"is only for {' or '.join(task.providers)}, which its different_from excludes"
+        return f"is only for {' or '.join(task.providers)}, which a different_from excludes"
     words = ["needs a worker"]
     if task.providers:
         words.append(f"of {' or '.join(task.providers)}")

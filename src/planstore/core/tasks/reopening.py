@@ -1,0 +1,247 @@
+"""Opens done tasks again. Each starts afresh, and keeps its claims, runs and spend as history."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Executable, func, null, select, update
+from sqlalchemy.orm import aliased
+
+from planstore import validation
+from planstore.core import locks, lookups
+from planstore.core.claiming import interrupting
+from planstore.core.lookups import TaskRow
+from planstore.core.runs import states
+from planstore.core.tasks import (
+    edges,
+    editing,
+    gates,
+    messages,
+    milestones,
+    questions,
+    routing_keys,
+    transitions,
+    underlying_work,
+    waking_spawners,
+)
+from planstore.core.tasks.readiness import Effects
+from planstore.core.tasks.transitions import Move, TaskChanges
+from planstore.db.sql import among, constant, one_of
+from planstore.db.statements import Query, columns_of, command, query
+from planstore.db.transaction import Transaction
+from planstore.errors import InvalidState
+from planstore.models import Claim, Dependency, Task
+from planstore.models.tasks import QUEUED, RUNNING_OR_SUCCEEDED
+from planstore.records import ClaimOutcome, EventKind, TaskStatus
+
+_MOST_NAMED = 10
+_HAS_STARTED = (TaskStatus.RUNNING, TaskStatus.DONE, TaskStatus.FAILED, TaskStatus.DECOMPOSED)
+
+
+class Cause(NamedTuple):
+    """Who reopens tasks, and why."""
+
+    actor: str | None
+    stream: str
+    note: str | None
+
+
+class _Affected(NamedTuple):
+    """A task that a reopening reaches."""
+
+    pk: int
+    id: str
+    level: int
+    status: TaskStatus
+    milestone: bool
+    requires_approval: bool
+    failed_ancestor: str | None
+
+
+class _Evidence(NamedTuple):
+    pk: int
+    evidence: Any
+
+
+def _is_reached_by_cascade(task: type[Task]) -> ColumnElement[bool]:
+    """What a person has blocked, skipped or cancelled stays so."""
+    was_attempted = task.attempts > func.coalesce(task.attempts_before_reopening, constant(0))
+    is_under_way = one_of(task.status, (*QUEUED, gates.AT_GATE)) & was_attempted
+    has_started = one_of(task.status, _HAS_STARTED) | is_under_way
+    return milestones.is_reached(task) | (~task.milestone & has_started)
+
+
+@query(_Affected, replan=True)
+def _with_reached_milestones(pks: Collection[int]) -> Executable:
+    return milestones.with_followers(_Affected, among(Task.pk, pks), milestones.is_reached)
+
+
+@query(_Affected, replan=True)
+def _with_started_dependants(pks: Collection[int]) -> Executable:
+    return milestones.with_followers(_Affected, among(Task.pk, pks), _is_reached_by_cascade)
+
+
+@query(_Affected, replan=True)
+def _approved_since_they_finished(pks: Collection[int]) -> Executable:
+    """The waiting dependants of these tasks whose approval may rest on their results."""
+    target = aliased(Task, name="target")
+    return (
+        select(*columns_of(_Affected, Task))
+        .join(Dependency, Dependency.task_pk == Task.pk)
+        .join(target, target.pk == Dependency.depends_on_pk)
+        .where(among(target.pk, pks), Task.approved_at >= target.finished_at)
+        .where(Task.requires_approval, ~one_of(Task.status, RUNNING_OR_SUCCEEDED))
+        .distinct()
+        .order_by(Task.pk)
+    )
+
+
+@query(str, replan=True)
+def _parts_of(plan_id: str, pk: int) -> Executable:
+    work = underlying_work.behind(plan_id, Task.pk == pk, lambda t: t.milestone.expression)
+    parts = select(work.c.id).where(~work.c.is_milestone, ~work.c.is_decomposed)
+    return parts.order_by(work.c.pk).limit(constant(_MOST_NAMED + 1))
+
+
+_IS_ITS_COMPLETION = (
+    (Claim.task_pk == Task.pk)
+    & (Claim.attempt == Task.attempts)
+    & (Claim.outcome == constant(ClaimOutcome.COMPLETED))
+)
+
+
+@command
+def _move_evidence_to_claims(pks: Collection[int]) -> Executable:
+    evidence = select(Task.evidence).where(_IS_ITS_COMPLETION).correlate(Claim).scalar_subquery()
+    claims = update(Claim).where(among(Claim.task_pk, pks), Claim.evidence.is_(None))
+    return claims.where(evidence.is_not(None)).values(evidence=evidence)
+
+
+@query(_Evidence)
+def _evidence_of_no_claim(pks: Collection[int]) -> Executable:
+    tasks = select(*columns_of(_Evidence, Task)).where(among(Task.pk, pks))
+    completion = select(Claim.pk).where(_IS_ITS_COMPLETION).correlate(Task).scalar_subquery()
+    return tasks.where(Task.evidence.is_not(None), completion.is_(None))
+
+
+@command
+def _start_afresh(pks: Collection[int]) -> Executable:
+    tasks = update(Task).where(among(Task.pk, pks))
+    return tasks.values(
+        attempts_before_reopening=Task.attempts, approved_at=null(), evidence=null()
+    )
+
+
+def reopen_by_hand(tx: Transaction, plan_id: str, id: str, cause: Cause, *, cascade: bool) -> None:
+    """Reopen a task and, with `cascade`, all that has started since it was done."""
+    pks = [lookups.task(tx, plan_id, id).pk]
+    if cascade and tx.backend.has_row_locks:
+        interrupting.lock_claims_on(tx, [each.pk for each in _with_started_dependants.all(tx, pks)])
+    lookups.plan(tx, plan_id, lock=True)
+    task = lookups.task(tx, plan_id, id)  # A done task stays so while the plan is locked.
+    refuse_unless_done(tx, task)
+    if cause.note:
+        messages.append(tx, task, messages.OPERATOR, cause.note)
+    reopen(tx, plan_id, pks, cause, cascade=cascade)
+    waking_spawners.review(tx, plan_id)
+
+
+def refuse_unless_done(tx: Transaction, task: TaskRow) -> None:
+    """Raise unless the task is one that can be reopened."""
+    if task.milestone or task.status == TaskStatus.DECOMPOSED:
+        parts = [repr(id) for id in _parts_of.all(tx, task.plan_id, task.pk)]
+        named = ", ".join(parts[:_MOST_NAMED]) + (" and more" if len(parts) > _MOST_NAMED else "")
+        kind = "is a milestone" if task.milestone else "was decomposed"
+        raise InvalidState(f"task {task.id!r} {kind}; reopen its parts instead: {named or 'none'}")
+    if task.status != TaskStatus.DONE:
+        raise InvalidState(f"task {task.id!r} is {task.status}; only a done task can be reopened")
+
+
+def reopen(
+    tx: Transaction, plan_id: str, pks: Collection[int], cause: Cause, *, cascade: bool = False
+) -> None:
+    """Reopen done tasks of a locked plan. The caller must then review its spawners."""
+    find = _with_started_dependants if cascade else _with_reached_milestones
+    affected = _lock_with_dependants(tx, find, pks)
+    while _make_parts_wait(tx, plan_id, affected, cause):
+        affected = _lock_with_dependants(tx, find, pks)
+    tasks = [t for t in affected if not t.milestone and t.status != TaskStatus.DECOMPOSED]
+    task_pks = {task.pk for task in tasks}
+    approved = _approved_since_they_finished.all(tx, [each.pk for each in affected])
+    further_reason = f"{affected[0].id!r} was reopened"
+    reasons = {pk: cause.note if pk in pks else further_reason for pk in task_pks}
+
+    interrupting.end_claims_on(tx, task_pks, ClaimOutcome.REOPENED, further_reason)
+    states.finish_with_tasks(tx, ClaimOutcome.REOPENED, dict.fromkeys(task_pks))
+    _move_evidence_to_claims(tx, task_pks)
+    unkept_evidence = dict(_evidence_of_no_claim.all(tx, task_pks))
+    _start_afresh(tx, task_pks)
+    routing_keys.set_reviewer_providers(tx, task_pks, ())
+    questions.forget_all(tx, task_pks)
+
+    effects = Effects()
+    moves = [_move(task, cause, reasons[task.pk], unkept_evidence.get(task.pk)) for task in tasks]
+    kind = EventKind.TASK_REOPENED
+    transitions.move_in_edit(tx, moves, TaskStatus.PENDING, kind, cause.stream, effects)
+    _gate_again(tx, [each for each in approved if each.pk not in task_pks], cause, effects)
+    transitions.finish_edit(tx, effects)
+
+
+def _lock_with_dependants(
+    tx: Transaction, find: "Query[[Collection[int]], _Affected]", pks: Collection[int]
+) -> list[_Affected]:
+    """It asks again after each wait for locks, since a dependant may have started or finished."""
+    locked: set[int] = set()
+    while True:
+        found = find.all(tx, pks)
+        if not tx.backend.has_row_locks:
+            return found
+        found_pks = [each.pk for each in found]
+        if not (unlocked := {*found_pks, *lookups.dependants.all(tx, found_pks)} - locked):
+            return found
+        locks.tasks(tx, unlocked)
+        locked |= unlocked
+
+
+def _make_parts_wait(
+    tx: Transaction, plan_id: str, affected: Sequence[_Affected], cause: Cause
+) -> bool:
+    """Give parts the edges of their decomposed task, which cannot wait. True if any is new."""
+    id_of, has_added = {each.pk: each.id for each in affected}, False
+    for whole in (each for each in affected if each.status == TaskStatus.DECOMPOSED):
+        targets = [id_of[edge.depends_on_pk] for edge in edges.between.all(tx, [whole.pk], id_of)]
+        _, *parts = edges.lock_named(tx, plan_id, [whole.id])
+        for part in parts:
+            has_added |= editing.add_edges_for_reopening(tx, plan_id, part.id, targets, cause.actor)
+    return has_added
+
+
+def _move(task: _Affected, cause: Cause, reason: str | None, unkept_evidence: Any) -> Move:
+    to = gates.queued_status(task.requires_approval)
+    details = {"reason": reason, "evidence": unkept_evidence}
+    payload = {"from": str(task.status), "to": str(to)}
+    payload |= {name: value for name, value in details.items() if value is not None}
+    changes = transitions.ZEROED_COUNTERS | TaskChanges(reason=reason)
+    encoded = validation.encoded(payload)
+    return Move(task.pk, task.status, cause.actor, encoded, changes, task.failed_ancestor)
+
+
+def _gate_again(
+    tx: Transaction, tasks: Sequence[_Affected], cause: Cause, effects: Effects
+) -> None:
+    if tasks:
+        gates.withdraw_approvals(tx, [task.pk for task in tasks])
+    change = {"to": str(gates.AT_GATE), "reason": "a dependency was reopened after its approval"}
+    moves = [
+        Move(
+            task.pk,
+            task.status,
+            cause.actor,
+            {"from": str(task.status)} | change,
+            failed_ancestor=task.failed_ancestor,
+        )
+        for task in tasks
+        if task.status in QUEUED
+    ]
+    if moves:
+        kind = EventKind.TASK_REQUEUED
+        transitions.move_in_edit(tx, moves, gates.AT_GATE, kind, cause.stream, effects)
