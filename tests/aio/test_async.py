@@ -13,6 +13,7 @@ from planstore.repositories.base import Repository
 from planstore.testing import ClaimFactory, TaskFactory
 
 from support.postgres import engine_url
+from support.processes import eventually
 from support.watching import ids, just_before
 
 
@@ -107,6 +108,24 @@ async def test_a_transaction_commits_together_or_not_at_all(aio, plan):
     await asyncio.wait([task])
     await aio.tasks.create(plan.id, TaskSpec("d", "D"))
     assert ids(await aio.tasks.list(plan.id)) == ["a", "d"]
+
+
+@on_a_loop
+async def test_a_question_is_answered_while_a_snapshot_still_shows_it(aio, store):
+    claim = store.claims.check(ClaimFactory())
+
+    async def question(reader):
+        return (await reader.plans.explain(claim.plan_id))[claim.task_id].question
+
+    asking = asyncio.create_task(aio.claims.ask(claim, "Which?", wait=60))
+    await asyncio.to_thread(eventually, lambda: store.messages.list(claim.plan_id, claim.task_id))
+    async with aio.snapshot() as view:
+        await aio.tasks.answer(claim.plan_id, claim.task_id, "This")
+        assert await asking == "This"
+        assert (await question(view), await question(aio)) == ("Which?", None)
+        with pytest.raises(InvalidState, match="only reads"):
+            await view.claims.complete(claim)
+    assert await aio.claims.ask(claim, "And then?", wait=0.05) is None
 
 
 @on_a_loop

@@ -14,6 +14,7 @@ from sqlalchemy import text
 import planstore.cli.app  # noqa: F401  So that no fork has to import it.
 from planstore import EventPayload, Store, TaskSpec
 from planstore.db.sqlite import has_wal_reset_bug
+from planstore.testing import QuestionFactory
 
 from support import ralph
 from support.commands import ROOT, python, without
@@ -59,6 +60,23 @@ def test_an_operators_day(run, store, worker, tmp_path):
     shown = run("task", "show", SLUG, "0.0.0")
     assert "Excel's" in shown
     assert "unreachable, as '0.0.1' has failed" in run("plan", "show", SLUG)
+
+
+@pytest.mark.postgres
+def test_open_questions_and_cancelled_tasks_that_others_wait_for_need_a_person(run, store, worker):
+    run("plan", "import", PLAN, "--slug", "p")
+    (plan,) = store.plans.list()
+    asker, quitter = store.claims.batch(worker, limit=2)
+    QuestionFactory(task=asker.task, text="Which dialect?")
+    store.claims.ask(quitter, "Pretty?")
+    for id in ("0.0.2", "0.1.2"):
+        store.tasks.cancel(plan, id, reason="Not needed")
+
+    assert [tuple(each.values()) for each in run("status", "--json")["needs_a_person"]] == [
+        ("question", "p", "0.0.1", "Pretty?"),
+        ("question", "p", "0.0.0", "Which dialect?"),
+        ("cancelled", "p", "0.0.2", "Not needed"),
+    ]
 
 
 @pytest.mark.postgres

@@ -183,6 +183,50 @@ def test_tasks_that_a_worker_may_not_take_cost_it_nothing(two_urls, analyzed, si
     assert {name: (few[name], many[name]) for name in few if many[name] > few[name] + 100} == {}
 
 
+def steering_efforts(store, size, analyzed):
+    plan, worker = crowd(store, store.projects.create("App").id, size)
+    if analyzed:
+        with store.engine.begin() as connection:
+            connection.exec_driver_sql("ANALYZE")
+    middle, spent = store.tasks.get(plan, f"used-{size // 2}"), {}
+    with effort(store) as (tx, so_far):
+
+        def measure(call, *arguments, **keywords):
+            before = so_far()
+            result = call(*arguments, **keywords)
+            spent[call.__name__, *keywords] = so_far() - before
+            return result
+
+        for n in range(12):  # PostgreSQL plans a statement anew once it has seen it often.
+            work, review, used = f"ready-{n}", f"then-{n}", f"used-{n}"
+            measure(tx.tasks.update, plan, work, description="Other")
+            measure(tx.tasks.update, plan, review, different_from=[work])
+            measure(tx.tasks.add_dependency, plan, work, used)
+            measure(tx.tasks.remove_dependency, plan, work, used)
+            measure(tx.tasks.block, plan, work, "Not yet")
+            tx.tasks.requeue(plan, work)
+            tx.tasks.update(plan, review, different_from=[])
+            measure(tx.claims.ask, tx.claims.take(worker, plan, work), "Which?")
+            measure(tx.tasks.answer, plan, work, "This")
+            tx.claims.complete(tx.claims.take(worker, plan, work))
+            claim = tx.claims.take(worker, plan, review)
+            measure(tx.claims.context, claim)
+            measure(tx.claims.send_back, claim, [work], "Again")
+            measure(tx.tasks.attempts, plan, work)
+            measure(tx.tasks.reopen, plan, used, cascade=n % 2 == 0)
+            measure(tx.tasks.find, after=middle, limit=10)
+            measure(tx.tasks.find, plan_id=plan, statuses=["done"], after=middle, limit=10)
+    return spent
+
+
+@pytest.mark.parametrize("analyzed", [False, True])
+@pytest.mark.parametrize("size", SIZES)
+def test_steering_costs_no_more_in_a_large_plan(two_urls, analyzed, size):
+    with Store.open(two_urls[0]) as small, Store.open(two_urls[1]) as large:
+        few, many = steering_efforts(small, 100, analyzed), steering_efforts(large, size, analyzed)
+    assert {name: (few[name], many[name]) for name in few if many[name] > few[name] + 100} == {}
+
+
 def test_a_budget_does_not_read_another_projects_reservations(store, worker):
     def plan_of(name, size):
         project = store.projects.create(name)

@@ -22,42 +22,10 @@ from planstore.db import backend
 from planstore.testing import ClaimFactory, PlanFactory, ProjectFactory, TaskFactory, WorkerFactory
 
 from support.processes import Child, eventually, in_thread
+from support.races import WAITERS, overlap, scalar, stuck, uncommitted
 from support.watching import ids, just_before, now
 
 pytestmark = pytest.mark.postgres
-
-WAITERS = text(
-    "SELECT count(*) FROM pg_stat_activity "
-    "WHERE datname = current_database() AND wait_event_type = 'Lock'"
-)
-
-
-@contextmanager
-def uncommitted(store):
-    """A store whose calls commit when the block ends."""
-    with store.engine.begin() as connection:
-        yield store.using(connection)
-
-
-def _scalar(engine, query):
-    with engine.connect() as connection:
-        return connection.scalar(query)
-
-
-def stuck(engine, call, *arguments, **keywords):
-    """A future for a call that is now waiting for a lock."""
-    future = in_thread(call, *arguments, **keywords)
-    eventually(lambda: future.done() or _scalar(engine, WAITERS))
-    assert not future.done(), future.result()
-    return future
-
-
-def overlap(store, first, second):
-    """Have `second` wait for a lock of `first`, and then let both commit. Each takes a store."""
-    with uncommitted(store) as slow:
-        first(slow)
-        waiting = stuck(store.engine, second, store)
-    waiting.result()
 
 
 def test_claimers_do_not_queue_behind_each_other(store, plan, worker):
@@ -159,7 +127,7 @@ def test_a_reap_that_waits_for_a_lock_delays_no_beat(store, clock):
     with store.engine.begin() as rival:
         rival.execute(text("SELECT * FROM planstore_tasks FOR UPDATE"))
         with store.workers.attach("claude", heartbeat=0.01) as worker:
-            eventually(lambda: _scalar(store.engine, WAITERS))
+            eventually(lambda: scalar(store.engine, WAITERS))
             later = clock.advance(1)
             eventually(lambda: store.workers.get(worker.id).last_heartbeat == later)
             rival.rollback()
@@ -249,7 +217,7 @@ def test_an_edit_waits_for_a_completion_and_takes_nothing_that_it_needs(store, p
 
     def begin_editing():
         edits.append(in_thread(edit))
-        eventually(lambda: edits[0].done() or _scalar(store.engine, WAITERS))
+        eventually(lambda: edits[0].done() or scalar(store.engine, WAITERS))
 
     with no_deadlock(store), just_before(store, "SET unmet_dependencies", begin_editing):
         store.claims.complete(claim)
@@ -284,7 +252,7 @@ def test_an_opener_that_waits_behind_a_migration_finds_it_done(empty_url, store)
     first, second = (engines.open_backend(empty_url) for _ in range(2))
     with first.migrating():
         openers = [Child(lambda: Store.open(empty_url).check()) for _ in range(2)]
-        eventually(lambda: _scalar(second.engine, WAITERS) == 2)
+        eventually(lambda: scalar(second.engine, WAITERS) == 2)
     assert [opener.result() for opener in openers] == [[], []]
     first.close(), second.close()
 
@@ -333,7 +301,7 @@ def test_a_deadlock_in_a_prune_is_retried(store, clock):
 @pytest.mark.parametrize("start", [0, 2**31 - 2, 2**32 - 2])
 @pytest.mark.parametrize("older_draws_higher", [False, True])
 def test_a_reader_never_passes_an_event_that_commits_late(store, start, older_draws_higher):
-    _scalar(store.engine, text(f"SELECT setval('planstore_events_id_seq', {start + 1})"))
+    scalar(store.engine, text(f"SELECT setval('planstore_events_id_seq', {start + 1})"))
     settled = store.events.emit("settled").id
     with store.engine.connect() as late, store.engine.connect() as prompt:
         (prompt if older_draws_higher else late).execute(text("SELECT txid_current()"))

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import create_engine, inspect, text
 
-from planstore import SchemaError, Store, TaskSpec, database_url
+from planstore import EventPayload, SchemaError, Store, TaskSpec, database_url
 from planstore.db import migrations, schema
 from planstore.db.engines import open_backend
 from planstore.models import Base
@@ -212,3 +212,13 @@ def test_an_upgrade_tells_hand_made_tasks_from_those_that_syncs_added(alembic, s
     alembic("downgrade", "0003", PLANSTORE_URL=url)
     with Store.open(url) as upgraded:
         assert upgraded.plans.sync(plan.id, []).cancelled == ["a", "b", "c"]
+
+
+def test_an_upgrade_makes_a_request_for_context_a_question(alembic, store, url, plan):
+    asks, gave_up = ClaimFactory.create_batch(2, task__plan=plan)
+    for claim in (asks, gave_up):
+        store.claims.block(claim, EventPayload(reason="Which?", needs_context=["theme"]))
+    store.tasks.block(plan, gave_up.task_id, "Not now")
+    alembic("downgrade", "0003", PLANSTORE_URL=url)
+    with Store.open(url) as upgraded:
+        assert [why.question for why in upgraded.plans.explain(plan).values()] == ["Which?", None]

@@ -83,6 +83,15 @@ def test_routing_comes_over_and_what_cannot_be_used_is_reported(store, tmp_path)
     assert str(why) == "needs a worker with gpu that is not of claude, and no live worker fits"
 
 
+def test_a_request_for_context_can_be_answered(store, tmp_path):
+    with closing(ralph.write(tmp_path / "ralph.db")) as database:
+        database.execute("UPDATE events SET kind = 'task.context_requested', task_id = 'stuck'")
+    import_database(store, tmp_path / "ralph.db")
+    assert store.plans.explain("plan")["stuck"].question == "hash differs"
+    store.tasks.answer("plan", "stuck", "Use the new one")
+    assert store.tasks.get("plan", "stuck").status == "pending"
+
+
 def test_a_second_import_changes_nothing_and_the_source_is_only_read(store, file):
     content = file.read_bytes()
     import_database(store, file)

@@ -10,7 +10,7 @@ from planstore.records import prompt_text
 from planstore.records.claims import Attempt
 from planstore.records.events import Message
 from planstore.records.plans import Plan
-from planstore.records.prompt_text import Passage, Section
+from planstore.records.prompt_text import Passage, Section, name
 from planstore.records.tasks import Task, TaskStatus
 
 
@@ -38,7 +38,7 @@ class TaskContext:
             InvalidInput: `max_chars` is not a whole number of at least 20.
         """
         max_chars = validation.optional_integer(max_chars, "max_chars", prompt_text.FEWEST_CHARS)
-        title = Passage(f"# Task {self.task.id!r}, in {self.plan.title!r}", self.task.description)
+        heading = f"# Task {name(self.task.id)}, in {name(self.plan.title)}"
         earlier = [each for each in self.attempts if each.outcome is not None]
         sections = [
             Section("Details", list(_details(self.task))),
@@ -46,33 +46,33 @@ class TaskContext:
             Section("Earlier attempts", list(map(_attempt, earlier)), keeps_last=True),
             Section("Messages", list(map(_message, self.messages)), keeps_last=True),
         ]
-        return prompt_text.render(title, sections, max_chars)
+        return prompt_text.render(Passage(heading, self.task.description), sections, max_chars)
 
 
 def _details(task: Task) -> Iterator[Passage]:
     paths = "\n".join(task.resources) or None
-    for name, value in {"Acceptance": task.acceptance, "Input": task.input, "Paths": paths}.items():
+    for kind, value in {"Acceptance": task.acceptance, "Input": task.input, "Paths": paths}.items():
         if value is not None:
-            yield Passage(f"### {name}", _as_text(value))
+            yield Passage(f"### {kind}", _as_text(value))
 
 
 def _dependency(task: Task) -> Passage:
     reason = None if task.status == TaskStatus.DONE else task.reason
     text = _joined(task.description, Reason=reason, Evidence=task.evidence)
-    return Passage(f"### {task.id!r}: {task.status}", text)
+    return Passage(f"### {name(task.id)}: {task.status}", text)
 
 
 def _attempt(attempt: Attempt) -> Passage:
-    heading = f"### Attempt {attempt.attempt}, by {attempt.provider!r}: {attempt.outcome}"
+    heading = f"### Attempt {attempt.attempt}, by {name(attempt.provider)}: {attempt.outcome}"
     return Passage(heading, _joined(attempt.reason, Evidence=attempt.evidence))
 
 
 def _message(message: Message) -> Passage:
-    return Passage(f"### From {message.role!r}", _as_text(message.content))
+    return Passage(f"### From {name(message.role)}", _as_text(message.content))
 
 
 def _joined(first: str | None, **named: Any) -> str:
-    further = (f"{name}: {_as_text(value)}" for name, value in named.items() if value is not None)
+    further = (f"{kind}: {_as_text(value)}" for kind, value in named.items() if value is not None)
     return "\n".join(filter(None, (first, *further)))
 
 

@@ -9,6 +9,7 @@ FEWEST_CHARS = 20
 
 #: A passage is left out rather than made shorter than this.
 _SHORTEST_TEXT = 200
+_LONGEST_NAME = 300
 _ALL_IS_CUT = "\n\n[Cut to fit.]"
 # What a terminal acts on, or UTF-8 cannot hold. Line breaks are gone by then.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -32,6 +33,15 @@ class Section(NamedTuple):
         """Up to `most` of the passages."""
         left_out = max(len(self.passages) - most, 0)
         return self.passages[left_out:] if self.keeps_last else self.passages[:most]
+
+
+def name(text: str) -> str:
+    """Somebody's name for a thing, as a code span that can stand in a heading."""
+    shown = text if len(text) <= _LONGEST_NAME else f"{text[:_LONGEST_NAME]}…"
+    one_line = _UNPRINTABLE.sub("\ufffd", " ".join(shown.splitlines()))
+    ticks = _backticks_around(one_line, fewest=1)
+    padding = " " if len(ticks) > 1 else ""
+    return f"{ticks}{padding}{one_line}{padding}{ticks}"
 
 
 def render(first: Passage, sections: Sequence[Section], max_chars: int | None) -> str:
@@ -94,6 +104,10 @@ def _quoted(text: str) -> str:
     """A block quote. Unless the text is plain prose, it is also fenced, so that none is markup."""
     lines = [_UNPRINTABLE.sub("\ufffd", line) for line in text.splitlines()]
     if "<" in text or not all(line[0].isalpha() for line in lines if line):
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+        fence = _backticks_around(text, fewest=3)
         lines = [fence, *lines, fence]
     return "\n".join(f"> {line}" if line else ">" for line in lines)
+
+
+def _backticks_around(text: str, fewest: int) -> str:
+    return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -138,6 +138,30 @@ def test_a_period_starts_afresh_at_midnight_utc(store, project_id, worker, clock
     assert store.claims.next(worker.id)
 
 
+def test_a_change_is_logged_and_so_is_each_time_that_spend_reaches_the_cap(
+    store, project_id, clock
+):
+    def spend(*costs):
+        for cost in costs:
+            store.spend.record(project_id, "claude", cost_usd=cost)
+
+    for _ in range(2):
+        store.budgets.set(project_id, usd=2, period="day", actor="ops")
+    spend(1, 1, 1)
+    clock.advance(days=1)
+    spend(1)
+    store.budgets.set(project_id, usd=1, period="day")
+    store.budgets.delete(project_id, period="day")
+    logged = [(each.kind, each.payload) for each in store.events.after(project_id)]
+    assert [(kind, about["usd"] and Decimal(about["usd"])) for kind, about in logged] == [
+        ("budget.changed", 2),
+        ("budget.exhausted", 2),
+        ("budget.changed", 1),
+        ("budget.exhausted", 1),
+        ("budget.changed", None),
+    ]
+
+
 def test_checking_a_budget_does_not_read_the_spend(store, project_id, worker):
     store.budgets.set(project_id, usd=1, period="day")
     with statements(store) as seen:
