@@ -11,6 +11,7 @@ from importlib.metadata import version
 import breakdown
 import peers
 import scaling
+import steering
 import waking
 
 from support import postgres
@@ -20,6 +21,7 @@ PARTS = {
     ("SQLite", "cycles"): lambda size, count, server: scaling.cycles(size, None),
     ("SQLite", "reads"): lambda size, count, server: scaling.reads(size, None),
     ("SQLite", "routing"): lambda size, count, server: scaling.routing(size, None),
+    ("SQLite", "steering"): lambda size, count, server: steering.calls(size, None),
     ("SQLite", "creation"): lambda size, count, server: scaling.creation(size, None),
     ("SQLite", "contention"): lambda size, count, server: peers.contention(count),
     ("SQLite", "bare"): lambda size, count, server: peers.bare_sqlite(count),
@@ -32,6 +34,7 @@ PARTS = {
     ("PostgreSQL", "cycles"): lambda size, count, server: scaling.cycles(size, server),
     ("PostgreSQL", "reads"): lambda size, count, server: scaling.reads(size, server),
     ("PostgreSQL", "routing"): lambda size, count, server: scaling.routing(size, server),
+    ("PostgreSQL", "steering"): lambda size, count, server: steering.calls(size, server),
     ("PostgreSQL", "creation"): lambda size, count, server: scaling.creation(size, server),
     ("PostgreSQL", "procrastinate"): lambda size, count, server: peers.procrastinate(count, server),
 }

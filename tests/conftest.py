@@ -14,6 +14,8 @@ from planstore.testing import PlanFactory, WorkerFactory
 
 from support import commands, compiling, postgres
 
+pytest.register_assert_rewrite("support.machine", "support.steering_machine")
+
 DATABASES = ("sqlite", "postgres")
 SHARED = Path(__file__).parents[2] / "shared"
 NO_POSTGRES = "no PostgreSQL: install its server programs, or set PLANSTORE_TEST_URL"

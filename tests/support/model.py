@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 GATED = "ready_pending_approval"
 SUCCEEDED = {"done", "skipped", "decomposed"}
 SETTLED = SUCCEEDED | {"failed", "cancelled"}
+RUNNING_OR_SUCCEEDED = SUCCEEDED | {"running"}
 STALE_AFTER = 90
 
 
@@ -19,6 +20,7 @@ class Refused(Exception):
 class Task:
     plan: str
     id: str
+    description: str = ""
     priority: int = 0
     resources: tuple = ()
     requires_approval: bool = False
@@ -28,8 +30,8 @@ class Task:
     start_after: float = 0
     time_limit: float | None = None
     milestone: bool = False
-    #: Whether it has yet to be approved.
-    gated: bool = False
+    approved_at: float | None = None
+    finished_at: float | None = None
     status: str = "pending"
     #: The id of each task waited for, and whether a spawn made the edge.
     edges: dict = field(default_factory=dict)
@@ -40,6 +42,26 @@ class Task:
     not_before: float = 0
     #: The live run's outputs, if there is one.
     run: dict | None = None
+    rounds: int = 0
+    #: Its attempts when it was last reopened.
+    reopened_after: int | None = None
+    #: The providers that have sent it back, and may not redo it.
+    reviewers: frozenset = frozenset()
+    #: The text of its unanswered question, and the attempt that asked.
+    question: tuple | None = None
+    answers: dict = field(default_factory=dict)
+    #: What its list said of it, when that was last applied.
+    listed: dict | None = None
+    #: "listed", "ticked", "removed" or "unlisted".
+    listing: str = "unlisted"
+
+    @property
+    def gated(self):
+        return self.requires_approval and self.approved_at is None
+
+    @property
+    def is_reached_milestone(self):
+        return self.milestone and self.status == "done"
 
 
 @dataclass
@@ -48,7 +70,9 @@ class Claim:
     worker: str
     hold: Decimal
     deadline: float
+    attempt: int
     outcome: str | None = None
+    question: str | None = None
 
 
 @dataclass
@@ -110,19 +134,26 @@ class Model:
     def left(self):
         return self.cap - self.spent - sum(claim.hold for claim in self.live())
 
-    def authors(self, id):
-        task = self.tasks[id]
-        if task.status == "decomposed" or (task.milestone and task.status == "done"):
-            behind = task.edges if task.milestone else task.parts
-            return {provider for other in behind for provider in self.authors(other)}
-        completed = (c for c in self.claims if c.task == id and c.outcome == "completed")
-        return {self.workers[claim.worker].provider for claim in completed}
+    def work_behind(self, ids):
+        found = set(ids)
+        for task in (self.tasks[id] for id in ids):
+            found |= self.work_behind(task.edges if task.is_reached_milestone else task.parts)
+        return found
+
+    def authors(self, ids):
+        work = self.work_behind(ids)
+        return {
+            self.workers[claim.worker].provider
+            for claim in self.claims
+            if claim.task in work and claim.outcome == "completed"
+            if claim.attempt > (self.tasks[claim.task].reopened_after or 0)
+        }
 
     def fits(self, worker, task):
         return (
             set(task.requires) <= set(worker.capabilities)
             and worker.provider in (task.providers or [worker.provider])
-            and not any(worker.provider in self.authors(id) for id in task.different_from)
+            and worker.provider not in self.authors(task.different_from) | task.reviewers
         )
 
     def is_full(self, provider):
@@ -157,7 +188,7 @@ class Model:
         self.settle_milestones()
 
     def open(self, task):
-        task.gated = task.requires_approval
+        task.approved_at = task.finished_at = None
         task.status = GATED if task.gated else "pending"
 
     def settle_milestones(self):
@@ -166,7 +197,7 @@ class Model:
                 self.open(task)
                 self.settle_milestones()
             elif task.status in ("pending", "ready") and not self.unmet(task):
-                task.status = "done"
+                task.status, task.finished_at = "done", self.now
                 self.settle_milestones()
 
     def link(self, task, target, soft=False):
@@ -177,9 +208,7 @@ class Model:
 
     def add_dependency(self, id, target):
         task = self.tasks[id]
-        if task.status in SUCCEEDED | {"running"} and not (
-            task.milestone and task.status == "done"
-        ):
+        if task.status in RUNNING_OR_SUCCEEDED and not task.is_reached_milestone:
             require(target in task.edges, "InvalidState")
         else:
             self.link(task, target)
@@ -201,7 +230,7 @@ class Model:
             for task in wanted[:1]:
                 task.status, task.attempts = "running", task.attempts + 1
                 deadline = self.now + min(task.time_limit or math.inf, time_limit or math.inf)
-                self.claims.append(Claim(task.id, worker_id, hold, deadline))
+                self.claims.append(Claim(task.id, worker_id, hold, deadline, task.attempts))
                 got.append(task.id)
         return got
 
@@ -215,15 +244,22 @@ class Model:
             self.claims[number].outcome = outcome
 
     def move(self, task, status, delay=0):
-        task.status, task.not_before = status, self.now + delay
-        if status in SETTLED:
-            task.run = None
+        self.set_status(task, status, delay)
         self.settle_milestones()
+
+    def set_status(self, task, status, delay=0):
+        task.status = GATED if status == "pending" and task.gated else status
+        task.not_before, task.finished_at = self.now + delay, None
+        if status in SETTLED:
+            task.run, task.finished_at = None, self.now
+        if task.listing == "removed":
+            task.listing = "unlisted"
 
     def complete(self, number):
         before = {task.id for task in self.ready()}
         self.end(number, "completed", "done")
-        return sorted({task.id for task in self.ready()} - before)
+        made_ready = {task.id for task in self.ready()} - before
+        return [id for id in self.tasks if id in made_ready]
 
     def fail(self, number, resume, delay):
         if self.claims[number].outcome not in ("retried", "failed"):
@@ -237,7 +273,7 @@ class Model:
 
     def decompose(self, number, id):
         whole = self.held(number)
-        self.add(Task(whole.plan, id))
+        self.add(Task(whole.plan, id, id, requires_approval=whole.gated, reviewers=whole.reviewers))
         whole.parts.append(id)
         for task in self.tasks.values():
             if whole.id in task.edges:
@@ -246,7 +282,7 @@ class Model:
 
     def spawn(self, number, id, others):
         task = self.held(number)
-        self.add(Task(task.plan, id))
+        self.add(Task(task.plan, id, id))
         for target in (id, *others):
             self.link(task, target, soft=True)
         self.end(number, "spawned", "pending")
@@ -256,28 +292,33 @@ class Model:
     def approve(self, id):
         task = self.tasks[id]
         if task.status != GATED:
-            require(not task.gated or task.status in SUCCEEDED, "InvalidState")
+            require(not task.gated or task.status in RUNNING_OR_SUCCEEDED, "InvalidState")
             return False
-        task.status, task.gated = "ready", False
-        self.settle_milestones()
+        task.approved_at = self.now
+        self.move(task, "ready")
         return True
 
     def skip(self, id):
-        require(self.tasks[id].status not in ("running", "done", "decomposed"), "InvalidState")
-        self.move(self.tasks[id], "skipped")
+        task = self.tasks[id]
+        require(task.status not in ("running", "done", "decomposed"), "InvalidState")
+        if task.status != "skipped":
+            self.move(task, "skipped")
 
     def cancel(self, id):
         require(self.tasks[id].status not in SUCCEEDED, "InvalidState")
-        for claim in (claim for claim in self.live() if claim.task == id):
-            claim.outcome = "cancelled"
+        self.interrupt(id, "cancelled")
         self.move(self.tasks[id], "cancelled")
+
+    def interrupt(self, id, outcome):
+        for claim in (claim for claim in self.live() if claim.task == id):
+            claim.outcome = outcome
 
     def has_started_dependant(self, id):
         for other in (each for each in self.tasks.values() if id in each.edges):
             still_waits = other.edges[id] and other.status == "pending"
             if other.attempts and not still_waits:
                 return True
-            if other.milestone and other.status == "done" and self.has_started_dependant(other.id):
+            if other.is_reached_milestone and self.has_started_dependant(other.id):
                 return True
         return False
 
@@ -286,8 +327,9 @@ class Model:
         require(task.status in ("blocked", "failed", "cancelled", "skipped"), "InvalidState")
         if task.status == "skipped":
             require(not self.has_started_dependant(id), "InvalidState")
-        task.retries = task.reclaims = 0
-        self.move(task, GATED if task.gated else "pending")
+        task.retries = task.reclaims = task.rounds = 0
+        task.question = None
+        self.move(task, "pending")
 
     def take_back(self, claims, outcome):
         is_charged = outcome != "reclaimed"

@@ -7,8 +7,9 @@
 5. Tasks: the running ones first, and then by key.
 6. A provider's limit, then projects' rows, then budgets by key, then each project's paths.
 
-Milestones are the exception: their dependants are locked only once it is known that they move. If
-that deadlocks, the call is run again.
+There are two exceptions. The dependants of milestones are locked only once it is known that those
+move, and a task whose dependency was reopened may be running when its count changes. If either
+deadlocks, the call is run again.
 
 A lock that is never waited for may be taken at any point, as claiming and the reaper take theirs.
 In SQLAlchemy, `key_share=True` alone is FOR NO KEY UPDATE, which lets other rows refer to this one.

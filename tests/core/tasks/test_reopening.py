@@ -90,6 +90,18 @@ def test_an_approval_that_may_rest_on_the_old_result_is_withdrawn(store, plan, c
     assert (ids(at_gate), store.tasks.get(plan, "early").status) == (["late", "behind"], "ready")
 
 
+def test_a_running_dependant_meets_its_gate_again_if_it_comes_back(store, plan, worker):
+    TaskFactory(plan=plan, id="build")
+    release = TaskFactory(plan=plan, depends_on=["build"], gated=True)
+    store.claims.complete(store.claims.next(worker))
+    store.tasks.approve(plan, release.id)
+    claim = store.claims.next(worker)
+    store.tasks.reopen(plan, "build")
+    assert list(store.events.for_task(plan, release.id)[0].payload) == ["approved_at"]
+    store.claims.release(claim)
+    assert now(store, release).status == "ready_pending_approval"
+
+
 @pytest.fixture
 def chain(store, plan, worker):
     """After `a`: a done task and a running one behind a milestone, and some that are set aside."""

@@ -41,6 +41,9 @@ class _LockedTask(NamedTuple):
     origin: TaskOrigin
     failed_ancestor: str | None
 
+    def edit_of_edges(self, edges: EdgeEdit) -> Edit:
+        return Edit(self.pk, self.task, fields.spec_of(self.task), edges)
+
 
 @query(_LockedTask)
 def _lock_by_key(pk: int) -> Executable:
@@ -62,7 +65,7 @@ def update(
     if "different_from" in edit.names:
         added = _link(tx, locked, to_differ_from)
         edit = Edit(locked.pk, locked.task, spec, EdgeEdit(added))
-    _store(tx, edit, locked.failed_ancestor, actor)
+    _store(tx, locked, edit, actor)
     if edit.edges.added:
         waking_spawners.review(tx, plan_id)
     return locked.pk
@@ -109,9 +112,7 @@ def remove_dependency(
     removed = [id_of[edge.depends_on_pk] for edge in sorted(present)]
     # First, so that it is back at its gate by the time that nothing else holds it.
     edge_edit = EdgeEdit(removed=removed, changes_waiting=unmet > 0)
-    _store(
-        tx, Edit(locked.pk, task, fields.spec_of(task), edge_edit), locked.failed_ancestor, actor
-    )
+    _store(tx, locked, locked.edit_of_edges(edge_edit), actor)
     for edge in present:
         edges.delete_edge(tx, edge.task_pk, edge.depends_on_pk)
     transitions.follow_recounts(tx, readiness.add_to_counts(tx, {locked.pk: -unmet}))
@@ -119,6 +120,12 @@ def remove_dependency(
         derived_columns.reroute_dependants(tx, [locked.pk])
     waking_spawners.review(tx, plan_id)
     return True
+
+
+def withdraw_approval(tx: Transaction, pk: int, reason: str, actor: str | None) -> None:
+    """Put a task behind its gate again: now if it is queued, or else when it comes back."""
+    locked = _lock_by_key.one(tx, pk)
+    _store(tx, locked, locked.edit_of_edges(EdgeEdit(changes_waiting=True)), actor, reason)
 
 
 def _lock(tx: Transaction, plan_id: str, id: str) -> _LockedTask:
@@ -147,18 +154,24 @@ def _link_and_log(
 ) -> bool:
     """A further edge only delays a task, so its approval stays."""
     added = EdgeEdit(_link(tx, locked, targets))
-    task = _lock_by_key.one(tx, locked.pk).task  # A milestone may have opened.
-    rewriting.store(tx, [Edit(locked.pk, task, fields.spec_of(task), added)], actor)
+    locked = _lock_by_key.one(tx, locked.pk)  # A milestone may have opened.
+    rewriting.store(tx, [locked.edit_of_edges(added)], actor)
     return bool(added.added)
 
 
-def _store(tx: Transaction, edit: Edit, failed_ancestor: str | None, actor: str | None) -> None:
+def _store(
+    tx: Transaction,
+    locked: _LockedTask,
+    edit: Edit,
+    actor: str | None,
+    reason: str = "the task was edited",
+) -> None:
     rewriting.store(tx, [edit], actor)
     effects = Effects(milestones_that_may_be_due=[edit.pk] if "milestone" in edit.names else [])
     if edit.moves_task:
         before, to = edit.task.status, edit.queued_status
-        payload = {"from": str(before), "to": str(to), "reason": "the task was edited"}
-        moves = [Move(edit.pk, before, actor, payload, failed_ancestor=failed_ancestor)]
+        payload = {"from": str(before), "to": str(to), "reason": reason}
+        moves = [Move(edit.pk, before, actor, payload, failed_ancestor=locked.failed_ancestor)]
         kind, stream = EventKind.TASK_REQUEUED, event_log.ORCHESTRATOR
         transitions.move_in_edit(tx, moves, to, kind, stream, effects)
     transitions.finish_edit(tx, effects)

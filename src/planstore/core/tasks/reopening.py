@@ -23,18 +23,18 @@ from planstore.core.tasks import (
     underlying_work,
     waking_spawners,
 )
-from planstore.core.tasks.readiness import Effects
 from planstore.core.tasks.transitions import Move, TaskChanges
 from planstore.db.sql import among, constant, one_of
 from planstore.db.statements import Query, columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidState
 from planstore.models import Claim, Dependency, Task
-from planstore.models.tasks import QUEUED, RUNNING_OR_SUCCEEDED
+from planstore.models.tasks import QUEUED
 from planstore.records import ClaimOutcome, EventKind, TaskStatus
 
 _MOST_NAMED = 10
 _HAS_STARTED = (TaskStatus.RUNNING, TaskStatus.DONE, TaskStatus.FAILED, TaskStatus.DECOMPOSED)
+_NEVER_REQUEUED = (TaskStatus.DONE, TaskStatus.DECOMPOSED)
 
 
 class Cause(NamedTuple):
@@ -80,16 +80,16 @@ def _with_started_dependants(pks: Collection[int]) -> Executable:
     return milestones.with_followers(_Affected, among(Task.pk, pks), _is_reached_by_cascade)
 
 
-@query(_Affected, replan=True)
+@query(int, replan=True)
 def _approved_since_they_finished(pks: Collection[int]) -> Executable:
-    """The waiting dependants of these tasks whose approval may rest on their results."""
+    """The dependants of these tasks that may yet run, on an approval of their results."""
     target = aliased(Task, name="target")
     return (
-        select(*columns_of(_Affected, Task))
+        select(Task.pk)
         .join(Dependency, Dependency.task_pk == Task.pk)
         .join(target, target.pk == Dependency.depends_on_pk)
         .where(among(target.pk, pks), Task.approved_at >= target.finished_at)
-        .where(Task.requires_approval, ~one_of(Task.status, RUNNING_OR_SUCCEEDED))
+        .where(Task.requires_approval, ~one_of(Task.status, _NEVER_REQUEUED))
         .distinct()
         .order_by(Task.pk)
     )
@@ -178,12 +178,10 @@ def reopen(
     routing_keys.set_reviewer_providers(tx, task_pks, ())
     questions.forget_all(tx, task_pks)
 
-    effects = Effects()
     moves = [_move(task, cause, reasons[task.pk], unkept_evidence.get(task.pk)) for task in tasks]
-    kind = EventKind.TASK_REOPENED
-    transitions.move_in_edit(tx, moves, TaskStatus.PENDING, kind, cause.stream, effects)
-    _gate_again(tx, [each for each in approved if each.pk not in task_pks], cause, effects)
-    transitions.finish_edit(tx, effects)
+    transitions.move(tx, moves, TaskStatus.PENDING, EventKind.TASK_REOPENED, cause.stream)
+    for pk in (pk for pk in approved if pk not in task_pks):
+        editing.withdraw_approval(tx, pk, "a dependency was reopened", cause.actor)
 
 
 def _lock_with_dependants(
@@ -223,25 +221,3 @@ def _move(task: _Affected, cause: Cause, reason: str | None, unkept_evidence: An
     changes = transitions.ZEROED_COUNTERS | TaskChanges(reason=reason)
     encoded = validation.encoded(payload)
     return Move(task.pk, task.status, cause.actor, encoded, changes, task.failed_ancestor)
-
-
-def _gate_again(
-    tx: Transaction, tasks: Sequence[_Affected], cause: Cause, effects: Effects
-) -> None:
-    if tasks:
-        gates.withdraw_approvals(tx, [task.pk for task in tasks])
-    change = {"to": str(gates.AT_GATE), "reason": "a dependency was reopened after its approval"}
-    moves = [
-        Move(
-            task.pk,
-            task.status,
-            cause.actor,
-            {"from": str(task.status)} | change,
-            failed_ancestor=task.failed_ancestor,
-        )
-        for task in tasks
-        if task.status in QUEUED
-    ]
-    if moves:
-        kind = EventKind.TASK_REQUEUED
-        transitions.move_in_edit(tx, moves, gates.AT_GATE, kind, cause.stream, effects)

@@ -47,6 +47,11 @@ class Edit:
         return [*names, hand_edits.EDGES] if self.edges.added or self.edges.removed else names
 
     @property
+    def withdraws_approval(self) -> bool:
+        """Whether the task had an approval, and loses it."""
+        return self.approved_at != self.task.approved_at
+
+    @property
     def is_gated(self) -> bool:
         """Whether the edited task needs an approval that it has not had."""
         return self.spec.requires_approval and self.approved_at is None
@@ -69,7 +74,7 @@ class Edit:
         }
         if hand_edits.EDGES in self.names:
             changes[hand_edits.EDGES] = {"added": self.edges.added, "removed": self.edges.removed}
-        if self.task.approved_at and not self.approved_at:
+        if self.task.approved_at and self.withdraws_approval:
             changes["approved_at"] = {"from": self.task.approved_at.isoformat(), "to": None}
         return changes
 
@@ -84,7 +89,7 @@ def _rewrite_task(
 
 def store(tx: Transaction, edits: Sequence[Edit], actor: str | None) -> None:
     """Write and log the edits that change anything. Edges and statuses are the caller's."""
-    edits = [edit for edit in edits if edit.names]
+    edits = [edit for edit in edits if edit.names or edit.withdraws_approval]
     with _rewrite_task.many(tx) as rewrite_task:
         for edit in edits:
             values = fields.column_values(edit.spec, tx.now)

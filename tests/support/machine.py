@@ -1,0 +1,360 @@
+"""Makes random calls on a store and on a plain model of one, and compares the two."""
+
+import copy
+import math
+from datetime import timedelta
+from decimal import Decimal
+
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+)
+
+import planstore
+from planstore import TaskSpec, WireFrame
+
+from support import model
+from support.watching import ids
+
+PROVIDERS = ("claude", "codex")
+
+choices = st.integers(0, 50)
+amounts = st.sampled_from(["0", "0.10", "0.30"]).map(Decimal)
+delays = st.sampled_from([0, 0, 40])
+time_limits = st.sampled_from([None, None, 30, 100])
+capabilities = st.sampled_from([(), ("gpu",)])
+#: In a task's fields, other tasks are given by number, and `start_after` in seconds from now.
+of_any_task = {
+    "requires_approval": st.sampled_from([False, False, False, True]),
+    "depends_on": st.lists(choices, max_size=2),
+}
+work = st.fixed_dictionaries(
+    of_any_task
+    | {
+        "priority": st.sampled_from([0, 0, 1]),
+        "resources": st.sampled_from([(), (), (), ("a",), ("a/b",), ("ab", "c"), (".",)]),
+        "requires": st.sampled_from([(), (), (), ("gpu",)]),
+        "providers": st.sampled_from([(), (), (), ("claude",), ("codex",), PROVIDERS]),
+        "different_from": st.lists(choices, max_size=1),
+        "start_after": st.sampled_from([0, 0, 0, 40]),
+        "time_limit": time_limits,
+    }
+)
+stages = st.fixed_dictionaries(of_any_task | {"milestone": st.just(True)})
+shapes = st.sampled_from([work, work, work, stages]).flatmap(lambda kind: kind)
+has_claims = precondition(lambda machine: machine.tokens)
+
+
+def pick(choice, things):
+    things = list(things)
+    return things[-1 - choice % len(things)]
+
+
+class Machine(RuleBasedStateMachine):
+    """Each program has a project of its own. Rules pick what exists by number, newest first."""
+
+    model_class = model.Model
+
+    def __init__(self, store, clock):
+        super().__init__()
+        self.store, self.clock, self.tokens = store, clock, []
+        self.project = store.projects.create("Model").id
+        plans = [store.plans.create(self.project, s, s, status="active").id for s in "xy"]
+        self.model = self.model_class(dict.fromkeys(plans, "active"))
+
+    def agree(self, expected, actual):
+        """Both calls give the same answer, or the same error and no change. Returns which."""
+        trial = copy.deepcopy(self.model)
+        try:
+            answer = expected(trial)
+        except model.Refused as refusal:
+            try:
+                actual()
+            except getattr(planstore, refusal.args[0]):
+                return False
+            raise AssertionError(f"the store did not raise {refusal}") from None
+        result, self.model = actual(), trial
+        assert answer is None or result == answer
+        return True
+
+    def some_task(self, choice, plan=None):
+        return pick(choice, (t for t in self.model.tasks.values() if plan in (None, t.plan)))
+
+    def some_claim(self, choice):
+        """Mostly a live one."""
+        live = [n for n, claim in enumerate(self.model.claims) if claim.outcome is None]
+        number = pick(choice, live if live and choice % 4 != 3 else range(len(self.tokens)))
+        return number, self.tokens[number]
+
+    def new_id(self):
+        return f"t{len(self.model.tasks):03}"
+
+    @initialize(
+        tasks=st.lists(shapes, min_size=6, max_size=10),
+        cap=st.sampled_from([9, 3, None]),
+        limit=st.sampled_from([2, 4, None]),
+    )
+    def begin(self, tasks, cap, limit):
+        """It leaves every rule with something to decide, since few programs get far by chance."""
+        for provider in PROVIDERS:
+            self.add_worker(provider, () if provider == "claude" else ("gpu",))
+        self.prepare()
+        self.add_task(0, {})
+        self.add_task(0, {"milestone": True, "depends_on": [0]})
+        self.add_task(0, {"different_from": [0]})
+        self.do_a_task(0)
+        for number, shape in enumerate(tasks):
+            self.add_task(number, shape)
+        self.set_budget(cap)
+        self.set_limit("codex", limit)
+        self.claim(0, 3, Decimal("0.10"), None, 30)
+
+    def prepare(self):
+        """For a subclass, once there are workers."""
+
+    @rule(choice=choices, shape=shapes)
+    def add_task(self, choice, shape):
+        plan, id, fields = pick(choice, self.model.plans), self.new_id(), dict(shape)
+        others = [task.id for task in self.model.tasks.values() if task.plan == plan]
+        for name in ("depends_on", "different_from"):
+            fields[name] = [pick(number, others) for number in shape.get(name, ()) if others]
+        delay = fields.pop("start_after", 0)
+        start = self.clock() + timedelta(seconds=delay) if delay else None
+        self.store.tasks.create(plan, TaskSpec(id, id, start_after=start, **fields))
+        needs, starts_at = fields.pop("depends_on"), delay and self.model.now + delay
+        self.model.add(model.Task(plan, id, id, start_after=starts_at, **fields), needs)
+
+    @rule(first=choices, second=choices)
+    def add_dependency(self, first, second):
+        task = self.some_task(first)
+        edge = (task.id, self.some_task(second, task.plan).id)
+        self.agree(
+            lambda m: m.add_dependency(*edge),
+            lambda: self.store.tasks.add_dependency(task.plan, *edge),
+        )
+
+    @rule(provider=st.sampled_from(PROVIDERS), has=capabilities)
+    def add_worker(self, provider, has=("gpu",)):
+        session = self.store.sessions.create("model")
+        worker = self.store.workers.create(session.id, provider, capabilities=has)
+        self.model.workers[worker.id] = model.Worker(provider, has, self.model.now)
+
+    @rule(provider=st.sampled_from(PROVIDERS), limit=st.sampled_from([None, 0, 1, 2, 3]))
+    def set_limit(self, provider, limit):
+        self.store.workers.set_limit(provider, limit)
+        self.model.limits[provider] = math.inf if limit is None else limit
+
+    def claimed(self, claims):
+        self.tokens += [claim.token for claim in claims]
+        return ids(claims)
+
+    @rule(
+        choice=choices,
+        limit=st.integers(1, 3),
+        hold=amounts,
+        named=st.none() | choices,
+        time_limit=time_limits,
+    )
+    def claim(self, choice, limit, hold, named, time_limit):
+        worker = pick(choice, self.model.workers)
+        plan = None if named is None else pick(named, self.model.plans)
+        scope = {"plan_id": plan} if plan else {"project_id": self.project}
+        self.agree(
+            lambda m: m.claim(worker, limit, hold, plan, time_limit=time_limit),
+            lambda: self.claimed(
+                self.store.claims.batch(
+                    worker, limit=limit, reserve_usd=hold, time_limit=time_limit, **scope
+                )
+            ),
+        )
+
+    @rule(choice=choices, which=choices, hold=amounts)
+    def take(self, choice, which, hold):
+        self.take_by_name(choice, self.some_task(which).id, hold)
+
+    def take_by_name(self, choice, id, hold=Decimal(0)):
+        worker, task = pick(choice, self.model.workers), self.model.tasks[id]
+        self.agree(
+            lambda m: m.claim(worker, 1, hold, only=task.id),
+            lambda: self.claimed(
+                [self.store.claims.take(worker, task.plan, task.id, reserve_usd=hold)]
+            ),
+        )
+
+    @has_claims
+    @rule(choice=choices)
+    def complete(self, choice):
+        number, token = self.some_claim(choice)
+        self.agree(lambda m: m.complete(number), lambda: ids(self.store.claims.complete(token)))
+
+    @rule(choice=choices)
+    def do_a_task(self, choice):
+        before = len(self.tokens)
+        self.claim(choice, 1, Decimal(0), None, None)
+        if len(self.tokens) > before:
+            self.complete(0)
+
+    @has_claims
+    @rule(choice=choices, resume=st.booleans(), delay=delays)
+    def fail(self, choice, resume, delay):
+        number, token = self.some_claim(choice)
+        self.agree(
+            lambda m: m.fail(number, resume, delay),
+            lambda: self.store.claims.fail(
+                token, "no", max_retries=1, resume=resume, retry_in=delay
+            ),
+        )
+
+    @has_claims
+    @rule(choice=choices, delay=delays, block=st.booleans())
+    def give_back(self, choice, delay, block):
+        (number, token), claims = self.some_claim(choice), self.store.claims
+        if block:
+            self.agree(
+                lambda m: m.end(number, "blocked", "blocked"), lambda: claims.block(token, "x")
+            )
+        else:
+            self.agree(
+                lambda m: m.end(number, "released", "pending", delay),
+                lambda: claims.release(token, retry_in=delay),
+            )
+
+    @has_claims
+    @rule(choice=choices)
+    def decompose(self, choice):
+        (number, token), id = self.some_claim(choice), self.new_id()
+        self.agree(
+            lambda m: m.decompose(number, id),
+            lambda: self.store.claims.decompose(token, [TaskSpec(id, id)]),
+        )
+
+    @has_claims
+    @rule(choice=choices, others=st.lists(choices, max_size=1))
+    def spawn(self, choice, others):
+        (number, token), id = self.some_claim(choice), self.new_id()
+        plan = self.model.tasks[self.model.claims[number].task].plan
+        others = [self.some_task(other, plan).id for other in others]
+        self.agree(
+            lambda m: m.spawn(number, id, others),
+            lambda: self.store.claims.spawn(
+                token, [TaskSpec(id, id)], depends_on=others, max_depth=99
+            ),
+        )
+
+    @rule(choice=choices, call=st.sampled_from(["approve", "skip", "cancel", "requeue", "requeue"]))
+    def operate(self, choice, call):
+        self.operate_on(self.some_task(choice).id, call)
+
+    def operate_on(self, id, call):
+        task = self.model.tasks[id]
+        self.agree(
+            lambda m: getattr(m, call)(task.id),
+            lambda: getattr(self.store.tasks, call)(task.plan, task.id),
+        )
+
+    @rule(choice=choices, status=st.sampled_from(["active", "active", "paused"]))
+    def set_plan_status(self, choice, status):
+        plan = pick(choice, self.model.plans)
+        self.store.plans.set_status(plan, status)
+        self.model.plans[plan] = status
+
+    @rule(
+        seconds=st.sampled_from([45, 1, 30, 90, 91]),
+        beating=st.lists(choices, max_size=2),
+        reap=st.sampled_from([True, True, False]),
+    )
+    def let_time_pass(self, seconds, beating, reap):
+        self.clock.advance(seconds)
+        self.model.now += seconds
+        for id in (pick(choice, self.model.workers) for choice in beating):
+            self.agree(lambda m, id=id: m.beat(id), lambda id=id: self.store.workers.heartbeat(id))
+        if reap:
+            self.agree(model.Model.reap, lambda: self.store.workers.reap(max_reclaims=1))
+            self.add_worker("claude")
+
+    @rule(choice=choices)
+    def reclaim(self, choice):
+        worker = pick(choice, self.model.workers)
+        self.store.workers.reclaim(worker)
+        self.model.end_worker(worker, "reclaimed")
+        self.add_worker("codex")
+
+    @rule(provider=st.sampled_from(PROVIDERS), seconds=st.sampled_from([1, 40]))
+    def pause(self, provider, seconds):
+        self.store.workers.pause(provider, seconds)
+        self.model.pauses[provider] = max(
+            self.model.pauses.get(provider, 0), self.model.now + seconds
+        )
+
+    @rule(dimes=st.none() | st.integers(0, 12))
+    def set_budget(self, dimes):
+        self.model.cap = None if dimes is None else Decimal(dimes) / 10
+        if dimes is None:
+            self.store.budgets.delete(self.project)
+        else:
+            self.store.budgets.set(self.project, usd=self.model.cap)
+
+    @has_claims
+    @rule(choice=choices, cost=amounts, hold=amounts)
+    def spend_and_reserve(self, choice, cost, hold):
+        number, token = self.some_claim(choice)
+        self.store.spend.record(self.project, "claude", cost_usd=cost, claim=token)
+        self.model.spend(number, cost)
+        self.agree(
+            lambda m: m.reserve(number, hold), lambda: self.store.budgets.reserve(token, usd=hold)
+        )
+
+    @has_claims
+    @rule(choice=choices, start=st.booleans(), step=st.sampled_from("ab"))
+    def checkpoint(self, choice, start, step):
+        number, token = self.some_claim(choice)
+
+        def start_run():
+            run = self.store.runs.start(token)
+            return run.created, run.outputs
+
+        def finish_step():
+            with self.store.transaction() as tx:
+                execution = tx.steps.start(token, step)
+                tx.frames.append(token, WireFrame(execution.id, None, "vendor", b"", choice))
+                tx.steps.transition(token, execution.id, "completed", output=choice)
+
+        if start:
+            self.agree(lambda m: m.start_run(number), start_run)
+        self.agree(lambda m: m.finish_step(number, step, choice), finish_step)
+
+    @invariant()
+    def the_store_is_as_the_model_says(self):
+        stored = {
+            t.id: (t.status, t.unmet_dependencies, t.attempts, t.retry_count, t.reclaim_count)
+            for plan in self.model.plans
+            for t in self.store.tasks.list(plan)
+        }
+        assert stored == {
+            t.id: (t.status, len(self.model.unmet(t)), t.attempts, t.retries, t.reclaims)
+            for t in self.model.tasks.values()
+        }
+        runs = {run.task_id: run.outputs for run in self.store.runs.interrupted(self.project)}
+        assert runs == {t.id: t.run for t in self.model.tasks.values() if t.run is not None}
+        left = [b.usd - b.spent_usd - b.held_usd for b in self.store.budgets.list(self.project)]
+        assert left == ([] if self.model.cap is None else [self.model.left()])
+
+    @invariant()
+    def the_newest_worker_is_told_what_it_may_take(self):
+        id, worker = pick(0, self.model.workers.items())
+        explained = {}
+        for plan in self.model.plans:
+            explained |= self.store.plans.explain(plan, worker_id=id)
+        claimable = {id for id, why in explained.items() if why.reason == "claimable"}
+        assert claimable == {task.id for task in self.model.claimable(worker, 0)}
+
+    def teardown(self):
+        for session in self.store.sessions.list(live=True):
+            self.store.sessions.close(session.id)
+        for provider in PROVIDERS:
+            self.store.workers.resume(provider)
+            self.store.workers.set_limit(provider, None)

@@ -1,0 +1,209 @@
+"""The plain model, with edits, reopening, reviews, questions and sync."""
+
+from support.model import (
+    GATED,
+    RUNNING_OR_SUCCEEDED,
+    SETTLED,
+    SUCCEEDED,
+    Model,
+    Task,
+    require,
+)
+
+QUEUED = ("pending", "ready")
+FOR_CLAIMS = ("resources", "requires", "providers", "different_from", "start_after", "time_limit")
+LISTED_FIELDS = ("description", "priority", "requires_approval")
+
+
+class SteeringModel(Model):
+    # Edits
+
+    def with_parts(self, ids):
+        return {each for id in ids for each in (id, *self.with_parts(self.tasks[id].parts))}
+
+    def withdraw_approval(self, task):
+        task.approved_at = None
+        if task.status in (QUEUED if task.gated else [GATED]):
+            self.set_status(task, "pending")
+
+    def rewrite(self, task, changes):
+        changed = {name for name, value in changes.items() if getattr(task, name) != value}
+        vars(task).update(changes)
+        if "providers" in changed:
+            task.reviewers = frozenset()
+        if changed - {"priority"}:
+            self.withdraw_approval(task)
+        return changed
+
+    def update(self, id, changes):
+        task = self.tasks[id]
+        changed = self.rewrite(task, changes)
+        require(changed <= {"priority"} or task.status not in RUNNING_OR_SUCCEEDED, "InvalidState")
+        require(not (task.milestone and any(vars(task)[n] for n in FOR_CLAIMS)), "InvalidInput")
+        for target in task.different_from if "different_from" in changed else ():
+            self.link(task, target)
+        self.settle_milestones()
+
+    def remove_dependency(self, id, target):
+        task = self.tasks[id]
+        if not (present := self.with_parts([target]) & task.edges.keys()):
+            return False
+        is_open = task.status not in RUNNING_OR_SUCCEEDED or task.is_reached_milestone
+        require(is_open and target not in self.with_parts(task.different_from), "InvalidState")
+        if present & set(self.unmet(task)):
+            self.withdraw_approval(task)
+        task.edges = {id: soft for id, soft in task.edges.items() if id not in present}
+        self.settle_milestones()
+        return True
+
+    def block(self, id):
+        task = self.tasks[id]
+        require(task.status in (*QUEUED, GATED, "blocked"), "InvalidState")
+        task.question = None
+        self.move(task, "blocked")
+
+    # Reopening
+
+    def has_started(self, task):
+        if task.status in (*QUEUED, GATED):
+            return task.attempts > (task.reopened_after or 0)
+        return task.status in ("running", "done", "failed", "decomposed")
+
+    def affected_by(self, id, cascade):
+        found = {id}
+        for task in (task for task in self.tasks.values() if id in task.edges):
+            if task.is_reached_milestone if task.milestone else cascade and self.has_started(task):
+                found |= self.affected_by(task.id, cascade)
+        return found
+
+    def reopen(self, id, cascade=False):
+        require(self.tasks[id].status == "done" and not self.tasks[id].milestone, "InvalidState")
+        affected = set()
+        while affected != (affected := self.affected_by(id, cascade)):
+            for whole in (self.tasks[each] for each in affected):
+                for part in self.with_parts(whole.parts):
+                    for target in affected & whole.edges.keys():
+                        self.link(self.tasks[part], target)
+
+        for task in self.tasks.values():
+            finishes = (self.tasks[each].finished_at for each in affected & task.edges.keys())
+            is_live = task.approved_at is not None and task.status not in ("done", "decomposed")
+            if is_live and any(task.approved_at >= time for time in finishes if time is not None):
+                self.withdraw_approval(task)
+        for task in (self.tasks[each] for each in affected):
+            if not task.milestone and task.status != "decomposed":
+                self.interrupt(task.id, "reopened")
+                task.retries = task.reclaims = task.rounds = 0
+                task.run = task.question = task.approved_at = None
+                task.reopened_after, task.reviewers, task.answers = task.attempts, frozenset(), {}
+                self.set_status(task, "pending")
+        self.settle_milestones()
+
+    def send_back(self, number, id, max_rounds):
+        reviewer, work = self.held(number), self.tasks[id]
+        require(work is not reviewer and self.reaches(reviewer.id, id), "InvalidInput")
+        is_being_redone = work.reopened_after is not None and work.status not in SETTLED
+        require(not work.milestone and (work.status == "done" or is_being_redone), "InvalidState")
+        if reviewer.rounds >= max_rounds:
+            self.end(number, "blocked", "blocked")
+            return False
+        must_differ = id in self.work_behind(reviewer.different_from)
+        if not self.affected_by(id, cascade=False) & reviewer.edges.keys():
+            self.link(reviewer, id)
+        if not is_being_redone:
+            self.reopen(id)
+        if must_differ:
+            work.reviewers |= {self.workers[self.claims[number].worker].provider}
+        reviewer.run, reviewer.rounds = None, reviewer.rounds + 1
+        self.end(number, "sent_back", "pending")
+        return True
+
+    # Questions
+
+    def ask(self, number, question):
+        """The answer is in a list, since None is one too."""
+        claim = self.claims[number]
+        if claim.question == question:
+            return [None]
+        task = self.held(number)
+        if question not in task.answers:
+            claim.question, task.question = question, (question, task.attempts)
+            self.end(number, "blocked", "blocked")
+        return [task.answers.get(question)]
+
+    def open_question(self, task):
+        question, attempt = task.question or (None, None)
+        return question if attempt == task.attempts and task.status not in SETTLED else None
+
+    def answer(self, id, text):
+        task = self.tasks[id]
+        require(self.open_question(task), "InvalidState")
+        task.answers[self.open_question(task)], task.question = text, None
+        if task.status == "blocked":
+            self.move(task, "pending")
+
+    # Sync
+
+    def sync(self, plan, specs):
+        """`specs` has the listed fields of each task by id, with `depends_on` and `done`."""
+        for id, spec in specs.items():
+            if id not in self.tasks:
+                fields = {name: spec[name] for name in LISTED_FIELDS}
+                self.add(Task(plan, id, listed=spec, **fields), spec["depends_on"])
+        ticked = {id for id, spec in specs.items() if spec["done"]}
+        still_ticked = {id for id in ticked if self.tasks[id].listing == "ticked"}
+        over = {task.id for task in self.tasks.values() if task.status in SUCCEEDED}
+        reopened = still_ticked - over
+        over |= ticked - reopened
+
+        to_add = []
+        for id, spec in specs.items():
+            task = self.tasks[id]
+            if task.status in RUNNING_OR_SUCCEEDED:
+                self.sync_only_the_gate(task, spec)
+            else:
+                if id not in ticked:
+                    to_add += self.sync_edges(task, spec, over, reopened)
+                self.sync_fields(task, spec, is_newly_ticked=id in ticked - reopened)
+            can_tick = id in still_ticked or task.status != "running"
+            task.listing = "ticked" if id in ticked and can_tick else "listed"
+        for task, target in to_add:
+            self.link(task, target)
+        for task in self.tasks.values():
+            if task.plan == plan and task.id not in specs and task.listing in ("listed", "ticked"):
+                self.remove(task)
+        self.settle_milestones()
+
+    def sync_only_the_gate(self, task, spec):
+        gate = spec["requires_approval"]
+        is_news = gate not in (task.listed["requires_approval"], task.requires_approval)
+        if is_news and task.approved_at is None and task.status != "decomposed":
+            task.requires_approval, task.listed = gate, task.listed | {"requires_approval": gate}
+
+    def sync_edges(self, task, spec, over, reopened):
+        """Removes edges, and gives those to add once all are removed."""
+        before, after = (self.with_parts(each["depends_on"]) for each in (task.listed, spec))
+        present = {id for id, soft in task.edges.items() if not soft}
+        removed = present & (before - after - reopened - self.with_parts(task.different_from))
+        added = after - before - present
+        if (removed | added) - over:
+            self.withdraw_approval(task)
+        task.edges = {id: soft for id, soft in task.edges.items() if id not in removed}
+        task.listed = task.listed | {"depends_on": spec["depends_on"]}
+        return [(task, target) for target in added]
+
+    def sync_fields(self, task, spec, is_newly_ticked):
+        news = {name: spec[name] for name in LISTED_FIELDS if spec[name] != task.listed[name]}
+        self.rewrite(task, news)
+        task.listed = task.listed | news
+        if is_newly_ticked:
+            self.set_status(task, "done")
+        elif task.listing == "removed":
+            self.set_status(task, "pending")
+
+    def remove(self, task):
+        task.listing = "unlisted"
+        if task.status not in SUCCEEDED | {"cancelled"}:
+            self.interrupt(task.id, "cancelled")
+            self.set_status(task, "cancelled")
+            task.listing = "removed"
