@@ -21,9 +21,12 @@ WHERE status = 'blocked' AND 'task.context_requested' = (
 )
 ORDER BY pk
 """
-# An earlier revision has no such outcomes, and cannot read them.
+# An earlier revision cannot read these values.
 FORGET_OUTCOMES = """
 UPDATE planstore_claims SET outcome = 'released' WHERE outcome IN ('sent_back', 'reopened')
+"""
+FORGET_TICKS = """
+UPDATE planstore_tasks SET listing = 'listed' WHERE listing = 'ticked_while_running'
 """
 
 
@@ -70,6 +73,7 @@ def upgrade() -> None:
         sa.Column("send_back_count", sa.BigInteger(), nullable=False, server_default=sa.text("0")),
         sa.Column("attempts_before_reopening", sa.BigInteger()),
         sa.Column("reviewer_providers", sa.Text()),
+        sa.Column("unapplied_changes", sa.Text()),
     ):
         op.add_column("planstore_tasks", column)
     op.create_index(
@@ -83,9 +87,15 @@ def upgrade() -> None:
 
 def downgrade() -> None:
     op.execute(FORGET_OUTCOMES)
+    op.execute(FORGET_TICKS)
     run_pending_checks()
     op.drop_index("ix_planstore_tasks_findable", "planstore_tasks")
-    for name in ("reviewer_providers", "attempts_before_reopening", "send_back_count"):
+    for name in (
+        "unapplied_changes",
+        "reviewer_providers",
+        "attempts_before_reopening",
+        "send_back_count",
+    ):
         op.drop_column("planstore_tasks", name)
     op.drop_column("planstore_claims", "evidence")
     op.drop_table("planstore_questions")

@@ -20,7 +20,7 @@ CREATE TABLE planstore_budgets (
 	CONSTRAINT fk_planstore_budgets_plan_id FOREIGN KEY(plan_id) REFERENCES planstore_plans (id) ON DELETE CASCADE, 
 	CONSTRAINT fk_planstore_budgets_project_id FOREIGN KEY(project_id) REFERENCES planstore_projects (id) ON DELETE CASCADE
 );
-INSERT INTO "planstore_budgets" VALUES(1,'01a2b1b9-8c68-76be-a9d2-8d739bbc818a',NULL,NULL,'month',10000000000,NULL,'2030-01-01 00:00:00.000000',750,0);
+INSERT INTO "planstore_budgets" VALUES(1,'01a2b1df-96fb-7714-b32c-e5e9ceee6a52',NULL,NULL,'month',10000000000,NULL,'2030-01-01 00:00:00.000000',750,0);
 CREATE TABLE planstore_claims (
 	pk INTEGER NOT NULL, 
 	token TEXT NOT NULL, 
@@ -39,7 +39,7 @@ CREATE TABLE planstore_claims (
 	CONSTRAINT uq_planstore_claims_task_pk_attempt UNIQUE (task_pk, attempt), 
 	CONSTRAINT uq_planstore_claims_token UNIQUE (token)
 );
-INSERT INTO "planstore_claims" VALUES(1,'0663863ccdd19611ea73d72b58bd4323d3d6a32e193e3d',1,1,'01a2b1b9-8c8c-7734-b67b-159bc041e437','01a2b1b9-8c89-7f2b-b7c0-a056cd780fa4','2030-01-01 00:00:00.000000',NULL,NULL,NULL,999999250,0,'01a2b1b9-8c68-76be-a9d2-8d739bbc818a','2061-09-09 01:46:40.000000',NULL);
+INSERT INTO "planstore_claims" VALUES(1,'066386d1670589e6351bb5fffb989bd94595b0ac741318',1,1,'01a2b1df-971a-7d0d-8a1d-d1b20eb0345b','01a2b1df-9718-7916-a082-d7f1f0cd88ca','2030-01-01 00:00:00.000000',NULL,NULL,NULL,999999250,0,'01a2b1df-96fb-7714-b32c-e5e9ceee6a52','2061-09-09 01:46:40.000000',NULL);
 CREATE TABLE planstore_dependencies (
 	task_pk INTEGER NOT NULL, 
 	depends_on_pk INTEGER NOT NULL, 
@@ -64,14 +64,14 @@ CREATE TABLE planstore_events (
 	occurred_at DATETIME NOT NULL, 
 	payload TEXT
 );
-INSERT INTO "planstore_events" VALUES(1,'01a2b1b9-8c68-76be-a9d2-8d739bbc818a','01a2b1b9-8c6f-7618-b19c-d8d25c44579f',NULL,'plan.created','orch',NULL,'2030-01-01 00:00:00.000000','{"slug":"ship","status":"active","tasks":2}');
-INSERT INTO "planstore_events" VALUES(2,'01a2b1b9-8c68-76be-a9d2-8d739bbc818a',NULL,NULL,'budget.changed','orch',NULL,'2030-01-01 00:00:00.000000','{"provider":null,"period":"month","usd":"10.00","tokens":null}');
+INSERT INTO "planstore_events" VALUES(1,'01a2b1df-96fb-7714-b32c-e5e9ceee6a52','01a2b1df-9701-7808-b86c-3c1f49e9428b',NULL,'plan.created','orch',NULL,'2030-01-01 00:00:00.000000','{"slug":"ship","status":"active","tasks":2}');
+INSERT INTO "planstore_events" VALUES(2,'01a2b1df-96fb-7714-b32c-e5e9ceee6a52',NULL,NULL,'budget.changed','orch',NULL,'2030-01-01 00:00:00.000000','{"provider":null,"period":"month","usd":"10.00","tokens":null}');
 INSERT INTO "planstore_events" VALUES(3,NULL,NULL,NULL,'provider.paused','orch',NULL,'2030-01-01 00:00:00.000000','{"provider":"codex","until":"2030-01-01T01:00:00+00:00"}');
 INSERT INTO "planstore_events" VALUES(4,NULL,NULL,NULL,'provider.limited','orch',NULL,'2030-01-01 00:00:00.000000','{"provider":"claude","limit":8}');
-INSERT INTO "planstore_events" VALUES(5,NULL,NULL,NULL,'worker.started','service','01a2b1b9-8c89-7f2b-b7c0-a056cd780fa4','2030-01-01 00:00:00.000000','{"worker_id":"01a2b1b9-8c8c-7734-b67b-159bc041e437","provider":"claude"}');
-INSERT INTO "planstore_events" VALUES(6,'01a2b1b9-8c68-76be-a9d2-8d739bbc818a','01a2b1b9-8c6f-7618-b19c-d8d25c44579f','part','task.claimed','worker','01a2b1b9-8c89-7f2b-b7c0-a056cd780fa4','2030-01-01 00:00:00.000000','{}');
-INSERT INTO "planstore_events" VALUES(7,'01a2b1b9-8c68-76be-a9d2-8d739bbc818a','01a2b1b9-8c6f-7618-b19c-d8d25c44579f','part','run.started','worker','01a2b1b9-8c89-7f2b-b7c0-a056cd780fa4','2030-01-01 00:00:00.000000','{"run_id":"01a2b1b9-8cc6-7036-a9f4-5a9a5d4e6206"}');
-INSERT INTO "planstore_events" VALUES(8,'01a2b1b9-8c68-76be-a9d2-8d739bbc818a','01a2b1b9-8c6f-7618-b19c-d8d25c44579f','part','message.added','orch',NULL,'2030-01-01 00:00:00.000000','{"message_id":1,"role":"user"}');
+INSERT INTO "planstore_events" VALUES(5,NULL,NULL,NULL,'worker.started','service','01a2b1df-9718-7916-a082-d7f1f0cd88ca','2030-01-01 00:00:00.000000','{"worker_id":"01a2b1df-971a-7d0d-8a1d-d1b20eb0345b","provider":"claude"}');
+INSERT INTO "planstore_events" VALUES(6,'01a2b1df-96fb-7714-b32c-e5e9ceee6a52','01a2b1df-9701-7808-b86c-3c1f49e9428b','part','task.claimed','worker','01a2b1df-9718-7916-a082-d7f1f0cd88ca','2030-01-01 00:00:00.000000','{}');
+INSERT INTO "planstore_events" VALUES(7,'01a2b1df-96fb-7714-b32c-e5e9ceee6a52','01a2b1df-9701-7808-b86c-3c1f49e9428b','part','run.started','worker','01a2b1df-9718-7916-a082-d7f1f0cd88ca','2030-01-01 00:00:00.000000','{"run_id":"01a2b1df-9752-726c-a721-ff6976b8db2e"}');
+INSERT INTO "planstore_events" VALUES(8,'01a2b1df-96fb-7714-b32c-e5e9ceee6a52','01a2b1df-9701-7808-b86c-3c1f49e9428b','part','message.added','orch',NULL,'2030-01-01 00:00:00.000000','{"message_id":1,"role":"user"}');
 CREATE TABLE planstore_forks (
 	pk INTEGER NOT NULL, 
 	run_pk INTEGER NOT NULL, 
@@ -87,7 +87,7 @@ CREATE TABLE planstore_forks (
 	CONSTRAINT fk_planstore_forks_run_pk FOREIGN KEY(run_pk) REFERENCES planstore_runs (pk) ON DELETE CASCADE, 
 	CONSTRAINT uq_planstore_forks_run_pk_fork_id_epoch UNIQUE (run_pk, fork_id, epoch)
 );
-INSERT INTO "planstore_forks" VALUES(1,1,'f',1,'01a2b1b9-8cd3-7aee-8fbf-d9c7292cd33d','suspended','2030-01-01 00:00:00.000000','[]',NULL);
+INSERT INTO "planstore_forks" VALUES(1,1,'f',1,'01a2b1df-975e-74fc-b2da-09c5e130d3e1','suspended','2030-01-01 00:00:00.000000','[]',NULL);
 CREATE TABLE planstore_messages (
 	id INTEGER NOT NULL, 
 	task_pk INTEGER NOT NULL, 
@@ -116,7 +116,7 @@ CREATE TABLE planstore_plans (
 	CONSTRAINT fk_planstore_plans_project_id FOREIGN KEY(project_id) REFERENCES planstore_projects (id) ON DELETE CASCADE, 
 	CONSTRAINT uq_planstore_plans_project_id_slug UNIQUE (project_id, slug)
 );
-INSERT INTO "planstore_plans" VALUES('01a2b1b9-8c6f-7618-b19c-d8d25c44579f','01a2b1b9-8c68-76be-a9d2-8d739bbc818a','ship','Ship','active',1,'["q"]','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL,NULL,0,NULL);
+INSERT INTO "planstore_plans" VALUES('01a2b1df-9701-7808-b86c-3c1f49e9428b','01a2b1df-96fb-7714-b32c-e5e9ceee6a52','ship','Ship','active',1,'["q"]','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL,NULL,0,NULL);
 CREATE TABLE planstore_project_config (
 	project_id TEXT NOT NULL, 
 	"key" TEXT NOT NULL, 
@@ -125,7 +125,7 @@ CREATE TABLE planstore_project_config (
 	CONSTRAINT pk_planstore_project_config PRIMARY KEY (project_id, "key"), 
 	CONSTRAINT fk_planstore_project_config_project_id FOREIGN KEY(project_id) REFERENCES planstore_projects (id) ON DELETE CASCADE
 );
-INSERT INTO "planstore_project_config" VALUES('01a2b1b9-8c68-76be-a9d2-8d739bbc818a','model','{"name":"large\u0000"}','2030-01-01 00:00:00.000000');
+INSERT INTO "planstore_project_config" VALUES('01a2b1df-96fb-7714-b32c-e5e9ceee6a52','model','{"name":"large\u0000"}','2030-01-01 00:00:00.000000');
 CREATE TABLE planstore_project_identifiers (
 	pk INTEGER NOT NULL, 
 	project_id TEXT NOT NULL, 
@@ -136,7 +136,7 @@ CREATE TABLE planstore_project_identifiers (
 	CONSTRAINT fk_planstore_project_identifiers_project_id FOREIGN KEY(project_id) REFERENCES planstore_projects (id) ON DELETE CASCADE, 
 	CONSTRAINT uq_planstore_project_identifiers_value_kind_project_id UNIQUE (value, kind, project_id)
 );
-INSERT INTO "planstore_project_identifiers" VALUES(1,'01a2b1b9-8c68-76be-a9d2-8d739bbc818a','abs_path','/app','2030-01-01 00:00:00.000000');
+INSERT INTO "planstore_project_identifiers" VALUES(1,'01a2b1df-96fb-7714-b32c-e5e9ceee6a52','abs_path','/app','2030-01-01 00:00:00.000000');
 CREATE TABLE planstore_projects (
 	id TEXT NOT NULL, 
 	name TEXT NOT NULL, 
@@ -145,7 +145,7 @@ CREATE TABLE planstore_projects (
 	last_seen_at DATETIME, 
 	CONSTRAINT pk_planstore_projects PRIMARY KEY (id)
 );
-INSERT INTO "planstore_projects" VALUES('01a2b1b9-8c68-76be-a9d2-8d739bbc818a','Café','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000');
+INSERT INTO "planstore_projects" VALUES('01a2b1df-96fb-7714-b32c-e5e9ceee6a52','Café','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000');
 CREATE TABLE planstore_provider_limits (
 	provider TEXT NOT NULL, 
 	max_claims BIGINT NOT NULL, 
@@ -194,7 +194,7 @@ CREATE TABLE planstore_runs (
 	CONSTRAINT fk_planstore_runs_task_pk FOREIGN KEY(task_pk) REFERENCES planstore_tasks (pk) ON DELETE CASCADE, 
 	CONSTRAINT uq_planstore_runs_id UNIQUE (id)
 );
-INSERT INTO "planstore_runs" VALUES(1,'01a2b1b9-8cc6-7036-a9f4-5a9a5d4e6206',1,'running',1,NULL,'edit',NULL,NULL,NULL,0,0,'2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL,'"goal"',NULL,NULL);
+INSERT INTO "planstore_runs" VALUES(1,'01a2b1df-9752-726c-a721-ff6976b8db2e',1,'running',1,NULL,'edit',NULL,NULL,NULL,0,0,'2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL,'"goal"',NULL,NULL);
 CREATE TABLE planstore_sessions (
 	id TEXT NOT NULL, 
 	role TEXT NOT NULL, 
@@ -206,7 +206,7 @@ CREATE TABLE planstore_sessions (
 	ended_at DATETIME, 
 	CONSTRAINT pk_planstore_sessions PRIMARY KEY (id)
 );
-INSERT INTO "planstore_sessions" VALUES('01a2b1b9-8c89-7f2b-b7c0-a056cd780fa4','supervisor',NULL,NULL,'box','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL);
+INSERT INTO "planstore_sessions" VALUES('01a2b1df-9718-7916-a082-d7f1f0cd88ca','supervisor',NULL,NULL,'box','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL);
 CREATE TABLE planstore_spend (
 	id INTEGER NOT NULL, 
 	project_id TEXT NOT NULL, 
@@ -227,7 +227,7 @@ CREATE TABLE planstore_spend (
 	CONSTRAINT fk_planstore_spend_claim_pk FOREIGN KEY(claim_pk) REFERENCES planstore_claims (pk) ON DELETE SET NULL, 
 	CONSTRAINT fk_planstore_spend_project_id FOREIGN KEY(project_id) REFERENCES planstore_projects (id) ON DELETE CASCADE
 );
-INSERT INTO "planstore_spend" VALUES(1,'01a2b1b9-8c68-76be-a9d2-8d739bbc818a','01a2b1b9-8c6f-7618-b19c-d8d25c44579f','part',1,'01a2b1b9-8c8c-7734-b67b-159bc041e437','claude',NULL,750,0,0,0,'k','2030-01-01 00:00:00.000000',1);
+INSERT INTO "planstore_spend" VALUES(1,'01a2b1df-96fb-7714-b32c-e5e9ceee6a52','01a2b1df-9701-7808-b86c-3c1f49e9428b','part',1,'01a2b1df-971a-7d0d-8a1d-d1b20eb0345b','claude',NULL,750,0,0,0,'k','2030-01-01 00:00:00.000000',1);
 CREATE TABLE planstore_step_executions (
 	pk INTEGER NOT NULL, 
 	run_pk INTEGER NOT NULL, 
@@ -250,7 +250,7 @@ CREATE TABLE planstore_step_executions (
 	CONSTRAINT fk_planstore_step_executions_run_pk FOREIGN KEY(run_pk) REFERENCES planstore_runs (pk) ON DELETE CASCADE, 
 	CONSTRAINT uq_planstore_step_executions_run_pk_id UNIQUE (run_pk, id)
 );
-INSERT INTO "planstore_step_executions" VALUES(1,1,'01a2b1b9-8cd3-7aee-8fbf-d9c7292cd33d','edit','running',0,NULL,NULL,'5d946ecd8facc6f881b487e8e9d4e1ec','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL,NULL,NULL,NULL,'[{"turn":1}]');
+INSERT INTO "planstore_step_executions" VALUES(1,1,'01a2b1df-975e-74fc-b2da-09c5e130d3e1','edit','running',0,NULL,NULL,'5d946ecd8facc6f881b487e8e9d4e1ec','2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL,NULL,NULL,NULL,'[{"turn":1}]');
 CREATE TABLE planstore_tasks (
 	pk INTEGER NOT NULL, 
 	plan_id TEXT NOT NULL, 
@@ -279,15 +279,15 @@ CREATE TABLE planstore_tasks (
 	reason TEXT, 
 	acceptance TEXT, 
 	input TEXT, 
-	evidence TEXT, has_runs BOOLEAN DEFAULT 0 NOT NULL, not_before DATETIME, listing VARCHAR(32) DEFAULT 'listed' NOT NULL, is_prerequisite BOOLEAN DEFAULT 0 NOT NULL, failed_ancestor TEXT, last_listed TEXT, milestone BOOLEAN DEFAULT 0 NOT NULL, ticked_early BOOLEAN DEFAULT 0 NOT NULL, routing TEXT DEFAULT '' NOT NULL, start_after DATETIME, time_limit BIGINT, started_at DATETIME, finished_at DATETIME, awaited_start DATETIME, excluded_providers TEXT, requires TEXT, providers TEXT, different_from TEXT, labels TEXT, send_back_count BIGINT DEFAULT 0 NOT NULL, attempts_before_reopening BIGINT, reviewer_providers TEXT, 
+	evidence TEXT, has_runs BOOLEAN DEFAULT 0 NOT NULL, not_before DATETIME, listing VARCHAR(32) DEFAULT 'listed' NOT NULL, is_prerequisite BOOLEAN DEFAULT 0 NOT NULL, failed_ancestor TEXT, last_listed TEXT, milestone BOOLEAN DEFAULT 0 NOT NULL, ticked_early BOOLEAN DEFAULT 0 NOT NULL, routing TEXT DEFAULT '' NOT NULL, start_after DATETIME, time_limit BIGINT, started_at DATETIME, finished_at DATETIME, awaited_start DATETIME, excluded_providers TEXT, requires TEXT, providers TEXT, different_from TEXT, labels TEXT, send_back_count BIGINT DEFAULT 0 NOT NULL, attempts_before_reopening BIGINT, reviewer_providers TEXT, unapplied_changes TEXT, 
 	CONSTRAINT pk_planstore_tasks PRIMARY KEY (pk), 
 	CONSTRAINT ck_planstore_tasks_status CHECK (status IN ('pending', 'ready', 'ready_pending_approval', 'running', 'blocked', 'done', 'failed', 'skipped', 'decomposed', 'cancelled')), 
 	CONSTRAINT fk_planstore_tasks_plan_id_parent_task_id FOREIGN KEY(plan_id, parent_task_id) REFERENCES planstore_tasks (plan_id, id) DEFERRABLE INITIALLY DEFERRED, 
 	CONSTRAINT fk_planstore_tasks_plan_id FOREIGN KEY(plan_id) REFERENCES planstore_plans (id) ON DELETE CASCADE, 
 	CONSTRAINT uq_planstore_tasks_plan_id_id UNIQUE (plan_id, id)
 );
-INSERT INTO "planstore_tasks" VALUES(1,'01a2b1b9-8c6f-7618-b19c-d8d25c44579f','part','running',0,NULL,NULL,'whole','plan',0,NULL,1,0,0,'2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000','01a2b1b9-8c68-76be-a9d2-8d739bbc818a',0,0,4611686018427387904,'01a2b1b9-8c89-7f2b-b7c0-a056cd780fa4','01a2b1b9-8c8c-7734-b67b-159bc041e437','["src"]','Part',NULL,NULL,'{"n":1.5}',NULL,1,NULL,'listed',0,NULL,NULL,0,0,'2439a86047cd3db4e66fb50d7f153604',NULL,1000000000000000,'2030-01-01 00:00:00.000000',NULL,NULL,NULL,NULL,'["claude"]',NULL,'["ui"]',0,NULL,NULL);
-INSERT INTO "planstore_tasks" VALUES(2,'01a2b1b9-8c6f-7618-b19c-d8d25c44579f','whole','ready_pending_approval',0,NULL,NULL,NULL,'plan',1,NULL,0,0,0,'2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000','01a2b1b9-8c68-76be-a9d2-8d739bbc818a',1,1,4611686018427387904,NULL,NULL,NULL,'Whole',NULL,NULL,NULL,NULL,0,NULL,'listed',0,NULL,NULL,0,0,'',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL);
+INSERT INTO "planstore_tasks" VALUES(1,'01a2b1df-9701-7808-b86c-3c1f49e9428b','part','running',0,NULL,NULL,'whole','plan',0,NULL,1,0,0,'2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000','01a2b1df-96fb-7714-b32c-e5e9ceee6a52',0,0,4611686018427387904,'01a2b1df-9718-7916-a082-d7f1f0cd88ca','01a2b1df-971a-7d0d-8a1d-d1b20eb0345b','["src"]','Part',NULL,NULL,'{"n":1.5}',NULL,1,NULL,'listed',0,NULL,NULL,0,0,'2439a86047cd3db4e66fb50d7f153604',NULL,1000000000000000,'2030-01-01 00:00:00.000000',NULL,NULL,NULL,NULL,'["claude"]',NULL,'["ui"]',0,NULL,NULL,NULL);
+INSERT INTO "planstore_tasks" VALUES(2,'01a2b1df-9701-7808-b86c-3c1f49e9428b','whole','ready_pending_approval',0,NULL,NULL,NULL,'plan',1,NULL,0,0,0,'2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000','01a2b1df-96fb-7714-b32c-e5e9ceee6a52',1,1,4611686018427387904,NULL,NULL,NULL,'Whole',NULL,NULL,NULL,NULL,0,NULL,'listed',0,NULL,NULL,0,0,'',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL);
 CREATE TABLE planstore_wire_frames (
 	pk INTEGER NOT NULL, 
 	run_pk INTEGER NOT NULL, 
@@ -324,7 +324,7 @@ CREATE TABLE planstore_workers (
 	CONSTRAINT fk_planstore_workers_assigned_task_pk FOREIGN KEY(assigned_task_pk) REFERENCES planstore_tasks (pk) ON DELETE SET NULL, 
 	CONSTRAINT fk_planstore_workers_session_id FOREIGN KEY(session_id) REFERENCES planstore_sessions (id) ON DELETE CASCADE
 );
-INSERT INTO "planstore_workers" VALUES('01a2b1b9-8c8c-7734-b67b-159bc041e437','01a2b1b9-8c89-7f2b-b7c0-a056cd780fa4','claude',NULL,0,NULL,NULL,NULL,90000000,'2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL,0,NULL);
+INSERT INTO "planstore_workers" VALUES('01a2b1df-971a-7d0d-8a1d-d1b20eb0345b','01a2b1df-9718-7916-a082-d7f1f0cd88ca','claude',NULL,0,NULL,NULL,NULL,90000000,'2030-01-01 00:00:00.000000','2030-01-01 00:00:00.000000',NULL,0,NULL);
 CREATE INDEX ix_planstore_events_project ON planstore_events (project_id, id);
 CREATE INDEX ix_planstore_events_task ON planstore_events (plan_id, task_id, id);
 CREATE INDEX ix_planstore_sessions_ended_at ON planstore_sessions (ended_at);

@@ -52,12 +52,18 @@ class Task:
     answers: dict = field(default_factory=dict)
     #: What its list said of it, when that was last applied.
     listed: dict | None = None
-    #: "listed", "ticked", "removed" or "unlisted".
+    #: What its list said of it last, applied or not.
+    seen: dict | None = None
+    #: "listed", "ticked", "ticked while running", "removed" or "unlisted".
     listing: str = "unlisted"
 
     @property
     def gated(self):
         return self.requires_approval and self.approved_at is None
+
+    @property
+    def stands_for_others(self):
+        return self.milestone and self.status != "skipped"
 
     @property
     def is_reached_milestone(self):
@@ -137,7 +143,7 @@ class Model:
     def work_behind(self, ids):
         found = set(ids)
         for task in (self.tasks[id] for id in ids):
-            found |= self.work_behind(task.edges if task.is_reached_milestone else task.parts)
+            found |= self.work_behind(task.edges if task.stands_for_others else task.parts)
         return found
 
     def authors(self, ids):
@@ -273,7 +279,9 @@ class Model:
 
     def decompose(self, number, id):
         whole = self.held(number)
-        self.add(Task(whole.plan, id, id, requires_approval=whole.gated, reviewers=whole.reviewers))
+        part = Task(whole.plan, id, id, requires_approval=whole.gated, reviewers=whole.reviewers)
+        self.add(part)
+        part.requires_approval, part.approved_at = whole.requires_approval, whole.approved_at
         whole.parts.append(id)
         for task in self.tasks.values():
             if whole.id in task.edges:

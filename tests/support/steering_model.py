@@ -12,6 +12,7 @@ from support.model import (
 
 QUEUED = ("pending", "ready")
 FOR_CLAIMS = ("resources", "requires", "providers", "different_from", "start_after", "time_limit")
+NOT_IN_LIST = ("removed", "unlisted")
 LISTED_FIELDS = ("description", "priority", "requires_approval")
 
 
@@ -40,6 +41,8 @@ class SteeringModel(Model):
         changed = self.rewrite(task, changes)
         require(changed <= {"priority"} or task.status not in RUNNING_OR_SUCCEEDED, "InvalidState")
         require(not (task.milestone and any(vars(task)[n] for n in FOR_CLAIMS)), "InvalidInput")
+        if task.listed:
+            task.listed = task.listed | {name: task.seen[name] for name in changed & {*task.seen}}
         for target in task.different_from if "different_from" in changed else ():
             self.link(task, target)
         self.settle_milestones()
@@ -85,11 +88,11 @@ class SteeringModel(Model):
                     for target in affected & whole.edges.keys():
                         self.link(self.tasks[part], target)
 
+        finishes = [self.tasks[each].finished_at for each in affected]
+        first_finish = min(time for time in finishes if time is not None)
         for task in self.tasks.values():
-            finishes = (self.tasks[each].finished_at for each in affected & task.edges.keys())
-            is_live = task.approved_at is not None and task.status not in ("done", "decomposed")
-            if is_live and any(task.approved_at >= time for time in finishes if time is not None):
-                self.withdraw_approval(task)
+            if cascade and task.status == "blocked" and affected & task.edges.keys():
+                task.run = None
         for task in (self.tasks[each] for each in affected):
             if not task.milestone and task.status != "decomposed":
                 self.interrupt(task.id, "reopened")
@@ -97,7 +100,18 @@ class SteeringModel(Model):
                 task.run = task.question = task.approved_at = None
                 task.reopened_after, task.reviewers, task.answers = task.attempts, frozenset(), {}
                 self.set_status(task, "pending")
+                if task.listing == "ticked while running":
+                    task.listing = "ticked"
         self.settle_milestones()
+        for task in self.tasks.values():
+            is_later = task.approved_at is not None and task.approved_at >= first_finish
+            may_run = task.status not in ("done", "decomposed")
+            if is_later and may_run and self.waits_through_milestones(task, affected):
+                self.withdraw_approval(task)
+
+    def waits_through_milestones(self, task, ids):
+        stages = (self.tasks[id] for id in task.edges if self.tasks[id].stands_for_others)
+        return ids & task.edges.keys() or any(self.waits_through_milestones(s, ids) for s in stages)
 
     def send_back(self, number, id, max_rounds):
         reviewer, work = self.held(number), self.tasks[id]
@@ -163,14 +177,15 @@ class SteeringModel(Model):
                 self.sync_only_the_gate(task, spec)
             else:
                 if id not in ticked:
-                    to_add += self.sync_edges(task, spec, over, reopened)
+                    to_add += self.sync_edges(task, spec, over, ticked)
                 self.sync_fields(task, spec, is_newly_ticked=id in ticked - reopened)
             can_tick = id in still_ticked or task.status != "running"
-            task.listing = "ticked" if id in ticked and can_tick else "listed"
+            tick = "ticked" if can_tick else "ticked while running"
+            task.listing, task.seen = tick if id in ticked else "listed", spec
         for task, target in to_add:
             self.link(task, target)
         for task in self.tasks.values():
-            if task.plan == plan and task.id not in specs and task.listing in ("listed", "ticked"):
+            if task.plan == plan and task.id not in specs and task.listing not in NOT_IN_LIST:
                 self.remove(task)
         self.settle_milestones()
 
@@ -180,16 +195,17 @@ class SteeringModel(Model):
         if is_news and task.approved_at is None and task.status != "decomposed":
             task.requires_approval, task.listed = gate, task.listed | {"requires_approval": gate}
 
-    def sync_edges(self, task, spec, over, reopened):
+    def sync_edges(self, task, spec, over, ticked):
         """Removes edges, and gives those to add once all are removed."""
-        before, after = (self.with_parts(each["depends_on"]) for each in (task.listed, spec))
+        listed = {*spec["depends_on"], *ticked.intersection(task.listed["depends_on"])}
+        before, after = self.with_parts(task.listed["depends_on"]), self.with_parts(listed)
         present = {id for id, soft in task.edges.items() if not soft}
-        removed = present & (before - after - reopened - self.with_parts(task.different_from))
+        removed = present & (before - after - self.with_parts(task.different_from))
         added = after - before - present
         if (removed | added) - over:
             self.withdraw_approval(task)
         task.edges = {id: soft for id, soft in task.edges.items() if id not in removed}
-        task.listed = task.listed | {"depends_on": spec["depends_on"]}
+        task.listed = task.listed | {"depends_on": listed}
         return [(task, target) for target in added]
 
     def sync_fields(self, task, spec, is_newly_ticked):

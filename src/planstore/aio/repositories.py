@@ -1287,7 +1287,7 @@ class AsyncTasks(AsyncCalls[Tasks]):
 
         Dependants that have not started wait again, and lose an approval that was given after the
         task was done. Those that have started are left alone, or with `cascade` are reopened too,
-        and their claims ended. `note` becomes a message on the task.
+        and their claims ended. `note` becomes a message on the task. The plan's status stays.
 
         Raises:
             InvalidState: It is not done. For a milestone or a decomposed task, this names the

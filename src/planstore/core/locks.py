@@ -8,7 +8,8 @@
 6. A provider's limit, then projects' rows, then budgets by key, then each project's paths.
 
 There are two exceptions. The dependants of milestones are locked only once it is known that those
-move, and a task whose dependency was reopened may be running when its count changes. If either
+move. And a task may be running when its dependency is reopened: it is then recounted out of turn,
+and whoever puts it back in the queue, the reaper too, waits for its plan's row last. If either
 deadlocks, the call is run again.
 
 A lock that is never waited for may be taken at any point, as claiming and the reaper take theirs.

@@ -57,7 +57,9 @@ class Database(ABC):
         """Raise `InvalidState` if waiting would keep a transaction open."""
         self._refuse_if_closed()
         if self.joined or self._is_enclosed():
-            raise InvalidState(f"{call} waits, so it cannot be used inside a transaction")
+            raise InvalidState(
+                f"{call} waits, so it cannot be used inside a transaction or snapshot"
+            )
 
     @contextmanager
     def transaction(self) -> Iterator["JoinedDatabase"]:

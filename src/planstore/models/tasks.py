@@ -61,6 +61,7 @@ class Listing(StrEnum):
 
     LISTED = "listed"
     TICKED = "ticked"  # It is listed as done.
+    TICKED_WHILE_RUNNING = "ticked_while_running"  # So the tick has yet to be applied.
     REMOVED = "removed"  # A sync cancelled it, and restores it if it is listed again.
     UNLISTED = "unlisted"  # It is not the list's, so a sync leaves it alone.
 
@@ -138,6 +139,8 @@ class Task(Base):
     evidence: Mapped[Json]
     #: By field, what the list last said of those that have been changed by hand.
     last_listed: Mapped[Json]
+    #: The list's changes of fields that came while it was running or over, by name.
+    unapplied_changes: Mapped[Json]
 
     plan: Mapped[Plan] = relationship(back_populates="tasks")
     dependencies: Mapped[list["Dependency"]] = relationship(

@@ -41,19 +41,25 @@ class TaskContext:
         heading = f"# Task {name(self.task.id)}, in {name(self.plan.title)}"
         earlier = [each for each in self.attempts if each.outcome is not None]
         sections = [
-            Section("Details", list(_details(self.task))),
+            Section("Details", list(self._details())),
             Section("Dependencies", list(map(_dependency, self.dependencies))),
             Section("Earlier attempts", list(map(_attempt, earlier)), keeps_last=True),
             Section("Messages", list(map(_message, self.messages)), keeps_last=True),
         ]
         return prompt_text.render(Passage(heading, self.task.description), sections, max_chars)
 
-
-def _details(task: Task) -> Iterator[Passage]:
-    paths = "\n".join(task.resources) or None
-    for kind, value in {"Acceptance": task.acceptance, "Input": task.input, "Paths": paths}.items():
-        if value is not None:
-            yield Passage(f"### {kind}", _as_text(value))
+    def _details(self) -> Iterator[Passage]:
+        task = self.task
+        told = [*(each.reason for each in self.attempts), *(each.content for each in self.messages)]
+        details = {
+            "Acceptance": task.acceptance,
+            "Input": task.input,
+            "Paths": "\n".join(task.resources) or None,
+            "Why it was last queued": None if task.reason in told else task.reason,
+        }
+        for kind, value in details.items():
+            if value is not None:
+                yield Passage(f"### {kind}", _as_text(value))
 
 
 def _dependency(task: Task) -> Passage:
@@ -68,7 +74,7 @@ def _attempt(attempt: Attempt) -> Passage:
 
 
 def _message(message: Message) -> Passage:
-    return Passage(f"### From {name(message.role)}", _as_text(message.content))
+    return Passage(f"### Message: {name(message.role)}", _as_text(message.content))
 
 
 def _joined(first: str | None, **named: Any) -> str:

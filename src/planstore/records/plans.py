@@ -45,7 +45,7 @@ class Progress:
     """How far a plan has come.
 
     `counts` has every task status. `ready` counts what `tasks.ready` lists. `finished` is true
-    once nothing more can run without `tasks.requeue` or `tasks.skip`; it does not mean success.
+    once nothing more can run without `tasks.requeue`, `skip` or `answer`; it is not success.
     """
 
     total: int

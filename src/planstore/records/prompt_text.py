@@ -78,23 +78,23 @@ def _document(
 ) -> str:
     blocks, cuts = [], []
 
-    def add(passages: Sequence[Passage], length: int | None, name: str) -> None:
+    def add(passages: Sequence[Passage], length: int | None, what: str) -> None:
         characters = 0
         for heading, text in passages:
             shown = text[:length]
             characters += len(text) - len(shown)
             blocks.extend([heading, _quoted(shown if shown == text else f"{shown} […]")])
         if characters:
-            cuts.append(f"{characters:,} characters of the {name}")
+            cuts.append(f"{characters:,} characters of the {what}")
 
     add([first], first_length, "description")
     for section in sections:
-        name, kept = section.title.lower(), section.kept(most_passages)
+        what, kept = section.title.lower(), section.kept(most_passages)
         if len(kept) < len(section.passages):
-            cuts.append(f"{len(section.passages) - len(kept):,} of the {name}")
+            cuts.append(f"{len(section.passages) - len(kept):,} of the {what}")
         if kept:
             blocks.append(f"## {section.title}")
-            add(kept, length, name)
+            add(kept, length, what)
     if cuts:
         blocks.append(f"[Cut to fit: {'; '.join(cuts)}.]")
     return "\n\n".join(filter(None, blocks))

@@ -270,10 +270,8 @@ class Claims(Repository):
         token, ids = arguments.token(claim), validation.identifiers(task_ids, "task_ids")
         if not ids:
             raise InvalidInput("send_back needs at least one task; with none, use release")
-        note, max_rounds = (
-            validation.text(note, "note"),
-            validation.integer(max_rounds, "max_rounds"),
-        )
+        note = validation.text(note, "note")
+        max_rounds = validation.integer(max_rounds, "max_rounds")
         with self._db.write() as tx:
             return sending_back.send_back(tx, token, ids, note, max_rounds)
 

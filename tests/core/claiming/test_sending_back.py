@@ -91,9 +91,11 @@ def test_the_reviewer_waits_for_an_ancestor_behind_another_task(store, plan, wor
     assert ids(store.claims.complete(store.claims.next(worker))) == [review.task_id]
 
 
-def test_two_reviewers_send_back_the_same_work(store, plan, review, author, reviewer):
+@pytest.mark.parametrize("named", ["work", "stage"])
+def test_two_reviewers_send_back_the_same_work(store, plan, review, author, reviewer, named):
     other = WorkerFactory(provider="gemini")
-    TaskFactory(plan=plan, id="audit", different_from=["work"])
+    TaskFactory(plan=plan, id="stage", depends_on=["work"], milestone=True)
+    TaskFactory(plan=plan, id="audit", different_from=[named])
     audit = store.claims.next(other)
     store.claims.send_back(review, ["work"], "Style")
     store.claims.send_back(audit, ["work"], "Safety")

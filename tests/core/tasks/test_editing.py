@@ -14,6 +14,7 @@ from planstore import (
     TaskSpec,
     UnknownDependency,
 )
+from planstore.markdown import parse_plan
 from planstore.records.tasks import EditableFields
 from planstore.testing import ClaimFactory, PlanFactory, TaskFactory, WorkerFactory
 
@@ -203,15 +204,34 @@ def test_a_sync_keeps_an_edit_until_the_list_changes_that_same_thing(store):
     assert store.tasks.get(plan, "b").description == "New"
 
 
-def test_the_edit_of_a_running_task_outlasts_its_sync(store):
-    tasks = [TaskSpec("a", "A")]
-    plan = store.plans.create(PlanFactory().project_id, "p", "P", tasks=tasks)
-    claim = store.claims.next(WorkerFactory(), plan)
+def test_an_edit_outlasts_an_earlier_change_of_the_list_that_had_to_wait(store):
+    plan = store.plans.create(PlanFactory().project_id, "p", "P", tasks=[TaskSpec("a", "A")])
+    claim, tasks = store.claims.next(WorkerFactory(), plan), [TaskSpec("a", "New", priority=1)]
+    assert store.plans.sync(plan, tasks).kept == ["a"]
     store.tasks.update(plan, "a", priority=7)
-    assert not store.plans.sync(plan, tasks)
     store.claims.release(claim)
-    assert not store.plans.sync(plan, tasks)
+    assert store.plans.sync(plan, tasks).changed == {"a": ["description"]}
     assert store.tasks.get(plan, "a").priority == 7
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda tasks, plan: tasks.update(plan, "0.2", description="Only staging"),
+        lambda tasks, plan: tasks.update(plan, "0.2", requires_approval=True),
+        lambda tasks, plan: tasks.remove_dependency(plan, "0.2", "0.1"),
+    ],
+)
+def test_a_sync_moves_no_edit_to_another_step(store, edit):
+    def steps(*names):
+        return parse_plan("# Plan\n" + "".join(f"1. {name}\n" for name in names)).tasks
+
+    tasks = steps("Build", "Test", "Deploy")
+    plan = store.plans.create(PlanFactory().project_id, "p", "P", tasks=tasks)
+    edit(store.tasks, plan)
+    with pytest.raises(InvalidState, match="the ids have shifted"):
+        store.plans.sync(plan, steps("Build", "Test", "Lint", "Deploy"))
+    assert store.plans.sync(plan, steps("Build", "Test", "Deploy", "Lint")).added == ["0.3"]
 
 
 def test_a_task_is_blocked_only_while_nobody_holds_it(store, plan, worker):

@@ -77,7 +77,8 @@ def test_it_goes_back_behind_its_gate(store, plan, worker):
 def test_an_approval_that_may_rest_on_the_old_result_is_withdrawn(store, plan, clock):
     claim = ClaimFactory(task__plan=plan, task__id="build")
     TaskFactory(plan=plan, id="stage", depends_on=["build"], milestone=True)
-    for id, target in {"early": "build", "late": "build", "behind": "stage"}.items():
+    TaskFactory(plan=plan, id="open", depends_on=["stage", TaskFactory(plan=plan)], milestone=True)
+    for id, target in {"early": "build", "late": "build", "behind": "open"}.items():
         TaskFactory(plan=plan, id=id, depends_on=[target], gated=True)
     store.tasks.approve(plan, "early")
     clock.advance(1)
@@ -127,17 +128,18 @@ def test_dependants_that_have_started_are_left_alone(store, plan, chain):
 
 def test_a_cascade_reopens_them_and_ends_their_claims(store, plan, worker, chain):
     before = statuses(store, plan)
-    store.tasks.reopen(plan, "a", cascade=True)
+    store.tasks.reopen(plan, "a", note="Wrong branch", cascade=True)
     reopened = ["a", "done", "stage", "running", "failed"]
     assert statuses(store, plan) == before | dict.fromkeys(reopened, "pending")
     with pytest.raises(ClaimLost, match="reopened"):
         store.claims.complete(chain)
     assert store.runs.interrupted() == []
-    assert store.tasks.get(plan, "running").reason == "'a' was reopened"
 
     order = []
     while claim := store.claims.next(worker):
         order.append(claim.task_id)
+        is_told = "Wrong branch" in store.claims.context(claim).as_markdown()
+        assert is_told == (claim.task_id != "waiting")
         store.claims.complete(claim)
     assert order == ["a", "done", "running", "waiting", "failed"]
 
@@ -158,6 +160,30 @@ def test_a_cascade_has_the_parts_of_a_dependant_wait(store, plan, worker):
     store.tasks.reopen(plan, "a", cascade=True)
     assert ids(store.tasks.ready(plan)) == ["a"]
     assert ids(store.claims.complete(store.claims.next(worker))) == ["first", "second"]
+
+
+def test_a_cascade_ends_the_run_of_a_blocked_dependant(store, plan):
+    TaskFactory(plan=plan, id="a", done=True)
+    claim = ClaimFactory(task__plan=plan, task__depends_on=["a"])
+    store.runs.start(claim)
+    store.claims.ask(claim, "Which?")
+    store.tasks.reopen(plan, "a", cascade=True)
+    assert (now(store, claim).status, store.runs.interrupted()) == ("blocked", [])
+
+
+def test_the_parts_of_an_approved_task_can_lose_its_approval(store, plan, worker):
+    TaskFactory(plan=plan, id="write")
+    TaskFactory(plan=plan, id="release", depends_on=["write"], gated=True)
+    store.claims.complete(store.claims.next(worker))
+    store.tasks.approve(plan, "release")
+    parts = [TaskSpec(id, id) for id in ("done", "edited", "waiting")]
+    store.claims.decompose(store.claims.next(worker), parts)
+    store.claims.complete(store.claims.next(worker))
+
+    store.tasks.update(plan, "edited", description="Something else")
+    assert ids(store.tasks.ready(plan)) == ["waiting"]
+    store.tasks.reopen(plan, "write", cascade=True)
+    assert ids(store.tasks.list(plan, ["ready_pending_approval"])) == ids(parts)
 
 
 def test_whoever_completed_it_last_is_the_one_to_differ_from(store, plan):
@@ -182,16 +208,21 @@ def test_a_spawner_gets_no_receipt_from_before_the_reopening(store, plan, worker
     assert store.runs.receipts(plan, ["child"])["child"].receipt == "second"
 
 
-def test_an_unchanged_tick_does_not_complete_it_and_its_edges_stay(store, worker):
+@pytest.mark.parametrize("ticked_while_running", [False, True])
+def test_an_unchanged_tick_does_not_complete_it_and_its_edges_stay(
+    store, worker, ticked_while_running
+):
     def boxes(first):
         return parse_plan(f"- [{first}] T1 Build\n- [ ] T2 Test\n").tasks
 
     plan = store.plans.create(PlanFactory().project_id, "p", "P", tasks=boxes(" "))
-    store.claims.complete(store.claims.next(worker, plan))
-    store.plans.sync(plan, boxes("x"))
+    claim = store.claims.next(worker, plan)
+    steps = [lambda: store.claims.complete(claim), lambda: store.plans.sync(plan, boxes("x"))]
+    for step in reversed(steps) if ticked_while_running else steps:
+        step()
     store.tasks.reopen(plan, "T1")
-    assert not store.plans.sync(plan, boxes("x")).completed
-    assert store.tasks.get(plan, "T1").status == "pending"
+    assert not store.plans.sync(plan, boxes("x"))
+    assert ids(store.tasks.ready(plan)) == ["T1"]
     store.plans.sync(plan, boxes(" "))
     assert ids(store.tasks.ready(plan)) == ["T1"]
     assert store.plans.sync(plan, boxes("x")).completed == ["T1"]

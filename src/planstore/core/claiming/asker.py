@@ -87,7 +87,9 @@ class Asker:
         if asked is None and self._has_asked:
             raise InvalidState("another question under this claim has replaced this one")
         if asked is None:
-            messages.append(tx, task, messages.QUESTION, self._question, claim.worker_id)
+            messages.append(
+                tx, task, messages.QUESTION, self._question, claim.worker_id, claim.session_id
+            )
         if asked is None or asked.attempt != claim.attempt:
             self._put(tx, claim, task)
         if not is_out_of_time:

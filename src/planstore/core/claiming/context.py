@@ -1,17 +1,17 @@
 """What a holder needs to know of its task, and the attempts at a task as anyone may see them."""
 
-from sqlalchemy import ColumnElement, Executable, case, func, select
+from sqlalchemy import Executable, case, func, select
 
 from planstore import records
 from planstore.core.claiming import fence
 from planstore.core.plans import reading as plan_reading
-from planstore.core.tasks import messages, underlying_work
+from planstore.core.tasks import messages, milestones, underlying_work
 from planstore.core.tasks import reading as task_reading
 from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Claim, Dependency, Spend, Task, Worker
-from planstore.records import ClaimOutcome, TaskStatus
+from planstore.records import ClaimOutcome
 
 
 @query(records.Attempt)
@@ -39,14 +39,10 @@ def attempts(task_pk: int) -> Executable:
     return claims.order_by(Claim.attempt)
 
 
-def _stands_for_others(task: type[Task]) -> ColumnElement[bool]:
-    return task.milestone & ~task.ticked_early & (task.status != constant(TaskStatus.SKIPPED))
-
-
 @query(records.Task, replan=True)
 def _dependencies(plan_id: str, task_pk: int) -> Executable:
     direct = select(Dependency.depends_on_pk).where(Dependency.task_pk == task_pk)
-    work = underlying_work.behind(plan_id, among(Task.pk, direct), _stands_for_others)
+    work = underlying_work.behind(plan_id, among(Task.pk, direct), milestones.stands_for_others)
     pks = select(work.c.pk).where(~work.c.is_milestone, ~work.c.is_decomposed)
     return select(*task_reading.TASK_COLUMNS).where(among(Task.pk, pks)).order_by(Task.pk)
 

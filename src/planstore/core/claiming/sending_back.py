@@ -86,9 +86,14 @@ def _lock_ancestors(tx: Transaction, claim: ClaimRow, ids: Sequence[str]) -> lis
             raise InvalidInput(
                 f"task {claim.task_id!r} does not depend on {task.id!r}, so cannot send it back"
             )
-        if task.attempts_before_reopening is None or task.status in SETTLED or task.milestone:
+        if not _is_being_redone(task):
             reopening.refuse_unless_done(tx, task)
     return tasks
+
+
+def _is_being_redone(task: TaskRow) -> bool:
+    was_reopened = task.attempts_before_reopening is not None
+    return was_reopened and task.status not in SETTLED and not task.milestone
 
 
 def _reopen(tx: Transaction, claim: ClaimRow, tasks: Sequence[TaskRow], note: str) -> None:
@@ -97,7 +102,7 @@ def _reopen(tx: Transaction, claim: ClaimRow, tasks: Sequence[TaskRow], note: st
     if indirect := [task.id for task in tasks if not _would_wait_for(tx, claim, task)]:
         editing.add_edges_for_reopening(tx, plan_id, claim.task_id, indirect, claim.session_id)
     for task in tasks:
-        messages.append(tx, task, messages.REVIEWER, note, claim.worker_id)
+        messages.append(tx, task, messages.REVIEWER, note, claim.worker_id, claim.session_id)
     if done := [task.pk for task in tasks if task.status == TaskStatus.DONE]:
         reopening.reopen(tx, plan_id, done, Cause(claim.session_id, event_log.WORKER, note))
     provider = lookups.worker(tx, claim.worker_id).provider
@@ -107,5 +112,5 @@ def _reopen(tx: Transaction, claim: ClaimRow, tasks: Sequence[TaskRow], note: st
 
 
 def _would_wait_for(tx: Transaction, claim: ClaimRow, task: TaskRow) -> bool:
-    """It would not if a done task stands between them."""
+    """Whether reopening the task makes the reviewer wait. A done task in between prevents it."""
     return bool(edges.between.all(tx, [claim.task_pk], milestones.standing_for(tx, [task.pk])))

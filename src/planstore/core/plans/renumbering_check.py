@@ -44,9 +44,9 @@ def refuse_if_renumbered(
     """Raise if what has happened to a task would be put down to another step."""
     tasks, at_risk = {}, []
     for each in stored:
-        tasks[each.task.id] = each.task
-        if each.has_history and numbering.is_numbered(each.task.id):
-            at_risk.append(each.task)
+        task = tasks[each.task.id] = each.as_listed()
+        if each.has_history and numbering.is_numbered(task.id):
+            at_risk.append(task)
     if not at_risk:
         return
 

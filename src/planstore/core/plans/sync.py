@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 from sqlalchemy import Executable, update
 
+from planstore import validation
 from planstore.core import event_log, locks
 from planstore.core.claiming import interrupting
 from planstore.core.lookups import PlanRow
@@ -27,7 +28,7 @@ from planstore.core.tasks import (
     waking_spawners,
 )
 from planstore.core.tasks.readiness import Effects
-from planstore.core.tasks.rewriting import EdgeEdit, Edit
+from planstore.core.tasks.rewriting import Edit
 from planstore.core.tasks.specs import Batch, refuse_cycle_of_parents
 from planstore.core.tasks.transitions import Move, TaskChanges
 from planstore.db.statements import command
@@ -43,6 +44,11 @@ _REMOVED = "removed from the plan"
 @command
 def _set_listing(task_pk: int, listing: Listing) -> Executable:
     return update(Task).where(Task.pk == task_pk).values(listing=listing)
+
+
+@command
+def _set_unapplied_changes(task_pk: int, changes: dict[str, Any] | None) -> Executable:
+    return update(Task).where(Task.pk == task_pk).values(unapplied_changes=changes)
 
 
 def sync(
@@ -83,16 +89,16 @@ class _Sync:
         ]
         self._refuse_bad_ids(gone)
         self._refuse_clashes_with_hand_edits(merged)
-        renumbering_check.refuse_if_renumbered(authored.values(), specs | merged, numbering)
+        renumbering_check.refuse_if_renumbered(authored.values(), specs, numbering)
 
         self._add([id for id in specs if id not in authored])
         edge_outcomes = sync_edges.apply(tx, self._plan.id, self._tasks, specs, merged)
         for id, spec in merged.items():
-            stored, edge_outcome = authored[id], edge_outcomes.get(id)
+            stored, edge_outcome = authored[id], edge_outcomes[id]
             if stored.is_running_or_over or (spec.done and stored.is_reached_milestone):
                 self._keep(stored, spec)
             else:
-                self._rewrite(stored, spec, edge_outcome.edit if edge_outcome else EdgeEdit())
+                self._rewrite(stored, spec, edge_outcome)
             self._note_listed(stored, specs[id], edge_outcome)
         rewriting.store(tx, self._edits, self._actor)
         self._remove([stored for stored in gone if not stored.was_removed])
@@ -155,18 +161,18 @@ class _Sync:
         is_other_work = any(not field.is_position for field in fields.differing(task, spec))
         if is_other_work or (spec.done and task.status == TaskStatus.RUNNING):
             self._changes.kept.append(task.id)
-        if task.requires_approval == spec.requires_approval or task.approved_at:
-            return
-        if task.status in (TaskStatus.RUNNING, TaskStatus.SKIPPED):
-            self._changes.changed[task.id] = ["requires_approval"]
-        elif task.status != TaskStatus.DONE or task.milestone:
-            return
-        with_gate = fields.spec_of(task, requires_approval=spec.requires_approval)
-        self._edits.append(Edit(stored.pk, task, with_gate))
+        may_be_requeued = task.status in (TaskStatus.RUNNING, TaskStatus.SKIPPED)
+        may_be_reopened = task.status == TaskStatus.DONE and not task.milestone
+        has_other_gate = task.requires_approval != spec.requires_approval and not task.approved_at
+        if has_other_gate and (may_be_requeued or may_be_reopened):
+            with_gate = fields.spec_of(task, requires_approval=spec.requires_approval)
+            self._edits.append(Edit(stored.pk, task, with_gate))
+            if may_be_requeued:
+                self._changes.changed[task.id] = ["requires_approval"]
 
-    def _rewrite(self, stored: StoredTask, spec: TaskSpec, edges: EdgeEdit) -> None:
+    def _rewrite(self, stored: StoredTask, spec: TaskSpec, edges: EdgeOutcome) -> None:
         task, changes = stored.task, self._changes
-        edit = Edit(stored.pk, task, spec, edges)
+        edit = Edit(stored.pk, task, spec, edges.edit, voids_approval=edges.changes_waiting)
         if edit.names:
             changes.changed[task.id] = edit.names
             self._edits.append(edit)
@@ -185,20 +191,20 @@ class _Sync:
         elif edit.moves_task:
             self._move(stored, edit.queued_status, EventKind.TASK_REQUEUED)
 
-    def _note_listed(
-        self, stored: StoredTask, spec: TaskSpec, edge_outcome: EdgeOutcome | None
-    ) -> None:
+    def _note_listed(self, stored: StoredTask, spec: TaskSpec, edges: EdgeOutcome) -> None:
         """Record what the list now says. What could not be applied stays new for the next sync."""
-        can_tick = stored.listing == Listing.TICKED or stored.task.status != TaskStatus.RUNNING
-        listing = Listing.TICKED if spec.done and can_tick else Listing.LISTED
+        listing = Listing.TICKED if spec.done else Listing.LISTED
+        if spec.done and stored.listing != listing and stored.task.status == TaskStatus.RUNNING:
+            listing = Listing.TICKED_WHILE_RUNNING
         if listing != stored.listing:
             _set_listing(self._tx, stored.pk, listing)
+        unapplied = stored.news_in(spec) if stored.is_running_or_over else {}
+        if not validation.same_json(unapplied, stored.unapplied_changes or {}):
+            _set_unapplied_changes(self._tx, stored.pk, unapplied or None)
         if stored.last_listed and not stored.is_running_or_over:
             last_listed = stored.edits_that_stay(spec)
-            if edge_outcome is None and hand_edits.EDGES in stored.last_listed:
-                last_listed[hand_edits.EDGES] = stored.last_listed[hand_edits.EDGES]
-            elif edge_outcome and edge_outcome.has_hand_edits:
-                last_listed[hand_edits.EDGES] = list(spec.depends_on)
+            if edges.last_listed is not None:
+                last_listed[hand_edits.EDGES] = edges.last_listed
             hand_edits.store(self._tx, stored.pk, last_listed or None)
 
     def _remove(self, gone: list[StoredTask]) -> None:

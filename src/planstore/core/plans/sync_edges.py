@@ -8,7 +8,7 @@ from planstore.core.plans.sync_tasks import StoredTask
 from planstore.core.runs import states
 from planstore.core.tasks import cycle_check, derived_columns, edges, hand_edits, readiness
 from planstore.core.tasks.readiness import Edge
-from planstore.core.tasks.rewriting import EdgeEdit
+from planstore.core.tasks.rewriting import SAME_EDGES, EdgeEdit
 from planstore.db.transaction import Transaction
 from planstore.errors import DependencyCycle
 from planstore.models.tasks import SUCCEEDED
@@ -18,9 +18,11 @@ from planstore.records import TaskSpec
 class EdgeOutcome(NamedTuple):
     """What the sync did to one task's edges."""
 
-    edit: EdgeEdit
-    #: Whether its edges are now other than the list's.
-    has_hand_edits: bool
+    #: The ids that count as the list's, if the task's edges differ from them by hand edits.
+    last_listed: list[str] | None
+    edit: EdgeEdit = SAME_EDGES
+    #: Whether it has gained or lost an edge to a task that has yet to succeed.
+    changes_waiting: bool = False
 
 
 def apply(
@@ -30,54 +32,79 @@ def apply(
     listed_specs: Mapping[str, TaskSpec],
     merged_specs: Mapping[str, TaskSpec],
 ) -> dict[str, EdgeOutcome]:
-    """Change the edges of stored tasks that have yet to run, as their specs say.
-
-    A checklist gives a ticked box no edges, and routes the others around it. So while a reopened
-    task is still ticked, the edges from it and to it stay.
-    """
-
-    def targets(ids: Iterable[str]) -> set[int]:
-        named = (tasks[id].as_target() for id in ids if id in tasks)
-        return {target.pk for target in edges.with_parts(tx, plan_id, named)}
-
-    plain: defaultdict[int, set[int]] = defaultdict(set)
-    spawned: defaultdict[int, set[int]] = defaultdict(set)
-    for edge in readiness.edges_of_plan.all(tx, plan_id):
-        (spawned if edge.spawned else plain)[edge.task_pk].add(edge.depends_on_pk)
+    """Change the edges of stored tasks that have yet to run, as their specs say."""
     ticked = {tasks[id].pk for id, spec in listed_specs.items() if spec.done}
     reopened = ticked & {tasks[id].pk for id, spec in merged_specs.items() if not spec.done}
-    over = {s.pk for s in tasks.values() if s.task.status in SUCCEEDED} | (ticked - reopened)
-    id_of = {stored.pk: id for id, stored in tasks.items()}
-    outcomes, added, changed = {}, [], []
-    with edges.delete_edge.many(tx) as delete_edge:
-        for id, spec in merged_specs.items():
-            stored = tasks[id]
-            if stored.is_running_or_over or stored.pk in ticked:
-                continue
-            present, listed = plain[stored.pk], targets(spec.depends_on)
-            if stored.pk in listed:
-                raise DependencyCycle([id, id])
-            noted = (stored.last_listed or {}).get(hand_edits.EDGES)
-            last_listed = present if noted is None else targets(noted)
-            # A three-way merge: what the list has dropped or gained is applied to what is present.
-            wanted = (present - (last_listed - listed - reopened)) | (listed - last_listed)
-            wanted |= targets(spec.different_from)
-            to_delete, to_add = present - wanted, wanted - present
-            replaced = to_add & spawned[stored.pk]  # An edge that the list names needs success.
-            for pk in to_delete | replaced:
-                delete_edge(stored.pk, pk)
-            added += [Edge(stored.pk, pk) for pk in to_add]
-            edit = EdgeEdit(
-                added=[id_of[pk] for pk in sorted(to_add)],
-                removed=[id_of[pk] for pk in sorted(to_delete)],
-                changes_waiting=not over.issuperset(to_delete | to_add),
-            )
-            outcomes[id] = EdgeOutcome(edit, has_hand_edits=wanted != listed)
-            if wanted != present:
-                changed.append(stored.pk)
-    if changed:
-        edges.insert(tx, added)
-        cycle_check.check_plan(tx, plan_id)
-        derived_columns.refresh(tx, changed)
-        states.follow_tasks(tx, changed)
+    merge = _EdgeMerge(tx, plan_id, tasks, ticked, reopened)
+    outcomes = {id: merge.for_task(tasks[id], spec) for id, spec in merged_specs.items()}
+    merge.store()
     return outcomes
+
+
+class _EdgeMerge:
+    """Applies what the list has dropped or gained to the edges that are there.
+
+    A checklist gives a ticked box no edges, and routes the others around it. A review or a
+    reopening still needs them, so the edges from and to a task stay while it is ticked.
+    """
+
+    def __init__(
+        self,
+        tx: Transaction,
+        plan_id: str,
+        tasks: Mapping[str, StoredTask],
+        ticked: set[int],
+        reopened: set[int],
+    ) -> None:
+        self._tx, self._plan_id, self._tasks, self._ticked = tx, plan_id, tasks, ticked
+        succeeded = {each.pk for each in tasks.values() if each.task.status in SUCCEEDED}
+        self._over = succeeded | (ticked - reopened)
+        self._id_of = {stored.pk: id for id, stored in tasks.items()}
+        self._plain: defaultdict[int, set[int]] = defaultdict(set)
+        self._spawned: defaultdict[int, set[int]] = defaultdict(set)
+        for edge in readiness.edges_of_plan.all(tx, plan_id):
+            (self._spawned if edge.spawned else self._plain)[edge.task_pk].add(edge.depends_on_pk)
+        self._to_delete: list[Edge] = []
+        self._to_add: list[Edge] = []
+
+    def for_task(self, stored: StoredTask, spec: TaskSpec) -> EdgeOutcome:
+        noted = (stored.last_listed or {}).get(hand_edits.EDGES)
+        if stored.is_running_or_over or stored.pk in self._ticked:
+            return EdgeOutcome(noted)
+        present = self._plain[stored.pk]
+        before = present if noted is None else self._keys_with_parts(noted)
+        after = self._keys_with_parts(spec.depends_on)
+        if stored.pk in after:
+            raise DependencyCycle([spec.id, spec.id])
+        still_listed = (before - after) & self._ticked
+        after |= still_listed
+        wanted = (present - (before - after)) | (after - before)
+        wanted |= self._keys_with_parts(spec.different_from)
+
+        removed, added = present - wanted, wanted - present
+        replaced = added & self._spawned[stored.pk]  # An edge that the list names needs success.
+        self._to_delete += [Edge(stored.pk, pk) for pk in removed | replaced]
+        self._to_add += [Edge(stored.pk, pk) for pk in added]
+        return EdgeOutcome(
+            None if wanted == after else [*spec.depends_on, *self._ids(still_listed)],
+            EdgeEdit(self._ids(added), self._ids(removed)),
+            changes_waiting=not self._over.issuperset(removed | added),
+        )
+
+    def store(self) -> None:
+        tx = self._tx
+        if changed := {edge.task_pk for edge in (*self._to_delete, *self._to_add)}:
+            with edges.delete_edge.many(tx) as delete_edge:
+                for edge in self._to_delete:
+                    delete_edge(edge.task_pk, edge.depends_on_pk)
+            edges.insert(tx, self._to_add)
+            cycle_check.check_plan(tx, self._plan_id)
+            derived_columns.refresh(tx, changed)
+            states.follow_tasks(tx, changed)
+
+    def _keys_with_parts(self, ids: Iterable[str]) -> set[int]:
+        named = (self._tasks[id].as_target() for id in ids if id in self._tasks)
+        return {target.pk for target in edges.with_parts(self._tx, self._plan_id, named)}
+
+    def _ids(self, pks: Iterable[int]) -> list[str]:
+        return [self._id_of[pk] for pk in sorted(pks)]

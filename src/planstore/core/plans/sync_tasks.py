@@ -25,6 +25,7 @@ class StoredTask(NamedTuple):
     origin: TaskOrigin
     listing: Listing
     last_listed: LastListed | None
+    unapplied_changes: dict[str, Any] | None
     level: int
     failed_ancestor: str | None
     ticked_early: bool
@@ -52,13 +53,18 @@ class StoredTask(NamedTuple):
 
     @property
     def has_history(self) -> bool:
-        """Whether a worker or an operator has given it its status, or any of its fields."""
+        """Whether a worker or an operator has given it its status, or has edited it."""
         is_untouched = (
             self.task.status in (*QUEUED, gates.AT_GATE)
             and self.attempts_before_reopening is None
-            and set(self.last_listed or ()) <= {hand_edits.EDGES}
+            and not self.last_listed
         )
         return not (is_untouched or self.was_removed or self.is_reached_milestone)
+
+    def as_listed(self) -> records.Task:
+        """The task, with the text and the input that its list last gave it."""
+        said = self.last_listed or {}
+        return replace(self.task, **{n: said[n] for n in ("description", "input") if n in said})
 
     def as_target(self) -> EdgeTarget:
         """The task, as an edge to it needs to know it."""
@@ -71,6 +77,12 @@ class StoredTask(NamedTuple):
             for name, before in (self.last_listed or {}).items()
             if name != hand_edits.EDGES and validation.same_json(before, fields.as_json(spec, name))
         }
+
+    def news_in(self, spec: TaskSpec) -> dict[str, Any]:
+        """The fields that the list has changed since it was last applied, with their values."""
+        differing = {field.name for field in fields.differing(self.task, spec)}
+        names = {*differing, *(self.last_listed or ())} - {*self.edits_that_stay(spec)}
+        return {name: fields.as_json(spec, name) for name in sorted(names - {hand_edits.EDGES})}
 
     def merge(self, spec: TaskSpec) -> TaskSpec:
         """The spec, with the task's own value wherever the list has changed nothing."""

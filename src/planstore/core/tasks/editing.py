@@ -22,7 +22,7 @@ from planstore.core.tasks import (
 from planstore.core.tasks.edges import EdgeTarget
 from planstore.core.tasks.readiness import Effects
 from planstore.core.tasks.reading import TASK_COLUMNS
-from planstore.core.tasks.rewriting import EdgeEdit, Edit
+from planstore.core.tasks.rewriting import SAME_EDGES, EdgeEdit, Edit
 from planstore.core.tasks.transitions import Move
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
@@ -41,8 +41,9 @@ class _LockedTask(NamedTuple):
     origin: TaskOrigin
     failed_ancestor: str | None
 
-    def edit_of_edges(self, edges: EdgeEdit) -> Edit:
-        return Edit(self.pk, self.task, fields.spec_of(self.task), edges)
+    def edit_of_no_field(self, change: EdgeEdit, *, voids_approval: bool) -> Edit:
+        spec = fields.spec_of(self.task)
+        return Edit(self.pk, self.task, spec, change, voids_approval=voids_approval)
 
 
 @query(_LockedTask)
@@ -106,13 +107,15 @@ def remove_dependency(
         return False
     _refuse_unless_it_takes_other_edges(task)
     if targets[0] in edges.lock_named(tx, plan_id, task.different_from):
-        raise InvalidState(f"task {id!r} must differ from {depends_on!r}; update that first")
+        raise InvalidState(
+            f"task {id!r} must differ from {depends_on!r}; update its different_from first"
+        )
     hand_edits.remember(tx, locked.pk, [hand_edits.EDGES])
     unmet = edges.unmet_among(present, targets)
     removed = [id_of[edge.depends_on_pk] for edge in sorted(present)]
     # First, so that it is back at its gate by the time that nothing else holds it.
-    edge_edit = EdgeEdit(removed=removed, changes_waiting=unmet > 0)
-    _store(tx, locked, locked.edit_of_edges(edge_edit), actor)
+    edit = locked.edit_of_no_field(EdgeEdit(removed=removed), voids_approval=unmet > 0)
+    _store(tx, locked, edit, actor)
     for edge in present:
         edges.delete_edge(tx, edge.task_pk, edge.depends_on_pk)
     transitions.follow_recounts(tx, readiness.add_to_counts(tx, {locked.pk: -unmet}))
@@ -125,7 +128,7 @@ def remove_dependency(
 def withdraw_approval(tx: Transaction, pk: int, reason: str, actor: str | None) -> None:
     """Put a task behind its gate again: now if it is queued, or else when it comes back."""
     locked = _lock_by_key.one(tx, pk)
-    _store(tx, locked, locked.edit_of_edges(EdgeEdit(changes_waiting=True)), actor, reason)
+    _store(tx, locked, locked.edit_of_no_field(SAME_EDGES, voids_approval=True), actor, reason)
 
 
 def _lock(tx: Transaction, plan_id: str, id: str) -> _LockedTask:
@@ -155,7 +158,7 @@ def _link_and_log(
     """A further edge only delays a task, so its approval stays."""
     added = EdgeEdit(_link(tx, locked, targets))
     locked = _lock_by_key.one(tx, locked.pk)  # A milestone may have opened.
-    rewriting.store(tx, [locked.edit_of_edges(added)], actor)
+    rewriting.store(tx, [locked.edit_of_no_field(added, voids_approval=False)], actor)
     return bool(added.added)
 
 

@@ -101,6 +101,8 @@ def checked(given: object) -> TaskSpec:
 def checked_edit(given: Mapping[str, object]) -> dict[str, Any]:
     """The fields that were given to `tasks.update`, as they will be stored."""
     editable = {field.name: field for field in COLUMNS}
+    if "depends_on" in given:
+        raise InvalidInput("update takes no 'depends_on'; use add_dependency or remove_dependency")
     if unknown := [name for name in given if name not in editable]:
         raise InvalidInput(f"update takes no {unknown[0]!r}, but only: {', '.join(editable)}")
     return {name: editable[name].check(value, name) for name, value in given.items()}

@@ -108,7 +108,7 @@ def find(
     elif filters.project_id is not None:
         lookups.project(tx, filters.project_id)
     cursor = _Key("", 0)
-    if after is not None:  # If it is gone, so is its plan.
+    if after is not None:  # A task is only ever deleted with its plan.
         cursor = _Key(after.plan_id, _key_of.first(tx, after.plan_id, after.id) or 0)
     plans = _plans_from.all(tx, cursor.plan_id, filters.project_id, filters.plan_id)
     plan_of = {plan.id: plan for plan in plans}

@@ -1,8 +1,9 @@
-"""Withdraws approvals, and logs that a task waits for nothing but one."""
+"""Copies and clears approvals, and logs that a task waits for nothing but one."""
 
 from collections.abc import Collection
 
 from sqlalchemy import Executable, null, select, update
+from sqlalchemy.orm import aliased
 
 from planstore.core import event_log
 from planstore.core.event_log import Entry, Subject
@@ -21,8 +22,17 @@ def queued_status(is_gated: bool) -> TaskStatus:
 
 
 @command
-def withdraw_approvals(pks: Collection[int]) -> Executable:
-    """A task that is queued must then be moved to its gate."""
+def copy_approval(whole_pk: int, part_pks: Collection[int]) -> Executable:
+    """Give ungated parts their whole's gate and approval, so that each can lose that approval."""
+    whole = aliased(Task, name="whole")
+    approved_at = select(whole.approved_at).where(whole.pk == whole_pk).scalar_subquery()
+    ungated = update(Task).where(among(Task.pk, part_pks), ~Task.requires_approval)
+    return ungated.values(requires_approval=True, approved_at=approved_at)
+
+
+@command
+def clear_approvals(pks: Collection[int]) -> Executable:
+    """For tasks that the caller is about to move, and whose move it logs."""
     return update(Task).where(among(Task.pk, pks)).values(approved_at=null())
 
 

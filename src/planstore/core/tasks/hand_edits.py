@@ -1,7 +1,7 @@
 """Keeps apart what a plan's list has said of a task, and what was changed by hand.
 
-A task is as its list last gave it, except for the fields in `Task.last_listed`. Whatever changes
-a field by hand notes there what the list said.
+A task is as its list last gave it, except for the fields in `Task.last_listed` and in
+`Task.unapplied_changes`. Whatever changes a field by hand notes in the first what the list said.
 """
 
 from collections.abc import Collection
@@ -25,6 +25,7 @@ EDGES = "depends_on"
 class _EditedTask(NamedTuple):
     task: records.Task
     last_listed: LastListed | None
+    unapplied_changes: dict[str, Any] | None
 
 
 @query(_EditedTask)
@@ -57,6 +58,7 @@ def note_before_editing(tx: Transaction, task_pk: int, names: Collection[str]) -
         for name in names
         if name not in noted
     }
+    new |= {name: said for name, said in (stored.unapplied_changes or {}).items() if name in names}
     return noted | new if new else None
 
 

@@ -42,11 +42,16 @@ def of_task(task_pk: int) -> Executable:
 
 
 def append(
-    tx: Transaction, task: TaskRow, role: str, content: Any, worker_id: str | None = None
+    tx: Transaction,
+    task: TaskRow,
+    role: str,
+    content: Any,
+    worker_id: str | None = None,
+    actor: str | None = None,
 ) -> records.Message:
     """Store a message. Its content is not logged, since the log outlives a deleted plan."""
     id, stored = _insert_message.one(tx, task.pk, worker_id, role, content, tx.now)
     stream = event_log.ORCHESTRATOR if worker_id is None else event_log.WORKER
     payload, subject = {"message_id": id, "role": role}, event_log.about_task(task)
-    event_log.write(tx, Entry(EventKind.MESSAGE_ADDED, stream, None, payload, subject))
+    event_log.write(tx, Entry(EventKind.MESSAGE_ADDED, stream, actor, payload, subject))
     return records.Message(id, task.plan_id, task.id, worker_id, role, stored, tx.now)

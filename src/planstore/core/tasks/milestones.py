@@ -45,6 +45,11 @@ def is_reached(task: type[Task]) -> ColumnElement[bool]:
     return task.milestone & (task.status == constant(TaskStatus.DONE)) & ~task.ticked_early
 
 
+def stands_for_others(task: type[Task]) -> ColumnElement[bool]:
+    """Whether a task is a milestone that goes by its dependencies, reached or not."""
+    return task.milestone & ~task.ticked_early & (task.status != constant(TaskStatus.SKIPPED))
+
+
 #: A milestone whose dependencies and gate are met, and which is not yet done.
 IS_DUE = _is_queued_for(0)(Task)
 #: A milestone that was reached, and has an unmet dependency again.

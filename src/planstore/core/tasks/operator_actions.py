@@ -49,7 +49,7 @@ def approve(tx: Transaction, plan_id: str, id: str, note: str | None, actor: str
     task = lookups.task(tx, plan_id, id, lock=True)
     if task.status == TaskStatus.READY_PENDING_APPROVAL:
         if note:
-            messages.append(tx, task, messages.OPERATOR, note)
+            messages.append(tx, task, messages.OPERATOR, note, actor=actor)
         _move(tx, task, TaskStatus.READY, EventKind.TASK_APPROVED, actor, note, approved_at=tx.now)
         return True
     if task.is_gated and task.status not in RUNNING_OR_SUCCEEDED:
@@ -61,11 +61,13 @@ def requeue(tx: Transaction, plan_id: str, id: str, note: str | None, actor: str
     """Give a task a fresh start."""
     task = locks.task_and_dependants(tx, plan_id, id)
     if task.status not in _CAN_REQUEUE:
-        raise InvalidState(f"task {id!r} is {task.status}; requeue takes {', '.join(_CAN_REQUEUE)}")
+        hint = "; to have it done again, reopen it" if task.status == TaskStatus.DONE else ""
+        takes = ", ".join(_CAN_REQUEUE)
+        raise InvalidState(f"task {id!r} is {task.status}; requeue takes {takes}{hint}")
     if task.status == TaskStatus.SKIPPED:
         _refuse_if_a_dependant_has_started(tx, task)
     if note:
-        messages.append(tx, task, messages.OPERATOR, note)
+        messages.append(tx, task, messages.OPERATOR, note, actor=actor)
     questions.withdraw(tx, task.pk)
     to = gates.queued_status(task.is_gated)
     _move(tx, task, to, EventKind.TASK_REQUEUED, actor, **transitions.ZEROED_COUNTERS)
@@ -112,9 +114,10 @@ def answer(tx: Transaction, plan_id: str, id: str, text: str, actor: str | None)
     task = _lock_with_plan(tx, plan_id, id)
     question = questions.open_of_task.first(tx, task.pk)
     if question is None:
-        raise InvalidState(f"task {id!r} has no open question; for a note, use messages.append()")
+        call = "tasks.requeue(note=)" if task.status == TaskStatus.BLOCKED else "messages.append()"
+        raise InvalidState(f"task {id!r} has no open question; for a note, use {call}")
     questions.store_answer(tx, question.pk, text, tx.now)
-    messages.append(tx, task, messages.ANSWER, text)
+    messages.append(tx, task, messages.ANSWER, text, actor=actor)
     payload = {"question": question.text, "answer": text}
     kind, stream = EventKind.TASK_ANSWERED, event_log.ORCHESTRATOR
     event_log.write(tx, Entry(kind, stream, actor, payload, event_log.about_task(task)))

@@ -1,10 +1,10 @@
 """Opens done tasks again. Each starts afresh, and keeps its claims, runs and spend as history."""
 
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Executable, func, null, select, update
-from sqlalchemy.orm import aliased
 
 from planstore import validation
 from planstore.core import locks, lookups
@@ -24,17 +24,16 @@ from planstore.core.tasks import (
     waking_spawners,
 )
 from planstore.core.tasks.transitions import Move, TaskChanges
-from planstore.db.sql import among, constant, one_of
+from planstore.db.sql import AnySelect, among, constant, one_of, sealed
 from planstore.db.statements import Query, columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidState
 from planstore.models import Claim, Dependency, Task
-from planstore.models.tasks import QUEUED
+from planstore.models.tasks import QUEUED, Listing
 from planstore.records import ClaimOutcome, EventKind, TaskStatus
 
 _MOST_NAMED = 10
 _HAS_STARTED = (TaskStatus.RUNNING, TaskStatus.DONE, TaskStatus.FAILED, TaskStatus.DECOMPOSED)
-_NEVER_REQUEUED = (TaskStatus.DONE, TaskStatus.DECOMPOSED)
 
 
 class Cause(NamedTuple):
@@ -55,6 +54,7 @@ class _Affected(NamedTuple):
     milestone: bool
     requires_approval: bool
     failed_ancestor: str | None
+    finished_at: datetime | None
 
 
 class _Evidence(NamedTuple):
@@ -80,19 +80,25 @@ def _with_started_dependants(pks: Collection[int]) -> Executable:
     return milestones.with_followers(_Affected, among(Task.pk, pks), _is_reached_by_cascade)
 
 
+@query(_Affected, replan=True)
+def _with_all_milestones(pks: Collection[int]) -> Executable:
+    return milestones.with_followers(_Affected, among(Task.pk, pks), milestones.stands_for_others)
+
+
+def _dependants_of(pks: Collection[int]) -> AnySelect:
+    edges_to = select(Dependency.task_pk).where(among(Dependency.depends_on_pk, pks))
+    return select(Task.pk).where(among(Task.pk, edges_to)).order_by(Task.pk)
+
+
 @query(int, replan=True)
-def _approved_since_they_finished(pks: Collection[int]) -> Executable:
-    """The dependants of these tasks that may yet run, on an approval of their results."""
-    target = aliased(Task, name="target")
-    return (
-        select(Task.pk)
-        .join(Dependency, Dependency.task_pk == Task.pk)
-        .join(target, target.pk == Dependency.depends_on_pk)
-        .where(among(target.pk, pks), Task.approved_at >= target.finished_at)
-        .where(Task.requires_approval, ~one_of(Task.status, _NEVER_REQUEUED))
-        .distinct()
-        .order_by(Task.pk)
-    )
+def _dependants_approved_since(pks: Collection[int], time: datetime) -> Executable:
+    may_yet_run = ~one_of(Task.status, (TaskStatus.DONE, TaskStatus.DECOMPOSED))
+    return _dependants_of(pks).where(Task.requires_approval, Task.approved_at >= time, may_yet_run)
+
+
+@query(int, replan=True)
+def _blocked_dependants(pks: Collection[int]) -> Executable:
+    return _dependants_of(pks).where(sealed(Task.status == constant(TaskStatus.BLOCKED)))
 
 
 @query(str, replan=True)
@@ -131,6 +137,14 @@ def _start_afresh(pks: Collection[int]) -> Executable:
     )
 
 
+@command
+def _count_ticks_as_applied(pks: Collection[int]) -> Executable:
+    """A tick that a sync has seen was for the earlier work, and must not complete the task now."""
+    has_tick = Task.listing == constant(Listing.TICKED_WHILE_RUNNING)
+    tasks = update(Task).where(among(Task.pk, pks), has_tick)
+    return tasks.values(listing=constant(Listing.TICKED))
+
+
 def reopen_by_hand(tx: Transaction, plan_id: str, id: str, cause: Cause, *, cascade: bool) -> None:
     """Reopen a task and, with `cascade`, all that has started since it was done."""
     pks = [lookups.task(tx, plan_id, id).pk]
@@ -140,7 +154,7 @@ def reopen_by_hand(tx: Transaction, plan_id: str, id: str, cause: Cause, *, casc
     task = lookups.task(tx, plan_id, id)  # A done task stays so while the plan is locked.
     refuse_unless_done(tx, task)
     if cause.note:
-        messages.append(tx, task, messages.OPERATOR, cause.note)
+        messages.append(tx, task, messages.OPERATOR, cause.note, actor=cause.actor)
     reopen(tx, plan_id, pks, cause, cascade=cascade)
     waking_spawners.review(tx, plan_id)
 
@@ -166,22 +180,30 @@ def reopen(
         affected = _lock_with_dependants(tx, find, pks)
     tasks = [t for t in affected if not t.milestone and t.status != TaskStatus.DECOMPOSED]
     task_pks = {task.pk for task in tasks}
-    approved = _approved_since_they_finished.all(tx, [each.pk for each in affected])
-    further_reason = f"{affected[0].id!r} was reopened"
+    further_reason = ": ".join(filter(None, [f"{affected[0].id!r} was reopened", cause.note]))
     reasons = {pk: cause.note if pk in pks else further_reason for pk in task_pks}
 
     interrupting.end_claims_on(tx, task_pks, ClaimOutcome.REOPENED, further_reason)
-    states.finish_with_tasks(tx, ClaimOutcome.REOPENED, dict.fromkeys(task_pks))
+    blocked = _blocked_dependants.all(tx, [each.pk for each in affected]) if cascade else []
+    states.finish_with_tasks(tx, ClaimOutcome.REOPENED, dict.fromkeys([*task_pks, *blocked]))
     _move_evidence_to_claims(tx, task_pks)
     unkept_evidence = dict(_evidence_of_no_claim.all(tx, task_pks))
     _start_afresh(tx, task_pks)
+    _count_ticks_as_applied(tx, task_pks)
     routing_keys.set_reviewer_providers(tx, task_pks, ())
     questions.forget_all(tx, task_pks)
 
     moves = [_move(task, cause, reasons[task.pk], unkept_evidence.get(task.pk)) for task in tasks]
     transitions.move(tx, moves, TaskStatus.PENDING, EventKind.TASK_REOPENED, cause.stream)
-    for pk in (pk for pk in approved if pk not in task_pks):
-        editing.withdraw_approval(tx, pk, "a dependency was reopened", cause.actor)
+    _withdraw_later_approvals(tx, affected, cause)
+
+
+def _withdraw_later_approvals(tx: Transaction, affected: Sequence[_Affected], cause: Cause) -> None:
+    """An approval that was given once the work was done may rest on its result."""
+    if finishes := [each.finished_at for each in affected if each.finished_at]:
+        pks = [each.pk for each in _with_all_milestones.all(tx, [each.pk for each in affected])]
+        for pk in _dependants_approved_since.all(tx, pks, min(finishes)):
+            editing.withdraw_approval(tx, pk, "a dependency was reopened", cause.actor)
 
 
 def _lock_with_dependants(

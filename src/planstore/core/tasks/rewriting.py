@@ -22,23 +22,27 @@ class EdgeEdit(NamedTuple):
 
     added: Sequence[str] = ()
     removed: Sequence[str] = ()
-    #: Whether it changes what the task still waits for, in a way that an approval does not outlast.
-    changes_waiting: bool = False
 
 
-_SAME_EDGES = EdgeEdit()
+SAME_EDGES = EdgeEdit()
 
 
 class Edit:
     """How a locked task differs from a checked spec, and what that means for its gate."""
 
     def __init__(
-        self, pk: int, task: records.Task, spec: TaskSpec, edges: EdgeEdit = _SAME_EDGES
+        self,
+        pk: int,
+        task: records.Task,
+        spec: TaskSpec,
+        edges: EdgeEdit = SAME_EDGES,
+        *,
+        voids_approval: bool = False,
     ) -> None:
         self.pk, self.task, self.spec, self.edges = pk, task, spec, edges
         self.fields = fields.differing(task, spec)
-        is_other_work = edges.changes_waiting or any(f.is_part_of_work for f in self.fields)
-        self.approved_at = None if is_other_work else task.approved_at
+        is_other_work = any(field.is_part_of_work for field in self.fields)
+        self.approved_at = None if is_other_work or voids_approval else task.approved_at
 
     @property
     def names(self) -> list[str]:
@@ -83,7 +87,7 @@ class Edit:
 def _rewrite_task(
     task_pk: int, approved_at: datetime | None, now: datetime, **column_values: Any
 ) -> Executable:
-    """It sets what `fields.column_values` gives."""
+    """The `column_values`, which are set too, come from `fields.column_values`."""
     return update(Task).where(Task.pk == task_pk).values(approved_at=approved_at, updated_at=now)
 
 

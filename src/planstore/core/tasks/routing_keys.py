@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import CTE, Executable, func, select, update
+from sqlalchemy import ColumnElement, Executable, func, select, update
 
 from planstore.core.tasks import milestones, underlying_work
 from planstore.db.sql import among, constant
@@ -57,20 +57,21 @@ def _tasks_by_key(pks: Collection[int]) -> Executable:
     return TASKS.where(among(Task.pk, pks))
 
 
-def _work_of(plan_id: str, ids: Collection[str]) -> CTE:
-    named = (Task.plan_id == plan_id) & among(Task.id, ids)
-    return underlying_work.behind(plan_id, named, milestones.is_reached, named_id=Task.id)
+def _named(plan_id: str, ids: Collection[str]) -> ColumnElement[bool]:
+    return (Task.plan_id == plan_id) & among(Task.id, ids)
 
 
 @query(int, replan=True)
 def work_to_differ_from(plan_id: str, different_from: Collection[str]) -> Executable:
     """The named tasks, and those behind the ones that are milestones or were decomposed."""
-    return select(_work_of(plan_id, different_from).c.pk)
+    named = _named(plan_id, different_from)
+    return select(underlying_work.behind(plan_id, named, milestones.stands_for_others).c.pk)
 
 
 @query(_Author, replan=True)
 def _authors_of(plan_id: str, ids: Collection[str]) -> Executable:
-    work = _work_of(plan_id, ids)
+    named = _named(plan_id, ids)
+    work = underlying_work.behind(plan_id, named, milestones.is_reached, named_id=Task.id)
     last_completer = (
         select(Claim.worker_id)
         .where(Claim.task_pk == work.c.pk, Claim.outcome == constant(ClaimOutcome.COMPLETED))

@@ -10,7 +10,7 @@ from planstore.core import lookups
 from planstore.core.claiming import endings, fence
 from planstore.core.claiming.fence import ClaimRow
 from planstore.core.lookups import PlanRow, TaskRow
-from planstore.core.tasks import creating, edges, routing_keys, waking_spawners
+from planstore.core.tasks import creating, edges, gates, routing_keys, waking_spawners
 from planstore.core.tasks.specs import Batch
 from planstore.db.sql import among, one_of
 from planstore.db.statements import query
@@ -54,6 +54,8 @@ def decompose(tx: Transaction, token: str, batch: Batch) -> list[int]:
         return _added_before(tx, claim, batch, TaskOrigin.DECOMPOSE)
     plan, whole = _lock_plan_of(tx, claim)
     pks = _add_children(tx, plan, whole, batch, TaskOrigin.DECOMPOSE, claim.session_id)
+    if whole.requires_approval:
+        gates.copy_approval(tx, whole.pk, pks)
     if whole.reviewer_providers:
         routing_keys.set_reviewer_providers(tx, pks, whole.reviewer_providers)
     edges.extend_to_parts(tx, claim.plan_id, claim.task_pk, batch.specs)

@@ -247,7 +247,7 @@ def _move_milestones(tx: Transaction, effects: Effects) -> None:
         else:
             pks, effects.milestones_that_wait_again = effects.milestones_that_wait_again, []
             if found := milestones.lock_waiting_again(tx, pks):
-                gates.withdraw_approvals(tx, [each.pk for each in found])
+                gates.clear_approvals(tx, [each.pk for each in found])
             to, kind = TaskStatus.PENDING, EventKind.TASK_REOPENED
         if moves := [_move_of(milestone, to) for milestone in found]:
             move_in_edit(tx, moves, to, kind, event_log.SERVICE, effects)
