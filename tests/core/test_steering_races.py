@@ -12,6 +12,7 @@ from planstore import (
     InvalidInput,
     InvalidState,
     Store,
+    StoreBusy,
     TaskSpec,
 )
 from planstore.testing import ClaimFactory, QuestionFactory, TaskFactory, WorkerFactory
@@ -238,7 +239,8 @@ def test_processes_that_work_and_steer_at_random_complete_each_opening_once(stor
                         (each.tasks.remove_dependency, plan, one, other),
                     ]
                 )
-                with suppress(ClaimLost, InvalidState, DependencyCycle):
+                # Among so many claims, a cascade can use up its retries and give StoreBusy.
+                with suppress(ClaimLost, InvalidState, DependencyCycle, StoreBusy):
                     call(*arguments)
 
     race(len(workers), run)
