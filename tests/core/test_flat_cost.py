@@ -31,6 +31,15 @@ def effort(store):
             yield store.using(connection), lambda: connection.scalar(ROWS_READ)
 
 
+def analyze(store):
+    with store.engine.begin() as connection:
+        connection.exec_driver_sql("ANALYZE")
+
+
+def grown(few, many):
+    return {name: (few[name], many[name]) for name in few if many[name] > few[name] + 100}
+
+
 def crowd(store, project_id, size):
     """A plan with this many tasks in every state, and as much history."""
     tasks = [TaskSpec("gate", "Gate", requires_approval=True)]
@@ -63,8 +72,7 @@ def efforts(store, size, analyzed):
     project = store.projects.create("App")
     plan, worker = crowd(store, project.id, size)
     if analyzed:
-        with store.engine.begin() as connection:
-            connection.exec_driver_sql("ANALYZE")
+        analyze(store)
     cursor, spent = store.events.last_id(None) - 5, {}
     with effort(store) as (tx, so_far):
 
@@ -113,7 +121,7 @@ def test_a_crowded_store_costs_no_more_than_a_small_one(two_urls, analyzed, size
     with Store.open(two_urls[0]) as small, Store.open(two_urls[1]) as large:
         few, many = efforts(small, 100, analyzed), efforts(large, size, analyzed)
     assert few["complete"] > 0
-    assert {name: (few[name], many[name]) for name in few if many[name] > few[name] + 100} == {}
+    assert grown(few, many) == {}
 
 
 @pytest.mark.parametrize("analyzed", [False, True])
@@ -121,8 +129,7 @@ def test_a_crowded_store_costs_no_more_than_a_small_one(two_urls, analyzed, size
 def test_status_passes_over_finished_and_waiting_tasks(store, plan, analyzed, size):
     def status_effort():
         if analyzed:
-            with store.engine.begin() as connection:
-                connection.exec_driver_sql("ANALYZE")
+            analyze(store)
         with effort(store) as (tx, so_far):
             before = so_far()
             assert tx.status() == tx.status(plan.project_id)
@@ -159,8 +166,7 @@ def routed_efforts(store, size, analyzed):
     store.claims.complete_many(store.claims.batch(worker, limit=size))
     store.workers.set_limit("claude", 5)
     if analyzed:
-        with store.engine.begin() as connection:
-            connection.exec_driver_sql("ANALYZE")
+        analyze(store)
     spent = {}
     with effort(store) as (tx, so_far):
         for _ in range(12):
@@ -180,14 +186,13 @@ def routed_efforts(store, size, analyzed):
 def test_tasks_that_a_worker_may_not_take_cost_it_nothing(two_urls, analyzed, size):
     with Store.open(two_urls[0]) as small, Store.open(two_urls[1]) as large:
         few, many = routed_efforts(small, 50, analyzed), routed_efforts(large, size, analyzed)
-    assert {name: (few[name], many[name]) for name in few if many[name] > few[name] + 100} == {}
+    assert grown(few, many) == {}
 
 
 def steering_efforts(store, size, analyzed):
     plan, worker = crowd(store, store.projects.create("App").id, size)
     if analyzed:
-        with store.engine.begin() as connection:
-            connection.exec_driver_sql("ANALYZE")
+        analyze(store)
     middle, spent = store.tasks.get(plan, f"used-{size // 2}"), {}
     with effort(store) as (tx, so_far):
 
@@ -224,7 +229,7 @@ def steering_efforts(store, size, analyzed):
 def test_steering_costs_no_more_in_a_large_plan(two_urls, analyzed, size):
     with Store.open(two_urls[0]) as small, Store.open(two_urls[1]) as large:
         few, many = steering_efforts(small, 100, analyzed), steering_efforts(large, size, analyzed)
-    assert {name: (few[name], many[name]) for name in few if many[name] > few[name] + 100} == {}
+    assert grown(few, many) == {}
 
 
 def test_a_budget_does_not_read_another_projects_reservations(store, worker):
@@ -253,8 +258,7 @@ def test_a_fan_out_is_not_served_by_a_plan_that_was_made_for_a_small_table(store
         return store.plans.create(plan.project_id, slug, "P", tasks=tasks)
 
     small = create("small", 20, lambda n: [f"{n - step}" for step in (1, 2) if n >= step])
-    with store.engine.begin() as connection:
-        connection.exec_driver_sql("ANALYZE")
+    analyze(store)
     for _ in range(20):
         store.claims.complete(store.claims.next(worker, small))
     root = store.claims.next(worker, create("wide", 2001, lambda n: ["0"][:n]))

@@ -66,6 +66,12 @@ class Claim(Base):
 
 
 IS_LIVE = Claim.ended_at.is_(None)
+#: The claim is its task's latest attempt, and completed it.
+IS_LAST_COMPLETION = (
+    (Claim.task_pk == Task.pk)
+    & (Claim.attempt == Task.attempts)
+    & (Claim.outcome == constant(ClaimOutcome.COMPLETED))
+)
 HAS_RESERVATION = IS_LIVE & (
     (Claim.reserved_usd > constant(0)) | (Claim.reserved_tokens > constant(0))
 )

@@ -11,7 +11,7 @@ from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Claim, Dependency, Spend, Task, Worker
-from planstore.records import ClaimOutcome
+from planstore.models.claims import IS_LAST_COMPLETION
 
 
 @query(records.Attempt)
@@ -21,9 +21,6 @@ def attempts(task_pk: int) -> Executable:
     is_its_worker, is_its_charge = Worker.id == Claim.worker_id, Spend.claim_pk == Claim.pk
     charged_models = select(Spend.model).where(is_its_charge, Spend.model.is_not(None))
     last_charged = charged_models.order_by(Spend.occurred_at.desc(), Spend.id.desc())
-    is_last_completion = (Claim.outcome == constant(ClaimOutcome.COMPLETED)) & (
-        Claim.attempt == Task.attempts
-    )
     columns = columns_of(
         records.Attempt,
         Claim,
@@ -33,7 +30,7 @@ def attempts(task_pk: int) -> Executable:
             last_charged.limit(constant(1)).scalar_subquery(),
         ),
         cost_usd=select(func.sum(Spend.cost_usd)).where(is_its_charge).scalar_subquery(),
-        evidence=func.coalesce(Claim.evidence, case((is_last_completion, Task.evidence))),
+        evidence=func.coalesce(Claim.evidence, case((IS_LAST_COMPLETION, Task.evidence))),
     )
     claims = select(*columns).join_from(Claim, Task).where(Task.pk == task_pk)
     return claims.order_by(Claim.attempt)

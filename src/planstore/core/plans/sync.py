@@ -27,6 +27,7 @@ from planstore.core.tasks import (
     transitions,
     waking_spawners,
 )
+from planstore.core.tasks.fields import Field
 from planstore.core.tasks.readiness import Effects
 from planstore.core.tasks.rewriting import Edit
 from planstore.core.tasks.specs import Batch, refuse_cycle_of_parents
@@ -94,12 +95,15 @@ class _Sync:
         self._add([id for id in specs if id not in authored])
         edge_outcomes = sync_edges.apply(tx, self._plan.id, self._tasks, specs, merged)
         for id, spec in merged.items():
-            stored, edge_outcome = authored[id], edge_outcomes[id]
+            stored, edges = authored[id], edge_outcomes[id]
+            edit = Edit(
+                stored.pk, stored.task, spec, edges.edit, voids_approval=edges.changes_waiting
+            )
             if stored.is_running_or_over or (spec.done and stored.is_reached_milestone):
-                self._keep(stored, spec)
+                self._keep(edit)
             else:
-                self._rewrite(stored, spec, edge_outcome)
-            self._note_listed(stored, specs[id], edge_outcome)
+                self._rewrite(stored, edit)
+            self._note_listed(stored, specs[id], edit.fields, edges)
         rewriting.store(tx, self._edits, self._actor)
         self._remove([stored for stored in gone if not stored.was_removed])
         self._make_moves()
@@ -155,10 +159,10 @@ class _Sync:
             self._changes.added.extend(ids)
             self._tasks = sync_tasks.lock_all(self._tx, self._plan.id)
 
-    def _keep(self, stored: StoredTask, spec: TaskSpec) -> None:
+    def _keep(self, edit: Edit) -> None:
         """Leave the task as it is, but for its gate: it may be queued again."""
-        task = stored.task
-        is_other_work = any(not field.is_position for field in fields.differing(task, spec))
+        task, spec = edit.task, edit.spec
+        is_other_work = any(not field.is_position for field in edit.fields)
         if is_other_work or (spec.done and task.status == TaskStatus.RUNNING):
             self._changes.kept.append(task.id)
         may_be_requeued = task.status in (TaskStatus.RUNNING, TaskStatus.SKIPPED)
@@ -166,13 +170,12 @@ class _Sync:
         has_other_gate = task.requires_approval != spec.requires_approval and not task.approved_at
         if has_other_gate and (may_be_requeued or may_be_reopened):
             with_gate = fields.spec_of(task, requires_approval=spec.requires_approval)
-            self._edits.append(Edit(stored.pk, task, with_gate))
+            self._edits.append(Edit(edit.pk, task, with_gate))
             if may_be_requeued:
                 self._changes.changed[task.id] = ["requires_approval"]
 
-    def _rewrite(self, stored: StoredTask, spec: TaskSpec, edges: EdgeOutcome) -> None:
-        task, changes = stored.task, self._changes
-        edit = Edit(stored.pk, task, spec, edges.edit, voids_approval=edges.changes_waiting)
+    def _rewrite(self, stored: StoredTask, edit: Edit) -> None:
+        task, spec, changes = stored.task, edit.spec, self._changes
         if edit.names:
             changes.changed[task.id] = edit.names
             self._edits.append(edit)
@@ -191,14 +194,16 @@ class _Sync:
         elif edit.moves_task:
             self._move(stored, edit.queued_status, EventKind.TASK_REQUEUED)
 
-    def _note_listed(self, stored: StoredTask, spec: TaskSpec, edges: EdgeOutcome) -> None:
+    def _note_listed(
+        self, stored: StoredTask, spec: TaskSpec, differing: list[Field], edges: EdgeOutcome
+    ) -> None:
         """Record what the list now says. What could not be applied stays new for the next sync."""
         listing = Listing.TICKED if spec.done else Listing.LISTED
         if spec.done and stored.listing != listing and stored.task.status == TaskStatus.RUNNING:
             listing = Listing.TICKED_WHILE_RUNNING
         if listing != stored.listing:
             _set_listing(self._tx, stored.pk, listing)
-        unapplied = stored.news_in(spec) if stored.is_running_or_over else {}
+        unapplied = stored.news_in(spec, differing) if stored.is_running_or_over else {}
         if not validation.same_json(unapplied, stored.unapplied_changes or {}):
             _set_unapplied_changes(self._tx, stored.pk, unapplied or None)
         if stored.last_listed and not stored.is_running_or_over:

@@ -78,10 +78,10 @@ class StoredTask(NamedTuple):
             if name != hand_edits.EDGES and validation.same_json(before, fields.as_json(spec, name))
         }
 
-    def news_in(self, spec: TaskSpec) -> dict[str, Any]:
+    def news_in(self, spec: TaskSpec, differing: list[fields.Field]) -> dict[str, Any]:
         """The fields that the list has changed since it was last applied, with their values."""
-        differing = {field.name for field in fields.differing(self.task, spec)}
-        names = {*differing, *(self.last_listed or ())} - {*self.edits_that_stay(spec)}
+        overruled = {*(self.last_listed or ())} - {*self.edits_that_stay(spec)}
+        names = overruled | {field.name for field in differing}
         return {name: fields.as_json(spec, name) for name in sorted(names - {hand_edits.EDGES})}
 
     def merge(self, spec: TaskSpec) -> TaskSpec:

@@ -145,11 +145,8 @@ def _lock_both_ends(
 
 
 def _link(tx: Transaction, locked: _LockedTask, targets: Collection[EdgeTarget]) -> list[str]:
-    note = hand_edits.note_before_editing(tx, locked.pk, [hand_edits.EDGES])
-    added = edges.link(tx, locked.task.plan_id, [locked.pk], targets)
-    if note:
-        hand_edits.store(tx, locked.pk, note)
-    return added
+    hand_edits.remember(tx, locked.pk, [hand_edits.EDGES])
+    return edges.link(tx, locked.task.plan_id, [locked.pk], targets)
 
 
 def _link_and_log(

@@ -45,11 +45,11 @@ def store(task_pk: int, last_listed: LastListed | None) -> Executable:
     return update(Task).where(Task.pk == task_pk).values(last_listed=last_listed)
 
 
-def note_before_editing(tx: Transaction, task_pk: int, names: Collection[str]) -> LastListed | None:
-    """The note to `store` with an edit of these fields, or None if the task's own will do."""
+def remember(tx: Transaction, task_pk: int, names: Collection[str]) -> None:
+    """Note what the list said of a task's fields, before they are changed by hand."""
     stored = _find_task.first(tx, task_pk)
     if stored is None:
-        return None
+        return
     noted = stored.last_listed or {}
     new = {
         name: _ids_of_targets.all(tx, task_pk)
@@ -59,10 +59,5 @@ def note_before_editing(tx: Transaction, task_pk: int, names: Collection[str]) -
         if name not in noted
     }
     new |= {name: said for name, said in (stored.unapplied_changes or {}).items() if name in names}
-    return noted | new if new else None
-
-
-def remember(tx: Transaction, task_pk: int, names: Collection[str]) -> None:
-    """Note what the list said of a task's fields, before they are changed by hand."""
-    if note := note_before_editing(tx, task_pk, names):
-        store(tx, task_pk, note)
+    if new:
+        store(tx, task_pk, noted | new)

@@ -29,6 +29,7 @@ from planstore.db.statements import Query, columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidState
 from planstore.models import Claim, Dependency, Task
+from planstore.models.claims import IS_LAST_COMPLETION
 from planstore.models.tasks import QUEUED, Listing
 from planstore.records import ClaimOutcome, EventKind, TaskStatus
 
@@ -108,16 +109,9 @@ def _parts_of(plan_id: str, pk: int) -> Executable:
     return parts.order_by(work.c.pk).limit(constant(_MOST_NAMED + 1))
 
 
-_IS_ITS_COMPLETION = (
-    (Claim.task_pk == Task.pk)
-    & (Claim.attempt == Task.attempts)
-    & (Claim.outcome == constant(ClaimOutcome.COMPLETED))
-)
-
-
 @command
 def _move_evidence_to_claims(pks: Collection[int]) -> Executable:
-    evidence = select(Task.evidence).where(_IS_ITS_COMPLETION).correlate(Claim).scalar_subquery()
+    evidence = select(Task.evidence).where(IS_LAST_COMPLETION).correlate(Claim).scalar_subquery()
     claims = update(Claim).where(among(Claim.task_pk, pks), Claim.evidence.is_(None))
     return claims.where(evidence.is_not(None)).values(evidence=evidence)
 
@@ -125,7 +119,7 @@ def _move_evidence_to_claims(pks: Collection[int]) -> Executable:
 @query(_Evidence)
 def _evidence_of_no_claim(pks: Collection[int]) -> Executable:
     tasks = select(*columns_of(_Evidence, Task)).where(among(Task.pk, pks))
-    completion = select(Claim.pk).where(_IS_ITS_COMPLETION).correlate(Task).scalar_subquery()
+    completion = select(Claim.pk).where(IS_LAST_COMPLETION).correlate(Task).scalar_subquery()
     return tasks.where(Task.evidence.is_not(None), completion.is_(None))
 
 
