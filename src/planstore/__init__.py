@@ -45,7 +45,9 @@ from planstore.records import (
     FingerprintKind,
     Fork,
     ForkStatus,
+    JobCounts,
     Message,
+    Orphan,
     Plan,
     PlanChanges,
     PlanStatus,
@@ -74,8 +76,11 @@ from planstore.records import (
 
 # The pytest plugin and `planstore --help` import this package, and must not pay for SQLAlchemy.
 _LAZY = {
+    "AsyncAttachment": "planstore.aio.attachment",
+    "AsyncJob": "planstore.aio.job",
     "AsyncStore": "planstore.aio.store",
-    "Attachment": "planstore.core.workers.attachment",
+    "Attachment": "planstore.repositories.attachment",
+    "Job": "planstore.jobs.job",
     "Store": "planstore.store",
     "database_url": "planstore.db.targets",
     "fingerprints": "planstore.folder_fingerprints",
@@ -84,12 +89,15 @@ _LAZY = {
 }
 
 if TYPE_CHECKING:
+    from planstore.aio.attachment import AsyncAttachment
+    from planstore.aio.job import AsyncJob
     from planstore.aio.store import AsyncStore
-    from planstore.core.workers.attachment import Attachment
     from planstore.db.schema import migrate
     from planstore.db.targets import database_url
     from planstore.folder_fingerprints import fingerprints
+    from planstore.jobs.job import Job
     from planstore.maintenance.restore import restore
+    from planstore.repositories.attachment import Attachment
     from planstore.store import Store
 else:
 
@@ -103,6 +111,8 @@ else:
 
 
 __all__ = [
+    "AsyncAttachment",
+    "AsyncJob",
     "AsyncStore",
     "Attachment",
     "Attempt",
@@ -129,8 +139,11 @@ __all__ = [
     "FrameNotFound",
     "InvalidInput",
     "InvalidState",
+    "Job",
+    "JobCounts",
     "Message",
     "NotFound",
+    "Orphan",
     "Plan",
     "PlanChanges",
     "PlanNotFound",

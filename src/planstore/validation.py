@@ -56,11 +56,16 @@ def flag(value: object, name: str) -> bool:
     return bool(value)
 
 
-def optional_function(value: F | None, name: str) -> F | None:
-    """Something to call, or None."""
-    if value is not None and not callable(value):
+def function(value: F, name: str) -> F:
+    """Something to call."""
+    if not callable(value):
         raise InvalidInput(f"{name} must be a function, not {type(value).__name__}")
     return value
+
+
+def optional_function(value: F | None, name: str) -> F | None:
+    """Something to call, or None."""
+    return None if value is None else function(value, name)
 
 
 def identifier(value: object, name: str, max_length: int = MAX_ID_LENGTH) -> str:

@@ -3,7 +3,7 @@
 from sqlalchemy import select
 
 from planstore import Fingerprint, Fork, TaskSpec, WireFrame
-from planstore.models import Base, Question
+from planstore.models import AgentProcess, Base, Question
 
 
 def fill(store):
@@ -31,6 +31,7 @@ def fill(store):
     store.spend.record(project.id, "claude", cost_usd="0.00000075", claim=claim, key="k")
     with store.orm() as session:
         session.add(Question(task_pk=1, attempt=1, text="Which?", answer="This"))
+        session.add(AgentProcess(claim_pk=1, machine="box", pid=4242, pid_start_time="1.50"))
         session.commit()
     store.messages.append(plan.id, "part", "user", "Hello")
     return claim

@@ -21,6 +21,7 @@ from planstore.records import (
     Fingerprint,
     Fork,
     Message,
+    Orphan,
     Plan,
     PlanChanges,
     PlanStatus,
@@ -1463,6 +1464,21 @@ class AsyncWorkers(WaitingWorkers):
         return await self._runner.run(
             lambda: self._blocking.reap(stale_after, max_reclaims=max_reclaims), "write"
         )
+
+    async def recover(self) -> int:
+        """End the workers that `attach` made on this machine, and whose processes are gone.
+
+        They count as reaped. One with a live agent is left until that is gone; see `orphans`.
+        Returns how many tasks were taken back.
+        """
+        return await self._runner.run(lambda: self._blocking.recover(), "write")
+
+    async def orphans(self) -> builtins.list[Orphan]:
+        """This machine's agents, from `job.track`, that have outlived their claims or supervisors.
+
+        They are alive just now, and it is for you to end them.
+        """
+        return await self._runner.run(lambda: self._blocking.orphans(), "read")
 
     async def pause(self, provider: str, until: datetime | Duration) -> datetime:
         """Give a provider's workers no tasks until a time, or for a duration. Returns the end.

@@ -1,20 +1,21 @@
 """The async calls that are more than a blocking call on a thread, because they wait."""
 
 import time
-from collections.abc import AsyncGenerator, Iterable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
 from typing import Generic, TypeVar
 
+from planstore.aio.attachment import AsyncAttachment
 from planstore.aio.runners import Runner
 from planstore.core.claiming.claimer import Claimer
 from planstore.core.waiting import loops
 from planstore.core.waiting.for_events import NewEvents
-from planstore.core.workers.attachment import Attachment
 from planstore.errors import InvalidState
 from planstore.models.workers import DEFAULT_STALE_AFTER
 from planstore.records import Claim, Event
 from planstore.repositories import arguments
 from planstore.repositories.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
+from planstore.repositories.attachment import Attachment
 from planstore.repositories.claims import Claims
 from planstore.repositories.events import Events
 from planstore.repositories.workers import Workers
@@ -141,7 +142,7 @@ class WaitingWorkers(AsyncCalls[Workers]):
         model: str | None = None,
         native_fanout: bool = False,
         capabilities: Iterable[str] = (),
-    ) -> AbstractAsyncContextManager[Attachment]:
+    ) -> AbstractAsyncContextManager[AsyncAttachment]:
         """Be a worker for the length of an `async with` block. A busy loop delays no heartbeat.
 
         Raises:
@@ -156,7 +157,14 @@ class WaitingWorkers(AsyncCalls[Workers]):
             native_fanout=native_fanout,
             capabilities=capabilities,
         )
-        return self._runner.entered(attaching, "write")
+        return self._attached(attaching)
+
+    @asynccontextmanager
+    async def _attached(
+        self, attaching: AbstractContextManager[Attachment]
+    ) -> AsyncIterator[AsyncAttachment]:
+        async with self._runner.entered(attaching, "write") as worker:
+            yield AsyncAttachment(worker, self._runner)
 
 
 class WaitingEvents(AsyncCalls[Events]):

@@ -8,7 +8,7 @@ from sqlalchemy import Executable, exists, or_, select, update
 from sqlalchemy.orm import aliased
 
 from planstore.core import event_log
-from planstore.core.claiming import endings, fence
+from planstore.core.claiming import fence, taking_back
 from planstore.core.claiming.fence import ClaimRow
 from planstore.core.lookups import TaskRow
 from planstore.core.runs import states
@@ -89,7 +89,7 @@ def _live_claims_of_ended_workers() -> Executable:
 def _check_claims_of_ended_workers(tx: Transaction, repair: bool) -> Iterator[Problem]:
     claims = _live_claims_of_ended_workers.all(tx)
     if repair:
-        endings.take_back(tx, claims, "orphaned_claim")
+        taking_back.take_back(tx, claims, "orphaned_claim")
     for claim in claims:
         fault = "is held by a worker that has ended"
         yield _problem("claim", claim.plan_id, claim.task_id, fault, repair)

@@ -1,7 +1,7 @@
 """The tables as declarative models, for queries of your own and for factories."""
 
 from planstore.models.base import Base
-from planstore.models.claims import Claim
+from planstore.models.claims import AgentProcess, Claim
 from planstore.models.events import Event, Message, Question
 from planstore.models.ledger import Fork, Run, StepExecution, WireFrame
 from planstore.models.limits import Budget, ProviderLimit, ProviderPause
@@ -12,6 +12,7 @@ from planstore.models.tasks import Dependency, Task, TaskOrigin
 from planstore.models.workers import Session, Worker
 
 __all__ = [
+    "AgentProcess",
     "Base",
     "Budget",
     "Claim",

@@ -1,4 +1,4 @@
-"""Claims."""
+"""Claims, and the agent processes that work under them."""
 
 from datetime import datetime
 from decimal import Decimal
@@ -35,6 +35,8 @@ class Claim(Base):
     outcome: Mapped[ClaimOutcome | None] = mapped_column(by_value(ClaimOutcome))
     reason: Mapped[str | None]
     deadline: Mapped[datetime | None]
+    #: With a deadline under `worker.run`: what follows if it overruns.
+    retry_policy: Mapped[Json]
     #: What is left of its reservation. It counts only while the claim is live.
     reserved_usd: Mapped[Decimal] = mapped_column(
         "reserved_nano_usd", key="reserved_usd", server_default=text("0")
@@ -62,6 +64,27 @@ class Claim(Base):
             "uq_planstore_claims_live", "task_pk", where=column("ended_at").is_(None), unique=True
         ),
         Index("ix_planstore_claims_worker", "worker_id", "ended_at"),
+    )
+
+
+class AgentProcess(Base):
+    """A process that `job.track` was given. Recovery drops the row once the process is gone."""
+
+    __tablename__ = "planstore_agent_processes"
+
+    pk: Mapped[RowNumber]
+    claim_pk: Mapped[int] = mapped_column(owned_by("claims.pk"))
+    #: As in `Worker`.
+    machine: Mapped[str] = mapped_column(index=True)
+    pid: Mapped[int]
+    pid_start_time: Mapped[str]
+
+    claim: Mapped[Claim] = relationship()
+
+    __table_args__ = (
+        UniqueConstraint(
+            "claim_pk", "pid", "pid_start_time", name="uq_planstore_agent_processes_process"
+        ),
     )
 
 

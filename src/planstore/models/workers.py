@@ -47,6 +47,8 @@ class Worker(Base):
     native_fanout: Mapped[bool] = mapped_column(default=False)
     pid: Mapped[int | None]
     pid_start_time: Mapped[str | None]
+    #: Set by `workers.attach`: a digest of where its session's pid and start time have meaning.
+    machine: Mapped[str | None]
     #: A task that `workers.set_task` named, and that the worker had no claim on.
     assigned_task_pk: Mapped[int | None] = mapped_column(
         ForeignKey("planstore_tasks.pk", ondelete="SET NULL")

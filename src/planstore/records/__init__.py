@@ -3,6 +3,7 @@
 from planstore.records.claims import Attempt, Claim, ClaimOutcome
 from planstore.records.context import TaskContext
 from planstore.records.events import Event, EventKind, EventPayload, Message
+from planstore.records.jobs import JobCounts, Orphan
 from planstore.records.ledger import (
     Fork,
     ForkStatus,
@@ -35,7 +36,9 @@ __all__ = [
     "FingerprintKind",
     "Fork",
     "ForkStatus",
+    "JobCounts",
     "Message",
+    "Orphan",
     "Plan",
     "PlanChanges",
     "PlanStatus",

@@ -20,9 +20,9 @@ class ClaimOutcome(StrEnum):
     DECOMPOSED = "decomposed"
     SPAWNED = "spawned"  # It went back to the queue, to wait for prerequisites.
     CANCELLED = "cancelled"
-    REAPED = "reaped"  # Its worker went silent.
+    REAPED = "reaped"  # Its worker went silent, or its process ended.
     RECLAIMED = "reclaimed"  # Its worker or session was ended.
-    TIMED_OUT = "timed_out"  # The reaper found it past its deadline.
+    TIMED_OUT = "timed_out"  # It was found past its deadline.
     SENT_BACK = "sent_back"  # It reopened work that it was reviewing, and waits for that.
     REOPENED = "reopened"  # A task that it depends on was reopened with `cascade`.
 

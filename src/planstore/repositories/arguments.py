@@ -4,14 +4,16 @@ from typing import Any
 
 from planstore import models, records, validation
 from planstore.core.claiming.request import ClaimScope
-from planstore.core.workers.attachment import Attachment
+from planstore.core.claiming.retry_policy import RetryPolicy
+from planstore.core.workers.attachment import AttachedWorker
 from planstore.errors import InvalidInput
 from planstore.records.claims import HasToken
+from planstore.validation import Duration
 
 # A record will do in place of an id, and so will the row that a factory makes.
 ProjectRef = str | records.Project | models.Project
 PlanRef = str | records.Plan | models.Plan
-WorkerRef = str | records.Worker | models.Worker | Attachment
+WorkerRef = str | records.Worker | models.Worker | AttachedWorker
 ClaimRef = str | HasToken | models.Claim
 
 
@@ -76,6 +78,15 @@ def token(claim: ClaimRef) -> str:
     if not isinstance(found, str):
         raise InvalidInput(f"claim must be a Claim or its token, not {type(claim).__name__}")
     return validation.identifier(validation.storable(found), "the claim's token")
+
+
+def retry_policy(max_retries: int, retry_in: Duration | None, resume: bool) -> RetryPolicy:
+    """What follows a failed attempt."""
+    return RetryPolicy(
+        validation.integer(max_retries, "max_retries"),
+        None if retry_in is None else validation.seconds(retry_in, "retry_in"),
+        validation.flag(resume, "resume"),
+    )
 
 
 def process(pid: int | None, pid_start_time: str | None) -> tuple[int | None, str | None]:

@@ -217,11 +217,10 @@ class Claims(Repository):
         Raises:
             ClaimLost: The claim has ended in some other way.
         """
-        token, why, delay = arguments.token(claim), Reason.given(reason), _delay(retry_in)
-        max_retries = validation.integer(max_retries, "max_retries")
-        resume = validation.flag(resume, "resume")
+        token, why = arguments.token(claim), Reason.given(reason)
+        policy = arguments.retry_policy(max_retries, 0 if retry_in is None else retry_in, resume)
         with self._db.write() as tx:
-            return endings.fail(tx, token, why, max_retries, resume=resume, retry_in=delay)
+            return endings.fail(tx, token, why, policy)
 
     @writes
     def block(self, claim: ClaimRef, reason: str | EventPayload) -> None:
@@ -247,9 +246,10 @@ class Claims(Repository):
         Raises:
             ClaimLost: The claim has ended in some other way.
         """
-        token, why, delay = arguments.token(claim), Reason.given(reason), _delay(retry_in)
+        token, why = arguments.token(claim), Reason.given(reason)
+        delay = 0 if retry_in is None else validation.seconds(retry_in, "retry_in")
         with self._db.write() as tx:
-            endings.release(tx, token, why, delay)
+            endings.release(tx, token, why, timedelta(seconds=delay))
 
     @writes
     def send_back(
@@ -370,7 +370,3 @@ class Claims(Repository):
             # Its rows come back with the commit.
             ready = task_reading.by_keys.send(tx, made_ready) if made_ready else None
         return ready.all() if ready else []
-
-
-def _delay(retry_in: Duration | None) -> timedelta:
-    return timedelta(seconds=0 if retry_in is None else validation.seconds(retry_in, "retry_in"))

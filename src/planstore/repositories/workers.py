@@ -1,33 +1,36 @@
 """Workers: the agents that claim tasks."""
 
 import builtins
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, timedelta
 
 from planstore import validation
 from planstore.core import lookups
 from planstore.core.workers import (
+    agents,
     attachment,
     heartbeats,
     pauses,
     provider_limits,
     reading,
     reaper,
+    recovery,
     registration,
 )
-from planstore.core.workers.attachment import Attachment
 from planstore.core.workers.reaper import DEFAULT_MAX_RECLAIMS
 from planstore.core.workers.registration import NewWorker
 from planstore.errors import InvalidInput, WorkerNotFound
 from planstore.models.workers import DEFAULT_STALE_AFTER
 from planstore.records import (
+    Orphan,
     Worker,
     WorkerStatus,
 )
 from planstore.records.enum_literals import TasklessWorkerStatus
 from planstore.repositories import arguments
 from planstore.repositories.arguments import PlanRef, WorkerRef
+from planstore.repositories.attachment import Attachment
 from planstore.repositories.base import Repository, writes
 from planstore.validation import Duration
 
@@ -49,9 +52,9 @@ class Workers(Repository):
         """Be a worker for the length of a `with` block. Leaving it requeues what is still held.
 
         It beats every `heartbeat` (20 seconds, or a quarter of a shorter `stale_after`) and,
-        with `reap`, takes back the tasks of silent workers and of overdue claims. Leaving by an
-        error counts as being reaped, so a task that always breaks its worker is blocked in the end.
-        It gets a task only if its `capabilities` include all that the task `requires`.
+        with `reap`, calls `recover` at once, and `recover` and `reap` after each beat. Leaving by
+        an error counts as being reaped, so a task that always breaks its worker is blocked in the
+        end. It gets a task only if its `capabilities` include all that the task `requires`.
 
         Raises:
             InvalidInput: `heartbeat` is not shorter than `stale_after`.
@@ -61,7 +64,7 @@ class Workers(Repository):
         self._db.backend.check_threads()
         interval = attachment.heartbeat_interval(heartbeat, stale_after)
         new = _new_worker(provider, capabilities, model, native_fanout, stale_after)
-        return attachment.attached(self._db, new, interval, reap=validation.flag(reap, "reap"))
+        return self._attached(new, interval, reap=validation.flag(reap, "reap"))
 
     @writes
     def create(
@@ -199,6 +202,23 @@ class Workers(Repository):
         return reaper.reap(self._db, period, validation.integer(max_reclaims, "max_reclaims"))
 
     @writes
+    def recover(self) -> int:
+        """End the workers that `attach` made on this machine, and whose processes are gone.
+
+        They count as reaped. One with a live agent is left until that is gone; see `orphans`.
+        Returns how many tasks were taken back.
+        """
+        return recovery.recover(self._db).tasks_taken_back
+
+    def orphans(self) -> builtins.list[Orphan]:
+        """This machine's agents, from `job.track`, that have outlived their claims or supervisors.
+
+        They are alive just now, and it is for you to end them.
+        """
+        with self._db.read() as tx:
+            return agents.orphans(tx)
+
+    @writes
     def pause(self, provider: str, until: datetime | Duration) -> datetime:
         """Give a provider's workers no tasks until a time, or for a duration. Returns the end.
 
@@ -247,6 +267,11 @@ class Workers(Repository):
         live = validation.flag(live, "live")
         with self._db.read(snapshot=True) as tx:
             return reading.workers(tx, live=live)
+
+    @contextmanager
+    def _attached(self, new: NewWorker, interval: float, *, reap: bool) -> Iterator[Attachment]:
+        with attachment.kept_alive(self._db, new, interval, reap=reap) as keep_alive:
+            yield Attachment(keep_alive, self._shared)
 
 
 def _new_worker(

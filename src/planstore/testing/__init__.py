@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from planstore.testing.clock import FakeClock
 
 __all__ = [
+    "AgentProcessFactory",
     "BudgetFactory",
     "ClaimFactory",
     "DependencyFactory",
@@ -34,6 +35,7 @@ __all__ = [
 if TYPE_CHECKING:
     from planstore.testing.binding import bind
     from planstore.testing.factories import (
+        AgentProcessFactory,
         BudgetFactory,
         ClaimFactory,
         DependencyFactory,

@@ -193,6 +193,18 @@ class ClaimFactory(RowFactory[models.Claim]):
             row.ended_at = row.ended_at or bound_session().store_transaction().now
 
 
+class AgentProcessFactory(RowFactory[models.AgentProcess]):
+    """An agent on another machine. For one that `workers.orphans` lists, use `job.track`."""
+
+    class Meta:
+        model = models.AgentProcess
+
+    claim = Related(ClaimFactory)
+    machine = "elsewhere"
+    pid = Sequence(lambda number: 1000 + number)
+    pid_start_time = "0.00"
+
+
 class EventFactory(RowFactory[models.Event]):
     """An event. It names its project, plan and task by id."""
 

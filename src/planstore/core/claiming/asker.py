@@ -44,19 +44,18 @@ class Asker:
 
     def ask(self) -> str | None:
         """The answer. If time runs out, the task is blocked on the question."""
-        if not (result := self._attempt()):
-            conditions = self._conditions()
-            result = loops.wait(self._shared.watcher, conditions, self._attempt, self._deadline)
+        result = self._attempt() or loops.wait(
+            self._shared.watcher, self._conditions(), self._attempt, self._deadline
+        )
         return (result or self._attempt())[0]
 
     async def ask_async(
         self, run: Callable[[Callable[[], Result]], Awaitable[Result]]
     ) -> str | None:
         """`ask`, for a coroutine. `run` makes an attempt where it cannot block the loop."""
-        if not (result := await run(self._attempt)):
-            result = await loops.wait_async(
-                self._shared.watcher, self._conditions(), lambda: run(self._attempt), self._deadline
-            )
+        result = await run(self._attempt) or await loops.wait_async(
+            self._shared.watcher, self._conditions(), lambda: run(self._attempt), self._deadline
+        )
         return (result or await run(self._attempt))[0]
 
     def _conditions(self) -> list[Condition]:

@@ -64,7 +64,7 @@ def take(
     if task.status in SUCCEEDED:
         raise Refusal(f"task {task_id!r} cannot be claimed: it is {task.status}")
     claimant = Claimant.of(worker, request.reservation)
-    why = explaining.explain_locked_task(tx, plan, claimant, task.pk)
+    why = explaining.explain_task(tx, plan, claimant, task.pk, lock=True)
     if why.reason != WaitReason.CLAIMABLE:
         refusal = BudgetRefusal if why.reason == WaitReason.OVER_BUDGET else Refusal
         raise refusal(f"task {task_id!r} cannot be claimed: it {why}")

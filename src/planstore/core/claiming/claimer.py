@@ -40,8 +40,8 @@ class Claimer:
         """The claims. If time runs out there are none, or for a task by name, a `Refusal`."""
         if (claims := self.attempt()) or not self._will_wait:
             return claims
-        claims = loops.wait(self._shared.watcher, self._conditions(), self.attempt, self._deadline)
-        return claims or self._last_attempt()
+        found = loops.wait(self._shared.watcher, self.conditions(), self.attempt, self._deadline)
+        return found or self._last_attempt()
 
     async def claim_async(
         self, run: Callable[[Attempt], Awaitable[list[records.Claim]]]
@@ -49,10 +49,10 @@ class Claimer:
         """`claim`, for a coroutine. `run` makes an attempt where it cannot block the loop."""
         if (claims := await run(self.attempt)) or not self._will_wait:
             return claims
-        claims = await loops.wait_async(
-            self._shared.watcher, self._conditions(), lambda: run(self.attempt), self._deadline
+        found = await loops.wait_async(
+            self._shared.watcher, self.conditions(), lambda: run(self.attempt), self._deadline
         )
-        return claims or await run(self._last_attempt)
+        return found or await run(self._last_attempt)
 
     def attempt(self, completing: Completions | None = None) -> list[records.Claim]:
         """Claim what there is, in one transaction. It first completes the claims `completing`."""
@@ -66,7 +66,8 @@ class Claimer:
             except PlanstoreError:
                 self._shared.unreceived.add(self._request.worker_id, tokens)
 
-    def _conditions(self) -> list[Condition]:
+    def conditions(self) -> list[Condition]:
+        """What to wait for after an attempt, before the next."""
         news = WorkerNews(self._worker.id, self._worker.stale_after, self._shared.unreceived)
         return [self._work(), news]
 

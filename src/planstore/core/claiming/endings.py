@@ -1,7 +1,6 @@
-"""The ways in which a claim ends, and what each does to its task."""
+"""The ways in which a holder ends its claim, and what each does to its task."""
 
 import dataclasses
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple, Unpack
@@ -12,7 +11,8 @@ from planstore import validation
 from planstore.core import locks, lookups
 from planstore.core.claiming import fence
 from planstore.core.claiming.fence import ClaimRow
-from planstore.core.event_log import ORCHESTRATOR, SERVICE, WORKER
+from planstore.core.claiming.retry_policy import RetryPolicy
+from planstore.core.event_log import ORCHESTRATOR, WORKER
 from planstore.core.tasks import questions, readiness, transitions, waking_spawners
 from planstore.core.tasks.readiness import Edge
 from planstore.core.tasks.transitions import Move, MovedTask, TaskChanges, Transition
@@ -25,10 +25,6 @@ from planstore.models.claims import IS_LIVE
 from planstore.records import ClaimOutcome, EventKind, EventPayload, TaskStatus
 from planstore.validation import EncodedJson
 
-#: The reasons that the reaper gives.
-STALE_HEARTBEAT = "stale_heartbeat"
-_OVERDUE = "it overran its time limit"
-
 #: For each way in which a holder ends its claim: the task's status, the event and its stream.
 _ENDINGS = {
     ClaimOutcome.RETRIED: (TaskStatus.PENDING, EventKind.TASK_FAILED, WORKER),
@@ -39,6 +35,8 @@ _ENDINGS = {
     ClaimOutcome.SPAWNED: (TaskStatus.PENDING, EventKind.TASK_SPAWNED, WORKER),
     ClaimOutcome.SENT_BACK: (TaskStatus.PENDING, EventKind.TASK_RELEASED, WORKER),
 }
+#: Any other outcome is somebody else's doing.
+HOLDERS_OUTCOMES = frozenset({ClaimOutcome.COMPLETED, *_ENDINGS})
 
 
 class Reason(NamedTuple):
@@ -115,30 +113,28 @@ def complete(tx: Transaction, evidence: Mapping[str, EncodedJson | None]) -> lis
     return completion.finish() if completion else []
 
 
-def fail(
-    tx: Transaction,
-    token: str,
-    reason: Reason,
-    max_retries: int,
-    *,
-    resume: bool,
-    retry_in: timedelta,
-) -> bool:
+def fail(tx: Transaction, token: str, reason: Reason, policy: RetryPolicy) -> bool:
     """Fail a claim. Returns whether its task gets another try."""
     claim = fence.enter(tx, token, repeats=(ClaimOutcome.RETRIED, ClaimOutcome.FAILED))
     if claim.outcome is not None:
         return claim.outcome == ClaimOutcome.RETRIED
-    if claim.retry_count >= max_retries:
+    if not policy.allows_retry(claim.retry_count):
         lookups.plan(tx, claim.plan_id, lock=True)  # So that a spawn cannot miss this failure.
         end(tx, [token], ClaimOutcome.FAILED, reason)
         waking_spawners.review(tx, claim.plan_id)
         return False
-    changes = TaskChanges(retry_count=claim.retry_count + 1, not_before=_after(tx, retry_in))
-    end(tx, [token], ClaimOutcome.RETRIED, reason, fail_runs=not resume, **changes)
+    changes = next_retry(tx, claim, policy)
+    end(tx, [token], ClaimOutcome.RETRIED, reason, fail_runs=not policy.resume, **changes)
     return True
 
 
-def release(tx: Transaction, token: str, reason: Reason, retry_in: timedelta) -> None:
+def next_retry(tx: Transaction, claim: ClaimRow, policy: RetryPolicy) -> TaskChanges:
+    """What charging a retry changes in the claim's task."""
+    not_before = _after(tx, policy.delay(claim.retry_count))
+    return TaskChanges(retry_count=claim.retry_count + 1, not_before=not_before)
+
+
+def release(tx: Transaction, token: str, reason: Reason, retry_in: timedelta = timedelta()) -> None:
     """Put a claim's task back in the queue, uncharged."""
     end(tx, [token], ClaimOutcome.RELEASED, reason, not_before=_after(tx, retry_in))
 
@@ -175,52 +171,10 @@ def end(
         for task in moved:
             questions.put(tx, task.pk, why.text)
     if outcome in (ClaimOutcome.RETRIED, ClaimOutcome.RELEASED):
-        _wake_spawners_behind(tx, moved)
+        wake_spawners_behind(tx, moved)
 
 
-def take_back(
-    tx: Transaction, claims: Sequence[ClaimRow], reason: str, *, max_reclaims: int | None = None
-) -> None:
-    """End locked claims whose workers are gone. With `max_reclaims`, it counts against the task."""
-    outcome = ClaimOutcome.RECLAIMED if max_reclaims is None else ClaimOutcome.REAPED
-    fence.end(tx, [claim.token for claim in claims], outcome, reason)
-    _requeue_or_block(tx, claims, EventKind.TASK_RECLAIMED, reason, max_reclaims)
-
-
-def time_out(tx: Transaction, claims: Sequence[ClaimRow], max_reclaims: int) -> None:
-    """End locked claims that are past their deadlines. It counts against the task, as a reap."""
-    fence.end(tx, [claim.token for claim in claims], ClaimOutcome.TIMED_OUT, _OVERDUE)
-    _requeue_or_block(tx, claims, EventKind.TASK_TIMED_OUT, _OVERDUE, max_reclaims)
-
-
-def _requeue_or_block(
-    tx: Transaction,
-    claims: Sequence[ClaimRow],
-    kind: EventKind,
-    reason: str,
-    max_reclaims: int | None,
-) -> None:
-    cause = "its workers went silent" if reason == STALE_HEARTBEAT else reason
-    claims_of_worker = Counter(claim.worker_id for claim in claims)
-    requeued: list[Move] = []
-    blocked: list[Move] = []
-    for claim in claims:
-        count = claim.reclaim_count if max_reclaims is None else claim.reclaim_count + 1
-        is_past_limit = max_reclaims is not None and count > max_reclaims
-        why = f"reaped {count} times: {cause}" if is_past_limit else reason
-        changes = TaskChanges(reason=why, reclaim_count=count)
-        payload = {
-            **changes,
-            "worker_id": claim.worker_id,
-            "concurrent_claims": claims_of_worker[claim.worker_id],
-        }
-        move = Move(claim.task_pk, TaskStatus.RUNNING, None, payload, changes)
-        (blocked if is_past_limit else requeued).append(move)
-    _wake_spawners_behind(tx, transitions.move(tx, requeued, TaskStatus.PENDING, kind, SERVICE))
-    transitions.move(tx, blocked, TaskStatus.BLOCKED, EventKind.TASK_BLOCKED, SERVICE)
-
-
-def _wake_spawners_behind(tx: Transaction, requeued: Sequence[MovedTask]) -> None:
+def wake_spawners_behind(tx: Transaction, requeued: Sequence[MovedTask]) -> None:
     """While such a task ran, a dependency of it may have been reopened, and then have failed."""
     for plan_id in sorted({task.plan_id for task in requeued if task.unmet_dependencies}):
         waking_spawners.review(tx, lookups.plan(tx, plan_id, lock=True).id)

@@ -137,12 +137,12 @@ def tasks_without_a_worker(tx: Transaction, plans: Collection[PlanRow]) -> list[
     return unfit + in_line
 
 
-def explain_locked_task(
-    tx: Transaction, plan: PlanRow, claimant: Claimant, task_pk: int
+def explain_task(
+    tx: Transaction, plan: PlanRow, claimant: Claimant, task_pk: int, *, lock: bool
 ) -> Explanation:
-    """The explanation of an unfinished task. If it is claimable, it stays so until we commit."""
+    """The explanation of an unfinished task. With its lock and `lock`, a claimable one stays so."""
     edges = _edges_of_task.send(tx, task_pk)
-    rules = ClaimRules(tx, claimant, {plan: RULES}, lock=True)
+    rules = ClaimRules(tx, claimant, {plan: RULES}, lock=lock)
     task = _get_task.one(tx, task_pk)
     return (
         _why_not_ready(task, edges.all(), {}) or rules.why_not(plan, task.candidate) or _CLAIMABLE

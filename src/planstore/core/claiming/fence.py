@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from decimal import Decimal
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Executable, select, update
 
@@ -29,6 +29,7 @@ class ClaimRow(NamedTuple):
     reason: str | None
     reserved_usd: Decimal
     reserved_tokens: int
+    retry_policy: Any
     task_pk: int
     task_id: str
     plan_id: str

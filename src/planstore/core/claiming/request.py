@@ -3,9 +3,11 @@
 from datetime import timedelta
 from typing import NamedTuple
 
+from planstore.core.claiming.retry_policy import RetryPolicy
 from planstore.core.lookups import WorkerRow
 from planstore.core.spend.amounts import Amounts
 from planstore.core.workers.heartbeats import LiveWorker
+from planstore.records import Worker
 
 
 class ClaimScope(NamedTuple):
@@ -17,13 +19,14 @@ class ClaimScope(NamedTuple):
 
 
 class Request(NamedTuple):
-    """A call of `claims.next`, `batch` or `take`."""
+    """A call of `claims.next`, `batch` or `take`, or a claim by `worker.run`."""
 
     worker_id: str
     scope: ClaimScope
     reservation: Amounts = Amounts()
     limit: int = 1
     time_limit: timedelta | None = None
+    retry_policy: RetryPolicy | None = None
 
 
 class Claimant(NamedTuple):
@@ -34,7 +37,7 @@ class Claimant(NamedTuple):
     reservation: Amounts = Amounts()
 
     @classmethod
-    def of(cls, worker: WorkerRow | LiveWorker, reservation: Amounts) -> "Claimant":
+    def of(cls, worker: WorkerRow | LiveWorker | Worker, reservation: Amounts) -> "Claimant":
         """A worker that asks for this reservation."""
         capabilities = frozenset(worker.capabilities)
         if worker.native_fanout:  # Ralph's plans require it by this name.

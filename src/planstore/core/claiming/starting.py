@@ -11,6 +11,7 @@ from planstore import records
 from planstore.core import locks
 from planstore.core.claiming import queued_tasks, queues
 from planstore.core.claiming.request import Request
+from planstore.core.claiming.retry_policy import RetryPolicy
 from planstore.core.claiming.rules import RULES, delay
 from planstore.core.claiming.rules.routing import HAS_ROUTED_TASKS
 from planstore.core.claiming.rules.rule import ClaimantSql
@@ -154,7 +155,7 @@ def make_claims(
         )
         for each in transitions.finish_starting(tx, started)
     }
-    tx.insert(Claim, (_row(task_pk, claim) for task_pk, claim in claims.items()))
+    tx.insert(Claim, (_row(pk, claim, request.retry_policy) for pk, claim in claims.items()))
     return list(claims.values())
 
 
@@ -162,7 +163,7 @@ def _deadline(now: datetime, *time_limits: timedelta | None) -> datetime | None:
     return min((now + limit for limit in time_limits if limit is not None), default=None)
 
 
-def _row(task_pk: int, claim: records.Claim) -> dict[str, object]:
+def _row(task_pk: int, claim: records.Claim, policy: RetryPolicy | None) -> dict[str, object]:
     return {
         "task_pk": task_pk,
         "token": claim.token,
@@ -171,6 +172,7 @@ def _row(task_pk: int, claim: records.Claim) -> dict[str, object]:
         "session_id": claim.session_id,
         "claimed_at": claim.claimed_at,
         "deadline": claim.deadline,
+        "retry_policy": policy._asdict() if policy and claim.deadline else None,
         "reserved_usd": claim.reserved_usd,
         "reserved_tokens": claim.reserved_tokens,
         "reserved_in": claim.project_id if claim.reserved_usd or claim.reserved_tokens else None,

@@ -30,6 +30,11 @@ class QuestionRow(NamedTuple):
 
 
 _QUESTIONS = select(*columns_of(QuestionRow, Question))
+_PLAN_IF_OPEN = select(Task.plan_id).where(Task.pk == Question.task_pk, _IS_OPEN)
+#: A subquery, since a planner might serve a join by reading every task. It may also give NULL.
+PLANS_WITH_OPEN_QUESTIONS = select(_PLAN_IF_OPEN.correlate(Question).scalar_subquery()).where(
+    IS_UNANSWERED
+)
 
 
 @query(QuestionRow)

@@ -1,12 +1,12 @@
 """The loop in which a thread waits, and the same for a coroutine."""
 
 import asyncio
-import threading
 import time
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import TypeVar
 
+from planstore.core.waiting.wakeup import Wakeup
 from planstore.core.waiting.watcher import POLL_INTERVAL, Condition, Waiter, Watcher
 
 T = TypeVar("T")
@@ -18,11 +18,15 @@ _LONGEST_SLEEP = 86_400
 def wait(
     watcher: Watcher,
     conditions: Collection[Condition],
-    attempt: Callable[[], list[T]],
+    attempt: Callable[[], T],
     deadline: float,
-) -> list[T]:
-    """Attempt whenever a condition is met, until that finds something or the deadline has come."""
-    woken = threading.Event()
+    woken: Wakeup | None = None,
+) -> T | None:
+    """Attempt whenever a condition is met, until that finds something or the deadline has come.
+
+    Whoever else has `woken` can also bring about an attempt.
+    """
+    woken = woken or Wakeup()
     waiter = Waiter(woken.set)
     longest_sleep = _LONGEST_SLEEP if watcher.has_thread else POLL_INTERVAL
     with watcher.watching(waiter, conditions):
@@ -35,15 +39,15 @@ def wait(
                 waiter.go_back_to_sleep()
             elif not watcher.has_thread:
                 watcher.poll()
-    return []
+    return None
 
 
 async def wait_async(
     watcher: Watcher,
     conditions: Collection[Condition],
-    attempt: Callable[[], Awaitable[list[T]]],
+    attempt: Callable[[], Awaitable[T]],
     deadline: float,
-) -> list[T]:
+) -> T | None:
     """`wait`, for a coroutine."""
     woken, loop = asyncio.Event(), asyncio.get_running_loop()
 
@@ -63,4 +67,4 @@ async def wait_async(
                 if found := await attempt():
                     return found
                 waiter.go_back_to_sleep()
-    return []
+    return None

@@ -47,8 +47,10 @@ class Condition(ABC):
 class Waiter:
     """A thread or a coroutine that waits."""
 
-    def __init__(self, wake: Callable[[], object]) -> None:
+    def __init__(self, wake: Callable[[], object], *, wakes_on_errors: bool = True) -> None:
         self._wake = wake
+        #: If not, being woken means that a condition is met.
+        self.wakes_on_errors = wakes_on_errors
         self.is_woken = False
         self.is_attempting = False
 
@@ -200,7 +202,8 @@ class Watcher:
         with self._changed:
             for waiters in self._waiters.values():
                 for waiter in waiters:
-                    waiter.wake()
+                    if waiter.wakes_on_errors:
+                        waiter.wake()
 
     def _remove(self, waiter: Waiter, conditions: Collection[Condition]) -> None:
         with self._changed:

@@ -1,4 +1,4 @@
-"""The threads that keep an attached worker alive, and reap the others."""
+"""An attached worker, and the threads that keep it alive and reap the others."""
 
 import logging
 import os
@@ -8,36 +8,160 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 
-from planstore import validation
-from planstore.core.workers import heartbeats, reaper, registration
+from planstore import processes, validation
+from planstore.core.workers import heartbeats, reading, reaper, recovery, registration
 from planstore.core.workers.registration import NewSession, NewWorker
 from planstore.db import interrupts
 from planstore.db.database import Database
 from planstore.db.retrying import write_retrying
 from planstore.db.transaction import Transaction
-from planstore.errors import InvalidInput, PlanstoreError, WorkerLost
-from planstore.records import Worker
+from planstore.errors import InvalidInput, NotFound, PlanstoreError, WorkerLost
+from planstore.records import Worker, WorkerStatus
 
 DEFAULT_HEARTBEAT = 20
 _RETRY_PAUSE = 1
+#: The seconds between looks at a dead worker that recovery has had to leave.
+_RECOVERY_PAUSE = 0.25
 #: A thread that is stuck in a call must not keep the worker's tasks from going back.
 _JOIN_PATIENCE = 5
 
 _logger = logging.getLogger("planstore")
 
 
-class Attachment:
-    """The worker that `workers.attach` keeps alive."""
+class KeepAlive:
+    """Registers a worker in a session of its own, and beats for it until `stop`."""
 
-    def __init__(self, worker: Worker) -> None:
-        self.id = worker.id
-        self.session_id = worker.session_id
-        self.provider = worker.provider
-        #: True once a heartbeat finds that the worker was ended. Its claims are gone.
-        self.lost = False
+    def __init__(self, database: Database, new: NewWorker, interval: float, *, reap: bool) -> None:
+        self.database, self.pid = database, os.getpid()
+        self._new, self._interval, self._reaps = new, interval, reap
+        self.worker = write_retrying(database, _register, new)
+        self._lost_worker_id: str | None = None
+        self._has_workers_to_recover = False
+        self._stopped, self._has_beaten = threading.Event(), threading.Event()
+        self._registering = threading.Lock()
+        self._threads: list[threading.Thread] = []
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the present worker is known to have ended."""
+        return self._lost_worker_id == self.worker.id
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether the `attach` block has been left."""
+        return self._stopped.is_set()
+
+    def start(self) -> None:
+        """Recover what this machine's dead workers hold, and start the threads."""
+        self._start_thread(self._keep_beating, "planstore-heartbeat")
+        if self._reaps:
+            self._succeeds(self._recover)
+            self._start_thread(self._keep_reaping, "planstore-reaper")
+
+    def replace_if_reaped(self, ended_id: str) -> bool:
+        """Register a new worker in place of one that has ended. False if that was on purpose."""
+        with self._registering:
+            if self.worker.id != ended_id:  # Another loop of this worker has been here first.
+                return True
+            self._lost_worker_id = ended_id
+            if self.is_stopped:
+                return False
+            self.worker = write_retrying(self.database, _replace_if_reaped, self.worker, self._new)
+            return not self.is_lost
+
+    def stop(self, crash: Exception | None) -> None:
+        """Stop the threads, and close the session."""
+        self._stopped.set()
+        self._has_beaten.set()
+        for thread in self._threads:
+            thread.join(_JOIN_PATIENCE)
+        try:
+            with self._registering:
+                write_retrying(self.database, _end, self.worker, crash)
+        except PlanstoreError as error:
+            _logger.warning("worker %s is left for the reaper: %s", self.worker.id, error)
+
+    def _start_thread(self, work: Callable[[], None], name: str) -> None:
+        thread = threading.Thread(target=work, name=name, daemon=True)
+        thread.start()
+        self._threads.append(thread)
+
+    def _keep_beating(self) -> None:
+        pause = self._interval
+        while not (self._stopped.wait(pause) or self.database.closed):
+            is_well = self.is_lost or self._succeeds(self._beat)
+            pause = self._interval if is_well else min(self._interval, _RETRY_PAUSE)
+
+    def _beat(self) -> None:
+        worker_id = self.worker.id
+        try:
+            write_retrying(self.database, heartbeats.beat_with_session, worker_id)
+        except WorkerLost:
+            self._lost_worker_id = worker_id
+        else:
+            self._has_beaten.set()
+
+    def _keep_reaping(self) -> None:
+        """On a thread of its own, so that a slow reap delays no beat.
+
+        It reaps only after a beat, since whatever stops our beats probably stops the others' too.
+        """
+        stalls = reaper.Stalls(self.worker.started_at, self._interval)
+        while True:
+            has_beaten = self._has_beaten.wait(
+                _RECOVERY_PAUSE if self._has_workers_to_recover else None
+            )
+            if has_beaten:
+                self._has_beaten.clear()
+            if self.is_stopped:
+                return
+            self._succeeds(self._recover)
+            if has_beaten:
+                self._succeeds(lambda: reaper.reap(self.database, stalls=stalls))
+
+    def _recover(self) -> None:
+        self._has_workers_to_recover = False  # So that an error is not repeated at once.
+        self._has_workers_to_recover = recovery.recover(self.database).workers_left > 0
+
+    def _succeeds(self, call: Callable[[], object]) -> bool:
+        try:
+            call()
+        except Exception as error:  # The next try may get through.
+            unexpected = not isinstance(error, PlanstoreError)
+            _logger.warning("worker %s: %s", self.worker.id, error, exc_info=unexpected)
+            return False
+        return True
+
+
+class AttachedWorker:
+    """What `workers.attach` gives, as far as the calls that take a worker need it."""
+
+    def __init__(self, keep_alive: KeepAlive) -> None:
+        self._keep_alive = keep_alive
+
+    @property
+    def id(self) -> str:
+        """The worker's id. It changes if `run` attaches again."""
+        return self._keep_alive.worker.id
+
+    @property
+    def session_id(self) -> str:
+        """The id of the worker's session."""
+        return self._keep_alive.worker.session_id
+
+    @property
+    def provider(self) -> str:
+        """The worker's provider."""
+        return self._keep_alive.worker.provider
+
+    @property
+    def lost(self) -> bool:
+        """True once the worker is found to have been ended. Its claims are gone."""
+        return self._keep_alive.is_lost
 
     def __repr__(self) -> str:
-        return f"Attachment(id={self.id!r}, provider={self.provider!r}, lost={self.lost})"
+        fields = f"id={self.id!r}, provider={self.provider!r}, lost={self.lost}"
+        return f"{type(self).__name__}({fields})"
 
 
 def heartbeat_interval(heartbeat: object, stale_after: object) -> float:
@@ -52,77 +176,40 @@ def heartbeat_interval(heartbeat: object, stale_after: object) -> float:
 
 
 @contextmanager
-def attached(
+def kept_alive(
     database: Database, new: NewWorker, interval: float, *, reap: bool
-) -> Iterator[Attachment]:
-    """Register a worker in a session of its own, beat until the block ends, then close that."""
-    worker = write_retrying(database, _register, new)
-    attachment = Attachment(worker)
-    stalls = reaper.Stalls(worker.started_at, interval)
-    stop, has_beaten = threading.Event(), threading.Event()
-
-    def succeeds(call: Callable[[], object]) -> bool:
-        try:
-            call()
-        except WorkerLost:
-            attachment.lost = True
-        except Exception as error:  # The next try may get through.
-            unexpected = not isinstance(error, PlanstoreError)
-            _logger.warning("worker %s: %s", worker.id, error, exc_info=unexpected)
-        else:
-            return True
-        return False
-
-    def keep_beating() -> None:
-        pause = interval
-        while not (attachment.lost or stop.wait(pause) or database.closed):
-            pause = min(interval, _RETRY_PAUSE)
-            if succeeds(lambda: write_retrying(database, heartbeats.beat_with_session, worker.id)):
-                pause = interval
-                has_beaten.set()
-
-    # On a thread of its own, so that a slow reap delays no beat. It runs only after a beat, since
-    # whatever stops our beats probably stops the other workers' too.
-    def keep_reaping() -> None:
-        while has_beaten.wait():
-            has_beaten.clear()
-            if stop.is_set():
-                return
-            succeeds(lambda: reaper.reap(database, stalls=stalls))
-
-    jobs = [keep_beating, keep_reaping] if reap else [keep_beating]
-    threads = [
-        threading.Thread(target=job, name=f"planstore-{job.__name__}", daemon=True) for job in jobs
-    ]
-    pid = os.getpid()
-    for thread in threads:
-        thread.start()
-    crash = None
+) -> Iterator[KeepAlive]:
+    """Have a worker for the length of the block."""
+    keep_alive, crash = KeepAlive(database, new, interval, reap=reap), None
     try:
-        yield attachment
+        keep_alive.start()
+        yield keep_alive
     except BaseException as error:
         interrupts.close_abandoned_blocks(error)
         if isinstance(error, Exception) and not isinstance(error, CancelledError):
             crash = error
         raise
     finally:
-        if os.getpid() == pid:  # A forked child must not end its parent's worker.
-            stop.set()
-            has_beaten.set()
-            for thread in threads:
-                thread.join(_JOIN_PATIENCE)
-            try:
-                write_retrying(database, _end, worker, crash)
-            except PlanstoreError as error:
-                _logger.warning("worker %s is left for the reaper: %s", worker.id, error)
+        if os.getpid() == keep_alive.pid:  # A forked child must not end its parent's worker.
+            keep_alive.stop(crash)
 
 
 def _register(tx: Transaction, new: NewWorker) -> Worker:
-    pid = os.getpid()
-    session = registration.create_session(
-        tx, NewSession("worker", socket.gethostname() or None, pid)
-    )
-    return registration.create_worker(tx, session.id, new._replace(pid=pid))
+    pid, process = os.getpid(), processes.find(os.getpid())
+    host, start_time = socket.gethostname() or None, process.start_time if process else None
+    session = registration.create_session(tx, NewSession("worker", host, pid, start_time))
+    machine = processes.machine() if process else None
+    return registration.create_worker(tx, session.id, new._replace(pid=pid, machine=machine))
+
+
+def _replace_if_reaped(tx: Transaction, ended: Worker, new: NewWorker) -> Worker:
+    try:
+        if reading.worker(tx, ended.id).status != WorkerStatus.CRASHED:
+            return ended
+        registration.close_session(tx, ended.session_id)
+    except NotFound:  # It has been pruned since.
+        pass
+    return _register(tx, new)
 
 
 def _end(tx: Transaction, worker: Worker, crash: Exception | None) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Executable, exists, select, update
 
-from planstore.core.claiming import endings, fence
+from planstore.core.claiming import fence, taking_back
 from planstore.core.claiming.fence import ClaimRow
 from planstore.core.workers import heartbeats, registration
 from planstore.core.workers.heartbeats import LIVE_WORKERS, LiveWorker
@@ -63,7 +63,8 @@ class Stalls:
 
 
 @query(LiveWorker)
-def _lock_workers_not_in_a_call(ids: Collection[str]) -> Executable:
+def lock_workers_not_in_a_call(ids: Collection[str]) -> Executable:
+    """Lock those of the live workers that nobody else has locked."""
     suspects = LIVE_WORKERS.where(among(Worker.id, ids))
     return suspects.with_for_update(key_share=True, skip_locked=True)
 
@@ -145,16 +146,16 @@ def reap(
             return 0
     with database.write() as tx:
         overdue = _lock_overdue_claims_not_in_a_call.all(tx, tx.now) if has_overdue else []
-        endings.time_out(tx, overdue, max_reclaims)
-        dead = _without_busy_claims(tx, silent(tx, _lock_workers_not_in_a_call.all(tx, suspects)))
+        taking_back.time_out(tx, overdue, max_reclaims)
+        dead = without_busy_claims(tx, silent(tx, lock_workers_not_in_a_call.all(tx, suspects)))
         taken = registration.end_workers(
-            tx, dead, endings.STALE_HEARTBEAT, crashed=True, max_reclaims=max_reclaims
+            tx, dead, taking_back.STALE_HEARTBEAT, crashed=True, max_reclaims=max_reclaims
         )
         _end_silent_sessions(tx, sessions_cutoff(tx), tx.now)
         return len(overdue) + taken
 
 
-def _without_busy_claims(tx: Transaction, ids: list[str]) -> list[str]:
+def without_busy_claims(tx: Transaction, ids: list[str]) -> list[str]:
     """The workers whose claims we can lock at once. Waiting for one would stop all reaping."""
     locked = set(_lock_claims_not_in_a_call.all(tx, ids))
     busy = {claim.worker_id for claim in _find_live_claims.all(tx, ids) if claim not in locked}

@@ -8,7 +8,7 @@ from sqlalchemy import Executable, select, update
 
 from planstore import records
 from planstore.core import event_log, locks, lookups
-from planstore.core.claiming import endings, fence
+from planstore.core.claiming import fence, taking_back
 from planstore.core.claiming.fence import ClaimRow
 from planstore.core.event_log import Entry
 from planstore.core.lookups import WorkerRow
@@ -42,6 +42,7 @@ class NewWorker(NamedTuple):
     stale_after: timedelta
     pid: int | None
     pid_start_time: str | None
+    machine: str | None = None
 
 
 @query(str)
@@ -133,7 +134,7 @@ def end_workers(
         return 0
     ended = _end_workers.send(tx, ids, crashed, tx.now)
     claims = _lock_claims_of.all(tx, ids)
-    endings.take_back(tx, claims, reason, max_reclaims=max_reclaims)
+    taking_back.take_back(tx, claims, reason, max_reclaims=max_reclaims)
     kind = EventKind.WORKER_CRASHED if crashed else EventKind.WORKER_TERMINATED
     for worker in sorted(ended.all()):
         payload = {"worker_id": worker.id, "provider": worker.provider, "reason": reason}

@@ -1,0 +1,48 @@
+"""What `workers.attach` gives on an `AsyncStore`."""
+
+from planstore import validation
+from planstore.aio.handler_tasks import AsyncHandler, HandlerTasks
+from planstore.aio.runners import Runner
+from planstore.records import JobCounts
+from planstore.repositories.arguments import PlanRef, ProjectRef
+from planstore.repositories.attachment import Attachment, UntilName, checked_options
+from planstore.validation import Amount, Duration
+
+
+class AsyncAttachment(Attachment):
+    """An `Attachment` whose `run` is awaited. `stop` is not, so a signal handler can call it."""
+
+    def __init__(self, blocking: Attachment, runner: Runner) -> None:
+        super().__init__(blocking._keep_alive, blocking._shared)
+        self._runner = runner
+
+    # Programs may rely on its being an `Attachment`, so this cannot have a base class of its own.
+    async def run(  # type: ignore[override]
+        self,
+        handler: AsyncHandler,
+        plan_id: PlanRef | None = None,
+        *,
+        project_id: ProjectRef | None = None,
+        concurrency: int = 1,
+        max_retries: int = 2,
+        retry_in: Duration | None = None,
+        resume: bool = False,
+        time_limit: Duration | None = None,
+        reserve_usd: Amount | None = None,
+        reserve_tokens: int | None = None,
+        until: UntilName = "finished",
+    ) -> JobCounts:
+        """As `Attachment.run`, with an asyncio task for each job, which is cancelled if it is lost.
+
+        Cancelling this call cancels the handlers, and releases their tasks uncharged.
+
+        Raises:
+            InvalidInput: The handler is not async. No task is charged for that.
+            NotFound, WorkerLost, InvalidState: As for `Attachment.run`.
+        """
+        tasks = HandlerTasks(validation.function(handler, "handler"), self._runner)
+        retries = (max_retries, retry_in, resume)
+        terms = (time_limit, reserve_usd, reserve_tokens)
+        options = checked_options(plan_id, project_id, concurrency, *retries, *terms, until)
+        with self._new_loop(options, tasks.start) as loop:
+            return await tasks.run(loop)

@@ -1,0 +1,97 @@
+"""Runs a loop's handlers as asyncio tasks, for `AsyncStore`."""
+
+import asyncio
+import contextvars
+import inspect
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from planstore.aio.job import AsyncJob
+from planstore.aio.runners import Runner
+from planstore.errors import InvalidInput
+from planstore.jobs import reports
+from planstore.jobs.loop import PATIENCE_AFTER_INTERRUPT, Loop
+from planstore.jobs.reports import Failure, Report
+from planstore.jobs.slot import Slot
+from planstore.records import JobCounts
+
+AsyncHandler = Callable[[AsyncJob], Awaitable[object]]
+
+_NOT_ASYNC = "the handler must be async, or give something to await; for threads, use Store"
+
+
+class HandlerTasks:
+    """They run on the event loop on which this was made."""
+
+    def __init__(self, handler: AsyncHandler, runner: Runner) -> None:
+        if _is_plain_function(handler):
+            raise InvalidInput(_NOT_ASYNC)
+        self._handler, self._runner = handler, runner
+        self._event_loop = asyncio.get_running_loop()
+        self._context = contextvars.copy_context()
+        #: The event loop keeps only weak references to its tasks.
+        self._tasks: set[asyncio.Task[Report]] = set()
+
+    async def run(self, loop: Loop) -> JobCounts:
+        """Start the loop, and wait for its end."""
+        ended = asyncio.Event()
+        loop.result.add_done_callback(lambda _: self._call_soon(ended.set))
+        try:
+            loop.start()
+            await ended.wait()
+        except BaseException as error:
+            loop.interrupt()
+            if isinstance(error, asyncio.CancelledError):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(ended.wait(), PATIENCE_AFTER_INTERRUPT)
+            raise
+        return loop.result.result()
+
+    def start(self, loop: Loop, slot: Slot) -> None:
+        """From the loop's thread, have a task call the handler."""
+        self._event_loop.call_soon_threadsafe(self._create_task, loop, slot)
+
+    def _create_task(self, loop: Loop, slot: Slot) -> None:
+        lost = asyncio.Event()
+        job = AsyncJob(loop.database, slot, self._runner, lost)
+        task = asyncio.create_task(self._call_handler(loop, job), context=self._context.copy())
+        self._tasks.add(task)
+
+        def cancel() -> None:
+            if not lost.is_set():
+                lost.set()
+                task.cancel()
+
+        def finish(_: object) -> None:
+            self._tasks.discard(task)
+            slot.finish(reports.INTERRUPTED if task.cancelled() else task.result())
+
+        task.add_done_callback(finish)
+        slot.on_lost = lambda: self._call_soon(cancel)
+        if slot.lost:
+            cancel()
+
+    async def _call_handler(self, loop: Loop, job: AsyncJob) -> Report:
+        try:
+            if inspect.isawaitable(result := self._handler(job)):
+                return reports.of_result(await result)
+            loop.interrupt(InvalidInput(_NOT_ASYNC))
+        except KeyboardInterrupt as error:
+            loop.interrupt(error)
+        except BaseException as error:
+            # A handler can also raise CancelledError just by awaiting something that was cancelled.
+            task = asyncio.current_task()
+            if not (isinstance(error, asyncio.CancelledError) and task and task.cancelling()):
+                return Failure(error)
+        return reports.INTERRUPTED
+
+    def _call_soon(self, call: Callable[[], object]) -> None:
+        with suppress(RuntimeError):  # The event loop is closed.
+            self._event_loop.call_soon_threadsafe(call)
+
+
+def _is_plain_function(handler: AsyncHandler) -> bool:
+    """It would block the event loop. A lambda or a wrapper, though, may give a coroutine."""
+    inner = inspect.unwrap(handler, stop=inspect.iscoroutinefunction)
+    is_function = inspect.isfunction(inner) or inspect.ismethod(inner)
+    return is_function and inner.__name__ != "<lambda>" and not inspect.iscoroutinefunction(inner)

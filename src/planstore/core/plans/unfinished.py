@@ -1,0 +1,101 @@
+"""Whether plans can go on, and what they wait for, at a cost that does not grow with them."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Executable, func, or_, select
+
+from planstore.core.claiming import explaining, queues
+from planstore.core.claiming.explaining import WaitingTask
+from planstore.core.claiming.request import Claimant
+from planstore.core.lookups import PlanRow
+from planstore.core.tasks import questions
+from planstore.db.sql import among, constant, one_of
+from planstore.db.statements import Pending, columns_of, query
+from planstore.db.transaction import Transaction
+from planstore.models import Plan, Task
+from planstore.models.tasks import QUEUED
+from planstore.records import Explanation, PlanStatus, TaskStatus, WaitReason
+
+#: With its dependencies met, a task of such a status is yet to run.
+_WAITING = (TaskStatus.READY_PENDING_APPROVAL, *QUEUED)
+_NOT_OVER = (PlanStatus.DRAFT, PlanStatus.ACTIVE, PlanStatus.PAUSED)
+_MOST_PLANS = 10
+
+
+class Plans(NamedTuple):
+    """Some plans by id, unless they are over; and with `all_active`, a project's or the store's."""
+
+    ids: frozenset[str]
+    all_active: bool = False
+    project_id: str | None = None
+
+
+class _FirstTask(NamedTuple):
+    pk: int
+    id: str
+    unmet_dependencies: int
+
+
+def _fewest_unmet(status: TaskStatus) -> ColumnElement[int]:
+    """Of the enclosing `Plan`'s tasks with a status. A planner might serve EXISTS by a scan."""
+    tasks = (Task.status == constant(status), Task.plan_id == Plan.id)
+    return select(func.min(Task.unmet_dependencies)).where(*tasks).correlate(Plan).scalar_subquery()
+
+
+_CAN_GO_ON = or_(
+    _fewest_unmet(TaskStatus.RUNNING).is_not(None),
+    *(_fewest_unmet(status) == constant(0) for status in _WAITING),
+    among(Plan.id, questions.PLANS_WITH_OPEN_QUESTIONS),
+)
+_UNFINISHED = select(*columns_of(PlanRow, Plan)).where(_CAN_GO_ON).limit(constant(_MOST_PLANS))
+
+
+def _is_named(ids: Collection[str]) -> ColumnElement[bool]:
+    return among(Plan.id, ids) & one_of(Plan.status, _NOT_OVER)
+
+
+@query(PlanRow)
+def _named(ids: Collection[str]) -> Executable:
+    return _UNFINISHED.where(_is_named(ids))
+
+
+@query(PlanRow)
+def _named_or_active(ids: Collection[str], project_id: str | None) -> Executable:
+    return _UNFINISHED.where(_is_named(ids) | queues.is_active_in(project_id))
+
+
+@query(_FirstTask)
+def _least_waiting_task(plan_id: str, status: TaskStatus) -> Executable:
+    tasks = select(*columns_of(_FirstTask, Task)).where(Task.status == status)
+    return tasks.where(Task.plan_id == plan_id).order_by(Task.unmet_dependencies).limit(constant(1))
+
+
+@query(str)
+def _id_of(task_pk: int) -> Executable:
+    return select(Task.id).where(Task.pk == task_pk)
+
+
+def send_query(tx: Transaction, plans: Plans) -> Pending[PlanRow]:
+    """Ask for some of the plans that have an open question, or whose progress is not `finished`.
+
+    It is one statement, so that a task which changes its status meanwhile cannot be missed.
+    """
+    if plans.all_active:
+        return _named_or_active.send(tx, plans.ids, plans.project_id)
+    return _named.send(tx, plans.ids)
+
+
+def samples(tx: Transaction, plan: PlanRow, claimant: Claimant) -> Iterator[WaitingTask]:
+    """The plan's open questions, and one task of each status that keeps it from finishing."""
+    for question in questions.open_in_plans.all(tx, [plan.id]):
+        why = Explanation(WaitReason.BLOCKED, f"asks {question.text!r}", question=question.text)
+        yield WaitingTask(plan.id, _id_of.one(tx, question.task_pk), why)
+    for status in (TaskStatus.RUNNING, *_WAITING):
+        task = _least_waiting_task.first(tx, plan.id, status)
+        if task and (status == TaskStatus.RUNNING or not task.unmet_dependencies):
+            why = explaining.explain_task(tx, plan, claimant, task.pk, lock=False)
+            if why.reason == WaitReason.WRONG_WORKER:
+                for_anyone = explaining.explain_task(tx, plan, Claimant(), task.pk, lock=False)
+                why = for_anyone if for_anyone.reason == WaitReason.NO_CAPABLE_WORKER else why
+            yield WaitingTask(plan.id, task.id, why)

@@ -1,0 +1,1 @@
+"""`worker.run`. One `Loop` makes every decision, whether handlers are threads or coroutines."""

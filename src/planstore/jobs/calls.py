@@ -1,0 +1,62 @@
+"""A job's own calls on the store. They wait out an outage, unless the job is lost meanwhile."""
+
+import itertools
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeVar
+
+from planstore import processes, validation
+from planstore.core.claiming import context
+from planstore.core.workers import agents
+from planstore.db.database import Database
+from planstore.db.retrying import write_retrying
+from planstore.db.transaction import Transaction
+from planstore.errors import ClaimLost
+from planstore.jobs import outages
+from planstore.jobs.slot import Slot
+from planstore.records import TaskContext
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class JobCalls:
+    """They block, so a coroutine makes them on a thread."""
+
+    def __init__(self, database: Database, slot: Slot) -> None:
+        self.database, self.token, self._slot = database, slot.claim.token, slot
+
+    def context(self) -> TaskContext:
+        """As `claims.context`."""
+
+        def read() -> TaskContext:
+            with self.database.read(snapshot=True) as tx:
+                return context.of_claim(tx, self.token)
+
+        return self._patiently(read)
+
+    def track(self, pid: int) -> None:
+        """Record an agent, unless it has ended already."""
+        process = processes.find(validation.integer(pid, "pid", 1, processes.MAX_PID))
+        if process and (machine := processes.machine()):
+            self.write(agents.track, self.token, machine, process)
+
+    def write(
+        self, work: Callable[Concatenate[Transaction, P], T], *given: P.args, **named: P.kwargs
+    ) -> T:
+        """The result of a function that is given a transaction, and is safe to repeat."""
+        return self._patiently(lambda: write_retrying(self.database, work, *given, **named))
+
+    def refuse_if_lost(self) -> None:
+        """Raise `ClaimLost` if the handler has been told to stop. Its claim may still be live."""
+        if self._slot.lost:
+            task_id = self._slot.claim.task_id
+            raise ClaimLost(f"the job for task {task_id!r} is lost; stop working on it")
+
+    def _patiently(self, call: Callable[[], T]) -> T:
+        failures = itertools.count()
+        while True:
+            try:
+                return call()
+            except outages.PASSING_ERRORS:
+                self._slot.lost.wait(outages.pause(next(failures)))
+                self.refuse_if_lost()

@@ -1,0 +1,240 @@
+"""The worker's loop. On a thread of its own, neither Ctrl-C nor a handler can cut into it."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from planstore.core.claiming import endings
+from planstore.core.claiming.claimer import Claimer
+from planstore.core.claiming.request import Claimant
+from planstore.core.shared_state import SharedState
+from planstore.core.waiting import loops
+from planstore.core.waiting.wakeup import Wakeup
+from planstore.core.waiting.watcher import POLL_INTERVAL, Condition
+from planstore.core.workers.attachment import KeepAlive
+from planstore.db.retrying import write_retrying
+from planstore.errors import InvalidState, PlanstoreError, WorkerLost
+from planstore.jobs import outages, reports
+from planstore.jobs.finishing import Finishing
+from planstore.jobs.losses import LossMonitor
+from planstore.jobs.options import Options, Until
+from planstore.jobs.reports import Completion, Report
+from planstore.jobs.slot import Slot
+from planstore.jobs.tally import Tally
+from planstore.records import Claim, ClaimOutcome, JobCounts
+
+#: The seconds that handlers have to end their agents after an interruption. Their tasks are
+#: released only then, so that no other worker starts on one beside its old agent.
+_GRACE = 3
+#: The seconds for which a caller then waits for the loop, which may be stuck in the database.
+PATIENCE_AFTER_INTERRUPT = _GRACE + 2
+#: The most seconds between two looks at why a loop waits.
+_EXPLAIN_INTERVAL = 5
+_TICK = 0.1
+
+_logger = logging.getLogger("planstore")
+
+#: Starts the handler for a slot without waiting for it. It must see to the slot's `finish`.
+StartHandler = Callable[["Loop", Slot], None]
+
+
+class Loop:
+    """Each turn reports on the jobs that are over, and claims for the free slots."""
+
+    def __init__(
+        self, keep_alive: KeepAlive, shared: SharedState, options: Options, start: StartHandler
+    ) -> None:
+        self.database = keep_alive.database
+        self.result: Future[JobCounts] = Future()
+        self._keep_alive, self._shared, self._options = keep_alive, shared, options
+        self._start_handler = start
+        self._slots: list[Slot] = []
+        self._wakeup = Wakeup()
+        self._tally = Tally(options.retry_policy)
+        self._finishing = Finishing(self.database, options.scope)
+        #: What the last claim would wait for, if it left slots free.
+        self._work_to_wait_for: list[Condition] = []
+        self._was_lost_before = keep_alive.is_lost
+        self._is_stopping = self._is_over = False
+        self._grace_ends_at = math.inf
+        self._error: BaseException | None = None
+        self._failed_turns = 0
+
+    def start(self) -> None:
+        """Begin. `result` says how it ends."""
+        self.result.set_running_or_notify_cancel()
+        threading.Thread(None, self._run, "planstore-loop", daemon=True).start()
+
+    def stop(self) -> None:
+        """Claim no more, and end once the handlers have. It is safe in a signal handler."""
+        self._is_stopping = True
+        self._wakeup.set()
+
+    def interrupt(self, error: BaseException | None = None) -> None:
+        """Tell the handlers to stop, and release their tasks. `result` then has the error."""
+        self._error = self._error or error
+        self._grace_ends_at = min(self._grace_ends_at, time.monotonic() + _GRACE)
+        self.stop()
+        for slot in self._slots.copy():
+            slot.lose(reports.INTERRUPTED)
+
+    def _run(self) -> None:
+        try:
+            with LossMonitor(self._shared.watcher, self._slots.copy):
+                self._wakeup.set()
+                while not self._is_over:
+                    self._take_next_turn()
+        except BaseException as error:  # Or the caller would wait for ever.
+            self.interrupt(error)
+        if self._error:
+            self.result.set_exception(self._error)
+        else:
+            self.result.set_result(self._tally.counts())
+
+    def _take_next_turn(self) -> None:
+        try:
+            # Short jobs follow each other without the watcher, which would poll beside them.
+            if self._wakeup.wait(POLL_INTERVAL if self._work_to_wait_for else _TICK):
+                self._wakeup.clear()
+                self._turn()
+            elif self._work_to_wait_for:
+                self._wait_for_work()
+            else:
+                self._turn()
+        except outages.PASSING_ERRORS as error:
+            self._wait_out(error)
+        except Exception as error:
+            is_second_error = self._error is not None
+            self.interrupt(error)
+            if is_second_error:  # Reports cannot be sent, so leaving `attach` gives the tasks back.
+                self._forget_reports()
+
+    def _wait_for_work(self) -> None:
+        conditions, deadline = self._work_to_wait_for, math.inf
+        if self._options.until == Until.FINISHED and not self._slots:
+            worker = self._keep_alive.worker
+            self._finishing.log_reasons(Claimant.of(worker, self._options.reservation))
+            conditions = [*conditions, self._finishing.condition()]
+            deadline = time.monotonic() + _EXPLAIN_INTERVAL
+        loops.wait(self._shared.watcher, conditions, self._turn, deadline, self._wakeup)
+
+    def _wait_out(self, error: PlanstoreError) -> None:
+        if not self._failed_turns:
+            _logger.warning("waiting for the store, and keeping what has finished: %s", error)
+        self._failed_turns += 1
+        if time.monotonic() >= self._grace_ends_at:
+            self._is_over = True
+        else:
+            self._wakeup.wait(outages.pause(self._failed_turns))
+            self._wakeup.set()
+
+    def _turn(self) -> bool:
+        """Returns whether what the loop waits for may have changed."""
+        if self.database.closed and not self._error:
+            raise InvalidState("the store is closed; stop its workers first")
+        is_out_of_grace = time.monotonic() >= self._grace_ends_at
+        # Handlers return at any moment, so the whole turn goes by this one reading.
+        leaving = {slot for slot in self._slots if slot.has_returned or is_out_of_grace}
+        due = {
+            slot: report
+            for slot in self._slots
+            if (report := slot.report) is not None and not slot.is_reported
+            if slot in leaving or report is not reports.INTERRUPTED
+        }
+        room = (
+            0 if self._is_stopping else self._options.concurrency - len(self._slots) + len(leaving)
+        )
+        self._work_to_wait_for = []
+        worker_id = self._keep_alive.worker.id
+        try:
+            claims = self._report_and_claim(due, worker_id, room)
+        except WorkerLost as error:
+            self._attach_again(worker_id, error)
+            return True
+        self._slots[:] = [slot for slot in self._slots if slot not in leaving]
+        self._start_jobs(claims)
+        self._is_over = not self._slots and self._has_reached_its_end()
+        if self._failed_turns:
+            _logger.info("the store is back")
+            self._failed_turns = 0
+        return bool(claims or leaving or self._is_over or not self._work_to_wait_for)
+
+    def _report_and_claim(self, due: dict[Slot, Report], worker_id: str, room: int) -> list[Claim]:
+        """Completions share the claim's transaction. If that fails, each is sent alone."""
+        completions = {s: r for s, r in due.items() if room and isinstance(r, Completion)}
+        self._send({slot: report for slot, report in due.items() if slot not in completions})
+        if not room:
+            return []
+        wait = 0 if self._options.until == Until.IDLE else math.inf
+        request = self._options.request(worker_id, room)
+        claimer = Claimer(self.database, self._shared, request, wait=wait)
+        try:
+            claims = claimer.attempt({s.claim.token: r.evidence for s, r in completions.items()})
+        except PlanstoreError:
+            if not completions:
+                raise
+            self._send(dict(completions))
+            claims = claimer.attempt()
+        else:
+            for slot, report in completions.items():
+                self._note_reported(slot, report, ClaimOutcome.COMPLETED)
+        if len(claims) < room:
+            self._work_to_wait_for = claimer.conditions()
+        return claims
+
+    def _send(self, due: dict[Slot, Report]) -> None:
+        policy = self._options.retry_policy
+        for slot, report in due.items():
+            outcome = write_retrying(self.database, reports.send, slot.claim.token, report, policy)
+            self._note_reported(slot, report, outcome)
+
+    def _note_reported(self, slot: Slot, report: Report, outcome: ClaimOutcome | None) -> None:
+        slot.is_reported = True
+        self._tally.add(slot.claim, report, outcome)
+
+    def _forget_reports(self) -> None:
+        for slot in self._slots:
+            slot.is_reported = True
+
+    def _start_jobs(self, claims: list[Claim]) -> None:
+        self._finishing.note(claims)
+        for claim in claims:
+            slot = Slot(claim, self._wakeup.set)
+            self._slots.append(slot)  # Before the check, so that `interrupt` cannot miss it.
+            try:
+                if not self._is_stopping:
+                    self._start_handler(self, slot)
+                    continue
+            except RuntimeError as error:  # There are no more threads, or the event loop is closed.
+                self.interrupt(error)
+            slot.finish(reports.NEVER_STARTED)
+
+    def _attach_again(self, ended_id: str, error: WorkerLost) -> None:
+        if self._keep_alive.replace_if_reaped(ended_id):
+            new_id = self._keep_alive.worker.id
+            _logger.warning("worker %s was reaped, and goes on as %s", ended_id, new_id)
+            self._wakeup.set()
+        elif self._was_lost_before:
+            raise error
+        else:
+            _logger.warning("worker %s was ended, so its loop ends", ended_id)
+            self.stop()
+
+    def _has_reached_its_end(self) -> bool:
+        """With no job left, and just after a claim that got nothing."""
+        if self._is_stopping:
+            self._release_unreceived()
+            return True
+        if self._options.until == Until.FINISHED:
+            return self._finishing.is_finished()
+        return self._options.until == Until.IDLE
+
+    def _release_unreceived(self) -> None:
+        """The next claim would, and there will be none."""
+        unreceived = self._shared.unreceived
+        if not self._error and (tokens := unreceived.of(self._keep_alive.worker.id)):
+            write_retrying(self.database, endings.release_unreceived, tokens)
+            unreceived.clear(tokens)

@@ -1,0 +1,127 @@
+"""`job.step`: which call is which step, and what the run ledger has of each."""
+
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any
+
+from planstore import validation
+from planstore.core.runs import lifecycle, steps
+from planstore.core.runs.lifecycle import NewRun
+from planstore.core.runs.steps import NewStep, StepChanges
+from planstore.db.retrying import write_retrying
+from planstore.db.transaction import Transaction
+from planstore.errors import PlanstoreError
+from planstore.jobs.calls import JobCalls
+from planstore.records import Run, StepStatus
+
+_LOOKS_NUMBERED = re.compile(r"#\d+$")
+
+#: The step whose function is running. A resumed run skips the steps inside it, so they are counted
+#: under its id, where they cannot shift the numbers of later ones.
+_enclosing: ContextVar["Step | None"] = ContextVar("enclosing_step", default=None)
+
+
+class Steps:
+    """The steps of one job. Its run is started or resumed by the first."""
+
+    def __init__(self, calls: JobCalls) -> None:
+        self.calls = calls
+        self._calls_by_name: Counter[str] = Counter()
+        self._run: Run | None = None
+        self._counting, self._reading = threading.Lock(), threading.Lock()
+
+    def next(self, name: str, function: Callable[[], object]) -> "Step":
+        """The step that this call is. It does not use the store."""
+        name = validation.identifier(name, "name")
+        validation.function(function, "function")
+        if (outer := _enclosing.get()) and outer.steps is self:
+            name = f"{outer.id}/{name}"
+        with self._counting:
+            self._calls_by_name[name] += 1
+            number = self._calls_by_name[name]
+        needs_number = number > 1 or _LOOKS_NUMBERED.search(name)
+        return Step(self, f"{name}#{number}" if needs_number else name)
+
+    def run(self) -> Run:
+        """The run as it was when the job first asked, or after `forget_run`."""
+        with self._reading:
+            if self._run is None:
+                new = NewRun(id=None, input=None, prefixes=None, max_cost_usd=None)
+                self._run = self.calls.write(lifecycle.start, self.calls.token, new)
+            return self._run
+
+    def forget_run(self) -> None:
+        """Have `run` read it again."""
+        self._run = None
+
+
+class Step:
+    """One call of `job.step`."""
+
+    #: Set once `begin` has found it, or `complete` has recorded it.
+    result: Any
+
+    def __init__(self, of_job: Steps, id: str) -> None:
+        self.steps, self.id, self._calls = of_job, id, of_job.calls
+        self._execution_id = validation.identifier(
+            self._calls.database.ids(), "the result of ids()"
+        )
+
+    def begin(self) -> bool:
+        """Record a new try. False if the run already has the step's result."""
+        self._calls.refuse_if_lost()
+        run = self.steps.run()
+        rewinds = run.rewind_to == self.id
+        if self.id in run.outputs and not rewinds:
+            self.result = run.outputs[self.id]
+            return False
+        self._calls.write(
+            self._start, [each.id for each in run.open_steps if each.step_id == self.id]
+        )
+        if rewinds:  # The later steps have just lost their results.
+            self.steps.forget_run()
+        return True
+
+    @contextmanager
+    def enclosing(self) -> Iterator[None]:
+        """Mark the running thread or task as being inside this step."""
+        token = _enclosing.set(self)
+        try:
+            yield
+        finally:
+            _enclosing.reset(token)
+
+    def complete(self, result: object) -> None:
+        """Record the result, unless the function may have cut its work short for a loss."""
+        self._calls.refuse_if_lost()
+        output = validation.document(result, f"the result of step {self.id!r}")
+        self._calls.write(self._change, StepChanges(status=StepStatus.COMPLETED, output=output))
+        self.result = validation.decoded(output)
+
+    def fail(self) -> None:
+        """Note that the try has failed, if that is possible. Nothing depends on it."""
+        with suppress(PlanstoreError):
+            self._calls.refuse_if_lost()
+            write_retrying(
+                self._calls.database, self._change, StepChanges(status=StepStatus.FAILED)
+            )
+
+    def _start(self, tx: Transaction, cut_short: list[str]) -> None:
+        token = self._calls.token
+        for execution_id in cut_short:
+            steps.change(tx, token, execution_id, StepChanges(status=StepStatus.INTERRUPTED))
+        new = NewStep(
+            step_id=self.id,
+            stack=validation.encoded([]),
+            executable_id=None,
+            input_message_id=None,
+            base_checkpoint=None,
+        )
+        steps.start(tx, token, self._execution_id, new, steps.digest_of(new))
+
+    def _change(self, tx: Transaction, changes: StepChanges) -> None:
+        steps.change(tx, self._calls.token, self._execution_id, changes)
