@@ -1,5 +1,6 @@
 """What the benchmarks share: stores to measure, and a way to compare two things fairly."""
 
+import itertools
 import statistics
 import tempfile
 import time
@@ -60,6 +61,13 @@ class Queue:
         claims = self.store.claims
         for _ in range(count):
             claims.complete(claims.next(self.worker_id, self.plan_id))
+
+    def jobs(self, count):
+        """Tasks through `worker.run`, with a handler that does nothing but count."""
+        numbers = itertools.count(1)
+        with self.store.workers.attach("benchmark") as worker:
+            done = worker.run(lambda _: next(numbers) < count or worker.stop(), self.plan_id)
+        assert done.completed == count
 
     def batches(self, count, size=100):
         claims = self.store.claims

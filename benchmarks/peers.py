@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from common import Queue, Result, fresh_url, queue, seconds, take_turns
 from sqlalchemy import create_engine, event, make_url
 
-from planstore import Store
+from planstore import AsyncStore, Store
 
 FORK = multiprocessing.get_context("fork")
 
@@ -74,7 +74,7 @@ def dbos_on_sqlite():
 
 
 def dbos(count):
-    with dbos_on_sqlite() as workflow, queue(count * 7) as ours:
+    with dbos_on_sqlite() as workflow, queue(count * 13) as ours:
         store, claim = ours.store, ours.store.claims.next(ours.worker_id)
         store.runs.start(claim)
 
@@ -83,11 +83,13 @@ def dbos(count):
                 store.steps.transition(claim, store.steps.start(claim, "step").id, "completed")
 
         workflows = rate(lambda count: [workflow(0) for _ in range(count)], count)
-        rates = take_turns(
-            rate(ours.cycles, count), workflows, rate(steps, count), rate(workflow, count)
+        ours_in_turn = (rate(call, count) for call in (ours.jobs, ours.cycles, steps))
+        jobs, cycles, our_steps, their_workflows, their_steps = take_turns(
+            *ours_in_turn, workflows, rate(workflow, count)
         )
-    yield beside("Cycles against DBOS workflows", *rates[:2], "≥ 2×")
-    yield beside("Steps against DBOS steps", *rates[2:], "≥ 1.5×")
+    yield beside("`worker.run` against DBOS workflows", jobs, their_workflows, "≥ 2×")
+    yield beside("Cycles against DBOS workflows", cycles, their_workflows, "≥ 2×")
+    yield beside("Steps against DBOS steps", our_steps, their_steps, "≥ 1.5×")
 
 
 def huey(count):
@@ -155,6 +157,34 @@ def drain(count, processes, server=None, batch=1):
     return count / elapsed, [each for some in times for each in some]
 
 
+def loop_rate(count, processes, server, run):
+    """Tasks a second, while processes empty one plan with `run(url, plan_id, start)`."""
+    with queue(count, server=server) as filled:
+        elapsed, _ = together(processes, lambda start: run(filled.url, filled.plan_id, start))
+        assert filled.store.plans.progress(filled.plan_id).done == count
+    return count / elapsed
+
+
+def run_on_threads(url, plan_id, start):
+    with Store.open(url) as store:
+        start()
+        with store.workers.attach("benchmark") as worker:
+            worker.run(lambda job: None, plan_id, until="idle")
+
+
+def run_on_asyncio(url, plan_id, start):
+    async def handler(job):
+        return None
+
+    async def main():
+        async with AsyncStore.open(url) as store:
+            start()
+            async with store.workers.attach("benchmark") as worker:
+                await worker.run(handler, plan_id, until="idle")
+
+    asyncio.run(main())
+
+
 def contention(count):
     times = []
 
@@ -203,12 +233,17 @@ def procrastinate_rate(count, processes, server):
 
 def procrastinate(count, server):
     for processes, label in ((1, "1 process"), (4, "4 processes")):
-        singly, batched, theirs = take_turns(
+        on_threads, on_asyncio, singly, batched, theirs = take_turns(
+            lambda n=processes: loop_rate(count, n, server, run_on_threads),
+            lambda n=processes: loop_rate(count, n, server, run_on_asyncio),
             lambda n=processes: drain(count, n, server)[0],
             lambda n=processes: drain(count * 10, n, server, batch=100)[0],
             lambda n=processes: procrastinate_rate(count, n, server),
             rounds=3,
         )
+        for face, ours in {"threads": on_threads, "asyncio": on_asyncio}.items():
+            measure = f"`worker.run` on {face} against Procrastinate jobs, {label}"
+            yield beside(measure, ours, theirs, "≥ 1.2×")
         yield beside(f"Cycles against Procrastinate jobs, {label}", singly, theirs, "≥ 1×")
         yield beside(
             f"Batches of 100 against Procrastinate jobs, {label}", batched, theirs, "≥ 10×"

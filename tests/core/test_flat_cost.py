@@ -7,6 +7,9 @@ import pytest
 from sqlalchemy import insert, select, text
 
 from planstore import Store, TaskSpec, WireFrame, models
+from planstore.core.claiming.request import Claimant, ClaimScope
+from planstore.core.waiting.for_jobs import ClaimIsLost
+from planstore.jobs.finishing import Finishing
 
 from support import postgres
 
@@ -229,6 +232,39 @@ def steering_efforts(store, size, analyzed):
 def test_steering_costs_no_more_in_a_large_plan(two_urls, analyzed, size):
     with Store.open(two_urls[0]) as small, Store.open(two_urls[1]) as large:
         few, many = steering_efforts(small, 100, analyzed), steering_efforts(large, size, analyzed)
+    assert grown(few, many) == {}
+
+
+def loop_efforts(store, size, analyzed):
+    """What `worker.run` asks besides its claims and reports."""
+    plan, worker = crowd(store, store.projects.create("App").id, size)
+    if analyzed:
+        analyze(store)
+    claim, spent = store.claims.next(worker), {}
+    scopes = [(None, plan.id), (plan.project_id, None), (None, None)]
+    with effort(store) as (tx, so_far):
+
+        def measure(name, call, *arguments):
+            before = so_far()
+            call(*arguments)
+            spent[name] = so_far() - before
+
+        for _ in range(12):  # PostgreSQL plans a statement anew once it has seen it often.
+            for number, scope in enumerate(scopes):
+                finishing = Finishing(tx._db, ClaimScope(*scope))
+                measure(f"is finished {number}", finishing.is_finished)
+                measure(f"reasons {number}", finishing.log_reasons, Claimant())
+            measure("loss", ClaimIsLost.look, tx._db, [ClaimIsLost(claim.token)])
+            measure("recover", tx.workers.recover)
+            measure("orphans", tx.workers.orphans)
+    return spent
+
+
+@pytest.mark.parametrize("analyzed", [False, True])
+@pytest.mark.parametrize("size", [300, pytest.param(3000, marks=pytest.mark.long)])
+def test_the_loop_costs_no_more_in_a_large_plan(two_urls, analyzed, size):
+    with Store.open(two_urls[0]) as small, Store.open(two_urls[1]) as large:
+        few, many = loop_efforts(small, 50, analyzed), loop_efforts(large, size, analyzed)
     assert grown(few, many) == {}
 
 

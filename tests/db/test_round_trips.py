@@ -1,5 +1,8 @@
 """What a claim and a completion cost on the wire, counted at a proxy."""
 
+import statistics
+from itertools import pairwise
+
 import pytest
 
 from planstore import ClaimLost, Store, TaskSpec
@@ -83,6 +86,16 @@ def test_completing_and_claiming_the_next_take_three(store, proxy, remote, chain
         claimer.attempt(completing={claim.token: None})
     assert store.claims.held(worker) == []
     assert kinds(store, claim)[-1] == "task.cancelled"
+
+
+@pytest.mark.parametrize("scope", ["plan_id", "project_id", None])
+def test_the_loop_takes_three_for_a_task(proxy, remote, chain, scope):
+    so_far, named = [], {"plan_id": chain.id, "project_id": chain.project_id}
+    with remote.workers.attach("claude") as worker:
+        options = {scope: named[scope]} if scope else {}
+        worker.run(lambda job: so_far.append(len(proxy.flights)), time_limit=600, **options)
+    # If the machine stalls, the loop may also look for a loss.
+    assert statistics.median(after - before for before, after in pairwise(so_far)) == 3
 
 
 def test_each_flight_is_written_at_once_and_ends_with_sync(proxy, remote, chain, worker):

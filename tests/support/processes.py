@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pwd
+import signal
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -32,6 +33,7 @@ class Child:
 
 
 def _report(sender, function, arguments):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     try:
         sender.send((None, function(*arguments)))
     except BaseException:

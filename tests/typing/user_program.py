@@ -5,7 +5,19 @@
 from datetime import datetime
 from typing import assert_type
 
-from planstore import AsyncStore, Claim, Plan, PlanStatus, Store, Task, models, testing
+from planstore import (
+    AsyncJob,
+    AsyncStore,
+    Claim,
+    Job,
+    JobCounts,
+    Plan,
+    PlanStatus,
+    Store,
+    Task,
+    models,
+    testing,
+)
 from planstore.aio import AsyncClaims
 from planstore.repositories import Claims
 from planstore.testing import FakeClock, TaskFactory, bind
@@ -28,6 +40,7 @@ def seed(store: Store, clock: FakeClock) -> None:
 
 
 def every_factory_gives_its_model() -> None:
+    assert_type(testing.AgentProcessFactory(), models.AgentProcess)
     assert_type(testing.BudgetFactory(), models.Budget)
     assert_type(testing.ClaimFactory(), models.Claim)
     assert_type(testing.DependencyFactory(), models.Dependency)
@@ -49,10 +62,23 @@ def every_factory_gives_its_model() -> None:
     assert_type(testing.WorkerFactory(), models.Worker)
 
 
+def handler(job: Job) -> bool:
+    assert_type(job.step("count", lambda: len(job.task.description)), int)
+    return job.lost.wait(5) or not job.lost
+
+
+async def async_handler(job: AsyncJob) -> bool:
+    assert_type(await job.step("wait", job.lost.wait), bool)
+    assert_type(await job.step("name", lambda: job.task.id), str)
+    return not job.lost
+
+
 def work(store: Store, plan: Plan) -> None:
     assert_type(store.claims, Claims)
     with store.workers.attach("claude") as worker:
         assert_type(store.claims.next(worker, plan), Claim | None)
+        assert_type(worker.run(handler, plan, until="idle"), JobCounts)
+        worker.run(async_handler)  # type: ignore[arg-type]
     store.claims.next(testing.WorkerFactory(), testing.PlanFactory())
     store.plans.set_status(plan, "paused")
     store.plans.set_status(plan.id, PlanStatus.ACTIVE)
@@ -75,4 +101,6 @@ async def work_async(store: AsyncStore, plan: Plan) -> None:
     assert_type(store.claims, AsyncClaims)
     assert_type(await store.claims.next("worker", plan, wait=5), Claim | None)
     assert_type(await store.tasks.ready(plan), list[Task])
+    async with store.workers.attach("claude") as worker:
+        assert_type(await worker.run(async_handler, plan), JobCounts)
     await store.tasks.get(plan, task="a")  # type: ignore[call-arg]

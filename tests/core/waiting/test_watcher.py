@@ -94,7 +94,7 @@ def test_a_waiter_that_cannot_run_delays_no_other(store, plan, worker, monkeypat
     monkeypatch.setattr(watcher, "LOOK_INTERVAL", 600)
     claimer = store.claims._claimer(worker, ClaimScope(), 1, 600, None, None)
     claimer.attempt()
-    with store._shared.watcher.watching(watcher.Waiter(lambda: None), claimer._conditions()):
+    with store._shared.watcher.watching(watcher.Waiter(lambda: None), claimer.conditions()):
         behind = in_thread(store.claims.next, worker, wait=600)
         eventually(lambda: waiters(store) == 2)
         until_waiting(store)

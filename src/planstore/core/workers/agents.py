@@ -16,15 +16,27 @@ from planstore.processes import Process
 
 
 class Agent(NamedTuple):
-    """A tracked process, with its claim and the process that made that."""
+    """A tracked process, with its claim."""
 
     pk: int
-    process: Process
+    pid: int
+    pid_start_time: str
     has_live_claim: bool
     worker_id: str
     plan_id: str
     task_id: str
-    supervisor: Process
+    supervisor_pid: int
+    supervisor_start_time: str
+
+    @property
+    def process(self) -> Process:
+        """The agent's own."""
+        return Process(self.pid, self.pid_start_time)
+
+    @property
+    def supervisor(self) -> Process:
+        """The process that made the claim."""
+        return Process(self.supervisor_pid, self.supervisor_start_time)
 
 
 @query(Agent)
@@ -35,10 +47,10 @@ def on_machine(machine: str) -> Executable:
         AgentProcess,
         Claim,
         Task,
-        process=[AgentProcess.pid, AgentProcess.pid_start_time],
         has_live_claim=IS_LIVE,
         task_id=Task.id,
-        supervisor=[Session.pid, Session.pid_start_time],
+        supervisor_pid=Session.pid,
+        supervisor_start_time=Session.pid_start_time,
     )
     agents = select(*columns).join_from(AgentProcess, Claim).join(Task)
     with_sessions = agents.join(Session, Session.id == Claim.session_id)

@@ -37,9 +37,9 @@ class _Agents(NamedTuple):
 
 @query(_AttachedWorker)
 def _attached_on(machine: str) -> Executable:
-    columns = columns_of(_AttachedWorker, Worker, process=[Session.pid, Session.pid_start_time])
-    workers = select(*columns).join_from(Worker, Session)
-    return workers.where(WORKER_IS_LIVE, Worker.machine == machine)
+    process = [Session.pid, Session.pid_start_time.label("start_time")]
+    workers = select(*columns_of(_AttachedWorker, Worker, process=process))
+    return workers.join_from(Worker, Session).where(WORKER_IS_LIVE, Worker.machine == machine)
 
 
 def recover(database: Database) -> Recovery:
