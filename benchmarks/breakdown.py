@@ -1,4 +1,4 @@
-"""Where the time of a cycle goes."""
+"""Where the time of a cycle goes, and that of a task in `worker.run`."""
 
 import time
 from collections import Counter
@@ -8,38 +8,42 @@ from unittest.mock import patch
 from common import Result, queue, seconds
 
 from planstore.db.postgres_pipeline import PipelinedConnection
+from planstore.db.precompiled import PrecompiledChannel
 
 
-def cycle(count, server):
-    with queue(count * 3, server=server) as measured:
-        measured.cycles(count)
-        spent = Counter()
-
-        def timed(name, call):
-            def wrapper(*arguments):
-                start = time.perf_counter()
-                result = call(*arguments)
-                spent[name] += time.perf_counter() - start
-                spent[f"{name} calls"] += 1
-                return result
-
-            return wrapper
-
+def shares(count, server):
+    with queue(count * 6, server=server) as measured:
         dialect = measured.store.engine.dialect
-        parts = {"statements": (dialect, "do_execute"), "commits": (dialect, "do_commit")}
+        parts = [
+            ("statements", PrecompiledChannel, "_run_on_driver"),
+            ("statements", dialect, "do_execute"),
+            ("commits", dialect, "do_commit"),
+        ]
         if server:
-            parts = {"round trips": (PipelinedConnection, "_run")}
-        with ExitStack() as timing:
-            for name, (owner, method) in parts.items():
-                timing.enter_context(
-                    patch.object(owner, method, timed(name, getattr(owner, method)))
-                )
-            total = seconds(measured.cycles, count * 2)
+            parts = [("round trips", PipelinedConnection, "_run")]
+        for unit, call in {"A cycle": measured.cycles, "A task in the loop": measured.jobs}.items():
+            call(count)
+            yield shares_of(unit, call, count * 2, parts)
 
-    shares = [
-        f"{spent[f'{name} calls'] / count / 2:.0f} {name} {spent[name] / total:.0%}"
-        for name in parts
-    ]
-    rest = 1 - sum(spent[name] for name in parts) / total
-    figures = f"{', '.join(shares)}, Python above the driver {rest:.0%}"
-    yield Result(f"A cycle of {total / count / 2 * 1e3:.1f} ms", figures, None, "")
+
+def shares_of(unit, call, count, parts):
+    spent, calls = Counter(), Counter()
+
+    def timed(name, method):
+        def wrapper(*arguments):
+            start = time.perf_counter()
+            result = method(*arguments)
+            spent[name] += time.perf_counter() - start
+            calls[name] += 1
+            return result
+
+        return wrapper
+
+    with ExitStack() as timing:
+        for name, owner, method in parts:
+            timing.enter_context(patch.object(owner, method, timed(name, getattr(owner, method))))
+        total = seconds(call, count)
+
+    figures = [f"{calls[name] / count:.0f} {name} {spent[name] / total:.0%}" for name in spent]
+    figures.append(f"Python above the driver {1 - spent.total() / total:.0%}")
+    return Result(f"{unit} of {total / count * 1e3:.1f} ms", ", ".join(figures), None, "")

@@ -10,6 +10,7 @@ from importlib.metadata import version
 
 import breakdown
 import peers
+import recovery
 import scaling
 import steering
 import waking
@@ -19,6 +20,7 @@ from support import postgres
 #: Each part takes the size of a large store, the length of a round, and a PostgreSQL server.
 PARTS = {
     ("SQLite", "cycles"): lambda size, count, server: scaling.cycles(size, None),
+    ("SQLite", "jobs"): lambda size, count, server: scaling.jobs(size, None),
     ("SQLite", "reads"): lambda size, count, server: scaling.reads(size, None),
     ("SQLite", "routing"): lambda size, count, server: scaling.routing(size, None),
     ("SQLite", "steering"): lambda size, count, server: steering.calls(size, None),
@@ -28,10 +30,13 @@ PARTS = {
     ("SQLite", "dbos"): lambda size, count, server: peers.dbos(count),
     ("SQLite", "huey"): lambda size, count, server: peers.huey(count),
     ("SQLite", "waking"): lambda size, count, server: waking.delays(None),
-    ("SQLite", "breakdown"): lambda size, count, server: breakdown.cycle(count, None),
-    ("PostgreSQL", "breakdown"): lambda size, count, server: breakdown.cycle(count, server),
+    ("SQLite", "recovery"): lambda size, count, server: recovery.delays(None),
+    ("SQLite", "breakdown"): lambda size, count, server: breakdown.shares(count, None),
+    ("PostgreSQL", "breakdown"): lambda size, count, server: breakdown.shares(count, server),
+    ("PostgreSQL", "recovery"): lambda size, count, server: recovery.delays(server),
     ("PostgreSQL", "waking"): lambda size, count, server: waking.delays(server),
     ("PostgreSQL", "cycles"): lambda size, count, server: scaling.cycles(size, server),
+    ("PostgreSQL", "jobs"): lambda size, count, server: scaling.jobs(size, server),
     ("PostgreSQL", "reads"): lambda size, count, server: scaling.reads(size, server),
     ("PostgreSQL", "routing"): lambda size, count, server: scaling.routing(size, server),
     ("PostgreSQL", "steering"): lambda size, count, server: steering.calls(size, server),

@@ -32,6 +32,14 @@ def cycles(size, server):
             yield compare(f"Cycle, {shape}", *one_cycle, 50, "≤ 1.3×")
 
 
+def jobs(size, server):
+    with queue(SMALL, "layered", server) as small, queue(size, "layered", server) as large:
+        each = [lambda q=q: seconds(q.jobs, 90) / 90 for q in (small, large)]
+        few, many = take_turns(*each, rounds=9)
+    figures = f"{few * 1e3:.2f} → {many * 1e3:.2f} ms"
+    yield Result("A task in `worker.run`, layered", figures, many / few, "≤ 1.3×")
+
+
 #: Ways to keep a task from the benchmark's worker. `n` numbers the task.
 OBSTACLES = {
     "for another provider": lambda n: {"providers": ["other"]},

@@ -65,6 +65,7 @@ class HandlerTasks:
         def finish(_: object) -> None:
             self._tasks.discard(task)
             slot.finish(reports.INTERRUPTED if task.cancelled() else task.result())
+            loop.wake()
 
         task.add_done_callback(finish)
         slot.on_lost = lambda: self._call_soon(cancel)

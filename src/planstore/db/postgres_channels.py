@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,7 @@ from planstore.db import postgres_settings as settings
 from planstore.db.backend import driver_of
 from planstore.db.channel import Channel, Parameters, Reply
 from planstore.db.postgres_pipeline import Command, PipelinedConnection
-from planstore.db.precompiled import Precompiled, precompile
+from planstore.db.precompiled import Precompiled, is_observed, precompile
 
 #: A call that handles this many rows is bulk work, and may think for long between statements.
 _BULK_ROWS = 1000
@@ -53,10 +53,15 @@ class _HeldBack:
     values: Any
     may_prepare: bool
     reply: Reply = field(default_factory=Reply)
-    #: What SQLAlchemy has made of it: a command for each set of parameters.
+    #: One for each set of parameters, once it is in the flight.
     commands: list[Command] = field(default_factory=list)
     #: Set on the last of a flight, so that errors pass through SQLAlchemy's handling.
     send_flight: Callable[[], None] | None = None
+
+    def join_flight(self, driver: PipelinedConnection, sql: str, values: Iterable[Any]) -> None:
+        """A listener may have changed the text or the values."""
+        self.commands = [Command(sql, each, self.may_prepare) for each in values]
+        driver.flight += self.commands
 
 
 class PipelinedChannel(PostgresChannel):
@@ -127,13 +132,19 @@ class PipelinedChannel(PostgresChannel):
         return _HeldBack(compiled, values, not replan and not _has_long_list(parameters))
 
     def _fill_flight(self) -> None:
-        """Pass the statements through SQLAlchemy, whose listener adds them to the flight."""
+        """Those that pass through SQLAlchemy are added to the flight by its listener."""
         unsent, self._unsent = self._unsent, []
         if self._set_up and (self._is_first_flight or self._driver.is_idle):
             unsent.insert(0, self._hold_back(*self._set_up))
         self._is_first_flight = False
         for each in unsent:
-            self._connection.exec_driver_sql(each.compiled.sql, each.values, {_HELD_BACK: each})
+            sql, values = each.compiled.sql, each.values
+            if each.send_flight or is_observed(self._connection):
+                self._connection.exec_driver_sql(sql, values, {_HELD_BACK: each})
+            else:
+                each.join_flight(
+                    self._driver, sql, values if isinstance(values, list) else [values]
+                )
         self._unanswered += unsent
 
     def _fill_replies(self, answered: list[_HeldBack]) -> None:
@@ -156,8 +167,7 @@ def listen_for_held_back_statements(engine: Engine) -> None:
             if _DEALLOCATES.match(sql):
                 driver.forget_prepared_statements()
             return False
-        held_back.commands = [Command(sql, each, held_back.may_prepare) for each in values]
-        driver.flight += held_back.commands
+        held_back.join_flight(driver, sql, values)
         if held_back.send_flight:
             held_back.send_flight()
         return True

@@ -1,14 +1,16 @@
 """Statements that are compiled once for a process, for the engines that planstore makes.
 
 SQLAlchemy would look each one up in its cache, and match up its parameters, every time that it ran.
-The text and values still pass through its logging and its cursor events.
+The text and values pass through it only while its logging or its cursor events want them.
 """
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple, cast
 
-from sqlalchemy import ClauseElement, Column, Dialect, Executable
-from sqlalchemy.exc import InvalidRequestError
+from sqlalchemy import ClauseElement, Column, Connection, Dialect, Executable
+from sqlalchemy.exc import DBAPIError, InvalidRequestError
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from planstore.db.channel import Channel, Parameters, Reply
@@ -76,16 +78,35 @@ def precompile(
     return compiled, values[0] if len(values) == 1 else values
 
 
+def is_observed(connection: Connection) -> bool:
+    """Whether anything logs or listens to the connection's statements."""
+    events = connection.dispatch
+    has_listeners = bool(events.before_cursor_execute or events.after_cursor_execute)
+    return has_listeners or connection.engine.logger.isEnabledFor(logging.INFO)
+
+
 class PrecompiledChannel(Channel):
-    """Runs each statement at once."""
+    """Runs each statement at once, on SQLite."""
 
     def send(self, statement: Executable, parameters: Parameters, *, replan: bool = False) -> Reply:
         compiled, values = precompile(statement, parameters, self._connection.dialect)
-        result = self._connection.exec_driver_sql(compiled.sql, values)
-        if not result.returns_rows:
-            return Reply((), result.rowcount, has_arrived=True)
-        rows = result.all()
-        return Reply(compiled.rows(rows) if rows else (), len(rows), has_arrived=True)
+        if is_observed(self._connection):
+            reply = self._read(self._connection.exec_driver_sql(compiled.sql, values))
+        else:
+            reply = self._run_on_driver(compiled.sql, values)
+        if reply.rows:
+            reply.rows = compiled.rows(reply.rows)
+        return reply
+
+    def _run_on_driver(self, sql: str, values: Any) -> Reply:
+        driver: Any = self._connection.connection.driver_connection
+        run = driver.executemany if isinstance(values, list) else driver.execute
+        try:
+            with closing(run(sql, values)) as cursor:
+                rows = cursor.fetchall()
+                return Reply(rows, len(rows) or max(cursor.rowcount, 0), has_arrived=True)
+        except driver.Error as error:
+            raise DBAPIError.instance(sql, None, error, driver.Error) from error
 
 
 def _parameters_of(compiled: SQLCompiler, keys: tuple[str, ...]) -> list[_Parameter]:

@@ -1,4 +1,4 @@
-"""The worker's loop. On a thread of its own, neither Ctrl-C nor a handler can cut into it."""
+"""The worker's loop. It has a thread of its own, which Ctrl-C cannot cut into."""
 
 import logging
 import math
@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 
 from planstore.core.claiming import endings
 from planstore.core.claiming.claimer import Claimer
@@ -52,7 +53,7 @@ class Loop:
         self._keep_alive, self._shared, self._options = keep_alive, shared, options
         self._start_handler = start
         self._slots: list[Slot] = []
-        self._wakeup = Wakeup()
+        self._wakeup, self._turning = Wakeup(), threading.Lock()
         self._tally = Tally(options.retry_policy)
         self._finishing = Finishing(self.database, options.scope)
         #: What the last claim would wait for, if it left slots free.
@@ -68,10 +69,24 @@ class Loop:
         self.result.set_running_or_notify_cancel()
         threading.Thread(None, self._run, "planstore-loop", daemon=True).start()
 
+    def wake(self) -> None:
+        """Have the loop's thread take a turn."""
+        self._wakeup.set()
+
+    def take_turn_here(self) -> None:
+        """For a thread whose handler has returned. It spares a busy loop two changes of thread."""
+        is_busy = not (self._work_to_wait_for or self._is_stopping or self._failed_turns)
+        if is_busy and not self._turning.locked():
+            with suppress(Exception):  # The loop's thread repeats the turn, and sees to its error.
+                self._turn()
+                if not (self._work_to_wait_for or self._is_over):
+                    return
+        self.wake()
+
     def stop(self) -> None:
         """Claim no more, and end once the handlers have. It is safe in a signal handler."""
         self._is_stopping = True
-        self._wakeup.set()
+        self.wake()
 
     def interrupt(self, error: BaseException | None = None) -> None:
         """Tell the handlers to stop, and release their tasks. `result` then has the error."""
@@ -84,7 +99,7 @@ class Loop:
     def _run(self) -> None:
         try:
             with LossMonitor(self._shared.watcher, self._slots.copy):
-                self._wakeup.set()
+                self.wake()
                 while not self._is_over:
                     self._take_next_turn()
         except BaseException as error:  # Or the caller would wait for ever.
@@ -100,8 +115,8 @@ class Loop:
             if self._wakeup.wait(POLL_INTERVAL if self._work_to_wait_for else _TICK):
                 self._wakeup.clear()
                 self._turn()
-            elif self._work_to_wait_for:
-                self._wait_for_work()
+            elif conditions := self._work_to_wait_for:
+                self._wait_for_work(conditions)
             else:
                 self._turn()
         except outages.PASSING_ERRORS as error:
@@ -112,8 +127,8 @@ class Loop:
             if is_second_error:  # Reports cannot be sent, so leaving `attach` gives the tasks back.
                 self._forget_reports()
 
-    def _wait_for_work(self) -> None:
-        conditions, deadline = self._work_to_wait_for, math.inf
+    def _wait_for_work(self, conditions: list[Condition]) -> None:
+        deadline = math.inf
         if self._options.until == Until.FINISHED and not self._slots:
             worker = self._keep_alive.worker
             self._finishing.log_reasons(Claimant.of(worker, self._options.reservation))
@@ -129,10 +144,14 @@ class Loop:
             self._is_over = True
         else:
             self._wakeup.wait(outages.pause(self._failed_turns))
-            self._wakeup.set()
+            self.wake()
 
     def _turn(self) -> bool:
         """Returns whether what the loop waits for may have changed."""
+        with self._turning:
+            return self._is_over or self._locked_turn()
+
+    def _locked_turn(self) -> bool:
         if self.database.closed and not self._error:
             raise InvalidState("the store is closed; stop its workers first")
         is_out_of_grace = time.monotonic() >= self._grace_ends_at
@@ -202,7 +221,7 @@ class Loop:
     def _start_jobs(self, claims: list[Claim]) -> None:
         self._finishing.note(claims)
         for claim in claims:
-            slot = Slot(claim, self._wakeup.set)
+            slot = Slot(claim, self.wake)
             self._slots.append(slot)  # Before the check, so that `interrupt` cannot miss it.
             try:
                 if not self._is_stopping:
@@ -211,12 +230,13 @@ class Loop:
             except RuntimeError as error:  # There are no more threads, or the event loop is closed.
                 self.interrupt(error)
             slot.finish(reports.NEVER_STARTED)
+            self.wake()
 
     def _attach_again(self, ended_id: str, error: WorkerLost) -> None:
         if self._keep_alive.replace_if_reaped(ended_id):
             new_id = self._keep_alive.worker.id
             _logger.warning("worker %s was reaped, and goes on as %s", ended_id, new_id)
-            self._wakeup.set()
+            self.wake()
         elif self._was_lost_before:
             raise error
         else:

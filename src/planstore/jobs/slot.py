@@ -47,10 +47,9 @@ class Slot:
         return time.monotonic() - self.started_at > time_limit.total_seconds()
 
     def finish(self, report: Report) -> None:
-        """The handler has returned or raised."""
+        """The handler has returned or raised. The caller must see to the loop's next turn."""
         self._decide(report)
         self.has_returned = True
-        self._wake_loop()
 
     def lose(self, report: Report) -> None:
         """Tell the handler to stop, unless it has finished."""

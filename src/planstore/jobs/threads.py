@@ -62,6 +62,7 @@ class HandlerThreads:
             report = self._context.copy().run(self._call_handler, loop, slot)
             self._free.append(None)
             slot.finish(report)
+            loop.take_turn_here()
 
     def _call_handler(self, loop: Loop, slot: Slot) -> reports.Report:
         try:
