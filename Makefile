@@ -6,8 +6,11 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test test-all soak bench lint format clean
 
-demo: $(VENV)/.demo  ## Drain a plan with worker processes and kill one. PLAN=file.md picks the plan.
-	@$(BIN)/python examples/supervisor.py $(if $(PLAN),"$(PLAN)")
+# Other people's plans are not in the repository. The demo drains those that it finds beside it.
+PLANS ?= examples/plan.md $(wildcard ../shared/plans/*.md)
+
+demo: $(VENV)/.demo  ## Kill a supervisor in mid-task, and restart it. PLAN=file.md picks the plan.
+	@$(BIN)/python examples/demo.py $(if $(PLAN),"$(PLAN)",$(PLANS))
 
 test: $(VENV)/.dev  ## Run the tests. ARGS="-k name" goes to pytest.
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(ARGS)

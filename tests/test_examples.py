@@ -1,26 +1,60 @@
 """The examples, and the package as it is installed."""
 
 import re
+import shlex
+import sys
 import zipfile
 
-from support.commands import python
+import pytest
+
+from planstore import Store, TaskSpec
+
+from support.commands import ROOT, python
 
 
 def test_the_supervisor_survives_a_kill():
-    output = python("examples/supervisor.py").stdout
-    (victim,) = re.findall(r"SIGKILL to process \d+, which holds (\S+)", output)
-    kinds = re.findall(rf"(\S+) +{re.escape(victim)}(?= |\n)", output)
-    assert kinds == ["task.claimed", "holds", "task.reclaimed", "task.claimed", "worker.completed"]
+    output = python("examples/demo.py").stdout
+    victim = re.search(r"Ending process \d+, which was left at work on (\S+)", output)[1]
+    kinds = re.findall(rf"^[\d:.]+ (\S+) +{re.escape(victim)}", output, re.MULTILINE)
+    assert kinds[:3] == ["task.claimed", "task.reclaimed", "task.claimed"]
+    assert "task.timed_out" in output
     assert "task.approved" in output
-    assert "6 of 6 tasks done exactly once, 0 before their dependencies" in output
+    assert "6 of 6 tasks done exactly once (0 came ticked), 0 before their dependencies" in output
+    assert "0 agents left running" in output
 
 
-def test_a_killed_run_is_finished_without_repeating_a_turn():
+def test_the_supervisor_gives_its_agents_the_context(tmp_path):
+    tasks = [
+        TaskSpec("write", "Write it", providers=["claude"]),
+        TaskSpec("review", "Review it", different_from=["write"]),
+    ]
+    echo = shlex.join([sys.executable, "-c", "print(open(0).read())"])
+    with Store.open(tmp_path / "store.db") as store:
+        plan = store.plans.create(store.projects.create("App"), "p", "P", tasks=tasks)
+        store.plans.set_status(plan, "active")
+        commands = {"CLAUDE_COMMAND": "echo written", "CODEX_COMMAND": echo}
+        python("examples/supervisor.py", tmp_path / "store.db", **commands)
+        prompt = store.tasks.get(plan, "review").evidence["answer"]
+    assert "Review it" in prompt
+    assert "written" in prompt
+    assert len((ROOT / "examples/supervisor.py").read_text().splitlines()) <= 60
+
+
+@pytest.mark.long
+def test_the_demo_drains_real_plans_and_runs_none_of_their_commands(shared, tmp_path):
+    trap = tmp_path / "trap.md"
+    trap.write_text("# Trap\n\n- Run $(touch ran) `accept: touch ran`\n")
+    plans = [trap, *shared.glob("plans/*.md")]
+    output = python(ROOT / "examples/demo.py", *plans, cwd=tmp_path).stdout
+    assert len(re.findall(r" (\d+) of \1 tasks done exactly once", output)) == len(plans)
+    assert list(tmp_path.iterdir()) == [trap]
+
+
+def test_a_killed_run_is_finished_without_repeating_a_recorded_step():
     output = python("examples/resume.py").stdout
-    turns = re.findall(r"(\w+):   (\w+), turn (\d)", output)
-    assert [name for name, *_ in turns] == ["first"] * 5 + ["second"] * 5
-    assert len({(step, turn) for _, step, turn in turns}) == 10
-    assert "The run is done, with one transcript of 10 messages." in output
+    before, after = (re.findall(r"runs '(\w+)'", part) for part in output.split("SIGKILL"))
+    assert (before, after) == (["read", "plan", "edit"], ["edit", "test", "report"])
+    assert "read by attempt 1, plan by attempt 1, edit by attempt 2" in output
 
 
 def test_a_wheel_carries_its_revisions(tmp_path):

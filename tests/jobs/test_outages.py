@@ -64,7 +64,10 @@ def test_busy_loops_do_each_task_once_through_a_restart(store, own_server, plan_
         desk.say(job.task.id)
 
     supervisors = [supervise(handler, plan, concurrency=n) for n in (1, 4)]
-    handled = [supervisors[0].hear() for _ in range(5)]
+    eventually(lambda: len(store.workers.list()) == 2)
+    handled = []
+    while len(handled) < 5:
+        handled += [each.hear() for each in supervisors if each.has_said_more()]
     own_server.stop()
     own_server.start()
     store.tasks.approve(plan, "gate")
