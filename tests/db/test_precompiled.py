@@ -3,9 +3,10 @@
 import itertools
 import logging
 
-from sqlalchemy import create_engine
+import pytest
+from sqlalchemy import create_engine, event, text
 
-from planstore import Store
+from planstore import PlanstoreError, Store
 
 from support.filled import fill, rows
 from support.postgres import engine_url
@@ -27,3 +28,15 @@ def test_every_way_stores_the_same_rows(database, new_database, clock, monkeypat
     with caplog.at_level(logging.INFO, "sqlalchemy.engine"):
         assert filled(new_database(database)) == expected
     assert "INSERT INTO planstore_claims" in caplog.text
+
+
+def test_a_listener_for_errors_hears_of_ours(store):
+    heard = []
+    event.listen(store.engine, "handle_error", heard.append)
+    with store.engine.begin() as connection:
+        connection.execute(text("ALTER TABLE planstore_plans RENAME TO elsewhere"))
+    with pytest.raises(PlanstoreError):
+        store.plans.get("any")
+    with store.engine.begin() as connection:
+        connection.execute(text("ALTER TABLE elsewhere RENAME TO planstore_plans"))
+    assert ["planstore_plans" in each.statement for each in heard] == [True]

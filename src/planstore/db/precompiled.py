@@ -1,7 +1,7 @@
 """Statements that are compiled once for a process, for the engines that planstore makes.
 
 SQLAlchemy would look each one up in its cache, and match up its parameters, every time that it ran.
-The text and values pass through it only while its logging or its cursor events want them.
+The text and values pass through it only while its logging or a listener wants them.
 """
 
 import logging
@@ -79,10 +79,11 @@ def precompile(
 
 
 def is_observed(connection: Connection) -> bool:
-    """Whether anything logs or listens to the connection's statements."""
-    events = connection.dispatch
-    has_listeners = bool(events.before_cursor_execute or events.after_cursor_execute)
-    return has_listeners or connection.engine.logger.isEnabledFor(logging.INFO)
+    """Whether anything logs the connection's statements, or listens for them or their errors."""
+    events, dialect = connection.dispatch, cast(Any, connection.dialect)
+    if events.before_cursor_execute or events.after_cursor_execute or dialect.dispatch.handle_error:
+        return True
+    return connection.engine.logger.isEnabledFor(logging.INFO)
 
 
 class PrecompiledChannel(Channel):
