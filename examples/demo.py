@@ -113,7 +113,7 @@ class Demo:
 
 
 def described(event):
-    subject = event.payload["provider"] if "provider" in event.payload else event.task_id
+    subject = event.payload.get("provider", event.task_id)
     details = [ascii(each) for each in (subject, event.payload.get("reason")) if each]
     time_of_day = f"{event.occurred_at:%H:%M:%S.%f}"[:-3]
     return f"{time_of_day} {event.kind:<20} {' '.join(details)}".rstrip()
