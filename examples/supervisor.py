@@ -6,26 +6,25 @@ Kill it at any moment, and start it again: python examples/supervisor.py STORE
 import asyncio
 import os
 import shlex
+import shutil
 import signal
 import sys
+from asyncio import create_subprocess_exec
 from contextlib import suppress
 from subprocess import PIPE
 
 from planstore import AsyncStore
 
-# Each command reads its prompt from standard input.
-AGENTS = {
-    "claude": os.getenv("CLAUDE_COMMAND", "claude --print"),
-    "codex": os.getenv("CODEX_COMMAND", "codex exec -"),
+AGENTS = {  # Each reads its prompt from standard input.
+    "claude": shlex.split(os.getenv("CLAUDE_COMMAND", "claude --print")),
+    "codex": shlex.split(os.getenv("CODEX_COMMAND", "codex exec -")),
 }
 TIME_LIMIT = float(os.getenv("TIME_LIMIT", "1800"))  # The seconds for one attempt.
 
 
 async def run_agent(command, job):
     prompt = (await job.context()).as_markdown()
-    agent = await asyncio.create_subprocess_exec(
-        *shlex.split(command), stdin=PIPE, stdout=PIPE, start_new_session=True
-    )
+    agent = await create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, start_new_session=True)
     try:
         await job.track(agent.pid)  # Before it has its prompt, so that it never works untracked.
         answer, _ = await agent.communicate(prompt.encode())
@@ -33,7 +32,7 @@ async def run_agent(command, job):
         kill_with_children(agent.pid)
         await agent.wait()
     if agent.returncode:
-        raise RuntimeError(f"{command} ended with status {agent.returncode}")
+        raise RuntimeError(f"the agent ended with status {agent.returncode}: {answer[-2000:]!r}")
     return {"answer": answer.decode(errors="replace")}
 
 
@@ -53,7 +52,8 @@ async def main(target):
         for orphan in await store.workers.orphans():
             print(f"Ending process {orphan.pid}, which was left at work on {orphan.task_id!r}")
             kill_with_children(orphan.pid)
-        await asyncio.gather(*(work(store, *agent) for agent in AGENTS.items()))
+        installed = [name for name, command in AGENTS.items() if shutil.which(command[0])]
+        await asyncio.gather(*(work(store, name, AGENTS[name]) for name in installed))
 
 
 if __name__ == "__main__":

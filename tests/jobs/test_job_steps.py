@@ -1,6 +1,7 @@
 """`job.step`: what is recorded, and what a later attempt repeats."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 
@@ -109,7 +110,43 @@ def test_steps_inside_a_step_do_not_shift_later_ones(store, plan):
     expected = [["inner", 1], ["later", 1], []]
     assert run_once(store, plan, handler) == run_once(store, plan, handler) == expected
     (run,) = store.runs.list(plan, "a")
-    assert set(run.outputs) == {"outer", "outer/call", "call", "call#2#1"}
+    assert set(run.outputs) == {"outer", "outer#1/call", "call", "call##2"}
+
+
+def test_no_name_is_taken_for_another(store, plan):
+    names = ["src/a.py", "src#1/a.py", "src#2", "src", "src#", "src#", "x" * 255, "x" * 255]
+
+    def handler(job):
+        job.step("src", lambda: job.step("a.py", lambda: "inner"))
+        return [job.step(name, lambda n=n: n) for n, name in enumerate(names)]
+
+    assert run_once(store, plan, handler) == run_once(store, plan, handler) == [*range(len(names))]
+
+
+@pytest.mark.parametrize("tries", [1, 2], ids=["skipped", "retried"])
+def test_a_failure_that_was_caught_gives_no_step_anothers_result(store, plan, tries):
+    def handler(job):
+        def fetch(item):
+            fetched.append(item)
+            if len(fetched) == 1:
+                raise ConnectionError
+            return job.step("read", lambda: f"page {item}")
+
+        pages = {}
+        for item in "ABC"[: job.claim.attempt + 1]:
+            for _ in range(tries):
+                with suppress(ConnectionError):
+                    pages[item] = job.step("fetch", lambda item=item: fetch(item))
+                    break
+        return pages, job.step("other", lambda: job.claim.attempt)
+
+    fetched = []
+    run_once(store, plan, handler)
+    expected = {item: f"page {item}" for item in "ABC"}, 1
+    assert run_once(store, plan, handler) == expected
+    so_far = fetched.copy()
+    assert run_once(store, plan, handler) == expected
+    assert fetched == so_far
 
 
 def test_a_step_that_fails_is_not_recorded(store, plan):
@@ -120,9 +157,11 @@ def test_a_step_that_fails_is_not_recorded(store, plan):
     assert isinstance(error, InvalidInput)
     assert "the result of step 's'" in str(error)
     assert isinstance(run_once(store, plan, lambda job: job.step("s", 3)), InvalidInput)
+    error = run_once(store, plan, lambda job: job.step("s", lambda: asyncio.sleep(0)))
+    assert "await it" in str(error)
     assert run_once(store, plan, lambda job: job.step("s", lambda: "good")) == "good"
     (run,) = store.runs.list(plan, "a")
-    assert [step.status for step in store.steps.list(run.id)] == ["failed", "failed", "completed"]
+    assert [step.status for step in store.steps.list(run.id)] == ["failed"] * 3 + ["completed"]
 
 
 def test_a_step_that_a_loss_cut_short_is_not_recorded(store, plan):

@@ -4,11 +4,14 @@ import signal
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 from sqlalchemy import make_url
 
-from planstore import JobCounts, TaskSpec
+from planstore import JobCounts, Store, TaskSpec
+from planstore.core.waiting.for_jobs import ClaimIsLost
+from planstore.core.workers import reaper
 
 from support.processes import eventually
 
@@ -78,6 +81,34 @@ def test_busy_loops_do_each_task_once_through_a_restart(store, own_server, plan_
     assert sorted(handled) == sorted(task.id for task in store.tasks.list(plan, ["done"]))
 
 
+def test_a_reaper_that_is_back_first_leaves_a_loop_time_to_report(new_database, database, clock):
+    def overdue_claims_ended():
+        return reaper.reap(store._db, stalls=stalls)
+
+    def handler(job):
+        worker.stop()
+        clock.advance(minutes=10)  # An outage, in which the deadline passes.
+        ended.append(overdue_claims_ended())
+        clock.advance(seconds=2)
+        ended.append(overdue_claims_ended())
+        clock.advance(seconds=2)
+        ended.append(overdue_claims_ended())
+
+    with Store.open(new_database(database), clock=clock) as store:
+        tasks = [TaskSpec(id, "Work", time_limit=60) for id in ("by hand", "in a loop")]
+        store.plans.create(store.projects.create("App"), "p", "P", tasks=tasks, status="active")
+        stalls, ended = reaper.Stalls(clock(), interval=20), []
+        # The loop would notice the deadline by the store's clock, which it cannot in an outage.
+        with (
+            patch.object(ClaimIsLost, "look", return_value=[]),
+            store.workers.attach("claude", stale_after=3600, reap=False) as worker,
+        ):
+            store.claims.next(worker)
+            worker.run(handler, max_retries=0)
+    assert ended == [1, 0, 1]
+
+
+@pytest.mark.long
 @pytest.mark.postgres
 def test_the_time_limit_and_ctrl_c_need_no_store(store, own_server, plan_of, supervise):
     plan = plan_of(TaskSpec("short", "Work", time_limit=1), "endless")

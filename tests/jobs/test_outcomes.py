@@ -70,6 +70,35 @@ def test_the_delay_grows_and_is_jittered_unless_it_is_given(store, plan_of, supe
     assert [task.not_before - task.updated_at for task in tasks()] == [timedelta(hours=1)]
 
 
+def test_an_error_that_cannot_be_described_fails_only_its_own_task(store, plan_of, supervise):
+    class ApiError(Exception):
+        def __getattr__(self, name):
+            return {}[name]
+
+    async def handler(job, desk):
+        if job.task.id == "bad":
+            raise ApiError
+
+    plan = plan_of("bad", "good")
+    supervisor = supervise(handler, plan, max_retries=0, concurrency=2)
+    assert supervisor.result() == JobCounts(completed=1, failed=1)
+    assert "ApiError" in store.tasks.get(plan, "bad").reason
+
+
+def test_an_error_that_changes_no_outcome_is_logged(store, plan_of, supervise):
+    async def handler(job, desk):
+        if job.task.id == "ended":
+            desk.store.claims.complete(job.claim)
+        else:
+            await desk.until_lost(job)
+        raise OSError("the agent will not die")
+
+    plan = plan_of("ended", TaskSpec("overdue", "Work", time_limit=0.3))
+    supervisor = supervise(handler, plan, max_retries=0)
+    assert supervisor.result() == JobCounts(completed=1, failed=1)
+    assert len(supervisor.logged("raised after its claim had ended")) == 2
+
+
 def test_any_error_and_any_result_leave_the_loop_running(store, plan_of, supervise):
     class Unprintable(Exception):
         def __str__(self):

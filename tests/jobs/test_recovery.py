@@ -84,7 +84,7 @@ def test_a_live_agent_keeps_its_dead_supervisors_task(store, plan, supervise, wi
     assert store.workers.recover() == 0
 
     successor = supervise(lambda job, desk: desk.pause(job.claim.attempt), plan)
-    eventually(lambda: successor.logged("(running)"))
+    eventually(lambda: successor.logged("(running)") and successor.logged("workers.orphans()"))
     agent.kill()
     assert successor.hear() == 2
     successor.go_on()

@@ -44,7 +44,7 @@ def test_both_faces_take_the_same_arguments():
 @pytest.mark.sqlite
 def test_bad_arguments_claim_nothing(store, plan):
     bad = {
-        "handler": [None, "x"],
+        "handler": [None, "x", lambda: None, lambda job, more: None],
         "plan_id": [1, "\x00"],
         "concurrency": [0, 1.5, None, 10**6],
         "max_retries": [-1, None],
@@ -127,6 +127,38 @@ def test_leaving_attach_ends_a_loop_on_another_thread(store, plan):
         eventually(lambda: store.claims.held(worker))
     assert running.result().lost == 1
     assert len(store.workers.list()) == 1
+    assert is_uncharged(store, plan)
+
+
+def test_a_handler_that_cancels_itself_has_failed(store, url, plan):
+    async def handler(job):
+        asyncio.current_task().cancel()
+        await asyncio.Event().wait()
+
+    async def main():
+        async with AsyncStore.open(url) as aio, aio.workers.attach("claude") as worker:
+            return await worker.run(handler, plan, retry_in=0)
+
+    assert asyncio.run(main()) == JobCounts(retried=2, failed=1)
+
+
+def test_the_end_of_the_event_loop_charges_no_task(store, url, plan):
+    started = asyncio.Event()
+
+    async def handler(job):
+        started.set()
+        await asyncio.Event().wait()
+
+    async def work():
+        async with AsyncStore.open(url) as aio, aio.workers.attach("claude") as worker:
+            await worker.run(handler, plan)
+
+    async def main():
+        working = asyncio.create_task(work())
+        await started.wait()
+        return working
+
+    assert asyncio.run(main()).cancelled()
     assert is_uncharged(store, plan)
 
 

@@ -1,12 +1,14 @@
 """When a loop ends: by `until`, by `stop` and by Ctrl-C."""
 
 import signal
+import time
 
 import pytest
 
 from planstore import JobCounts, TaskSpec
+from planstore.jobs.loop import Loop
 
-from support.processes import eventually
+from support.processes import eventually, in_thread
 
 
 async def nothing(job, desk):
@@ -136,3 +138,21 @@ def test_stopped_outlasts_the_work(store, plan, plan_of, supervise):
     eventually(lambda: store.plans.progress(later).finished)
     supervisor.signal(signal.SIGTERM)
     assert supervisor.result() == JobCounts(completed=2)
+
+
+def test_a_turn_on_a_handlers_thread_does_not_hide_the_plans_end(store, plan_of, monkeypatch):
+    def slowly(*arguments):
+        result = report_and_claim(*arguments)
+        time.sleep(0.2)  # The loop's own thread looks meanwhile.
+        return result
+
+    report_and_claim = Loop._report_and_claim
+    monkeypatch.setattr(Loop, "_report_and_claim", slowly)
+    plan = plan_of("theirs", "ours")
+    with store.workers.attach("codex") as other, store.workers.attach("claude") as worker:
+        claim = store.claims.next(other, plan)
+        running = in_thread(worker.run, lambda job: time.sleep(0.05), plan)
+        eventually(lambda: store.tasks.get(plan, "ours").status == "done")
+        time.sleep(0.8)
+        store.claims.complete(claim)
+        assert running.result(60) == JobCounts(completed=1)

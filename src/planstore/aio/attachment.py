@@ -1,6 +1,5 @@
 """What `workers.attach` gives on an `AsyncStore`."""
 
-from planstore import validation
 from planstore.aio.handler_tasks import AsyncHandler, HandlerTasks
 from planstore.aio.runners import Runner
 from planstore.records import JobCounts
@@ -40,7 +39,7 @@ class AsyncAttachment(Attachment):
             InvalidInput: The handler is not async. No task is charged for that.
             NotFound, WorkerLost, InvalidState: As for `Attachment.run`.
         """
-        tasks = HandlerTasks(validation.function(handler, "handler"), self._runner)
+        tasks = HandlerTasks(handler, self._runner)
         retries = (max_retries, retry_in, resume)
         terms = (time_limit, reserve_usd, reserve_tokens)
         options = checked_options(plan_id, project_id, concurrency, *retries, *terms, until)

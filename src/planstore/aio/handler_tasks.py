@@ -11,7 +11,8 @@ from planstore.aio.runners import Runner
 from planstore.errors import InvalidInput
 from planstore.jobs import reports
 from planstore.jobs.loop import PATIENCE_AFTER_INTERRUPT, Loop
-from planstore.jobs.reports import Failure, Report
+from planstore.jobs.options import check_handler
+from planstore.jobs.reports import Report
 from planstore.jobs.slot import Slot
 from planstore.records import JobCounts
 
@@ -24,10 +25,12 @@ class HandlerTasks:
     """They run on the event loop on which this was made."""
 
     def __init__(self, handler: AsyncHandler, runner: Runner) -> None:
+        check_handler(handler)
         if _is_plain_function(handler):
             raise InvalidInput(_NOT_ASYNC)
         self._handler, self._runner = handler, runner
         self._event_loop = asyncio.get_running_loop()
+        self._caller = asyncio.current_task()
         self._context = contextvars.copy_context()
         #: The event loop keeps only weak references to its tasks.
         self._tasks: set[asyncio.Task[Report]] = set()
@@ -80,11 +83,14 @@ class HandlerTasks:
         except KeyboardInterrupt as error:
             loop.interrupt(error)
         except BaseException as error:
-            # A handler can also raise CancelledError just by awaiting something that was cancelled.
-            task = asyncio.current_task()
-            if not (isinstance(error, asyncio.CancelledError) and task and task.cancelling()):
-                return Failure(error)
+            # A cancellation that did not come from the loop or its caller is the handler's failure.
+            if not (isinstance(error, asyncio.CancelledError) and self._is_caller_cancelled()):
+                return reports.of_error(error)
         return reports.INTERRUPTED
+
+    def _is_caller_cancelled(self) -> bool:
+        """At its end, `asyncio.run` cancels all tasks at once, and ours may hear of it first."""
+        return self._caller is not None and self._caller.cancelling() > 0
 
     def _call_soon(self, call: Callable[[], object]) -> None:
         with suppress(RuntimeError):  # The event loop is closed.

@@ -39,7 +39,10 @@ class AsyncLost:
 
 
 class AsyncJob(BaseJob):
-    """One attempt at a task. While the store is unavailable, its calls wait."""
+    """One attempt at a `task`, under a `claim`. `lost` turns true once the handler should stop.
+
+    While the store is unavailable, its calls wait.
+    """
 
     def __init__(self, database: Database, slot: Slot, runner: Runner, lost: asyncio.Event) -> None:
         super().__init__(database, slot)

@@ -28,7 +28,10 @@ class BaseJob:
 
 
 class Job(BaseJob):
-    """One attempt at a task. While the store is unavailable, its calls wait."""
+    """One attempt at a `task`, under a `claim`. `lost` turns true once the handler should stop.
+
+    While the store is unavailable, its calls wait.
+    """
 
     def __init__(self, database: Database, slot: Slot) -> None:
         super().__init__(database, slot)

@@ -75,12 +75,15 @@ class Loop:
 
     def take_turn_here(self) -> None:
         """For a thread whose handler has returned. It spares a busy loop two changes of thread."""
-        is_busy = not (self._work_to_wait_for or self._is_stopping or self._failed_turns)
-        if is_busy and not self._turning.locked():
-            with suppress(Exception):  # The loop's thread repeats the turn, and sees to its error.
-                self._turn()
-                if not (self._work_to_wait_for or self._is_over):
-                    return
+        if self._turning.acquire(blocking=False):
+            try:
+                with suppress(Exception):  # The loop's thread repeats the turn, and sees to it.
+                    if self._is_busy():
+                        self._locked_turn()
+                        if self._is_busy():
+                            return
+            finally:
+                self._turning.release()
         self.wake()
 
     def stop(self) -> None:
@@ -95,6 +98,11 @@ class Loop:
         self.stop()
         for slot in self._slots.copy():
             slot.lose(reports.INTERRUPTED)
+
+    def _is_busy(self) -> bool:
+        """Whether every slot is taken, and all is well. Only then may any thread take a turn."""
+        is_ending = self._is_stopping or self._is_over
+        return not (self._work_to_wait_for or self._failed_turns or is_ending)
 
     def _run(self) -> None:
         try:
@@ -122,10 +130,7 @@ class Loop:
         except outages.PASSING_ERRORS as error:
             self._wait_out(error)
         except Exception as error:
-            is_second_error = self._error is not None
             self.interrupt(error)
-            if is_second_error:  # Reports cannot be sent, so leaving `attach` gives the tasks back.
-                self._forget_reports()
 
     def _wait_for_work(self, conditions: list[Condition]) -> None:
         deadline = math.inf
@@ -169,24 +174,27 @@ class Loop:
         self._work_to_wait_for = []
         worker_id = self._keep_alive.worker.id
         try:
-            claims = self._report_and_claim(due, worker_id, room)
+            claims, conditions = self._report_and_claim(due, worker_id, room)
         except WorkerLost as error:
             self._attach_again(worker_id, error)
             return True
         self._slots[:] = [slot for slot in self._slots if slot not in leaving]
         self._start_jobs(claims)
         self._is_over = not self._slots and self._has_reached_its_end()
+        self._work_to_wait_for = conditions  # Last, since the loop's thread reads it with no lock.
         if self._failed_turns:
             _logger.info("the store is back")
             self._failed_turns = 0
-        return bool(claims or leaving or self._is_over or not self._work_to_wait_for)
+        return bool(claims or leaving or self._is_over or not conditions)
 
-    def _report_and_claim(self, due: dict[Slot, Report], worker_id: str, room: int) -> list[Claim]:
+    def _report_and_claim(
+        self, due: dict[Slot, Report], worker_id: str, room: int
+    ) -> tuple[list[Claim], list[Condition]]:
         """Completions share the claim's transaction. If that fails, each is sent alone."""
         completions = {s: r for s, r in due.items() if room and isinstance(r, Completion)}
         self._send({slot: report for slot, report in due.items() if slot not in completions})
         if not room:
-            return []
+            return [], []
         wait = 0 if self._options.until == Until.IDLE else math.inf
         request = self._options.request(worker_id, room)
         claimer = Claimer(self.database, self._shared, request, wait=wait)
@@ -200,23 +208,25 @@ class Loop:
         else:
             for slot, report in completions.items():
                 self._note_reported(slot, report, ClaimOutcome.COMPLETED)
-        if len(claims) < room:
-            self._work_to_wait_for = claimer.conditions()
-        return claims
+        return claims, claimer.conditions() if len(claims) < room else []
 
     def _send(self, due: dict[Slot, Report]) -> None:
         policy = self._options.retry_policy
         for slot, report in due.items():
-            outcome = write_retrying(self.database, reports.send, slot.claim.token, report, policy)
-            self._note_reported(slot, report, outcome)
+            token = slot.claim.token
+            try:
+                outcome = write_retrying(self.database, reports.send, token, report, policy)
+            except outages.PASSING_ERRORS:
+                raise
+            except Exception as error:  # Leaving `attach` gives this task back. The rest are sent.
+                slot.is_reported = True
+                self.interrupt(error)
+            else:
+                self._note_reported(slot, report, outcome)
 
     def _note_reported(self, slot: Slot, report: Report, outcome: ClaimOutcome | None) -> None:
         slot.is_reported = True
         self._tally.add(slot.claim, report, outcome)
-
-    def _forget_reports(self) -> None:
-        for slot in self._slots:
-            slot.is_reported = True
 
     def _start_jobs(self, claims: list[Claim]) -> None:
         self._finishing.note(claims)

@@ -1,12 +1,17 @@
 """The checked arguments of `worker.run`."""
 
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
+from planstore import validation
 from planstore.core.claiming.request import ClaimScope, Request
 from planstore.core.claiming.retry_policy import RetryPolicy
 from planstore.core.spend.amounts import Amounts
+from planstore.errors import InvalidInput
 
 MAX_CONCURRENCY = 10_000
 
@@ -34,3 +39,13 @@ class Options(NamedTuple):
         return Request(
             worker_id, self.scope, self.reservation, limit, self.time_limit, self.retry_policy
         )
+
+
+def check_handler(handler: Callable[..., object]) -> None:
+    """Refuse at once what would fail every task."""
+    validation.function(handler, "handler")
+    try:
+        with suppress(ValueError):  # Some built-in functions have no signature.
+            inspect.signature(handler, follow_wrapped=False).bind("job")
+    except TypeError:
+        raise InvalidInput("handler must take one argument, the job") from None

@@ -1,5 +1,8 @@
 """What the loop tells the store of a job."""
 
+import asyncio
+import inspect
+import logging
 import traceback
 from typing import NamedTuple
 
@@ -8,11 +11,13 @@ from planstore.core.claiming import endings, fence, taking_back
 from planstore.core.claiming.endings import Reason
 from planstore.core.claiming.retry_policy import RetryPolicy
 from planstore.db.transaction import Transaction
-from planstore.errors import InvalidInput
+from planstore.errors import ClaimLost, InvalidInput
 from planstore.records import ClaimOutcome
 from planstore.validation import EncodedJson
 
 _LONGEST_REASON = 2**16
+
+_logger = logging.getLogger("planstore")
 
 
 class Completion(NamedTuple):
@@ -24,7 +29,9 @@ class Completion(NamedTuple):
 class Failure(NamedTuple):
     """The handler has raised."""
 
-    error: BaseException
+    reason: str
+    #: For the log, if it can be shown.
+    error: BaseException | None = None
 
 
 class Release(NamedTuple):
@@ -34,7 +41,7 @@ class Release(NamedTuple):
 
 
 class Timeout(NamedTuple):
-    """The claim is overdue, unless it has ended."""
+    """The claim is overdue. It also serves for one that somebody has ended, since that stands."""
 
 
 Report = Completion | Failure | Release | Timeout
@@ -46,9 +53,34 @@ NEVER_STARTED = Release("its worker stopped before it began")
 def of_result(result: object) -> Report:
     """The report on a handler that has returned."""
     try:
+        refuse_coroutine(result, "the handler's result")
         return Completion(validation.optional_document(result, "the handler's result"))
     except InvalidInput as error:
-        return Failure(error.with_traceback(None))
+        return of_error(error.with_traceback(None))
+
+
+def of_error(error: BaseException) -> Failure:
+    """The report on a handler that has raised."""
+    try:
+        return Failure(_described(error), error)
+    except Exception:  # Describing an error runs its own code, such as `__getattr__`.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        return Failure(f"{type(error).__name__}\n\n{frames}".strip())
+
+
+def refuse_coroutine(result: object, what: str) -> None:
+    """It is not JSON either, but this says what to do."""
+    if inspect.iscoroutine(result):
+        result.close()
+        raise InvalidInput(f"{what} is a coroutine; await it, in a handler of an AsyncStore")
+
+
+def log_ignored(report: Report, task_id: str) -> None:
+    """An error that changes no outcome may still be a bug, such as in ending an agent."""
+    expected = (ClaimLost, asyncio.CancelledError)
+    if isinstance(report, Failure) and not isinstance(report.error, expected):
+        message = "the handler of task %r raised after its claim had ended"
+        _logger.warning(message, task_id, exc_info=report.error)
 
 
 def send(tx: Transaction, token: str, report: Report, policy: RetryPolicy) -> ClaimOutcome | None:
@@ -60,8 +92,8 @@ def send(tx: Transaction, token: str, report: Report, policy: RetryPolicy) -> Cl
         case Completion(evidence):
             endings.complete(tx, {token: evidence})
             return ClaimOutcome.COMPLETED
-        case Failure(error):
-            is_retried = endings.fail(tx, token, Reason.given(_described(error)), policy)
+        case Failure(reason):
+            is_retried = endings.fail(tx, token, Reason.given(reason), policy)
             return ClaimOutcome.RETRIED if is_retried else ClaimOutcome.FAILED
         case Release(reason):
             endings.release(tx, token, Reason.given(reason))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from planstore import validation
-from planstore.jobs.reports import Report
+from planstore.jobs.reports import Report, log_ignored
 from planstore.records import Claim
 from planstore.validation import Duration
 
@@ -48,7 +48,8 @@ class Slot:
 
     def finish(self, report: Report) -> None:
         """The handler has returned or raised. The caller must see to the loop's next turn."""
-        self._decide(report)
+        if not self._decide(report):
+            log_ignored(report, self.claim.task_id)
         self.has_returned = True
 
     def lose(self, report: Report) -> None:

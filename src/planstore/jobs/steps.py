@@ -2,8 +2,8 @@
 
 import re
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
@@ -15,10 +15,13 @@ from planstore.core.runs.steps import NewStep, StepChanges
 from planstore.db.retrying import write_retrying
 from planstore.db.transaction import Transaction
 from planstore.errors import PlanstoreError
+from planstore.jobs import reports
 from planstore.jobs.calls import JobCalls
 from planstore.records import Run, StepStatus
+from planstore.validation import EncodedJson
 
-_LOOKS_NUMBERED = re.compile(r"#\d+$")
+#: In an id such as "outer#1/inner#2". A "#" of the user's own is doubled, so ids cannot collide.
+_NUMBER = re.compile(r"#([0-9]{1,18})(?=/|\Z)")
 
 #: The step whose function is running. A resumed run skips the steps inside it, so they are counted
 #: under its id, where they cannot shift the numbers of later ones.
@@ -32,19 +35,18 @@ class Steps:
         self.calls = calls
         self._calls_by_name: Counter[str] = Counter()
         self._run: Run | None = None
+        self._recorded_by_name: dict[str, list[tuple[int, str]]] = {}
         self._counting, self._reading = threading.Lock(), threading.Lock()
 
     def next(self, name: str, function: Callable[[], object]) -> "Step":
         """The step that this call is. It does not use the store."""
-        name = validation.identifier(name, "name")
-        validation.function(function, "function")
+        name = validation.identifier(name, "name").replace("#", "##")
+        validation.function(function, f"the function of step {name!r}")
         if (outer := _enclosing.get()) and outer.steps is self:
-            name = f"{outer.id}/{name}"
+            name = f"{outer.name}#{outer.number}/{name}"
         with self._counting:
             self._calls_by_name[name] += 1
-            number = self._calls_by_name[name]
-        needs_number = number > 1 or _LOOKS_NUMBERED.search(name)
-        return Step(self, f"{name}#{number}" if needs_number else name)
+            return Step(self, name, self._calls_by_name[name])
 
     def run(self) -> Run:
         """The run as it was when the job first asked, or after `forget_run`."""
@@ -52,7 +54,13 @@ class Steps:
             if self._run is None:
                 new = NewRun(id=None, input=None, prefixes=None, max_cost_usd=None)
                 self._run = self.calls.write(lifecycle.start, self.calls.token, new)
+                self._recorded_by_name = _numbered_by_name(self._run.outputs)
             return self._run
+
+    def recorded_ahead(self, name: str) -> list[str]:
+        """The recorded steps of this name that the job has yet to reach, and those inside them."""
+        reached = self._calls_by_name[name]
+        return [id for number, id in self._recorded_by_name.get(name, ()) if number > reached]
 
     def forget_run(self) -> None:
         """Have `run` read it again."""
@@ -65,8 +73,9 @@ class Step:
     #: Set once `begin` has found it, or `complete` has recorded it.
     result: Any
 
-    def __init__(self, of_job: Steps, id: str) -> None:
-        self.steps, self.id, self._calls = of_job, id, of_job.calls
+    def __init__(self, of_job: Steps, name: str, number: int) -> None:
+        self.steps, self.name, self.number, self._calls = of_job, name, number, of_job.calls
+        self.id = name if number == 1 else f"{name}#{number}"
         self._execution_id = validation.identifier(
             self._calls.database.ids(), "the result of ids()"
         )
@@ -98,8 +107,15 @@ class Step:
     def complete(self, result: object) -> None:
         """Record the result, unless the function may have cut its work short for a loss."""
         self._calls.refuse_if_lost()
-        output = validation.document(result, f"the result of step {self.id!r}")
-        self._calls.write(self._change, StepChanges(status=StepStatus.COMPLETED, output=output))
+        what = f"the result of step {self.id!r}"
+        reports.refuse_coroutine(result, what)
+        output = validation.document(result, what)
+        # If later calls were recorded, this one once failed and the handler went on. They may have
+        # been its retries, so their results could now go to calls that mean something else.
+        outdated = self.steps.recorded_ahead(self.name)
+        self._calls.write(self._complete, output, outdated)
+        if outdated:
+            self.steps.forget_run()
         self.result = validation.decoded(output)
 
     def fail(self) -> None:
@@ -123,5 +139,19 @@ class Step:
         )
         steps.start(tx, token, self._execution_id, new, steps.digest_of(new))
 
+    def _complete(self, tx: Transaction, output: EncodedJson, outdated: list[str]) -> None:
+        self._change(tx, StepChanges(status=StepStatus.COMPLETED, output=output))
+        if outdated:
+            steps.forget_results(tx, self._calls.token, outdated)
+
     def _change(self, tx: Transaction, changes: StepChanges) -> None:
         steps.change(tx, self._calls.token, self._execution_id, changes)
+
+
+def _numbered_by_name(ids: Iterable[str]) -> dict[str, list[tuple[int, str]]]:
+    """For each name, the numbers of its calls, with the id of that step or of one inside it."""
+    found = defaultdict(list)
+    for id in ids:
+        for number in _NUMBER.finditer(id):
+            found[id[: number.start()]].append((int(number[1]), id))
+    return found

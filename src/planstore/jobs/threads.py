@@ -11,7 +11,7 @@ from planstore.errors import InvalidInput
 from planstore.jobs import reports
 from planstore.jobs.job import Job
 from planstore.jobs.loop import PATIENCE_AFTER_INTERRUPT, Loop
-from planstore.jobs.reports import Failure
+from planstore.jobs.options import check_handler
 from planstore.jobs.slot import Slot
 from planstore.records import JobCounts
 
@@ -22,6 +22,7 @@ class HandlerThreads:
     """They are daemons, unlike an executor's, so a stuck handler cannot outlast Ctrl-C."""
 
     def __init__(self, handler: Callable[[Job], object]) -> None:
+        check_handler(handler)
         if is_async(handler):
             raise InvalidInput(_NOT_FOR_THREADS)
         self._handler = handler
@@ -73,7 +74,7 @@ class HandlerThreads:
             loop.interrupt(error)
             return reports.INTERRUPTED
         except BaseException as error:
-            return Failure(error)
+            return reports.of_error(error)
         if inspect.iscoroutine(result):
             result.close()
         loop.interrupt(InvalidInput(_NOT_FOR_THREADS))

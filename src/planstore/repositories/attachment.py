@@ -56,18 +56,19 @@ class Attachment(AttachedWorker):
             concurrency: The most handlers at once.
             retry_in: The delay before a retry. By default it is 1 to 2 seconds, and doubles.
             resume: Whether a retry keeps the steps that the failed attempt recorded.
+            reserve_usd, reserve_tokens: Held against budgets for each job. It waits until they fit.
             until: `"finished"` ends once nothing more can run in the plans, and no question is
                 open. `"idle"` ends when there is nothing for this worker just now. Any loop ends
                 by `stop` or `workers.reclaim`.
 
         Raises:
-            InvalidInput: The handler is async. No task is charged for that.
+            InvalidInput: The handler is async, or does not take a job. No task is charged for that.
             PlanNotFound, ProjectNotFound: An id is unknown.
             WorkerLost: The worker was already known to have been ended on purpose.
             InvalidState: It is called inside a transaction, or outside the `attach` block or its
                 process.
         """
-        threads = HandlerThreads(validation.function(handler, "handler"))
+        threads = HandlerThreads(handler)
         retries = (max_retries, retry_in, resume)
         terms = (time_limit, reserve_usd, reserve_tokens)
         options = checked_options(plan_id, project_id, concurrency, *retries, *terms, until)

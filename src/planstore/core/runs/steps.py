@@ -1,5 +1,6 @@
 """Step executions: a run's checkpoints."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple, TypedDict, Unpack
 
@@ -10,7 +11,7 @@ from planstore import records, validation
 from planstore.core.runs import run_lookups, states
 from planstore.core.runs.digests import digest
 from planstore.core.runs.states import RunChanges, RunRow
-from planstore.db.sql import constant, one_of
+from planstore.db.sql import among, constant, one_of
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidState, StepNotFound
@@ -87,6 +88,18 @@ def _rewind_from(run_pk: int, step_id: str) -> Executable:
     closed = case((one_of(Step.status, OPEN), constant(StepStatus.INTERRUPTED)), else_=Step.status)
     later = update(Step).where(Step.run_pk == run_pk, Step.pk >= first_try.scalar_subquery())
     return later.values(rewound=True, status=closed)
+
+
+@command
+def _mark_rewound(run_pk: int, step_ids: Collection[str]) -> Executable:
+    steps = update(Step).where(Step.run_pk == run_pk, among(Step.step_id, step_ids))
+    return steps.values(rewound=True)
+
+
+def forget_results(tx: Transaction, token: str, step_ids: Collection[str]) -> None:
+    """Take steps out of the run's outputs, as a rewind does."""
+    run, _ = run_lookups.enter(tx, token)
+    _mark_rewound(tx, run.pk, step_ids)
 
 
 def digest_of(new: NewStep) -> str:

@@ -22,6 +22,7 @@ DEFAULT_HEARTBEAT = 20
 _RETRY_PAUSE = 1
 #: The seconds between looks at a dead worker that recovery has had to leave.
 _RECOVERY_PAUSE = 0.25
+_RECOVERIES_BEFORE_WARNING = 8
 #: A thread that is stuck in a call must not keep the worker's tasks from going back.
 _JOIN_PATIENCE = 5
 
@@ -36,7 +37,8 @@ class KeepAlive:
         self._new, self._interval, self._reaps = new, interval, reap
         self.worker = write_retrying(database, _register, new)
         self._lost_worker_id: str | None = None
-        self._has_workers_to_recover = False
+        #: How many passes in a row have had to leave a dead worker.
+        self._recoveries_put_off = 0
         self._stopped, self._has_beaten = threading.Event(), threading.Event()
         self._registering = threading.Lock()
         self._threads: list[threading.Thread] = []
@@ -109,7 +111,7 @@ class KeepAlive:
         stalls = reaper.Stalls(self.worker.started_at, self._interval)
         while True:
             has_beaten = self._has_beaten.wait(
-                _RECOVERY_PAUSE if self._has_workers_to_recover else None
+                _RECOVERY_PAUSE if self._recoveries_put_off else None
             )
             if has_beaten:
                 self._has_beaten.clear()
@@ -120,8 +122,14 @@ class KeepAlive:
                 self._succeeds(lambda: reaper.reap(self.database, stalls=stalls))
 
     def _recover(self) -> None:
-        self._has_workers_to_recover = False  # So that an error is not repeated at once.
-        self._has_workers_to_recover = recovery.recover(self.database).workers_left > 0
+        # It stays 0 after an error, so that this is not repeated at once.
+        put_off, self._recoveries_put_off = self._recoveries_put_off, 0
+        if recovery.recover(self.database).workers_left:
+            self._recoveries_put_off = put_off + 1
+        if self._recoveries_put_off == _RECOVERIES_BEFORE_WARNING:
+            _logger.warning(
+                "a dead worker keeps its tasks while its agents live; end workers.orphans()"
+            )
 
     def _succeeds(self, call: Callable[[], object]) -> bool:
         try:

@@ -1,5 +1,6 @@
 """The reaper, which ends silent workers and overdue claims, and takes back their tasks."""
 
+from collections import deque
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -22,7 +23,10 @@ DEFAULT_MAX_RECLAIMS = 5
 
 #: A session with no live worker is ended after this many stale periods of silence.
 _SESSION_PERIODS = 3
+_NEVER = datetime.min.replace(tzinfo=UTC)
 _SHORTEST_STALL = timedelta(milliseconds=10)
+#: How long a loop may need, after an outage, to report the work that it finished in time.
+_TIME_TO_REPORT = timedelta(seconds=3)
 
 
 class _LiveClaim(NamedTuple):
@@ -45,6 +49,8 @@ class Stalls:
         self._last_ran = now
         self._interval = timedelta(seconds=interval)
         self._stalls: list[_Stall] = []
+        self._recent_runs: deque[datetime] = deque()
+        self._earlier_run = _NEVER
 
     def note_run(self, now: datetime) -> None:
         """The reaper is running. If it is late, a stall has just ended."""
@@ -53,6 +59,14 @@ class Stalls:
             longer = [stall for stall in self._stalls if stall.length > late]
             self._stalls = [*longer, _Stall(now, late)]
         self._last_ran = now
+        while self._recent_runs and now - self._recent_runs[0] >= _TIME_TO_REPORT:
+            self._earlier_run = self._recent_runs.popleft()
+        self._recent_runs.append(now)
+
+    def reports_due_by(self, now: datetime) -> datetime:
+        """A time when the store could be reached, long enough ago for loops to have reported."""
+        self.note_run(now)
+        return self._earlier_run
 
     def excuse(self, now: datetime, stale_after: timedelta) -> bool:
         """Whether a stall that is long for such a worker has ended within its stale period."""
@@ -87,8 +101,10 @@ def _first_deadline() -> Executable:
 
 
 @query(ClaimRow, replan=True)
-def _lock_overdue_claims_not_in_a_call(now: datetime) -> Executable:
-    overdue = select(Claim.pk).where(HAS_DEADLINE, Claim.deadline < now)
+def _lock_overdue_claims_not_in_a_call(now: datetime, reports_due_by: datetime) -> Executable:
+    """A loop keeps its own deadlines, so its claims are ended only if it has failed to."""
+    is_unattended = Claim.retry_policy.is_(None) | (Claim.deadline < reports_due_by)
+    overdue = select(Claim.pk).where(HAS_DEADLINE, Claim.deadline < now, is_unattended)
     unlocked = overdue.with_for_update(key_share=True, skip_locked=True).correlate(None)
     return fence.CLAIMS.where(among(Claim.pk, unlocked)).order_by(Claim.pk)
 
@@ -134,7 +150,7 @@ def reap(
     def sessions_cutoff(tx: Transaction) -> datetime:
         period = timedelta(seconds=DEFAULT_STALE_AFTER) if stale_after is None else stale_after
         if is_excused(tx, period):
-            return datetime.min.replace(tzinfo=UTC)
+            return _NEVER
         return tx.now - _SESSION_PERIODS * period
 
     # Most passes find nothing, and should not queue for the write lock to learn that.
@@ -145,7 +161,8 @@ def reap(
         if not (suspects or has_overdue or _find_silent_sessions.first(tx, sessions_cutoff(tx))):
             return 0
     with database.write() as tx:
-        overdue = _lock_overdue_claims_not_in_a_call.all(tx, tx.now) if has_overdue else []
+        due_by = stalls.reports_due_by(tx.now) if stalls else tx.now
+        overdue = _lock_overdue_claims_not_in_a_call.all(tx, tx.now, due_by) if has_overdue else []
         taking_back.time_out(tx, overdue, max_reclaims)
         dead = without_busy_claims(tx, silent(tx, lock_workers_not_in_a_call.all(tx, suspects)))
         taken = registration.end_workers(
