@@ -156,10 +156,14 @@ def test_containers_that_share_a_host_name_leave_each_other_alone(
         assert store.plans.progress(plan).running == 2
 
 
-def test_setting_the_clock_does_not_change_a_start_time():
+def test_setting_the_clock_does_not_change_a_start_time(tmp_path):
     def after_the_clock_is_set():
-        read = psutil._pslinux.boot_time  # The kernel works this out from the clock.
-        psutil._pslinux.boot_time = lambda: read() + 3600
+        # The kernel works out the time of the boot from the clock. This /proc has a later one.
+        booted = psutil.boot_time()
+        (tmp_path / "stat").write_text(f"btime {booted + 3600}")
+        (tmp_path / str(os.getppid())).symlink_to(f"/proc/{os.getppid()}")
+        psutil.PROCFS_PATH = str(tmp_path)
+        assert psutil.boot_time() == booted + 3600
         return processes.find(os.getppid()), processes.machine()
 
     assert Child(after_the_clock_is_set).result() == (
