@@ -9,7 +9,7 @@ from hypothesis.stateful import (
 )
 
 import planstore
-from planstore.core.claiming import endings, fence
+from planstore.core.claiming import fence, taking_back
 from planstore.core.claiming.rules.provider_limit import ProviderLimitRule
 from planstore.core.spend import budget_usage
 from planstore.core.tasks import editing, hand_edits, milestones, readiness, reopening, routing_keys
@@ -49,7 +49,7 @@ SABOTAGE = {
         (ProviderLimitRule, "count_claim", lambda rule, plan, task: None), marks=pytest.mark.long
     ),
     "the deadline": pytest.param(
-        (endings, "time_out", lambda tx, claims, max_reclaims: None), marks=pytest.mark.long
+        (taking_back, "time_out", lambda tx, claims, max_reclaims: None), marks=pytest.mark.long
     ),
     "the budget check": pytest.param(
         (budget_usage, "room", lambda budget, reservation: 100), marks=pytest.mark.long
