@@ -10,6 +10,7 @@ from sqlalchemy import Transaction as SqlTransaction
 from sqlalchemy.exc import InvalidRequestError, SQLAlchemyError
 from sqlalchemy.orm import Session, scoped_session
 
+from planstore import validation
 from planstore.db.backend import Backend, summary
 from planstore.db.channel import Channel
 from planstore.db.transaction import Clock, Transaction
@@ -48,7 +49,11 @@ class Database(ABC):
 
     def on(self, channel: Channel) -> Transaction:
         """The transaction that is open on a channel."""
-        return Transaction(channel, self.backend, self.clock, self.ids)
+        return Transaction(channel, self.backend, self.clock, self.new_id)
+
+    def new_id(self) -> str:
+        """The next of the store's ids, checked."""
+        return validation.identifier(self.ids(), "the result of ids()")
 
     def close(self) -> None:
         self.closed = True

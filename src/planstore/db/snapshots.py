@@ -70,7 +70,7 @@ class _OneMoment(JoinedDatabase):
         self.backend, self.clock = backend, lambda: now
 
     def on(self, channel: Channel) -> Transaction:
-        tx = _TransactionInSnapshot(channel, self.backend, self.clock, self.ids)
+        tx = _TransactionInSnapshot(channel, self.backend, self.clock, self.new_id)
         tx.horizon = self._horizon
         return tx
 

@@ -20,13 +20,13 @@ _ROWS_AT_ONCE = 2000
 class Transaction:
     """One call's transaction. Statements are run on it as `statements.py` shows."""
 
-    __slots__ = ("_began", "_clock", "_ids", "_now", "backend", "channel")
+    __slots__ = ("_began", "_clock", "_now", "backend", "channel", "new_id")
 
     def __init__(
-        self, channel: Channel, backend: Backend, clock: Clock | None, ids: Callable[[], str]
+        self, channel: Channel, backend: Backend, clock: Clock | None, new_id: Callable[[], str]
     ) -> None:
         self.channel, self.backend = channel, backend
-        self._clock, self._ids = clock, ids
+        self._clock, self.new_id = clock, new_id
         self._began = time.monotonic()
         self._now: datetime | None = None
 
@@ -55,9 +55,6 @@ class Transaction:
     def event_horizon(self, *, for_cursor: bool) -> int | None:
         """The id up to which no event can still appear. None if events commit in order."""
         return self.backend.event_horizon(self.channel, for_cursor=for_cursor)
-
-    def new_id(self) -> str:
-        return validation.identifier(self._ids(), "the result of ids()")
 
     def run_many(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
         """Run a statement for each row. Rows may differ in their keys."""

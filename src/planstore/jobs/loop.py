@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 
 from planstore.core.claiming import endings
 from planstore.core.claiming.claimer import Claimer
@@ -75,16 +74,18 @@ class Loop:
 
     def take_turn_here(self) -> None:
         """For a thread whose handler has returned. It spares a busy loop two changes of thread."""
+        is_still_busy = False
         if self._turning.acquire(blocking=False):
             try:
-                with suppress(Exception):  # The loop's thread repeats the turn, and sees to it.
-                    if self._is_busy():
-                        self._locked_turn()
-                        if self._is_busy():
-                            return
+                if self._is_busy():
+                    self._locked_turn()
+                    is_still_busy = self._is_busy()
+            except Exception:  # The loop's thread repeats the turn, and sees to its error.
+                pass
             finally:
                 self._turning.release()
-        self.wake()
+        if not is_still_busy:
+            self.wake()
 
     def stop(self) -> None:
         """Claim no more, and end once the handlers have. It is safe in a signal handler."""

@@ -76,9 +76,7 @@ class Step:
     def __init__(self, of_job: Steps, name: str, number: int) -> None:
         self.steps, self.name, self.number, self._calls = of_job, name, number, of_job.calls
         self.id = name if number == 1 else f"{name}#{number}"
-        self._execution_id = validation.identifier(
-            self._calls.database.ids(), "the result of ids()"
-        )
+        self._execution_id = self._calls.database.new_id()
 
     def begin(self) -> bool:
         """Record a new try. False if the run already has the step's result."""

@@ -1,8 +1,9 @@
-"""What `worker.run` does after a failed attempt."""
+"""What follows a failed attempt."""
 
-import random
 from datetime import timedelta
 from typing import NamedTuple
+
+from planstore.core import backoff
 
 _FIRST_DELAY, _LONGEST_DELAY = 2, 300
 
@@ -20,8 +21,7 @@ class RetryPolicy(NamedTuple):
         return retry_count < self.max_retries
 
     def delay(self, retry_count: int) -> timedelta:
-        """It doubles with each retry, and is jittered so that tasks which failed together part."""
+        """How long a task that has been retried so often waits for its next try."""
         if self.retry_in is not None:
             return timedelta(seconds=self.retry_in)
-        longest = min(_FIRST_DELAY * 2 ** min(retry_count, 32), _LONGEST_DELAY)
-        return timedelta(seconds=random.uniform(longest / 2, longest))
+        return timedelta(seconds=backoff.seconds(retry_count, _FIRST_DELAY, _LONGEST_DELAY))

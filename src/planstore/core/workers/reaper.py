@@ -50,7 +50,8 @@ class Stalls:
         self._interval = timedelta(seconds=interval)
         self._stalls: list[_Stall] = []
         self._recent_runs: deque[datetime] = deque()
-        self._earlier_run = _NEVER
+        #: A time when the store could be reached, long enough ago for loops to have reported.
+        self.reports_due_by = _NEVER
 
     def note_run(self, now: datetime) -> None:
         """The reaper is running. If it is late, a stall has just ended."""
@@ -60,13 +61,8 @@ class Stalls:
             self._stalls = [*longer, _Stall(now, late)]
         self._last_ran = now
         while self._recent_runs and now - self._recent_runs[0] >= _TIME_TO_REPORT:
-            self._earlier_run = self._recent_runs.popleft()
+            self.reports_due_by = self._recent_runs.popleft()
         self._recent_runs.append(now)
-
-    def reports_due_by(self, now: datetime) -> datetime:
-        """A time when the store could be reached, long enough ago for loops to have reported."""
-        self.note_run(now)
-        return self._earlier_run
 
     def excuse(self, now: datetime, stale_after: timedelta) -> bool:
         """Whether a stall that is long for such a worker has ended within its stale period."""
@@ -134,10 +130,7 @@ def reap(
     """End overdue claims, and silent workers and sessions. Returns how many tasks came back."""
 
     def is_excused(tx: Transaction, period: timedelta) -> bool:
-        if stalls is None:
-            return False
-        stalls.note_run(tx.now)
-        return stalls.excuse(tx.now, period)
+        return stalls is not None and stalls.excuse(tx.now, period)
 
     def silent(tx: Transaction, workers: Iterable[LiveWorker]) -> list[str]:
         periods = ((w, w.stale_after if stale_after is None else stale_after) for w in workers)
@@ -155,13 +148,17 @@ def reap(
 
     # Most passes find nothing, and should not queue for the write lock to learn that.
     with database.read() as tx:
+        if stalls:
+            stalls.note_run(tx.now)
         first_deadline = _first_deadline.send(tx)
         suspects = silent(tx, heartbeats.all_live.all(tx))
         has_overdue = any(deadline < tx.now for deadline in first_deadline.all())
         if not (suspects or has_overdue or _find_silent_sessions.first(tx, sessions_cutoff(tx))):
             return 0
     with database.write() as tx:
-        due_by = stalls.reports_due_by(tx.now) if stalls else tx.now
+        if stalls:  # Waiting for the lock may have been a stall too.
+            stalls.note_run(tx.now)
+        due_by = stalls.reports_due_by if stalls else tx.now
         overdue = _lock_overdue_claims_not_in_a_call.all(tx, tx.now, due_by) if has_overdue else []
         taking_back.time_out(tx, overdue, max_reclaims)
         dead = without_busy_claims(tx, silent(tx, lock_workers_not_in_a_call.all(tx, suspects)))
