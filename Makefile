@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test test-all soak bench lint format clean
 
 # Other people's plans are not in the repository. The demo drains those that it finds beside it.
-PLANS ?= examples/plan.md $(wildcard ../shared/plans/*.md)
+PLANS ?= examples/plan.md $(wildcard ../shared/plans/*.md ../shared/plans/json/*)
 
 demo: $(VENV)/.demo  ## Kill a supervisor in mid-task, and restart it. PLAN=file.md picks the plan.
 	@$(BIN)/python examples/demo.py $(if $(PLAN),"$(PLAN)",$(PLANS))

@@ -1,6 +1,6 @@
-"""Have supervisor.py drain Markdown plans, kill it in mid-task, start it again, and audit the log.
+"""Have supervisor.py drain plans, kill it in mid-task, start it again, and audit the log.
 
-    python examples/demo.py [PLAN.md ...]
+    python examples/demo.py [PLAN ...]
 
 The log is shown for the first plan. The agents are pretend, and never run a plan's commands.
 """
@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 
 from planstore import EventKind, PlanstoreError, Store
-from planstore.markdown import parse_plan
+from planstore.formats import read_plan
 
 EXAMPLES = Path(__file__).parent
 TIME_LIMIT = 2  # The seconds that the second supervisor gives an agent.
@@ -126,7 +126,7 @@ def is_running(pid):
 
 
 def demonstrate(path, shows_log):
-    parsed = parse_plan(path.read_bytes())
+    parsed = read_plan(path)
     print(f"{path.name}: {parsed.title!r}", flush=True)
     for warning in parsed.warnings if shows_log else []:
         print(f"  {warning}")

@@ -44,7 +44,7 @@ def test_the_supervisor_gives_its_agents_the_context(tmp_path):
 def test_the_demo_drains_real_plans_and_runs_none_of_their_commands(shared, tmp_path):
     trap = tmp_path / "trap.md"
     trap.write_text("# Trap\n\n- Run $(touch ran) `accept: touch ran`\n")
-    plans = [trap, *shared.glob("plans/*.md")]
+    plans = [trap, *shared.glob("plans/*.md"), *shared.glob("plans/json/*")]
     output = python(ROOT / "examples/demo.py", *plans, cwd=tmp_path).stdout
     assert len(re.findall(r" (\d+) of \1 tasks done exactly once", output)) == len(plans)
     assert list(tmp_path.iterdir()) == [trap]

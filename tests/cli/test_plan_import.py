@@ -1,9 +1,11 @@
 """Which plan `planstore plan import` takes a file for."""
 
+import json
 import os
 
 import pytest
 
+from planstore.formats import read_plan
 from planstore.markdown import parse_plan
 
 from support import ralph
@@ -129,3 +131,86 @@ def test_an_import_that_does_not_happen_leaves_no_store(write, tmp_path):
     ]:
         in_process(*command, "--db", "new/store.db", cwd=tmp_path, status=status)
     assert sorted(os.listdir(tmp_path)) == ["a.md", "ralph.db"]
+
+
+def test_a_dry_run_shows_the_tasks_in_the_order_in_which_they_would_run(run, tmp_path):
+    boxes = "- [x] 1. Old\n- [ ] 2. Group\n  - [ ] 2.1 Add it\n- [ ] 3. Ship it [approval]\n"
+    (file := tmp_path / "a.md").write_text(f"# Ship\n{boxes}")
+    assert run(file, "--dry-run").splitlines() == [
+        "Would import ship: 4 tasks, 1 done, 1 ready.",
+        "It is read in the style checklist; --style gives another.",
+        "",
+        "TASK  STATE      WAITS FOR  DESCRIPTION",
+        "1     done                  Old",
+        "2.1   ready                 Add it",
+        "2     milestone  2.1        Group",
+        "3     approval   2          Ship it",
+    ]
+
+
+def test_a_plan_remembers_its_style(run, store, tmp_path):
+    (file := tmp_path / "a.md").write_text("# Ship\n## Task 1: A\n- [ ] a\n- [ ] b\n")
+    run(file, "--style", "checklist")
+    assert "up to date" in run(file, "--update")
+    file.write_text("# Ship\n## Steps\n- [ ] a\n- [ ] b\n## Phase 1\n- x\n## Phase 2\n- y\n")
+    run(file, "--update")
+    assert plans(store) == {"ship": ["a", "b"]}
+
+    run(file, "--update", "--style", "outline")
+    assert "up to date" in run("-", "--update", "--slug", "ship", stdin=file.read_text())
+    assert (store.plans.list()[0].source_style, plans(store)) == ("outline", {"ship": [*"abxy"]})
+
+
+@pytest.mark.parametrize("title", ["Ship", "Implementation Plan"])
+@pytest.mark.parametrize("keeps_source", [True, False])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "## Task 1: A\n- [ ] a\n- [ ] b\n",
+        "## Step 1: A\n- a\n## Summary\n- b\n",
+        "- [ ] **#1** a\n- [ ] **#6** b\n",
+        "## Acceptance criteria\n- [ ] a\n- [ ] b\n",
+    ],
+)
+def test_a_plan_with_no_style_on_record_keeps_its_ids(
+    run, store, tmp_path, title, keeps_source, body
+):
+    (file := tmp_path / "a.md").write_text(f"# {title}\n{body}")
+    parsed, project = parse_plan(file.read_text()), store.projects.ensure(tmp_path)
+    source = parsed.source if keeps_source else None
+    store.plans.create(project.id, parsed.slug, title, tasks=parsed.tasks, source_markdown=source)
+    for _ in range(2):
+        assert "up to date" in run(file, "--update")
+
+
+def test_a_plan_that_a_program_read_with_read_plan_keeps_its_ids_too(run, store, tmp_path):
+    (file := tmp_path / "a.md").write_text("# Ship\n## Task 1: A\n- [ ] a\n- [ ] b\n")
+    store.plans.create(store.projects.ensure(tmp_path).id, "ship", "S", tasks=read_plan(file).tasks)
+    assert "up to date" in run(file, "--update")
+
+
+def test_each_of_taskmasters_tags_is_updated_as_a_plan_of_its_own(run, store, tmp_path):
+    def write(*titles):
+        tasks = [{"id": id, "title": title} for id, title in enumerate(titles)]
+        tags = {"master": {"tasks": [{"id": 0, "title": "Usual"}]}, "ui": {"tasks": tasks}}
+        (tmp_path / "app.json").write_text(json.dumps(tags))
+        return "app.json"
+
+    run(write("Draw"), "--tag", "ui")
+    run(write("Draw", "Paint"), "--update")
+    run("app.json")
+    run(write("Draw", "Paint", "Dry"), "--update", "--slug", "ui")
+    assert "app is up to date" in run("app.json", "--update")
+    assert "ui is up to date" in run("app.json", "--update", "--tag", "ui")
+    assert plans(store) == {"ui": ["Draw", "Paint", "Dry"], "app": ["Usual"]}
+
+
+def test_an_update_from_beads_closes_and_deletes(run, store):
+    def issues(*statuses):
+        rows = ({"id": f"bd-{n}", "title": "Do", "status": s} for n, s in enumerate(statuses))
+        return "\n".join(map(json.dumps, rows))
+
+    run("-", "--slug", "bd", stdin=issues("open", "open", "open"))
+    run("-", "--slug", "bd", "--update", stdin=issues("open", "closed", "tombstone"))
+    tasks = store.tasks.list(store.plans.list()[0].id)
+    assert [task.status for task in tasks] == ["pending", "done", "cancelled"]

@@ -86,7 +86,19 @@ def test_an_impossible_dependency_is_refused(words):
 
 @pytest.mark.parametrize(
     "unread",
-    ["## Dependencies\nT2 first.", '```json\n{"waves": []}\n```', "- no box", "Notes\n- one"],
+    [
+        '```json\n{"waves": []}\n```',
+        '```json\n{"waves": [{"tasks": ["T1", "T9"]}]}\n```',
+        "- no box",
+        "Also:\n\n1. Write the docs",
+        "## More\n- T2 lost its box",
+        "## Extra\n**Acceptance criteria:**\n- It works\n\n\x1b[32m- [ ] T2 b\x1b[0m",
+        "- [] T2 b",
+        "- \x1b[1m[ ] T2 b",
+        "\u200b- [ ] T2 b",
+        "> - [ ] T2 b",
+        "| [ ] | T2 b |",
+    ],
 )
 def test_what_is_not_read_gets_a_warning(unread):
     plan = parse_plan(f"# Tasks\n- [ ] T1 a\n\n{unread}")
@@ -125,9 +137,97 @@ def test_a_parent_boxs_routing_covers_the_boxes_in_it():
     ```
 """)
     assert {t.id: (t.requires, t.providers, t.different_from) for t in plan.tasks} == {
-        "1": (("gpu",), ("claude",), ()),
+        "1": ((), (), ()),
         "1.1": (("linux", "gpu"), ("gemini",), ()),
-        "2": ((), (), ("1", "1.1")),
+        "2": ((), (), ()),
         "2.1": ((), (), ("1", "1.1")),
     }
     assert list(map(str, plan.warnings)) == ["line 15: this block is not read; name it ralph-task"]
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        "## Notes\n- [P] tasks touch different files\n- Commit after each\n- [1] A book",
+        "## Dependencies\n- T1 comes first\n## Implementation strategy\n1. Complete phase 1",
+        "  > - a quoted detail",
+        "- _Requirements: 1.2_",
+    ],
+)
+def test_what_is_plainly_no_work_gets_no_warning(notes):
+    plan = parse_plan(f"# Tasks\n- [ ] T1 a\n{notes}")
+    assert (len(plan.tasks), plan.warnings) == (1, [])
+
+
+@pytest.mark.parametrize("mark", "~/?!>o1")
+def test_any_other_mark_is_an_open_box(mark):
+    assert edges("- [x] 1.1 a", f"- [{mark}] 1.2 b", "- [ ] 1.3 c") == {"1.2": "", "1.3": "1.2"}
+
+
+def test_a_p_in_round_brackets_is_parallel_too():
+    plan = parse_plan("- [ ] 1.1 (P) a\n- [ ] 1.2 (P) b\n- [ ] 2.1 c")
+    assert [(t.description, t.depends_on) for t in plan.tasks] == [
+        ("a", ()), ("b", ()), ("c", ("1.1", "1.2")),
+    ]  # fmt: skip
+
+
+def test_a_number_with_a_hash_is_an_id_unless_it_is_repeated(read):
+    plan = read("- [ ] **#4** a\n- [ ] #9 b\n- [ ] #9 c")
+    assert [(t.id, t.description) for t in plan.tasks] == [("4", "a"), ("1", "#9 b"), ("2", "#9 c")]
+
+
+def test_numbers_nest_boxes_as_indentation_does():
+    flat = "- [ ] 1. a\n- [ ] 1.1 b\n- [ ] 1.1.1 c\n- [ ] 1.2 d\n- [ ] 10. e\n"
+    indented = "- [ ] 1. a\n  - [ ] 1.1 b\n    - [ ] 1.1.1 c\n  - [ ] 1.2 d\n- [ ] 10. e\n"
+    assert parse_plan(flat) == parse_plan(indented)
+    assert not parse_plan("- [ ] T5 Add it\n- [ ] T5.1 Test it").tasks[0].milestone
+
+
+@pytest.mark.parametrize(
+    ("own", "is_milestone"),
+    [
+        ("", True),
+        ("\n  - _Requirements: 2_", True),
+        ("\n  - Wire it", False),
+        (" `accept: x`", False),
+    ],
+)
+def test_a_parent_with_no_work_of_its_own_is_a_milestone(store, own, is_milestone):
+    parsed = parse_plan(f"- [ ] 1. Parent{own}\n  - [x] 1.1 Child")
+    plan = store.plans.create(ProjectFactory().id, "p", "P", tasks=parsed.tasks)
+    assert ids(store.tasks.ready(plan.id)) == ([] if is_milestone else ["1"])
+
+
+def test_a_code_block_is_detail_of_the_box_above_it():
+    plan = parse_plan("- [ ] a\n  - [ ] b\n\n```\nB\n```\n- [ ] c\n\nFor all:\n```\nALL\n```")
+    assert [t.input.get("detail") for t in plan.tasks] == [None, "```\nB\n```", None]
+    assert "ALL" in plan.tasks[1].input["shared"]
+
+
+BOXES = [
+    *("- [ ] 1. Set up", "- [ ] 2. Encoders", "  - [ ] 2.1 a", "  - [ ] 2.2 b", "- [ ] 3. Check"),
+    *("- [ ] 4. Command", "  - [ ] 4.1 c", "  - [ ] 4.2 d"),
+]
+
+
+@pytest.mark.parametrize(
+    ("waves", "expected"),
+    [
+        (
+            '[{"id": 0, "tasks": ["2.1", "2.2"]}, {"id": 1, "tasks": ["4.1", "4.2"]}]',
+            {"1": "", "2.1": "1", "2.2": "1", "3": "2.1 2.2", "4.1": "3", "4.2": "3"},
+        ),
+        (
+            "[[3, 4.2], [1, 2.1, 2.2, 4.1]]",
+            {"3": "", "4.2": "", **dict.fromkeys(["1", "2.1", "2.2", "4.1"], "3 4.2")},
+        ),
+        (
+            '[{"wave": 1, "tasks": ["1"]}, {"wave": 2, "tasks": ["2", "4"]}, {"tasks": ["3"]}]',
+            {"1": "", "2.1": "1", "4.1": "1", "2.2": "2.1", "4.2": "4.1", "3": "2 4"}
+            | {"2": "2.2", "4": "4.2"},
+        ),
+    ],
+)
+def test_waves_give_the_order(waves, expected):
+    found = edges(*BOXES, "## Graph", "```json", f'{{"waves": {waves}}}', "```")
+    assert found == {"2": "2.1 2.2", "4": "4.1 4.2"} | expected

@@ -130,7 +130,7 @@ def test_what_might_be_a_step_gets_a_warning(lost):
 
 @pytest.mark.parametrize(
     "text",
-    ["1. a\n2.b", "- a\n-b", "- [x] a\n  - [~] b", "- [x] a\n  > - [ ] b", "- [ ] a\n# [ ] b"],
+    ["1. a\n2.b", "- a\n-b", "- [x] a\n  - [] b", "- [x] a\n  > - [ ] b", "- [ ] a\n# [ ] b"],
 )
 def test_a_mistyped_step_gets_a_warning(text):
     assert [warning.line for warning in parse_plan(text).warnings] == [2]

@@ -17,7 +17,10 @@ def fill(store):
         ),
         TaskSpec("whole", "Whole", depends_on=["part"], requires_approval=True),
     ]
-    plan = store.plans.create(project.id, "ship", "Ship", tasks=tasks, status="active", tags=["q"])
+    source = {"source_style": "taskmaster", "source_tag": "master"}
+    plan = store.plans.create(
+        project.id, "ship", "Ship", tasks=tasks, status="active", tags=["q"], **source
+    )
     store.budgets.set(project.id, usd=10, period="month")
     store.workers.pause("codex", 3600)
     store.workers.set_limit("claude", 8)

@@ -1,101 +1,124 @@
 """`planstore plan import`."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import planstore
-from planstore.cli import output
+from planstore.cli import output, plan_preview
 from planstore.cli.plan_source import Source
-from planstore.cli.selection import actor, selection_of
-from planstore.errors import DuplicateSlug, InvalidInput, PlanNotFound
+from planstore.cli.selection import Selection, actor, selection_of
+from planstore.errors import DuplicateSlug, PlanNotFound
 from planstore.records import Plan, PlanChanges, Progress
 
 if TYPE_CHECKING:
     from planstore import Store
-    from planstore.markdown import ParsedPlan
+    from planstore.cli.plan_file import PlanFile, Reading
+
+_STYLES = "outline, checklist, headings, beads, taskmaster, prd or planstore"
 
 
 def import_plan(
     context: typer.Context,
-    file: Annotated[Path, typer.Argument(help="A Markdown plan or checklist; - reads stdin.")],
+    file: Annotated[Path, typer.Argument(help="A plan in Markdown or JSON; - reads stdin.")],
     slug: Annotated[
         str | None, typer.Option(help="Its name. By default, from its title or its folder.")
     ] = None,
     update: Annotated[bool, typer.Option("--update", help="Sync the plan if it exists.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what it would do.")] = False,
+    style: Annotated[str | None, typer.Option(help=f"Read it as {_STYLES}.")] = None,
+    tag: Annotated[str | None, typer.Option(help="Taskmaster's tag. By default, master.")] = None,
 ) -> None:
-    """Add an active plan from a Markdown file."""
-    selection, parsed = selection_of(context), _parse(file)
-    project = selection.project_if_known
+    """Add an active plan from a Markdown file, or from beads, Taskmaster or a prd.json."""
+    from planstore.cli.plan_file import PlanFile
+
+    selection, plan_file = selection_of(context), PlanFile(file, style, tag)
     has_path = str(file) != "-" and file.is_file()
-    source = Source(parsed, selection.path_in_project(file) if has_path else None)
-    name = source.default_slug(selection.project_name()) if slug is None else slug
-    content: dict[str, Any] = {
-        "source_markdown": parsed.source,
-        "source_path": source.path,
+    path = selection.path_in_project(file) if has_path else None
+    plan = _stored_plan(selection, plan_file, path, slug, update=update)
+    if plan is not None and not update:
+        raise DuplicateSlug(f"there is a plan {plan.slug!r}; give --update, or another --slug")
+    reading = plan_file.as_read_for(plan, selection.store) if plan else plan_file.as_written
+    for warning in reading.parsed.warnings:
+        output.warn(f"{file}: {warning}")
+    if plan is not None:
+        arguments = _arguments(reading, path)
+        changes = selection.store.plans.sync(plan.id, dry_run=dry_run, **arguments)
+        _report(plan.slug, changes, dry_run)
+    else:
+        if slug is None:
+            slug = Source(reading.parsed, path).default_slug(selection.project_name())
+        _add(selection, reading, path, slug, dry_run=dry_run)
+
+
+def _stored_plan(
+    selection: Selection, file: "PlanFile", path: str | None, slug: str | None, *, update: bool
+) -> Plan | None:
+    """The plan that the file stands for, if there is one."""
+    if (project := selection.project_if_known) is None:
+        return None
+    store = selection.store
+    if slug is not None:
+        return store.plans.find(project.id, slug)
+    plans = store.plans.list(project.id)
+    from_same_path = [plan for plan in plans if path is not None and plan.source_path == path]
+    reading = file.for_finding_its_plan(from_same_path, store) if update else file.as_written
+    source = Source(reading.parsed, path)
+    name = source.default_slug(project.name)
+    found = source.find_plan(store, project.id, name, file, update=update)
+    if found is None and update and plans:
+        # Its title may have changed, and to add it would then double the work.
+        advice = "give --slug, or drop --update"
+        if from_same_path:
+            earlier = from_same_path[-1].slug
+            advice = f"this file was imported as {earlier!r}, so give --slug {earlier}"
+        raise PlanNotFound(f"there is no plan {name!r} to update; {advice}")
+    return found
+
+
+def _arguments(reading: "Reading", path: str | None) -> dict[str, Any]:
+    """What `plans.create` and `plans.sync` both take."""
+    from planstore.formats.parsed import MARKDOWN_STYLES
+
+    parsed = reading.parsed
+    return {
+        "tasks": parsed.tasks,
+        "source_markdown": parsed.source if parsed.style in MARKDOWN_STYLES else None,
+        "source_path": path,
+        "source_style": None if reading.keeps_ids else parsed.style,
+        "source_tag": parsed.tag,
         "actor": actor(),
     }
 
-    def create(store: "Store", project_id: str) -> Progress:
-        plan = store.plans.create(
-            project_id, name, parsed.title, tasks=parsed.tasks, status="active", **content
-        )
-        return store.plans.progress(plan.id)
 
-    if project is not None:
-        plans = selection.store.plans
-        plan = (
-            source.find_plan(selection.store, project.id, name, update=update)
-            if slug is None
-            else plans.find(project.id, slug)
-        )
-        if plan is not None:
-            if not update:
-                raise DuplicateSlug(
-                    f"there is a plan {plan.slug!r}; give --update, or another --slug"
-                )
-            changes = plans.sync(plan.id, parsed.tasks, dry_run=dry_run, **content)
-            _report(plan.slug, changes, dry_run)
-            return
-        if update and slug is None:
-            _refuse_to_add(plans.list(project.id), source, name)
-    if dry_run or project is None:  # A plan that is refused must leave no store or project behind.
+def _add(
+    selection: Selection, reading: "Reading", path: str | None, slug: str, *, dry_run: bool
+) -> None:
+    parsed = reading.parsed
+
+    def create(store: "Store", project_id: str) -> Plan:
+        arguments = _arguments(reading, path)
+        return store.plans.create(project_id, slug, parsed.title, status="active", **arguments)
+
+    # A plan that is refused must leave no store or project behind.
+    if dry_run or selection.project_if_known is None:
         with planstore.Store.open(":memory:") as trial:
-            progress = create(trial, trial.projects.create("trial").id)
-    if not dry_run:
-        project_id = selection.create_project().id
-        progress = create(selection.store, project_id)
-    counts = f"{output.count(progress.total, 'task')}, {progress.done:,} done"
-    verb = "Would import" if dry_run else "Imported"
-    output.say(f"{verb} {name}: {counts}, {progress.ready:,} ready.")
+            plan = create(trial, trial.projects.create("trial").id)
+            if dry_run:
+                output.say(f"Would import {slug}: {_counts(trial.plans.progress(plan.id))}.")
+                output.say(f"It is read in the style {parsed.style}; --style gives another.")
+                output.say()
+                plan_preview.show(trial.tasks.list(plan.id), trial.tasks.dependencies(plan.id))
+                return
+    project = selection.create_project()
+    plan = create(selection.store, project.id)
+    output.say(f"Imported {slug}: {_counts(selection.store.plans.progress(plan.id))}.")
 
 
-def _refuse_to_add(plans: list[Plan], source: Source, name: str) -> None:
-    """If an update finds no plan, the title may have changed. Adding one would double the work."""
-    advice = "give --slug, or drop --update"
-    for plan in plans:
-        if source.path is not None and plan.source_path == source.path:
-            advice = f"this file was imported as {plan.slug!r}, so give --slug {plan.slug}"
-    if plans:
-        raise PlanNotFound(f"there is no plan {name!r} to update; {advice}")
-
-
-def _parse(file: Path) -> "ParsedPlan":
-    from planstore.markdown import parse_plan
-
-    try:
-        source = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
-        parsed = parse_plan(source, fallback_title=file.stem.strip("- ") or "Plan")
-    except OSError as error:
-        raise InvalidInput(f"cannot read {file}: {error.strerror}; check the path") from None
-    except InvalidInput as error:
-        raise InvalidInput(f"{file}: {error}") from None
-    for warning in parsed.warnings:
-        output.warn(f"{file}: {warning}")
-    return parsed
+def _counts(progress: Progress) -> str:
+    tasks = output.count(progress.total, "task")
+    return f"{tasks}, {progress.done:,} done, {progress.ready:,} ready"
 
 
 def _report(slug: str, changes: PlanChanges, dry_run: bool) -> None:

@@ -5,13 +5,14 @@ from enum import Enum, auto
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
-from planstore.errors import DuplicateSlug
+from planstore.errors import DuplicateSlug, InvalidInput
 from planstore.records import Plan, TaskStatus
 from planstore.slugs import slugify
 
 if TYPE_CHECKING:
     from planstore import Store
-    from planstore.markdown import ParsedPlan
+    from planstore.cli.plan_file import PlanFile
+    from planstore.formats import ParsedPlan
 
 #: A name with no other words than these could be any plan's.
 _GENERIC_WORDS = {
@@ -37,12 +38,14 @@ class Source:
     def default_slug(self, project_name: str) -> str:
         """From the title or, if that is generic, from the folder's name or else the file's."""
         slugs = [self.parsed.slug]
-        if self.path is not None:
+        if self.path is not None and self.parsed.style != "planstore":
             path = PurePosixPath(self.path)
             slugs += map(slugify, (path.parent.name or project_name, path.stem))
         return next((slug for slug in slugs if not _is_generic(slug)), self.parsed.slug)
 
-    def find_plan(self, store: "Store", project_id: str, slug: str, *, update: bool) -> Plan | None:
+    def find_plan(
+        self, store: "Store", project_id: str, slug: str, file: "PlanFile", *, update: bool
+    ) -> Plan | None:
         """The plan that was imported from here, under the default slug or its generic title's.
 
         Raises:
@@ -50,7 +53,7 @@ class Source:
         """
         slugs = dict.fromkeys([slug, self.parsed.slug])
         plans = (store.plans.find(project_id, each) for each in slugs)
-        verdicts = [(plan, self._is_source_of(store, plan)) for plan in plans if plan]
+        verdicts = [(plan, self._is_source_of(store, plan, file)) for plan in plans if plan]
         for plan, verdict in verdicts:
             if verdict is _Verdict.YES:
                 return plan
@@ -66,7 +69,7 @@ class Source:
                 )
         return None
 
-    def _is_source_of(self, store: "Store", plan: Plan) -> _Verdict:
+    def _is_source_of(self, store: "Store", plan: Plan, file: "PlanFile") -> _Verdict:
         if self.path is not None and plan.source_path is not None:
             return _Verdict.YES if self.path == plan.source_path else _Verdict.NO
         if not _is_generic(self.parsed.slug):
@@ -74,7 +77,10 @@ class Source:
         # With no path and a generic title, compare the tasks. Unrelated plans can share a few.
         tasks = store.tasks.list(plan.id)
         stored = {task.description for task in tasks if task.status != TaskStatus.CANCELLED}
-        listed = {spec.description for spec in self.parsed.tasks}
+        try:
+            listed = {spec.description for spec in file.as_read_for(plan, store).parsed.tasks}
+        except InvalidInput:
+            return _Verdict.NO
         shared = stored & listed
         if shared and (shared == stored or len(shared) > max(len(stored), len(listed)) / 2):
             return _Verdict.YES

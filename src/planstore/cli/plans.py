@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from planstore.cli import diagram, output
+from planstore.cli.plan_export import export_plan
 from planstore.cli.plan_import import import_plan
 from planstore.cli.selection import Json, Slug, Yes, actor, confirm, group, selection_of
 from planstore.records import (
@@ -16,7 +17,7 @@ from planstore.records import (
     WaitReason,
 )
 
-app = group("Import, inspect and pause plans.")
+app = group("Import, export, inspect and pause plans.")
 
 _COUNTED_AS_DONE = (TaskStatus.SKIPPED, TaskStatus.DECOMPOSED)
 #: The order in which `show` lists tasks: what needs a person or is under way comes first.
@@ -31,6 +32,7 @@ _LISTED_FIRST = [
 
 
 app.command("import")(import_plan)
+app.command("export")(export_plan)
 
 
 @app.command("list")

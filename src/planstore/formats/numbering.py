@@ -2,7 +2,7 @@
 
 import re
 
-_NUMBERED = re.compile(r"(T|step-)?\d+(\.\d+)*")
+_NUMBERED = re.compile(r"(T|step-|phase-)?\d+(\.\d+)*(-\d+)?")
 
 
 class MarkdownNumbering:

@@ -38,6 +38,8 @@ class Plan(Base):
     last_session_at: Mapped[datetime | None]
     source_markdown: Mapped[str | None]
     source_path: Mapped[str | None]
+    source_style: Mapped[str | None]
+    source_tag: Mapped[str | None]
     #: `Store.prune` has begun to remove it, so it counts as gone.
     pruning: Mapped[bool] = mapped_column(server_default=false())
 

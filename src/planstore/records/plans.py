@@ -24,7 +24,8 @@ class PlanStatus(StrEnum):
 class Plan:
     """A graph of tasks in a project.
 
-    `source_path` names the file that it was read from. `last_session_at` is only set by an import.
+    `source_path` names the file that it was read from, and `source_style` and `source_tag` are the
+    `style` and `tag` that read it. `last_session_at` is only set by an import from Ralph.
     """
 
     id: str
@@ -38,6 +39,8 @@ class Plan:
     updated_at: datetime
     last_session_at: datetime | None
     source_path: str | None = None
+    source_style: str | None = None
+    source_tag: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

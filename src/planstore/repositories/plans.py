@@ -47,6 +47,8 @@ class Plans(Repository):
         status: PlanStatusName = PlanStatus.DRAFT,
         source_markdown: str | None = None,
         source_path: str | None = None,
+        source_style: str | None = None,
+        source_tag: str | None = None,
         tags: Iterable[str] = (),
         actor: str | None = None,
     ) -> Plan:
@@ -65,6 +67,8 @@ class Plans(Repository):
             validation.member(status, PlanStatus, "status"),
             validation.optional_text(source_markdown, "source_markdown"),
             validation.optional_text(source_path, "source_path"),
+            validation.optional_identifier(source_style, "source_style"),
+            validation.optional_identifier(source_tag, "source_tag"),
             validation.identifiers(tags, "tags"),
         )
         batch, actor = Batch(tasks), arguments.actor(actor)
@@ -79,6 +83,8 @@ class Plans(Repository):
         *,
         source_markdown: str | None = None,
         source_path: str | None = None,
+        source_style: str | None = None,
+        source_tag: str | None = None,
         dry_run: bool = False,
         actor: str | None = None,
     ) -> PlanChanges:
@@ -100,6 +106,10 @@ class Plans(Repository):
             source["source_markdown"] = markdown
         if path := validation.optional_text(source_path, "source_path"):
             source["source_path"] = path
+        if style := validation.optional_identifier(source_style, "source_style"):
+            source["source_style"] = style
+        if tag := validation.optional_identifier(source_tag, "source_tag"):
+            source["source_tag"] = tag
         with suppress(_DryRun), self._db.write() as tx:
             changes = sync.sync(tx, plan_id, batch, MarkdownNumbering(), source, actor)
             if dry_run:

@@ -29,6 +29,8 @@ class NewPlan(NamedTuple):
     status: PlanStatus
     source_markdown: str | None
     source_path: str | None
+    source_style: str | None
+    source_tag: str | None
     tags: list[str]
 
 
@@ -41,6 +43,8 @@ class PlanUpdate(TypedDict, total=False):
     status: PlanStatus
     source_markdown: str
     source_path: str
+    source_style: str
+    source_tag: str
 
 
 class _TaskState(NamedTuple):

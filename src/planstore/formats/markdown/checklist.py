@@ -2,200 +2,197 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from planstore.formats.markdown import stated_dependencies, steps, text
-from planstore.formats.markdown.document import Section
-from planstore.formats.markdown.findings import PlanWarning
-from planstore.formats.markdown.steps import Step
-
-_BOX = re.compile(r"\\?\[(?P<tick>[ xX-])\\?\](?!\()(?P<optional>\\?\*(?![*\w]))? *")
-_ID = re.compile(
-    r"(?P<bold>\*\*)?\[?(?P<id>T\d+[a-zA-Z]?(?:\.\d+)*|\d+(?:\.\d+)+|\d+(?=\\?\.))\]?"
-    r"(?:\\?\.|:)?(?P<closed>\*\*:?)?(?: +|$)"
+from planstore.formats.findings import PlanWarning
+from planstore.formats.markdown import (
+    boxes,
+    criteria,
+    metadata,
+    missed_work,
+    ordering,
+    stated_dependencies,
+    steps,
+    text,
+    waves,
 )
-_NEARLY_A_BOX = re.compile(r"\[\s*.?\s*\](?!\()")
-_PARALLEL = re.compile(r"^((?:\[[^\]]*\] *)*?)\\?\[P\\?\](?!\() *")
-_ABOUT_ORDER = re.compile(r"dependenc(y|ies)|execution order", re.IGNORECASE)
-_WAVES = re.compile(r"\bwaves\"?\s*:")
+from planstore.formats.markdown.boxes import Box
+from planstore.formats.markdown.document import Place, Section
+from planstore.formats.markdown.steps import Step
+from planstore.formats.markdown.vocabulary import Topic
+
+_ONLY_A_REFERENCE = re.compile(r"(?:- )?[_*]*Requirements?[_*]*:[^\n]*", re.IGNORECASE)
+_CHECK_MARKS = "✓✔✅☑√"
 
 
 @dataclass(slots=True)
-class _Box:
-    """A checkbox: its list item, the blocks that are its detail, and the boxes under it."""
+class _Item:
+    """A box that is work: the blocks that are its detail, and the boxes under it."""
 
-    item: Node
-    headings: tuple[str, ...]
+    box: Box
+    place: Place
     detail: list[Node] = field(default_factory=list)
-    nested: list["_Box"] = field(default_factory=list)
+    nested: list["_Item"] = field(default_factory=list)
 
 
-@dataclass(slots=True)
-class _Entry:
-    step: Step
-    parallel: bool
-    nested: list["_Entry"]
+def read(
+    sections: Sequence[Section], warnings: list[PlanWarning], *, keeps_ids: bool
+) -> list[Step]:
+    """The steps, in document order.
 
-
-def has_boxes(sections: Sequence[Section]) -> bool:
-    """Whether the plan is a checklist."""
-    return any(_contains_box(block) for section in sections for block in section.blocks)
-
-
-def read(sections: Sequence[Section], warnings: list[PlanWarning]) -> list[Step]:
-    """The steps, in document order."""
-    found: list[Step] = []
-    unboxed: list[Node] = []
-    last_steps: list[Step] = []
-    groups = itertools.count()
+    With `keeps_ids`, a first word such as #6 is no id, and only a heading makes boxes criteria.
+    """
+    work = [box for each in sections for box in boxes.work_in(each, heeds_labels=not keeps_ids)]
+    if not work:
+        work = [box for section in sections for box in boxes.among(section.blocks)]
+        advice = "these boxes look like criteria, but are read as tasks since there are no others"
+        warnings += [PlanWarning(box.line, advice) for box in work[:1]]
+    reader = _Reader({box.line for box in work}, () if keeps_ids else _hash_ids(work), warnings)
+    steps_of: dict[Section, list[Step]] = {}
+    criteria_of: dict[Section, str] = {}
+    stages: list[ordering.Stage] = []
     for section in sections:
         prose: list[Node] = []
-        boxes = _outermost_boxes(section.blocks, section.headings, prose, warnings)
-        entries = [_entry(box, None, warnings) for box in boxes]
-        last_steps = _order(entries, last_steps, groups) or last_steps
-        shared = text.render(prose)
-        for position, step in enumerate(_flatten(entries)):
-            found.append(step)
-            step.default_id = section.default_id(position)
-            if shared:
-                step.input["shared"] = shared
+        outermost = reader.steps_in(section, prose)
+        stages += ordering.stages_of(outermost)
+        steps_of[section] = list(_flatten(outermost))
+        _set_default_ids(section, steps_of[section])
         steps.refuse_stray_markers(prose)
-        unboxed += (block for block in prose if block.type == "list_item")
+        shared = text.render(prose)
+        for step in steps_of[section]:
+            step.share("shared", shared)
+        if section.topic is Topic.CRITERIA and any(map(boxes.of, prose)):
+            criteria_of[section] = shared
+    found = [step for section in sections for step in steps_of[section]]
     steps.assign_default_ids(found)
+    criteria.share(criteria_of, steps_of)
     stated_dependencies.add_edges(found, warnings)
-    _warn_of_unread_order(sections, warnings)
-    if unboxed:
-        advice = f"list items with no checkbox are not tasks; there are {len(unboxed)} from here on"
-        warnings.append(PlanWarning(text.line(unboxed[0]), advice))
-    return found
+    missed_work.warn_in_checklist(steps_of, warnings)
+    if wave_of := waves.read(sections, found, warnings):
+        return found + waves.chain(found, wave_of)
+    ordering.number_parallel_groups(stages, itertools.count())
+    return found + ordering.chain(stages)
 
 
-def _box_of(item: Node) -> re.Match[str] | None:
-    if item.type != "list_item" or not item.children:
-        return None
-    first = item.children[0]
-    return _BOX.match(text.of(first)) if first.type in ("paragraph", "heading") else None
+@dataclass(frozen=True, slots=True)
+class _Reader:
+    lines_of_work: Collection[int]
+    hash_ids: Collection[str]
+    warnings: list[PlanWarning]
 
+    def steps_in(self, section: Section, prose: list[Node]) -> list[Step]:
+        """The outermost steps. What belongs to none goes to `prose`."""
+        items = self._items(section.blocks, section.place, prose)
+        return [self._step(item, None) for item in _nested_by_number(items)]
 
-def _contains_box(block: Node) -> bool:
-    if block.type not in (*text.LISTS, "list_item"):
-        return False
-    return bool(_box_of(block)) or any(map(_contains_box, block.children))
+    def _items(self, blocks: Sequence[Node], place: Place, rest: list[Node]) -> list[_Item]:
+        """The outermost boxes in the blocks. All else goes to `rest`."""
+        items: list[_Item] = []
+        just_above: _Item | None = None
+        for block in blocks:
+            if block.type in text.LISTS:
+                in_list = self._items_of_list(block, place, rest)
+                just_above = _last_in(in_list[-1]) if in_list and block.level == 0 else None
+                items += in_list
+            elif just_above and _is_plain_code(block):
+                just_above.detail.append(block)
+            else:
+                just_above = None
+                rest.append(block)
+        return items
 
-
-def _outermost_boxes(
-    blocks: Sequence[Node], headings: tuple[str, ...], rest: list[Node], warnings: list[PlanWarning]
-) -> list[_Box]:
-    """The outermost boxes in the blocks. All else goes to `rest`."""
-    boxes: list[_Box] = []
-    for block in blocks:
-        if block.type not in text.LISTS:
-            rest.append(block)
-            continue
+    def _items_of_list(self, block: Node, place: Place, rest: list[Node]) -> list[_Item]:
+        items: list[_Item] = []
         previous = None
-        for item in block.children:
-            if _box_of(item):
-                previous = _Box(item, headings)
-                previous.nested = _outermost_boxes(
-                    item.children[1:], headings, previous.detail, warnings
-                )
-                boxes.append(previous)
-            elif _contains_box(item):  # A plain item above boxes is a heading of sorts.
-                label = [b for b in item.children[:1] if b.type == "paragraph"]
-                path = (*headings, *map(text.of, label))
-                boxes += _outermost_boxes(item.children[len(label) :], path, rest, warnings)
-                warnings.append(PlanWarning(text.line(item), "this has no checkbox, so is no task"))
+        for node in block.children:
+            box = boxes.of(node)
+            if box and box.line in self.lines_of_work:
+                previous = _Item(box, place)
+                previous.nested = self._items(node.children[1:], place, previous.detail)
+                items.append(previous)
+            elif any(inner.line in self.lines_of_work for inner in boxes.among(node.children)):
+                label = text.of_item(node)  # A plain item above boxes is a heading of sorts.
+                below = node.children[1:] if label else node.children
+                items += self._items(below, place.under(label) if label else place, rest)
             elif previous and block.level == 0:
-                steps.refuse_stray_markers([item])
-                previous.detail.append(item)
-                advice = "this has no checkbox, so it is detail of the task above"
-                warnings.append(PlanWarning(text.line(item), advice))
+                steps.refuse_stray_markers([node], "give this item a box")
+                previous.detail.append(node)
             else:
-                rest.append(item)
-                if _NEARLY_A_BOX.match(text.render(item.children[:1])):
-                    warnings.append(PlanWarning(text.line(item), "a box is [ ], [-] or [x]"))
-    return boxes
+                rest.append(node)
+        return items
+
+    def _step(self, item: _Item, parent: Step | None) -> Step:
+        box = item.box
+        title = boxes.title(box.text, with_hash_id=boxes.title(box.text).id in self.hash_ids)
+        step = steps.read(box.line, title.text, item.detail, item.place, self.warnings)
+        step.id = step.id or title.id.removeprefix("#")
+        step.parent, step.is_parallel = parent, title.is_parallel
+        step.done, step.boxes = box.is_ticked, [box]
+        # A parent's work is in its children, which run first, so its gate must cover them too.
+        if parent and parent.gated:
+            step.gated = True
+        if box.is_optional:
+            step.input["optional"] = True
+        if box.mark in _CHECK_MARKS:
+            self.warnings.append(PlanWarning(box.line, f"[{box.mark}] is open; only [x] is done"))
+        if item.nested and "detail" not in step.input:
+            step.input["container"] = True
+        step.milestone = bool(item.nested) and not _has_work_of_its_own(step)
+        step.nested = [self._step(inner, step) for inner in _nested_by_number(item.nested)]
+        return step
 
 
-def _entry(box: _Box, parent: Step | None, warnings: list[PlanWarning]) -> _Entry:
-    mark = _box_of(box.item)
-    assert mark is not None
-    own_text, id, parallel = _split_labels(mark.string[mark.end() :])
-    step = steps.read(text.line(box.item), own_text, box.detail, box.headings, warnings)
-    step.id = step.id or id
-    step.parent = parent
-    step.done = mark["tick"] in "xX"
-    # The work of a parent is in its children, which run first, so its gate must cover them too.
-    if parent and parent.gated:
-        step.gated = True
-    if mark["optional"]:
-        step.input["optional"] = True
-    if box.nested and "detail" not in step.input:
-        step.input["container"] = True
-    return _Entry(step, parallel, [_entry(inner, step, warnings) for inner in box.nested])
+def _hash_ids(work: Sequence[Box]) -> set[str]:
+    """One that several boxes start with names an issue, and not a task."""
+    counts = Counter(boxes.title(box.text).id for box in work)
+    return {id for id, count in counts.items() if id.startswith("#") and count == 1}
 
 
-def _split_labels(item_text: str) -> tuple[str, str, bool]:
-    """An item's text without its id and `[P]`, the id or "", and whether it has a `[P]`."""
-    rest, marks_before_id = _PARALLEL.subn(r"\1", item_text)
-    named = _ID.match(rest)
-    if named is None:
-        return rest, "", marks_before_id > 0
-    rest, marks_after_id = _PARALLEL.subn(r"\1", rest[named.end() :])
-    if named["bold"] and not named["closed"]:
-        rest = "**" + rest  # The bold began before the id, and goes on after it.
-    rest = rest.removeprefix("****").lstrip()  # Bold with nothing left in it.
-    return rest or named["id"], named["id"], marks_before_id + marks_after_id > 0
-
-
-def _order(entries: Sequence[_Entry], before: list[Step], groups: Iterator[int]) -> list[Step]:
-    """Chain the entries after `before`. Returns the last open steps among them, if any."""
-    last: list[Step] = []
-    for stage in _stages(entries):
-        group = next(groups) if stage[0].parallel else None
-        prerequisites = last or before
-        stage_ends: list[Step] = []
-        for entry in stage:
-            nested_ends = _order(entry.nested, prerequisites, groups)
-            entry.step.parallel_group = group
-            if entry.step.done:  # It waits for nothing, so what follows waits for its children.
-                stage_ends += nested_ends
-            else:
-                entry.step.follows = nested_ends or prerequisites
-                stage_ends.append(entry.step)
-        last = stage_ends or last
-    return last
-
-
-def _stages(entries: Sequence[_Entry]) -> Iterator[list[_Entry]]:
-    """Neighbours that have a `[P]` are one stage, and any other entry is a stage by itself."""
-    for parallel, neighbours in itertools.groupby(entries, lambda entry: entry.parallel):
-        if parallel:
-            yield list(neighbours)
+def _nested_by_number(items: Sequence[_Item]) -> list[_Item]:
+    """Box 1.1 is in box 1 above it, however it is indented."""
+    outermost: list[_Item] = []
+    parent_id = ""
+    for item in items:
+        id = boxes.title(item.box.text).id
+        if parent_id[:1].isdigit() and id.startswith(f"{parent_id}."):
+            outermost[-1].nested.append(item)
         else:
-            yield from ([entry] for entry in neighbours)
+            outermost.append(item)
+            parent_id = id
+    return outermost
 
 
-def _flatten(entries: Sequence[_Entry]) -> Iterator[Step]:
-    for entry in entries:
-        yield entry.step
-        yield from _flatten(entry.nested)
+def _set_default_ids(section: Section, found: Sequence[Step]) -> None:
+    """Criteria take a position and a box such as [~] takes none, as stored plans have it."""
+    default_ids: dict[int, str] = {}
+    position = unusual = 0
+    for box in boxes.among(section.blocks):
+        unusual = 0 if box.is_usual else unusual + 1
+        default_ids[box.line] = section.default_id(position) + (f"-{unusual}" if unusual else "")
+        position += box.is_usual
+    for step in found:
+        step.default_id = default_ids[step.line]
 
 
-def _warn_of_unread_order(sections: Sequence[Section], warnings: list[PlanWarning]) -> None:
-    advice = "is not read: tasks run in document order, and as their own 'depends on' says"
-    for section in sections:
-        if section.level > 1 and _begins_part_on_order(section) and not has_boxes([section]):
-            warnings.append(PlanWarning(section.line, f"this section on dependencies {advice}"))
-        for block in section.blocks:
-            if block.type == "fence" and _WAVES.search(block.content):
-                warnings.append(PlanWarning(text.line(block), f"this waves block {advice}"))
+def _has_work_of_its_own(parent: Step) -> bool:
+    detail = parent.input.get("detail")
+    has_detail = detail is not None and not _ONLY_A_REFERENCE.fullmatch(detail)
+    return has_detail or bool(parent.acceptance or parent.metadata.get("outputs"))
 
 
-def _begins_part_on_order(section: Section) -> bool:
-    """Whether its heading is about the order of tasks, and no heading above it is."""
-    *above, own = section.headings
-    return bool(_ABOUT_ORDER.search(own)) and not any(map(_ABOUT_ORDER.search, above))
+def _is_plain_code(block: Node) -> bool:
+    return block.type == "fence" and not (metadata.is_block(block) or waves.is_block(block))
+
+
+def _last_in(item: _Item) -> _Item:
+    return _last_in(item.nested[-1]) if item.nested else item
+
+
+def _flatten(found: Sequence[Step]) -> Iterator[Step]:
+    for step in found:
+        yield step
+        yield from _flatten(step.nested)

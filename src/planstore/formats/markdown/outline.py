@@ -4,55 +4,99 @@ from collections.abc import Sequence
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from planstore.formats.markdown import steps, text
+from planstore.formats.findings import PlanSyntaxError, PlanWarning
+from planstore.formats.markdown import (
+    boxes,
+    criteria,
+    done_marks,
+    missed_work,
+    ordering,
+    step_lists,
+    steps,
+    text,
+)
 from planstore.formats.markdown.document import Section
-from planstore.formats.markdown.findings import PlanSyntaxError, PlanWarning
 from planstore.formats.markdown.steps import Step
+from planstore.formats.markdown.vocabulary import Topic
 
 
-def read(sections: Sequence[Section], warnings: list[PlanWarning]) -> list[Step]:
-    """The steps. Those of each section wait for those of the section before."""
-    found: list[Step] = []
-    last_steps: Sequence[Step] = ()
+def read(
+    sections: Sequence[Section], warnings: list[PlanWarning], *, keeps_ids: bool
+) -> list[Step]:
+    """The steps. Those of each section wait for those of the section before.
+
+    With `keeps_ids` every list is open steps, whatever its heading says.
+    """
+    if keeps_ids:
+        lists_of = {section: _every_list(section) for section in sections}
+    else:
+        lists_of = step_lists.of_plan(sections)
+    marked_done = {each for each in sections if each.numbered and done_marks.is_done(each)}
+    steps_of: dict[Section, list[Step]] = {}
+    criteria_of: dict[Section, str] = {}
+    stages: list[ordering.Stage] = []
     for number, section in enumerate(sections):
-        steps.refuse_stray_markers([b for b in section.blocks if b.type not in text.LISTS])
-        lists = [block for block in section.blocks if block.type in text.LISTS]
+        lists = lists_of[section]
+        prose = _blocks_besides(section, set(lists))
+        steps.refuse_stray_markers(prose)
         if not lists:
-            if section.level and not section.subsections:
-                warnings.append(PlanWarning(section.line, "this heading has no list of steps"))
+            if section.topic is Topic.CRITERIA and any(b.type in text.LISTS for b in prose):
+                criteria_of[section] = text.render(prose)
             continue
         if other_kind := [each for each in lists if each.type != lists[0].type]:
             raise PlanSyntaxError(
                 text.line(other_kind[0]),
                 "numbered and bulleted steps are mixed; give each list a heading, or indent detail",
             )
-        group = _group(section, lists, warnings)
-        for step in group:
-            step.follows = last_steps
-            if lists[0].type == "ordered_list":
-                last_steps = [step]
-            else:
+        group = steps_of[section] = _group(section, lists, prose, warnings)
+        if not (keeps_ids or marked_done.isdisjoint([section, *section.above()])):
+            for step in group:
+                step.done = True
+        if lists[0].type == "ordered_list":
+            stages += ([step] for step in group)
+        else:
+            stages.append(group)
+            for step in group:
                 step.parallel_group = number
-        if lists[0].type == "bullet_list":
-            last_steps = group
-        found += group
+    found = [step for group in steps_of.values() for step in group]
     steps.assign_default_ids(found)
-    return found
+    criteria.share(criteria_of, steps_of)
+    missed_work.warn_in_outline(lists_of, warnings)
+    missed_work.warn_of_doubtful_lists(lists_of, warnings, by_wording=not keeps_ids)
+    return found + ordering.chain(stages)
 
 
-def _group(section: Section, lists: Sequence[Node], warnings: list[PlanWarning]) -> list[Step]:
-    prose = [block for block in section.blocks if block.type not in text.LISTS]
+def _every_list(section: Section) -> list[Node]:
+    return [block for block in section.blocks if block.type in text.LISTS]
+
+
+def _blocks_besides(section: Section, lists: set[Node]) -> list[Node]:
+    return [block for block in section.blocks if block not in lists]
+
+
+def _group(
+    section: Section, lists: Sequence[Node], prose: Sequence[Node], warnings: list[PlanWarning]
+) -> list[Step]:
     shared = text.render(prose)
     after_list = [block for block in prose if text.line(block) > text.line(lists[0])]
     shared_acceptance = steps.acceptance(steps.paragraphs(after_list), section.line, warnings)
+    every_item = (item for each in _every_list(section) for item in each.children)
+    positions = {item: position for position, item in enumerate(every_item)}
     group = []
-    for position, item in enumerate(item for each in lists for item in each.children):
-        has_text = bool(item.children) and item.children[0].type == "paragraph"
-        own_text = text.of(item.children[0]) if has_text else ""
-        step = steps.read(text.line(item), own_text, item.children[1:], section.headings, warnings)
-        step.default_id = section.default_id(position)
+    for item in (item for each in lists for item in each.children):
+        step = _step(item, section, warnings)
+        step.default_id = section.default_id(positions[item])
         step.acceptance = shared_acceptance | step.acceptance
-        if shared:
-            step.input["shared"] = shared
+        step.share("shared", shared)
         group.append(step)
     return group
+
+
+def _step(item: Node, section: Section, warnings: list[PlanWarning]) -> Step:
+    box = boxes.of(item)
+    if box is None or not box.is_usual:
+        own_text = text.of_item(item)
+        return steps.read(text.line(item), own_text, item.children[1:], section.place, warnings)
+    step = steps.read(box.line, box.text, item.children[1:], section.place, warnings)
+    step.done, step.boxes = box.is_ticked, [box]
+    return step

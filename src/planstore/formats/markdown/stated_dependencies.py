@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from planstore.formats.markdown.findings import PlanSyntaxError, PlanWarning
+from planstore.formats.findings import PlanSyntaxError, PlanWarning
+from planstore.formats.limits import Allowance
 from planstore.formats.markdown.steps import Step
 
 _PHRASE = re.compile(r"\b(?:depends +(?:up)?on\b:?|depends:|dependenc(?:y|ies):)", re.IGNORECASE)
@@ -22,9 +23,10 @@ def add_edges(steps: Sequence[Step], warnings: list[PlanWarning]) -> None:
     """Give each step the dependencies that its text names."""
     ids = [step.id for step in steps]
     positions = {id: position for position, id in enumerate(ids)}
+    edges = Allowance.of_edges(len(steps))
     for step in steps:
         prose = _prose(step)
-        for first, last in _references(prose):
+        for first, last in dict.fromkeys(_references(prose)):
             if first.startswith("T") and not last.startswith("T"):  # "T012-015"
                 last = f"T{last.zfill(len(first) - 1)}" if last.isdigit() else first
             if unknown := [id for id in (first, last) if id not in positions]:
@@ -35,13 +37,18 @@ def add_edges(steps: Sequence[Step], warnings: list[PlanWarning]) -> None:
             elif positions[last] < positions[first]:
                 raise PlanSyntaxError(step.line, f"the range {first} to {last} runs backwards")
             else:
+                edges.use(positions[last] - positions[first], step.line)
                 in_range = ids[positions[first] : positions[last] + 1]
                 step.stated_dependencies += [id for id in in_range if id != step.id]
-        for phrase in _PHRASE.finditer(prose):
-            for id in _TASK_ID.findall(prose[phrase.end() :].partition("\n")[0]):
-                if id in positions and id not in (step.id, *step.stated_dependencies):
-                    advice = f"{id} is not read as a dependency; write 'depends on {id}'"
-                    warnings.append(PlanWarning(step.line, advice))
+        for id in (_mentioned(prose) & positions.keys()) - {step.id, *step.stated_dependencies}:
+            advice = f"{id} is not read as a dependency; write 'depends on {id}'"
+            warnings.append(PlanWarning(step.line, advice))
+
+
+def _mentioned(prose: str) -> set[str]:
+    """The ids that come after "depends on", anywhere on its line."""
+    phrases = filter(None, map(_PHRASE.search, prose.split("\n")))
+    return {id for phrase in phrases for id in _TASK_ID.findall(phrase.string, phrase.end())}
 
 
 def _prose(step: Step) -> str:

@@ -2,16 +2,16 @@
 
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
 LISTS = ("bullet_list", "ordered_list")
 
-_CODE_SPAN = re.compile(r"(?<![`\\])(`+)(?!`)(.+?)(?<!`)\1(?!`)", re.DOTALL)
+_BACKTICKS = re.compile("`+")
 # Formatters escape the brackets, and authors make them bold. "[approval](url)" is a link.
 _GATE = re.compile(
-    r" ?(?P<bold>[*_]{0,3})\\?\[\s*[*_]{0,3}approval[*_]{0,3}\s*\\?\](?!\(\S*\))(?P=bold)",
+    r" ?(?P<bold>[*_]{0,3})\\?\[\s*[*_]{0,3}approval[*_]{0,3}\s*\\?\](?!\([^\s[]*\))(?P=bold)",
     re.IGNORECASE,
 )
 _GATE_AS_CODE = re.compile(r" ?`\[approval\]`\W*$", re.IGNORECASE)
@@ -28,6 +28,12 @@ def of(block: Node) -> str:
     return "".join(p if is_code else re.sub(r"\s+", " ", p) for p, is_code in pieces).strip()
 
 
+def of_item(item: Node) -> str:
+    """A list item's own first paragraph, or "" if it starts with something else."""
+    has_text = bool(item.children) and item.children[0].type == "paragraph"
+    return of(item.children[0]) if has_text else ""
+
+
 def opens_item(inline: Node) -> bool:
     """Whether this is the first text of a list item."""
     block = inline.parent
@@ -37,7 +43,7 @@ def opens_item(inline: Node) -> bool:
 
 def code_spans(source: str) -> list[str]:
     """The contents of the code spans."""
-    return [found[2].strip() for found in _CODE_SPAN.finditer(source)]
+    return [piece.strip("`").strip() for piece, is_code in _split(source) if is_code]
 
 
 def has_gate(source: str) -> bool:
@@ -83,11 +89,20 @@ def _render(block: Node) -> str:
     return block.content.rstrip()
 
 
-def _split(source: str) -> Iterable[tuple[str, bool]]:
+def _split(source: str) -> Iterator[tuple[str, bool]]:
     """The text in pieces, each with whether it is a code span."""
-    start = 0
-    for found in _CODE_SPAN.finditer(source):
-        yield source[start : found.start()], False
-        yield found[0], True
-        start = found.end()
-    yield source[start:], False
+    runs = list(_BACKTICKS.finditer(source))
+    # Looked up, since a search from each run that is never closed would read the text many times.
+    end_of_span: dict[int, int] = {}
+    last_of_length: dict[str, int] = {}
+    for run in runs:
+        if run[0] in last_of_length:
+            end_of_span[last_of_length[run[0]]] = run.end()
+        last_of_length[run[0]] = run.start()
+    position = 0
+    for start in (run.start() for run in runs):
+        if start >= position and start in end_of_span and not source.endswith("\\", 0, start):
+            yield source[position:start], False
+            position = end_of_span[start]
+            yield source[start:position], True
+    yield source[position:], False

@@ -1,0 +1,108 @@
+"""A plan's file, read as it is written or as a stored plan was read."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from planstore import Store
+from planstore.errors import InvalidInput
+from planstore.formats import ParsedPlan, PlanStyle, encoding, files
+from planstore.formats.json_plans.reading import is_json
+from planstore.formats.markdown.reading import MarkdownPlan
+from planstore.formats.parsed import MARKDOWN_STYLES
+from planstore.records import Plan, Task
+
+
+class Reading(NamedTuple):
+    """What a file gives. `keeps_ids` says that it was read as `parse_plan` does with no style."""
+
+    parsed: ParsedPlan
+    keeps_ids: bool = False
+
+
+class PlanFile:
+    """The file that a command was given, with its `--style` and `--tag`."""
+
+    def __init__(self, file: Path, style: str | None = None, tag: str | None = None) -> None:
+        self._file, self._style, self._tag = file, style, tag
+        is_stdin = str(file) == "-"
+        self.content = (
+            files.content_of_stream(sys.stdin.buffer) if is_stdin else files.content_of(file)
+        )
+        with self._named_in_errors():
+            self._source = encoding.decode(self.content)
+
+    @cached_property
+    def markdown(self) -> MarkdownPlan:
+        """The file as a Markdown document."""
+        with self._named_in_errors():
+            if is_json(self._source):
+                raise InvalidInput("this is JSON, and has no boxes")
+            return MarkdownPlan(self._source, files.title_of(self._file))
+
+    @cached_property
+    def as_written(self) -> Reading:
+        """For a new plan."""
+        return self._read(self._style, self._tag)
+
+    def for_finding_its_plan(self, from_same_path: list[Plan], store: Store) -> Reading:
+        """For an update: any reading that gives the title, since the plan's own may differ."""
+        if len(from_same_path) == 1:
+            return self.as_read_for(from_same_path[0], store)
+        try:
+            return self.as_written
+        except InvalidInput:
+            if self._style or self._tag or is_json(self._source):
+                raise
+            return self._read_keeping_ids(self.markdown.style_by_boxes())
+
+    def as_read_for(self, plan: Plan, store: Store) -> Reading:
+        """In the way that gives a stored plan's ids, unless `--style` or `--tag` says otherwise."""
+        if is_json(self._source):
+            with suppress(InvalidInput):
+                if self.as_written.parsed.style is not PlanStyle.TASKMASTER:
+                    return self.as_written
+            return self._read(self._style, self._tag or plan.source_tag)
+        if self._style or self._tag:
+            return self.as_written
+        if plan.source_style in MARKDOWN_STYLES:
+            return self._read(plan.source_style, None)
+        earlier = MarkdownPlan(plan.source_markdown, "Plan") if plan.source_markdown else None
+        style, keeps_ids = _way_that_gave(store.tasks.list(plan.id), earlier or self.markdown)
+        return self._read_keeping_ids(style) if keeps_ids else self._read(style, None)
+
+    def _read(self, style: str | None, tag: str | None) -> Reading:
+        with self._named_in_errors():
+            title = files.title_of(self._file)
+            return Reading(files.read_source(self._source, title, style=style, tag=tag))
+
+    def _read_keeping_ids(self, style: PlanStyle) -> Reading:
+        markdown = self.markdown
+        with self._named_in_errors():
+            return Reading(markdown.read(style, keeps_ids=True), keeps_ids=True)
+
+    @contextmanager
+    def _named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except InvalidInput as error:
+            raise InvalidInput(f"{self._file}: {error}") from None
+
+
+def _way_that_gave(tasks: list[Task], markdown: MarkdownPlan) -> tuple[PlanStyle, bool]:
+    """The style and `keeps_ids` of a plan with none on record. `parse_plan`'s choice wins a tie."""
+    stored = {(task.id, task.description) for task in tasks}
+
+    def tasks_in_common(way: tuple[PlanStyle, bool]) -> int:
+        style, keeps_ids = way
+        try:
+            steps = markdown.steps(style, [], keeps_ids=keeps_ids)
+        except InvalidInput:
+            return 0
+        return sum((step.id, step.description) in stored for step in steps)
+
+    ways = [(markdown.style_by_boxes(), True), (PlanStyle.OUTLINE, True)]
+    return max([*ways, *((style, False) for style in MARKDOWN_STYLES)], key=tasks_in_common)

@@ -1,0 +1,72 @@
+"""Reads a plan's file, whatever its format."""
+
+import os
+from pathlib import Path
+from typing import BinaryIO
+
+from planstore import validation
+from planstore.errors import InvalidInput
+from planstore.formats import encoding
+from planstore.formats.json_plans import reading as json_reading
+from planstore.formats.limits import MAX_FILE_BYTES
+from planstore.formats.parsed import MARKDOWN_STYLES, ParsedPlan, PlanStyle
+
+
+def read_plan(
+    path: str | os.PathLike[str], *, style: str | None = None, tag: str | None = None
+) -> ParsedPlan:
+    """Read a plan in Markdown, or one of beads, Taskmaster, a Ralph loop or `plan export`.
+
+    The content decides how, unless `style` does. `tag` picks one of a Taskmaster file's lists. To
+    sync a stored plan, give the `style` and `tag` that it was read with, or its ids may change.
+
+    Raises:
+        PlanSyntaxError: The file has no tasks, is ambiguous or malformed, or is past a limit.
+        InvalidInput: The file cannot be read, or an argument is malformed or does not fit it.
+        ImportError: The file is Markdown, and the extra `markdown` is not installed.
+    """
+    name = os.fspath(path) if isinstance(path, os.PathLike) else path
+    file = Path(validation.identifier(name, "path", max_length=MAX_FILE_BYTES))
+    return read_source(encoding.decode(content_of(file)), title_of(file), style=style, tag=tag)
+
+
+def read_source(
+    source: str, fallback_title: str, *, style: str | None, tag: str | None
+) -> ParsedPlan:
+    """The plan in a file's text."""
+    chosen = None if style is None else validation.member(style, PlanStyle, "style")
+    tag = validation.optional_identifier(tag, "tag")
+    if chosen in MARKDOWN_STYLES or (chosen is None and not json_reading.is_json(source)):
+        from planstore.formats.markdown.reading import MarkdownPlan  # It needs an extra.
+
+        plan = MarkdownPlan(source, fallback_title)
+        parsed = plan.read(chosen or plan.style())
+    else:
+        parsed = json_reading.read(source, fallback_title, chosen, tag)
+    if tag is not None and parsed.style is not PlanStyle.TASKMASTER:
+        raise InvalidInput(
+            f"only Taskmaster's plans have tags, and this is in the style {parsed.style}"
+        )
+    return parsed
+
+
+def content_of(file: Path) -> bytes:
+    """A plan's bytes."""
+    try:
+        with open(os.path.expanduser(file), "rb") as stream:
+            return content_of_stream(stream)
+    except OSError as error:
+        raise InvalidInput(f"cannot read {file}: {error.strerror}; check the path") from None
+
+
+def content_of_stream(stream: BinaryIO) -> bytes:
+    """A plan's bytes. No more is read than a plan may have."""
+    content = stream.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise InvalidInput(f"the plan is larger than {MAX_FILE_BYTES // 2**20} MiB; split it")
+    return content
+
+
+def title_of(file: Path) -> str:
+    """The title of a plan that has none."""
+    return validation.storable(file.stem).strip("- ") or "Plan"

@@ -1,0 +1,1 @@
+"""Plans that other tools keep as JSON, and those that planstore exports."""

@@ -1,0 +1,128 @@
+"""Checkboxes, the id and `[P]` that may follow one, and which of them are work."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from markdown_it.tree import SyntaxTreeNode as Node
+
+from planstore.formats.markdown import text, vocabulary
+from planstore.formats.markdown.document import Section
+from planstore.formats.markdown.vocabulary import Topic
+
+BOX = re.compile(r"\\?\[(?P<mark>[^][\\])\ufe0f?\\?\](?!\()(?P<optional>\\?\*(?![*\w]))? *")
+
+_USUAL_MARKS = " xX-"
+_ID = re.compile(
+    r"(?P<bold>\*\*)?\[?(?P<id>T\d+[a-zA-Z]?(?:\.\d+)*|\d+(?:\.\d+)+|\d+(?=\\?\.)|#\d+)\]?"
+    r"(?:\\?\.|:)?(?P<closed>\*\*:?)?(?: +|$)"
+)
+_PARALLEL = re.compile(r"^((?:\[[^\]]*\] *)*?)(?:\\?\[P\\?\](?!\()|\(P\)) *")
+_LONGEST_LABEL = 80
+
+
+class Box(NamedTuple):
+    """A checkbox, and the text after it."""
+
+    line: int
+    mark: str
+    is_optional: bool
+    text: str
+
+    @property
+    def is_ticked(self) -> bool:
+        """Any mark but an x leaves it open."""
+        return self.mark in "xX"
+
+    @property
+    def is_usual(self) -> bool:
+        """Whether it is `[ ]`, `[x]` or `[-]`."""
+        return self.mark in _USUAL_MARKS
+
+
+class Title(NamedTuple):
+    """A step's first words, taken apart. `id` is as it was written, and may be "" or "#6"."""
+
+    text: str
+    id: str
+    is_parallel: bool
+
+
+def at_start_of(words: str, line: int) -> Box | None:
+    """The box with which a paragraph or a heading starts."""
+    found = BOX.match(words)
+    if found is None:
+        return None
+    box = Box(line, found["mark"], bool(found["optional"]), words[found.end() :])
+    if box.is_usual:
+        return box
+    is_citation = box.mark.isdigit() and not title(box.text).id
+    stands_alone = found[0].endswith(" ")
+    return box if stands_alone and box.mark != "P" and not is_citation else None
+
+
+def of(item: Node) -> Box | None:
+    """A list item's box."""
+    first = item.children[0] if item.children else None
+    if first is None or first.type not in ("paragraph", "heading"):
+        return None
+    return at_start_of(text.of(first), text.line(first))
+
+
+def among(blocks: Iterable[Node]) -> Iterator[Box]:
+    """The boxes of the lists among the blocks, at any depth, in document order."""
+    for item in (item for block in blocks if block.type in text.LISTS for item in block.children):
+        if box := of(item):
+            yield box
+        yield from among(item.children)
+
+
+def work_in(section: Section, *, heeds_labels: bool = True) -> list[Box]:
+    """Its boxes that carry an id, and those that no heading or label calls criteria."""
+
+    def work_among(blocks: Sequence[Node], are_criteria: bool) -> Iterator[Box]:
+        for block, label in with_topics(blocks):
+            under_criteria = are_criteria or (heeds_labels and label is Topic.CRITERIA)
+            for item in block.children if block.type in text.LISTS else ():
+                box = of(item)
+                is_work = box is not None and (not under_criteria or bool(title(box.text).id))
+                if box and is_work:
+                    yield box
+                yield from work_among(item.children, under_criteria and not is_work)
+
+    return list(work_among(section.blocks, section.topic is Topic.CRITERIA))
+
+
+def with_topics(blocks: Sequence[Node]) -> Iterator[tuple[Node, Topic]]:
+    """Each block, with the topic that a line such as "**Files:**" just above gives it."""
+    topic = Topic.OTHER
+    for block in blocks:
+        yield block, topic
+        topic = _topic_of_label(block)
+
+
+def title(words: str, *, with_hash_id: bool = True) -> Title:
+    """The words without their id and their `[P]`."""
+    rest, is_marked_before_id = without_parallel_mark(words)
+    named = _ID.match(rest)
+    if named is None or (named["id"].startswith("#") and not with_hash_id):
+        return Title(rest, "", is_marked_before_id)
+    rest, is_marked_after_id = without_parallel_mark(rest[named.end() :])
+    if named["bold"] and not named["closed"]:
+        rest = "**" + rest  # The bold began before the id, and goes on after it.
+    rest = rest.removeprefix("****").lstrip()  # Bold with nothing left in it.
+    return Title(rest or named["id"], named["id"], is_marked_before_id or is_marked_after_id)
+
+
+def without_parallel_mark(words: str) -> tuple[str, bool]:
+    """The words without a `[P]` or `(P)` at their start, and whether they had one."""
+    rest, marks = _PARALLEL.subn(r"\1", words)
+    return rest, marks > 0
+
+
+def _topic_of_label(block: Node) -> Topic:
+    if block.type != "paragraph":
+        return Topic.OTHER
+    last_line = block.children[0].content.rpartition("\n")[2].strip()
+    is_label = len(last_line) <= _LONGEST_LABEL and last_line.endswith((":", "**", "\uff1a"))
+    return vocabulary.topic(last_line) if is_label and not BOX.match(last_line) else Topic.OTHER

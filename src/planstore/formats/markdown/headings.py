@@ -1,0 +1,174 @@
+"""Plans in which a heading is a task, and its whole section the detail."""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from markdown_it.tree import SyntaxTreeNode as Node
+
+from planstore.formats.findings import PlanSyntaxError, PlanWarning
+from planstore.formats.markdown import (
+    boxes,
+    criteria,
+    done_marks,
+    metadata,
+    missed_work,
+    numbered_headings,
+    ordering,
+    steps,
+    text,
+)
+from planstore.formats.markdown.document import Place, Section
+from planstore.formats.markdown.steps import Step
+from planstore.formats.markdown.vocabulary import Topic
+
+_STATED_DEPENDENCY = re.compile(r"(?im)^\W{0,6}(?:depends on|dependenc(?:y|ies)|blocked by)\b(.*)")
+_NUMBER_OF_TASK = re.compile(r"(?i:task|step|phase|stage)s? (\w+(?:\.\w+)*)")
+_RULE_AT_END = re.compile(r"\n\n(?:-{3,}|\*{3,}|_{3,})\Z")
+
+
+def read(
+    source: str,
+    sections: Sequence[Section],
+    ids: Mapping[Section, str],
+    warnings: list[PlanWarning],
+) -> list[Step]:
+    """A step for each of these headings, in a chain."""
+    written = _AsWritten(source, sections)
+    parts_of = _sections_of_tasks(sections, ids)
+    inside = {part for parts in parts_of.values() for part in parts}
+    outside = [section for section in sections if section not in inside]
+    steps.refuse_stray_markers([block for section in outside for block in section.blocks])
+    step_of = {task: _step(parts, written, warnings) for task, parts in parts_of.items()}
+    for task, step in step_of.items():
+        step.id = step.id or ids[task]
+    _add_boxes_of_progress_list(step_of, outside)
+    _share_what_is_outside(step_of, outside, written)
+    _warn_of_later_dependencies(list(step_of.values()), warnings)
+    missed_work.warn_beside_headings(step_of, outside, warnings)
+    groups = itertools.groupby(step_of, lambda task: task.parent)
+    stages = [s for _, tasks in groups for s in ordering.stages_of(map(step_of.__getitem__, tasks))]
+    ordering.number_parallel_groups(stages, itertools.count())
+    return [*step_of.values(), *ordering.chain(stages)]
+
+
+class _AsWritten:
+    """The file's own lines, since a block that Markdown misreads would not be rendered whole."""
+
+    def __init__(self, source: str, sections: Sequence[Section]) -> None:
+        self._lines = source.split("\n")
+        ends = [*(section.line - 1 for section in sections[1:]), len(self._lines)]
+        self._end_of = dict(zip(sections, ends, strict=True))
+
+    def under(self, first: Section, last: Section) -> str:
+        """From below one heading to the end of another's section."""
+        return self._text(first.first_line_of_content - 1, self._end_of[last])
+
+    def with_heading(self, section: Section) -> str:
+        """One section's own text. That before any heading starts after the front matter."""
+        if not section.level:
+            return text.render(section.blocks)
+        return self._text(section.line - 1, self._end_of[section])
+
+    def _text(self, start: int, end: int) -> str:
+        lines = (line.rstrip() for line in self._lines[start:end])
+        return _RULE_AT_END.sub("", "\n".join(lines).strip("\n")).rstrip()
+
+
+def _sections_of_tasks(
+    sections: Sequence[Section], tasks: Mapping[Section, str]
+) -> dict[Section, list[Section]]:
+    """Each task has its subsections, and any headings of its level before the next task."""
+    groups = {each for task in tasks for each in task.above()}
+    last_sibling = {task.parent: task for task in tasks}
+    parts_of: dict[Section, list[Section]] = {}
+    task = None
+    for section in sections:
+        if section in tasks:
+            task = section
+        elif task and (section in groups or section.level <= task.level):
+            is_between_tasks = section.level == task.level and last_sibling[task.parent] is not task
+            task = task if is_between_tasks and section not in groups else None
+        if task:
+            parts_of.setdefault(task, []).append(section)
+    return parts_of
+
+
+def _step(parts: Sequence[Section], written: _AsWritten, warnings: list[PlanWarning]) -> Step:
+    section = parts[0]
+    blocks = [block for part in parts for block in part.blocks]
+    _refuse_metadata_of_items(blocks)
+    words = section.numbered.text if section.numbered else section.place.headings[-1]
+    own_boxes = [boxes.at_start_of(each, section.line) for each in (section.heading, words)]
+    heading_box = next(filter(None, own_boxes), None)
+    words = own_boxes[1].text if own_boxes[1] else words
+    words, is_parallel = boxes.without_parallel_mark(done_marks.without_mark(words))
+    place = Place(section.place.headings[:-1], any(part.place.gated for part in parts))
+    step = steps.read(section.line, words or section.heading, blocks, place, warnings)
+    step.input.pop("detail", None)
+    if detail := written.under(section, parts[-1]):
+        step.input["detail"] = detail
+    step.is_parallel = is_parallel
+    step.boxes = [*filter(None, [heading_box]), *boxes.among(blocks)]
+    open_boxes = [box for box in step.boxes if not box.is_ticked]
+    is_marked = heading_box.is_ticked if heading_box else done_marks.is_done(section)
+    step.done = is_marked or (bool(step.boxes) and not open_boxes)
+    if is_marked and open_boxes:
+        advice = f"this box is open, but {step.description!r} is marked as done, and counts so"
+        warnings.append(PlanWarning(open_boxes[0].line, advice))
+    return step
+
+
+def _refuse_metadata_of_items(blocks: Iterable[Node]) -> None:
+    for node in (node for block in blocks if block.type in text.LISTS for node in block.walk()):
+        if metadata.is_block(node):
+            raise PlanSyntaxError(
+                text.line(node),
+                "the headings are the tasks, so this ralph-task block is for none; "
+                "move it out of its list, or give the style outline or checklist",
+            )
+
+
+def _add_boxes_of_progress_list(
+    step_of: Mapping[Section, Step], outside: Iterable[Section]
+) -> None:
+    """A box such as "[x] Task 2" elsewhere in the plan is that task's."""
+    named: defaultdict[tuple[str, str], list[Step]] = defaultdict(list)
+    for section, step in step_of.items():
+        if section.numbered:
+            named[section.numbered.label, section.numbered.number].append(step)
+    for box in (box for section in outside for box in boxes.work_in(section)):
+        name = numbered_headings.parse(box.text)
+        meant = named[name.label, name.number] if name else []
+        if len(meant) == 1:
+            meant[0].boxes.append(box)
+            meant[0].done |= box.is_ticked
+
+
+def _share_what_is_outside(
+    step_of: Mapping[Section, Step], outside: Sequence[Section], written: _AsWritten
+) -> None:
+    """Each task gets what stands before the first, the text of its groups, and the criteria."""
+    first_line = min((section.line for section in step_of), default=0)
+    groups = {each for task in step_of for each in task.above() if each.numbered}
+    criteria_of = {s: written.under(s, s) for s in outside if s.topic is Topic.CRITERIA}
+    opening = (s for s in outside if s.line < first_line and not (s in groups or s in criteria_of))
+    with_text = (section for section in opening if section.blocks)
+    introduction = criteria.without_boxes("\n\n".join(map(written.with_heading, with_text)))
+    text_of = {s: criteria.without_boxes(written.under(s, s)) for s in outside if s in groups}
+    for section, step in step_of.items():
+        step.share("shared", introduction)
+        for group in reversed(list(section.above())):
+            step.share("shared", text_of.get(group, ""))
+    criteria.share(criteria_of, {section: [step] for section, step in step_of.items()})
+
+
+def _warn_of_later_dependencies(found: Sequence[Step], warnings: list[PlanWarning]) -> None:
+    positions = {step.id: position for position, step in enumerate(found)}
+    for position, step in enumerate(found):
+        stated = " ".join(_STATED_DEPENDENCY.findall(step.input.get("detail", "")))
+        for id in _NUMBER_OF_TASK.findall(stated):
+            if positions.get(id, -1) > position and not step.done:
+                advice = f"this seems to depend on {id}, which runs later; move one of them"
+                warnings.append(PlanWarning(step.line, advice))

@@ -1,0 +1,142 @@
+"""`planstore plan export`, as JSON and as ticks."""
+
+import codecs
+import json
+import os
+from datetime import UTC, datetime
+
+import pytest
+
+from planstore import TaskSpec
+from planstore.formats import read_plan
+
+from support.commands import in_process
+from support.watching import ids
+
+pytestmark = pytest.mark.sqlite
+
+
+@pytest.fixture
+def run(url, tmp_path):
+    return lambda *arguments, **options: in_process(
+        "plan", *arguments, "--db", url, cwd=tmp_path, **options
+    )
+
+
+def complete(store, count):
+    worker = store.workers.create(store.sessions.create("supervisor").id, "claude")
+    for _ in range(count):
+        store.claims.complete(store.claims.next(worker.id))
+
+
+def test_an_export_is_read_back_equal(run, store, tmp_path):
+    start = datetime(2040, 1, 1, tzinfo=UTC)
+    specs = [
+        TaskSpec("b", "Größe \x1b[0m", done=True, input={"x": 1.5}, acceptance=False, priority=-3),
+        TaskSpec("a", "A", depends_on=["b"], different_from=["b"], requires=["gpu"], labels=["ui"]),
+        TaskSpec("m", "M", depends_on=["a"], milestone=True, requires_approval=True),
+        TaskSpec("c", "C", parent_task_id="m", start_after=start, time_limit=1.5, resources=["r"]),
+        TaskSpec("d", "D", providers=["codex"], parallel_group=0, sequence_ordinal=0, input=0),
+    ]
+    store.plans.create(store.projects.ensure(tmp_path).id, "tasks", "Title", tasks=specs)
+    (file := tmp_path / "out.json").write_text(run("export", "tasks"))
+    assert (read_plan(file).tasks, read_plan(file).title) == (specs, "Title")
+    assert "up to date" in run("import", file, "--update")
+
+    run("delete", "tasks", "--yes")
+    run("import", file)
+    assert run("export", "tasks") == file.read_text()
+
+
+def test_cancelled_work_does_not_come_back_unasked(run, store, tmp_path):
+    specs = [*(TaskSpec(id, id) for id in "abc"), TaskSpec("d", "d", depends_on=["b"])]
+    plan = store.plans.create(store.projects.ensure(tmp_path).id, "p", "P", tasks=specs)
+    store.tasks.cancel(plan.id, "a")
+    store.tasks.cancel(plan.id, "b")
+    store.tasks.skip(plan.id, "c")
+    exported, _ = json.JSONDecoder().raw_decode(run("export", "p"))
+    run("import", "-", "--slug", "copy", stdin=json.dumps(exported))
+    copy = store.plans.find(plan.project_id, "copy")
+    assert {task.id: task.status for task in store.tasks.list(copy.id)} == {
+        "b": "ready_pending_approval", "c": "done", "d": "pending",
+    }  # fmt: skip
+
+
+CHECKLIST = """\
+---
+box: "- [ ] no"
+---
+# Größe \u2028 [ ]
+
+* [{0}] 1. Parent [ ]
+\t- \\[{0}\\] 1.1 First  \n
+\t- [{1}]* 1.2 Second
+* [ ] 2. Open
+
+```
+- [ ] 1.1 First
+```"""
+HEADINGS = """\
+# P
+- [{0}] Task 1
+## [{0}] Task 1: A
+- [{0}] a
+  - [X] b
+## Task 2: B
+- [{1}] c
+## Task 3
+- [ ] d"""
+
+
+@pytest.mark.parametrize("template", [CHECKLIST, HEADINGS])
+@pytest.mark.parametrize(
+    "save",
+    [
+        str.encode,
+        lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
+        lambda text: codecs.BOM_UTF16_BE + text.replace("\n", "\r").encode("utf-16-be"),
+    ],
+)
+def test_ticks_change_no_other_byte(run, store, tmp_path, template, save):
+    (file := tmp_path / "plan.md").write_bytes(save(template.format(" ", "~")))
+    file.chmod(0o664)
+    (tmp_path / "link.md").symlink_to(file)
+    run("import", file, "--slug", "p")
+    complete(store, 2)
+    run("export", "p", "--ticks", "link.md")
+    assert file.read_bytes() == save(template.format("x", "x"))
+    assert (file.stat().st_mode & 0o777, (tmp_path / "link.md").is_symlink()) == (0o664, True)
+    assert not [name for name in os.listdir(tmp_path) if name.startswith(".")]
+    assert "Ticked 0 tasks" in run("export", "p", "--ticks", file)
+    run("import", file, "--update", "--slug", "p")
+    assert len(store.tasks.ready(store.plans.list()[0].id)) == 1
+
+
+def test_ticks_follow_a_steps_text_when_its_position_has_changed(run, store, tmp_path):
+    (file := tmp_path / "plan.md").write_text("# P\n- [ ] First\n- [ ] Second\n- [ ] Third\n")
+    run("import", file)
+    complete(store, 2)
+    file.write_text("# P\n- [ ] New\n- [ ] Other\n- [ ] First\n- [ ] Third\n")
+    assert "no box with the text of: 0.1" in run("export", "p", "--ticks", file)
+    assert file.read_text() == "# P\n- [ ] New\n- [ ] Other\n- [x] First\n- [ ] Third\n"
+
+
+def test_a_decomposed_task_is_ticked_once_its_parts_are_done(run, store, tmp_path):
+    (file := tmp_path / "plan.md").write_text("# P\n- [ ] Whole\n- [ ] Skipped\n")
+    run("import", file)
+    (plan,) = store.plans.list()
+    store.tasks.skip(plan.id, "0.1")
+    worker = store.workers.create(store.sessions.create("supervisor").id, "claude")
+    store.claims.decompose(store.claims.next(worker.id), [TaskSpec("part", "Part")])
+    assert "Ticked 0" in run("export", "p", "--ticks", file)
+    assert ids(store.tasks.ready(plan.id)) == ["part"]
+    complete(store, 1)
+    run("export", "p", "--ticks", file)
+    assert file.read_text() == "# P\n- [x] Whole\n- [ ] Skipped\n"
+
+
+@pytest.mark.parametrize("name", ["-", ".", "missing.md", "prd.json"])
+def test_ticks_need_a_markdown_file(run, tmp_path, name):
+    (tmp_path / "prd.json").write_text('{"name": "P", "userStories": [{"id": "a"}]}')
+    run("import", "prd.json")
+    assert name in run("export", "p", "--ticks", name, status=1)
