@@ -27,5 +27,5 @@ def parse_plan(
     fallback_title = validation.text(fallback_title, "fallback_title")
     plan = MarkdownPlan(encoding.decode(text_or_bytes), fallback_title)
     if style is None:
-        return plan.read(plan.style_by_boxes(), keeps_ids=True)
+        return plan.read(plan.style_by_boxes(), as_released=True)
     return plan.read(PlanStyle(style))

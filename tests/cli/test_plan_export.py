@@ -121,6 +121,23 @@ def test_ticks_follow_a_steps_text_when_its_position_has_changed(run, store, tmp
     assert file.read_text() == "# P\n- [ ] New\n- [ ] Other\n- [x] First\n- [ ] Third\n"
 
 
+@pytest.mark.parametrize(
+    ("before", "edited"),
+    [
+        ("## API\n- [ ] Test\n## UI\n- [ ] Test", "## UI\n- [ ] Test\n## API\n- [{}] Test"),
+        ("- [ ] Commit\n- [ ] Commit", "- [{}] Commit\n- [ ] Commit"),
+        ("## Task 1: A\n- [ ] Old", "## Task 1: A\n- [ ] Added later\n- [{}] Old"),
+    ],
+)
+def test_no_box_is_ticked_whose_work_is_not_done(run, store, tmp_path, before, edited):
+    (file := tmp_path / "plan.md").write_text(before)
+    run("import", file, "--slug", "p")
+    complete(store, 1)
+    file.write_text(edited.format(" "))
+    run("export", "p", "--ticks", file)
+    assert file.read_text() == edited.format("x")
+
+
 def test_a_decomposed_task_is_ticked_once_its_parts_are_done(run, store, tmp_path):
     (file := tmp_path / "plan.md").write_text("# P\n- [ ] Whole\n- [ ] Skipped\n")
     run("import", file)
@@ -137,6 +154,6 @@ def test_a_decomposed_task_is_ticked_once_its_parts_are_done(run, store, tmp_pat
 
 @pytest.mark.parametrize("name", ["-", ".", "missing.md", "prd.json"])
 def test_ticks_need_a_markdown_file(run, tmp_path, name):
-    (tmp_path / "prd.json").write_text('{"name": "P", "userStories": [{"id": "a"}]}')
+    (tmp_path / "prd.json").write_text('{"name": "P", "userStories": [{"id": "a", "title": "A"}]}')
     run("import", "prd.json")
     assert name in run("export", "p", "--ticks", name, status=1)

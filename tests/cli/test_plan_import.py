@@ -138,7 +138,7 @@ def test_a_dry_run_shows_the_tasks_in_the_order_in_which_they_would_run(run, tmp
     (file := tmp_path / "a.md").write_text(f"# Ship\n{boxes}")
     assert run(file, "--dry-run").splitlines() == [
         "Would import ship: 4 tasks, 1 done, 1 ready.",
-        "It is read in the style checklist; --style gives another.",
+        "It is read in the style checklist.",
         "",
         "TASK  STATE      WAITS FOR  DESCRIPTION",
         "1     done                  Old",
@@ -181,6 +181,30 @@ def test_a_plan_with_no_style_on_record_keeps_its_ids(
     store.plans.create(project.id, parsed.slug, title, tasks=parsed.tasks, source_markdown=source)
     for _ in range(2):
         assert "up to date" in run(file, "--update")
+
+
+@pytest.mark.parametrize(
+    ("released", "edited", "left"),
+    [
+        ("- [ ] a\n  - [ ] b\n## Files\n- f\n## Done when\n- [ ] c\n- [ ] d", None, "a b"),
+        ("- a\n- b", "- [x] a\n- b\n## Done when\n- [ ] c", "b"),
+    ],
+)
+def test_a_plan_of_the_release_keeps_its_style(run, store, tmp_path, released, edited, left):
+    """The release made tasks of criteria, too."""
+    text = f"# Ship\n{released}"
+    tasks = parse_plan(text.replace("Done when", "More")).tasks
+    project = store.projects.ensure(tmp_path)
+    store.plans.create(project.id, "ship", "Ship", tasks=tasks, source_markdown=text)
+    (tmp_path / "a.md").write_text(f"# Ship\n{edited or released}")
+    run("a.md", "--update")
+    assert "up to date" in run("a.md", "--update")
+    assert plans(store) == {"ship": left.split()}
+
+
+def test_a_file_that_was_given_a_slug_is_found_without_it(run, write):
+    run(write("a.md", "First", title="Ship"), "--slug", "mine")
+    assert "Updated mine" in run(write("a.md", "First", "Second", title="Ship"), "--update")
 
 
 def test_a_plan_that_a_program_read_with_read_plan_keeps_its_ids_too(run, store, tmp_path):

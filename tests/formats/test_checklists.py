@@ -151,6 +151,7 @@ def test_a_parent_boxs_routing_covers_the_boxes_in_it():
         "## Notes\n- [P] tasks touch different files\n- Commit after each\n- [1] A book",
         "## Dependencies\n- T1 comes first\n## Implementation strategy\n1. Complete phase 1",
         "  > - a quoted detail",
+        "  - [a] one option\n  - [b] another",
         "- _Requirements: 1.2_",
     ],
 )
@@ -171,15 +172,16 @@ def test_a_p_in_round_brackets_is_parallel_too():
     ]  # fmt: skip
 
 
-def test_a_number_with_a_hash_is_an_id_unless_it_is_repeated(read):
+def test_a_number_with_a_hash_is_the_id_of_the_first_box_that_has_it(read):
     plan = read("- [ ] **#4** a\n- [ ] #9 b\n- [ ] #9 c")
-    assert [(t.id, t.description) for t in plan.tasks] == [("4", "a"), ("1", "#9 b"), ("2", "#9 c")]
+    assert [(t.id, t.description) for t in plan.tasks] == [("4", "a"), ("9", "b"), ("2", "#9 c")]
 
 
 def test_numbers_nest_boxes_as_indentation_does():
     flat = "- [ ] 1. a\n- [ ] 1.1 b\n- [ ] 1.1.1 c\n- [ ] 1.2 d\n- [ ] 10. e\n"
     indented = "- [ ] 1. a\n  - [ ] 1.1 b\n    - [ ] 1.1.1 c\n  - [ ] 1.2 d\n- [ ] 10. e\n"
     assert parse_plan(flat) == parse_plan(indented)
+    assert edges("- [ ] 1. a", "- [ ] 1.1 b, depends on 1.") == {"1": "", "1.1": "1"}
     assert not parse_plan("- [ ] T5 Add it\n- [ ] T5.1 Test it").tasks[0].milestone
 
 

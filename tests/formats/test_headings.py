@@ -97,6 +97,8 @@ def test_a_task_is_one_whatever_it_is_about(read, name):
         ("## Changes|### 1. A|### 2. B|## Risks|### 1. C|### 2. D|### 3. E", "1 2"),
         ("## Task 1|## Testing|### Task 2|## Notes|### Task 1", "1 2"),
         ("## Task 1|## Task 1 notes|## Task 2", "1 2"),
+        ("## Stage 1: A|## Stage 2: B|## Stage 2 closing evidence", "1 2"),
+        ("## [P0] Task 1|## [WIP] Task 2|## Out of scope|### Task 3", "1 2"),
     ],
 )
 def test_which_headings_are_the_tasks(read, headings, ids):
@@ -124,12 +126,17 @@ def test_a_heading_between_two_tasks_is_part_of_the_first(read):
         ("Task 1: Add it (done)", True),
         ("~~Task 1: Add it~~", True),
         ("Task 1: Add it\n**Goal**: x\n**Status**: Complete", True),
+        ("Task 1: Add it\n- **Status:** ✅", True),
+        ("Task 1: Add it\nStatus: Completed on 2026-01-01", True),
+        ("Phase 1: Set up ✅\n### Task 1: Add it\n## Phase 2", True),
+        ("Task 1: Add it\nStatus: Complete (50%), tests remain", False),
+        ("Task 1: Add it\n`status: done` once it ends", False),
         ("Task 1: Add it\n**Status**: Not complete", False),
         ("Task 1: Add it\n**Status**: [Complete|In progress]", False),
     ],
 )
 def test_when_a_task_is_done(read, section, done):
-    first, _ = read(f"# Plan\n## {section}\n\n## Task 2: Next").tasks
+    first, _ = read(f"# Plan\n## {section}\n\n## Phase 9\n### Task 2: Next").tasks
     assert (first.description, first.done) == ("Add it", done)
 
 
@@ -169,6 +176,15 @@ def test_a_sample_in_the_last_task_is_no_task(read):
     [
         ("# Later\n- [ ] Tell the team", "under no task's heading"),
         ("## Update the docs\nText.", "not read as a task"),
+        ("## Final task: the release\nText.", "not read as a task"),
+        ("## Database\nText.\n## Task 3", "detail of the one above"),
+        ("\x1b[1m## Task 3\x1b[0m", "has hidden codes"),
+        ("- [x] a\n\n\x1b[32m- [ ] b\x1b[0m", "has hidden codes"),
+        ("##Task 3", "looks like a heading"),
+        ("## Phase 2\n1. Install it\n### Task 3", "own list is no task"),
+        ("## Out of scope\n### Task 3", "is left out"),
+        ("## Task T3: A\nDepends on: T4\n## Task T4: B", "runs later"),
+        ("## T3: A", "not read as a task"),
         ("## Task 3 ✅\n- [ ] a", "marked as done"),
         ("## Task 3\n**Depends on:** Task 4\n## Task 4", "runs later"),
     ],
@@ -197,6 +213,27 @@ def test_a_task_takes_the_markers_of_any_step(read):
         "## Task 2: (P) B\n## Task 3: C"
     )
     assert (edges(plan), task(plan, "a").requires) == ({"a": "", "2": "", "3": "a 2"}, ("gpu",))
+
+
+def test_a_parallel_task_waits_for_what_it_says(read):
+    plan = read("## [P] Task 1\n## [P] Task 2\n## [P] Task 3\n**Depends on:** Tasks 1 and 2")
+    assert edges(plan) == {"1": "", "2": "", "3": "1 2"}
+
+
+def test_a_first_task_is_no_title_and_a_check_mark_in_its_text_no_tick(read):
+    plan = read("# Task 1: Show a ✓ when saved\n## Task 2: B")
+    assert (texts(plan), where(plan, "done")) == ({"1": "Show a ✓ when saved", "2": "B"}, [])
+
+
+@pytest.mark.parametrize(
+    ("start", "says"),
+    [
+        ("---\ntodos:\n  - id: a\n    status: completed\n---\n# P", "line 2: these todos"),
+        ("# P\n**Status:** Completed", "says that it is complete"),
+    ],
+)
+def test_progress_that_is_not_read_gets_a_warning(read, start, says):
+    assert says in warned(read(f"{start}\n## Task 1"))
 
 
 def test_headings_with_no_numbers_are_tasks_when_asked(read):

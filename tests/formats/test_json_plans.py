@@ -83,6 +83,12 @@ def test_an_epic_is_a_milestone_whose_children_wait_for_what_it_does(read):
     assert warned(plan).endswith("tasks for an agent: empty")
 
 
+def test_the_children_of_a_deferred_epic_start_no_sooner(read):
+    epic = issue("e", issue_type="epic", defer_until="2030-01-01T00:00:00Z")
+    _, child = read(beads(epic, issue("c", "parent-child e"))).tasks
+    assert child.start_after == datetime(2030, 1, 1, tzinfo=UTC)
+
+
 def test_what_its_own_tool_holds_back_needs_approval(read):
     statuses = ["open", "in_progress", "blocked", "deferred", "closed"]
     child = issue("child", "parent-child deferred")
@@ -202,6 +208,7 @@ def test_a_cycle_or_a_missing_id_is_refused_if_open_and_else_a_warning(read, wai
         ({"name": "a package"}, "no plan that planstore knows"),
         ([{"id": 1}], "no plan that planstore knows"),
         ({"tasks": []}, "no tasks"),
+        ({"tasks": [{"id": 1, "name": "Another tool's"}]}, "task 1: it has no title"),
         ({"tasks": [master(1), master("1")]}, "twice"),
         ({"tasks": [{"title": "No id"}]}, "id must be text or a number"),
         ({"userStories": [story("a", 1, passes="false")]}, "story a: passes must be true or false"),

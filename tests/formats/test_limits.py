@@ -12,6 +12,13 @@ from planstore.testing import ProjectFactory
 from support.plans import task, where
 from support.watching import ids
 
+PARENT_THAT_WAITS_FOR_NOTHING = """\
+- [ ] [P] b
+  ```ralph-task
+  {{"id": "p{n}", "after": []}}
+  ```
+  - [ ] c"""
+
 
 def groups(size, ticked=0):
     def box(number):
@@ -44,6 +51,7 @@ def blocked_epic(size):
     [
         groups,
         blocked_epic,
+        lambda n: f"{lines(n, '- [ ] [P] a')}# B\n{lines(n, PARENT_THAT_WAITS_FOR_NOTHING)}",
         lambda n: f"# A\n{lines(n, '- a')}# B\n{lines(n, '- b')}",
         lambda n: f"{lines(n, '- [ ] [P] a')}- [x] b\n{lines(n, '- [ ] [P] c')}",
         lambda n: f"{lines(n, '- [ ] [P] a')}- [ ] b\n{lines(n, '  - [ ] [P] c')}",
@@ -51,7 +59,10 @@ def blocked_epic(size):
         lambda n: f"{'word ' * 20 * n}\n{lines(n, '## Task {n}')}",
         lambda n: f"{lines(n, '- [ ] a')}## Done when\n{lines(n, '- [ ] It all works')}",
         lambda n: json.dumps(
-            {"description": "word " * 20 * n, "userStories": [{"id": i} for i in range(n)]}
+            {
+                "description": "word " * 20 * n,
+                "userStories": [{"id": i, "title": "A"} for i in range(n)],
+            }
         ),
     ],
 )

@@ -35,6 +35,8 @@ def sections(heading, *bodies):
         ("{}. Add it", ["**File**: `a.py`\n- a"] * 2, "headings"),
         ("{}. Add it", ["- a\n\n```\ncode\n```"] * 2, "headings"),
         ("{}. Add it", ["- [ ] 1.1 a", "- [ ] 2.1 b"], "checklist"),
+        ("T{}: A", ["- [ ] a", "- [ ] b"], "headings"),
+        ("T{}-T9: A", ["- [ ] T1 a\n- [ ] T2 b", "- [ ] T3 c"], "checklist"),
         ("[ ] Checkpoint {}: A", ["- [ ] a", "- [ ] b"], "headings"),
     ],
 )
@@ -91,8 +93,38 @@ def test_a_list_that_is_left_out_and_may_be_work_gets_a_warning(read):
     assert (len(plan.tasks), warned(plan).endswith("'Dependencies', 'Rest'")) == (1, True)
 
 
-def test_a_phase_that_is_marked_done_has_its_steps_done(read):
-    text = "# P\n## Phase 1: A ✅\n- a\n## Phase 2: B\n- b"
+def test_features_with_names_like_those_of_notes_are_work(read):
+    names = ["Backend", "Order history", "React context", "Deep links", "Config files"]
+    assert len(read("# P\n" + "".join(f"## {name}\n- Add it\n" for name in names)).tasks) == 5
+
+
+@pytest.mark.parametrize(
+    "aside",
+    [
+        "## Rollback\n### Step 1: Drop the table\n- Drop it",
+        "## Verification\n### Step 1: Look\nText.",
+        "## Requirements\n- [ ] Text is sharp",
+        "## Success criteria\n- [ ] 99.9 percent uptime",
+        "## Out of scope\n- [ ] Rewrite it",
+    ],
+)
+def test_an_aside_does_not_take_the_place_of_the_work(read, aside):
+    plan = read(f"# P\n## Steps\n1. Add a\n2. Add b\n{aside}")
+    assert list(texts(plan).values()) == ["Add a", "Add b"]
+
+
+def test_boxes_that_may_be_criteria_or_work_get_a_warning_either_way(read):
+    assert "like criteria" in warned(read("# P\nAdd it.\n## Verification\n- [ ] It is sharp"))
+    text = "# P\n- [ ] Build it\n## Acceptance\n- [ ] Run the trial"
+    assert (len(read(text).tasks), "is left out" in warned(read(text))) == (1, True)
+    assert len(parse_plan(text).tasks) == 2
+
+
+@pytest.mark.parametrize(
+    "done", ["Phase 1: A ✅\n- a", "Completed\n- a", "Phase 1\n1. ~~a~~", "Phase 1\n- ✅ a"]
+)
+def test_an_outlines_steps_can_be_marked_done(read, done):
+    text = f"# P\n## {done}\n## Phase 2: B\n- b"
     assert (where(read(text), "done"), where(parse_plan(text), "done")) == (["0.0.0"], [])
 
 
@@ -130,6 +162,7 @@ def test_a_document_with_no_work_never_passes_in_silence(read, text):
         ("# P\n## Task 1\n- [ ] a\n- [ ] b", "0.0.0 0.0.1", "looks like the style headings"),
         ("# P\n## Steps\n1. a\n## Done when\n- [ ] b", "0.1.0", "looks like the style outline"),
         ("# P\nWhy.\n## Notes\n- a\n## Steps\n- b", "0.0.0 0.1.0", "do not look like work"),
+        ("# P\n- [ ] (P) T1 a\n- [ ] (P) T2 b", "0.0 0.1", ""),
         ("# P\n- [ ] **#1** a\n- [ ] **#6** b", "0.0 0.1", ""),
     ],
 )

@@ -55,11 +55,10 @@ def _tick(store: "Store", plan: Plan, file: Path) -> None:
         raise InvalidInput(f"{file} is not a file; give the plan's Markdown file")
     plan_file = PlanFile(file)
     markdown = plan_file.markdown
-    parsed, keeps_ids = plan_file.as_read_for(plan, store)
+    parsed, as_released = plan_file.as_read_for(plan, store)
     tasks = [task for task in store.tasks.list(plan.id) if task.status != TaskStatus.CANCELLED]
-    descriptions = {task.id: task.description for task in tasks}
-    steps = markdown.steps(parsed.style, [], keeps_ids=keeps_ids)
-    result = ticks.tick(plan_file.content, steps, descriptions, _finished(tasks))
+    steps = markdown.steps(parsed.style, [], as_released=as_released)
+    result = ticks.tick(plan_file.content, steps, tasks, _finished(tasks))
     if result.ticked:
         _replace(file.resolve(), plan_file.content, result.content)
     output.say(f"Ticked {output.count(len(result.ticked), 'task')} in {file}.")
@@ -67,7 +66,7 @@ def _tick(store: "Store", plan: Plan, file: Path) -> None:
         output.warn(f"{file} has no box with the text of: {listed(result.without_box)}")
 
 
-def _finished(tasks: Sequence[Task]) -> list[str]:
+def _finished(tasks: Sequence[Task]) -> list[Task]:
     """Those that are done, or decomposed into parts that all are."""
     by_id = {task.id: task for task in tasks}
     with_open_parts = set()
@@ -78,7 +77,7 @@ def _finished(tasks: Sequence[Task]) -> list[str]:
                 with_open_parts.add(parent)
                 parent = by_id[parent].parent_task_id
     return [
-        task.id
+        task
         for task in tasks
         if task.status == TaskStatus.DONE
         or (task.status == TaskStatus.DECOMPOSED and task.id not in with_open_parts)
@@ -97,9 +96,8 @@ def _replace(file: Path, before: bytes, after: bytes) -> None:
             stream.flush()
             os.fsync(stream.fileno())
         shutil.copymode(file, draft)
-        with suppress(
-            OSError, AttributeError
-        ):  # Only root may give a file away, and not on Windows.
+        # Only root may give a file away, and Windows has no such call.
+        with suppress(OSError, AttributeError):
             os.chown(draft, file.stat().st_uid, file.stat().st_gid)
         if file.read_bytes() != before:
             raise InvalidState(f"{file} was changed meanwhile, and is left so; try again")

@@ -12,15 +12,16 @@ from planstore.errors import InvalidInput
 from planstore.formats import ParsedPlan, PlanStyle, encoding, files
 from planstore.formats.json_plans.reading import is_json
 from planstore.formats.markdown.reading import MarkdownPlan
+from planstore.formats.markdown.steps import Step
 from planstore.formats.parsed import MARKDOWN_STYLES
 from planstore.records import Plan, Task
 
 
 class Reading(NamedTuple):
-    """What a file gives. `keeps_ids` says that it was read as `parse_plan` does with no style."""
+    """What a file gives. `as_released` says that it was read as `parse_plan` does with no style."""
 
     parsed: ParsedPlan
-    keeps_ids: bool = False
+    as_released: bool = False
 
 
 class PlanFile:
@@ -57,7 +58,7 @@ class PlanFile:
         except InvalidInput:
             if self._style or self._tag or is_json(self._source):
                 raise
-            return self._read_keeping_ids(self.markdown.style_by_boxes())
+            return self._read_as_released(self.markdown.style_by_boxes())
 
     def as_read_for(self, plan: Plan, store: Store) -> Reading:
         """In the way that gives a stored plan's ids, unless `--style` or `--tag` says otherwise."""
@@ -71,18 +72,18 @@ class PlanFile:
         if plan.source_style in MARKDOWN_STYLES:
             return self._read(plan.source_style, None)
         earlier = MarkdownPlan(plan.source_markdown, "Plan") if plan.source_markdown else None
-        style, keeps_ids = _way_that_gave(store.tasks.list(plan.id), earlier or self.markdown)
-        return self._read_keeping_ids(style) if keeps_ids else self._read(style, None)
+        style, as_released = _way_that_gave(store.tasks.list(plan.id), earlier or self.markdown)
+        return self._read_as_released(style) if as_released else self._read(style, None)
 
     def _read(self, style: str | None, tag: str | None) -> Reading:
         with self._named_in_errors():
             title = files.title_of(self._file)
             return Reading(files.read_source(self._source, title, style=style, tag=tag))
 
-    def _read_keeping_ids(self, style: PlanStyle) -> Reading:
+    def _read_as_released(self, style: PlanStyle) -> Reading:
         markdown = self.markdown
         with self._named_in_errors():
-            return Reading(markdown.read(style, keeps_ids=True), keeps_ids=True)
+            return Reading(markdown.read(style, as_released=True), as_released=True)
 
     @contextmanager
     def _named_in_errors(self) -> Iterator[None]:
@@ -93,16 +94,18 @@ class PlanFile:
 
 
 def _way_that_gave(tasks: list[Task], markdown: MarkdownPlan) -> tuple[PlanStyle, bool]:
-    """The style and `keeps_ids` of a plan with none on record. `parse_plan`'s choice wins a tie."""
+    """The style and `as_released` of a plan with none on record. The release's way wins a tie."""
     stored = {(task.id, task.description) for task in tasks}
 
-    def tasks_in_common(way: tuple[PlanStyle, bool]) -> int:
-        style, keeps_ids = way
+    def stored_steps(style: PlanStyle, as_released: bool) -> list[Step]:
         try:
-            steps = markdown.steps(style, [], keeps_ids=keeps_ids)
+            steps = markdown.steps(style, [], as_released=as_released)
         except InvalidInput:
-            return 0
-        return sum((step.id, step.description) in stored for step in steps)
+            return []
+        return [step for step in steps if (step.id, step.description) in stored]
 
-    ways = [(markdown.style_by_boxes(), True), (PlanStyle.OUTLINE, True)]
-    return max([*ways, *((style, False) for style in MARKDOWN_STYLES)], key=tasks_in_common)
+    # An outline may have been given boxes since. Only an outline has tasks with none.
+    is_outline = any(not step.boxes for step in stored_steps(PlanStyle.OUTLINE, True))
+    released = PlanStyle.OUTLINE if is_outline else markdown.style_by_boxes()
+    ways = [(released, True), *((style, False) for style in MARKDOWN_STYLES)]
+    return max(ways, key=lambda way: len(stored_steps(*way)))

@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from planstore import Store
     from planstore.cli.plan_file import PlanFile, Reading
 
-_STYLES = "outline, checklist, headings, beads, taskmaster, prd or planstore"
-
 
 def import_plan(
     context: typer.Context,
@@ -27,7 +25,9 @@ def import_plan(
     ] = None,
     update: Annotated[bool, typer.Option("--update", help="Sync the plan if it exists.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what it would do.")] = False,
-    style: Annotated[str | None, typer.Option(help=f"Read it as {_STYLES}.")] = None,
+    style: Annotated[
+        str | None, typer.Option(help="For Markdown: outline, checklist or headings.")
+    ] = None,
     tag: Annotated[str | None, typer.Option(help="Taskmaster's tag. By default, master.")] = None,
 ) -> None:
     """Add an active plan from a Markdown file, or from beads, Taskmaster or a prd.json."""
@@ -67,6 +67,9 @@ def _stored_plan(
     source = Source(reading.parsed, path)
     name = source.default_slug(project.name)
     found = source.find_plan(store, project.id, name, file, update=update)
+    same_title = [plan for plan in from_same_path if plan.title == reading.parsed.title]
+    if found is None and update and len(same_title) == 1:  # It was given a slug of its own.
+        return same_title[0]
     if found is None and update and plans:
         # Its title may have changed, and to add it would then double the work.
         advice = "give --slug, or drop --update"
@@ -86,7 +89,7 @@ def _arguments(reading: "Reading", path: str | None) -> dict[str, Any]:
         "tasks": parsed.tasks,
         "source_markdown": parsed.source if parsed.style in MARKDOWN_STYLES else None,
         "source_path": path,
-        "source_style": None if reading.keeps_ids else parsed.style,
+        "source_style": None if reading.as_released else parsed.style,
         "source_tag": parsed.tag,
         "actor": actor(),
     }
@@ -107,7 +110,7 @@ def _add(
             plan = create(trial, trial.projects.create("trial").id)
             if dry_run:
                 output.say(f"Would import {slug}: {_counts(trial.plans.progress(plan.id))}.")
-                output.say(f"It is read in the style {parsed.style}; --style gives another.")
+                output.say(f"It is read in the style {parsed.style}.")
                 output.say()
                 plan_preview.show(trial.tasks.list(plan.id), trial.tasks.dependencies(plan.id))
                 return

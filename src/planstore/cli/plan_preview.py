@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 from planstore.cli import output
 from planstore.records import Task, TaskStatus
 
-_MOST_NAMED = 4
+_MOST_NAMED = 3
 
 
 def show(tasks: Sequence[Task], edges: Mapping[str, Sequence[str]]) -> None:
@@ -47,4 +47,5 @@ def _state(task: Task) -> str:
 
 
 def _names(ids: Sequence[str]) -> str:
-    return ", ".join(ids) if len(ids) <= _MOST_NAMED else f"{ids[0]} … {ids[-1]} ({len(ids):,})"
+    more = f" +{len(ids) - _MOST_NAMED:,}" if len(ids) > _MOST_NAMED else ""
+    return ", ".join(ids[:_MOST_NAMED]) + more

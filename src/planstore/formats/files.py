@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from planstore import validation
+from planstore.core.tasks.fields import MAX_PATH_LENGTH
 from planstore.errors import InvalidInput
 from planstore.formats import encoding
 from planstore.formats.json_plans import reading as json_reading
@@ -26,7 +27,7 @@ def read_plan(
         ImportError: The file is Markdown, and the extra `markdown` is not installed.
     """
     name = os.fspath(path) if isinstance(path, os.PathLike) else path
-    file = Path(validation.identifier(name, "path", max_length=MAX_FILE_BYTES))
+    file = Path(validation.identifier(name, "path", max_length=MAX_PATH_LENGTH))
     return read_source(encoding.decode(content_of(file)), title_of(file), style=style, tag=tag)
 
 

@@ -28,7 +28,7 @@ def is_row(value: object) -> bool:
 def read(values: Mapping[int, object], warnings: list[PlanWarning]) -> list[TaskSpec]:
     """The tasks, from the value on each line."""
     rows = _latest_of_each_issue(values, warnings)
-    deleted = [id for id, row in rows.items() if row.text("status") == "tombstone"]
+    deleted = [id for id, row in rows.items() if row.word("status") == "tombstone"]
     left_out = {*deleted}
     no_tasks = [id for id, row in rows.items() if id not in left_out and _is_no_task(row)]
     left_out.update(no_tasks)
@@ -39,7 +39,7 @@ def read(values: Mapping[int, object], warnings: list[PlanWarning]) -> list[Task
         "these are deleted, and left out": deleted,
         "these are messages, templates or other records, and left out": no_tasks,
         "these are in progress in beads, and open here": [
-            item.id for item in open_items if item.row.text("status") in _BEING_WORKED_ON
+            item.id for item in open_items if item.row.word("status") in _BEING_WORKED_ON
         ],
         "these epics have no children, so are tasks for an agent": [
             item.id
@@ -97,12 +97,12 @@ def _time(row: Row, key: str) -> datetime | None:
 
 
 def _is_no_task(row: Row) -> bool:
-    is_record = row.text("issue_type") in _TYPES_THAT_ARE_NO_TASKS or row.text("status") == "pinned"
+    is_record = row.word("issue_type") in _TYPES_THAT_ARE_NO_TASKS or row.word("status") == "pinned"
     return is_record or row.flag("is_template") or row.flag("ephemeral")
 
 
 def _item(id: str, row: Row) -> Item:
-    status, kind = row.text("status") or "open", row.text("issue_type")
+    status, kind = row.word("status") or "open", row.word("issue_type")
     item = Item(
         row,
         id,
@@ -128,7 +128,7 @@ def _item(id: str, row: Row) -> Item:
     for edge in (
         Row(each, f"an edge of {row.name}", row.line) for each in row.items("dependencies")
     ):
-        _add_edge(item, edge.text("type") or "blocks", edge.id("depends_on_id"))
+        _add_edge(item, edge.word("type") or "blocks", edge.id("depends_on_id"))
     return item
 
 
@@ -147,7 +147,7 @@ def _orders_in_beads(link: Mapping[str, str]) -> bool:
 
 def _priority(row: Row) -> int:
     """From 0, the highest. Some versions of beads leave the field out when it is 0."""
-    found = re.fullmatch(r"P?(\d{1,3})", row.id("priority") if "priority" in row else "0")
+    found = re.fullmatch(r"P?(\d{1,3})(?:\.0)?", row.id("priority") if "priority" in row else "0")
     if found is None:
         raise row.error("priority must be a number from 0")
     return int(found[1])

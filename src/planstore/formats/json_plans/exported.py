@@ -43,7 +43,8 @@ def read(value: object) -> tuple[str, str, list[TaskSpec]]:
         outside = Batch(specs).outside()
     except PlanstoreError as error:
         raise PlanSyntaxError(WHOLE_FILE, str(error)) from None
-    for id, named_by in outside.items():
+    if outside:
+        id, named_by = outside.popitem()
         raise PlanSyntaxError(WHOLE_FILE, f"task {named_by!r} names {id!r}, which is not there")
     return plan.text("title"), plan.text("slug"), specs
 
@@ -84,9 +85,10 @@ def _from_json(row: Row) -> TaskSpec:
     if unknown := list(row.unread()):
         raise row.error(f"{unknown[0]!r} is unknown; the fields are {', '.join(_DEFAULTS)}")
     values.setdefault("description", "")
+    start = row.text("start_after")
     try:
-        if "start_after" in row:
-            values["start_after"] = datetime.fromisoformat(row.text("start_after"))
+        if start:
+            values["start_after"] = datetime.fromisoformat(start)
         return TaskSpec(**values)
     except (InvalidInput, ValueError) as error:
         raise row.error(str(error)) from None

@@ -46,13 +46,12 @@ def to_specs(
     """The tasks. Nothing waits for the ids that were `left_out` on purpose."""
     items = _by_id(listed_items)
     _drop_unknown_ids(items, left_out, warnings)
-    _refuse_deep_nesting(items, warnings)
+    _check_parents(items, warnings)
     children: defaultdict[str, list[Item]] = defaultdict(list)
     for item in items.values():
         if item.parent is not None:
             children[item.parent].append(item)
-    for join in list(_pass_down_dependencies(items, children)):
-        items[join.id] = join
+    items = _by_id([*items.values(), *_pass_down_dependencies(items, children)])
     for id, own in children.items():
         items[id].depends_on += (child.id for child in own)
     _break_cycles(items, warnings)
@@ -91,8 +90,8 @@ def _drop_unknown_ids(
     warn_of(of_finished, "finished tasks depend on ids that are not in the plan", warnings)
 
 
-def _refuse_deep_nesting(items: Mapping[str, Item], warnings: list[PlanWarning]) -> None:
-    """Parents that make a ring are as a cycle: an error if all are open, and else cut."""
+def _check_parents(items: Mapping[str, Item], warnings: list[PlanWarning]) -> None:
+    """Refuse deep nesting. A ring of parents is a cycle: refused if all are open, and else cut."""
     for item in items.values():
         chain = [item]
         while (parent := chain[-1].parent) is not None:
@@ -129,13 +128,17 @@ def _pass_down_dependencies(
         # A parent may also name its own children, who cannot wait for themselves.
         passed = [each for each in dict.fromkeys(parent.depends_on) if id not in ancestors(each)]
         is_many = len(passed) > _MOST_INHERITED or limits.needs_join(len(passed), len(own))
-        if is_many and limits.join_id(id) not in items:
+        if is_many:
             title = f"All that {id} waits for is done"
             yield _Join(parent.row, limits.join_id(id), title, depends_on=passed)
             passed = [limits.join_id(id)]
         for child in own:
             child.depends_on += passed
-            child.is_held |= parent.is_held and not parent.done
+            if not parent.done:
+                child.is_held |= parent.is_held
+                child.start_after = max(
+                    filter(None, (child.start_after, parent.start_after)), default=None
+                )
 
 
 class _Join(Item):

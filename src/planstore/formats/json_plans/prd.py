@@ -40,7 +40,7 @@ def _item(row: Row) -> Item:
     return Item(
         row,
         id,
-        row.text("title") or row.text("description") or id,
+        row.title(),
         input=row.named_texts(detail="description", notes="notes"),
         acceptance=row.named_texts(criteria="acceptanceCriteria"),
         labels=row.texts("labels"),

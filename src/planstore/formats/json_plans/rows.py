@@ -36,6 +36,16 @@ class Row:
             raise self.error(f"{key} must be text")
         return "" if value is None or value.isspace() else str(value)
 
+    def word(self, key: str) -> str:
+        """A status or the like, in lower case."""
+        return self.text(key).strip().lower()
+
+    def title(self) -> str:
+        """The title, or else the description."""
+        if title := self.text("title") or self.text("description"):
+            return title
+        raise self.error("it has no title")
+
     def texts(self, key: str) -> list[str]:
         """A list of texts or of ids, which may be numbers."""
         return [self._as_text(each, f"each of {key}") for each in self.items(key)]

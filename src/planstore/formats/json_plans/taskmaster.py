@@ -68,7 +68,7 @@ def _with_subtasks(value: object, parent: Item | None) -> Iterator[Item]:
     item = Item(
         row,
         id,
-        row.text("title") or row.text("description") or id,
+        row.title(),
         acceptance=row.named_texts(criteria="acceptanceCriteria", test_strategy="testStrategy"),
         priority=_PRIORITIES.get(
             str(row.value("priority")).lower(), parent.priority if parent else 0
@@ -97,7 +97,7 @@ def _with_states(items: list[Item], warnings: list[PlanWarning]) -> tuple[list[I
     kept, cancelled, done = list[Item](), set[str](), set[str]()
     done_with_parent, in_progress = list[str](), list[str]()
     for item in items:
-        status = item.row.text("status").lower()
+        status = item.row.word("status")
         item.done = status in _DONE or item.parent in done
         item.is_held = status not in _OPEN
         if status in _CANCELLED or (item.parent in cancelled and not item.done):

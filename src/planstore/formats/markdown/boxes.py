@@ -19,6 +19,7 @@ _ID = re.compile(
 )
 _PARALLEL = re.compile(r"^((?:\[[^\]]*\] *)*?)(?:\\?\[P\\?\](?!\()|\(P\)) *")
 _LONGEST_LABEL = 80
+_NO_WORK = (Topic.CRITERIA, Topic.EXCLUDED)
 
 
 class Box(NamedTuple):
@@ -56,9 +57,9 @@ def at_start_of(words: str, line: int) -> Box | None:
     box = Box(line, found["mark"], bool(found["optional"]), words[found.end() :])
     if box.is_usual:
         return box
-    is_citation = box.mark.isdigit() and not title(box.text).id
+    is_enumeration = box.mark in "0123456789abcde" and not title(box.text).id
     stands_alone = found[0].endswith(" ")
-    return box if stands_alone and box.mark != "P" and not is_citation else None
+    return box if stands_alone and box.mark != "P" and not is_enumeration else None
 
 
 def of(item: Node) -> Box | None:
@@ -77,20 +78,26 @@ def among(blocks: Iterable[Node]) -> Iterator[Box]:
         yield from among(item.children)
 
 
-def work_in(section: Section, *, heeds_labels: bool = True) -> list[Box]:
-    """Its boxes that carry an id, and those that no heading or label calls criteria."""
+def work_in(section: Section, *, as_released: bool = False) -> list[Box]:
+    """Its boxes that carry an id, and those that no heading or label rules out.
 
-    def work_among(blocks: Sequence[Node], are_criteria: bool) -> Iterator[Box]:
+    With `as_released`, only a heading that surely names criteria does so.
+    """
+
+    def work_among(blocks: Sequence[Node], are_ruled_out: bool) -> Iterator[Box]:
         for block, label in with_topics(blocks):
-            under_criteria = are_criteria or (heeds_labels and label is Topic.CRITERIA)
+            needs_id = are_ruled_out or (not as_released and label in _NO_WORK)
             for item in block.children if block.type in text.LISTS else ():
                 box = of(item)
-                is_work = box is not None and (not under_criteria or bool(title(box.text).id))
+                is_work = box is not None and (not needs_id or _has_task_id(box.text))
                 if box and is_work:
                     yield box
-                yield from work_among(item.children, under_criteria and not is_work)
+                yield from work_among(item.children, needs_id and not is_work)
 
-    return list(work_among(section.blocks, section.topic is Topic.CRITERIA))
+    if as_released:
+        is_sure = all(map(vocabulary.is_surely_criteria, section.place.headings))
+        return list(work_among(section.blocks, section.topic is Topic.CRITERIA and is_sure))
+    return list(work_among(section.blocks, section.topic in _NO_WORK))
 
 
 def with_topics(blocks: Sequence[Node]) -> Iterator[tuple[Node, Topic]]:
@@ -101,11 +108,11 @@ def with_topics(blocks: Sequence[Node]) -> Iterator[tuple[Node, Topic]]:
         topic = _topic_of_label(block)
 
 
-def title(words: str, *, with_hash_id: bool = True) -> Title:
-    """The words without their id and their `[P]`."""
+def title(words: str, *, as_released: bool = False) -> Title:
+    """The words without their id and their `[P]`. With `as_released`, #6 and "(P) 6." have none."""
     rest, is_marked_before_id = without_parallel_mark(words)
     named = _ID.match(rest)
-    if named is None or (named["id"].startswith("#") and not with_hash_id):
+    if named is None or (as_released and ("#" in named["id"] or words.startswith("(P)"))):
         return Title(rest, "", is_marked_before_id)
     rest, is_marked_after_id = without_parallel_mark(rest[named.end() :])
     if named["bold"] and not named["closed"]:
@@ -118,6 +125,13 @@ def without_parallel_mark(words: str) -> tuple[str, bool]:
     """The words without a `[P]` or `(P)` at their start, and whether they had one."""
     rest, marks = _PARALLEL.subn(r"\1", words)
     return rest, marks > 0
+
+
+def _has_task_id(words: str) -> bool:
+    """A criterion may start with a figure, as "99.9 percent uptime" does."""
+    named = title(words)
+    is_figure = named.id.count(".") == 1 and named.id[0].isdigit() and named.text[0].islower()
+    return bool(named.id) and not is_figure
 
 
 def _topic_of_label(block: Node) -> Topic:

@@ -2,8 +2,7 @@
 
 import itertools
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from markdown_it.tree import SyntaxTreeNode as Node
@@ -20,7 +19,7 @@ from planstore.formats.markdown import (
     text,
     waves,
 )
-from planstore.formats.markdown.boxes import Box
+from planstore.formats.markdown.boxes import Box, Title
 from planstore.formats.markdown.document import Place, Section
 from planstore.formats.markdown.steps import Step
 from planstore.formats.markdown.vocabulary import Topic
@@ -34,24 +33,23 @@ class _Item:
     """A box that is work: the blocks that are its detail, and the boxes under it."""
 
     box: Box
+    title: Title
     place: Place
     detail: list[Node] = field(default_factory=list)
     nested: list["_Item"] = field(default_factory=list)
 
 
 def read(
-    sections: Sequence[Section], warnings: list[PlanWarning], *, keeps_ids: bool
+    sections: Sequence[Section], warnings: list[PlanWarning], *, as_released: bool
 ) -> list[Step]:
     """The steps, in document order.
 
-    With `keeps_ids`, a first word such as #6 is no id, and only a heading makes boxes criteria.
+    With `as_released`, fewer first words are ids, and fewer boxes are ruled out as work.
     """
-    work = [box for each in sections for box in boxes.work_in(each, heeds_labels=not keeps_ids)]
+    work = [box for each in sections for box in boxes.work_in(each, as_released=as_released)]
     if not work:
         work = [box for section in sections for box in boxes.among(section.blocks)]
-        advice = "these boxes look like criteria, but are read as tasks since there are no others"
-        warnings += [PlanWarning(box.line, advice) for box in work[:1]]
-    reader = _Reader({box.line for box in work}, () if keeps_ids else _hash_ids(work), warnings)
+    reader = _Reader(_titles(work, as_released=as_released), warnings)
     steps_of: dict[Section, list[Step]] = {}
     criteria_of: dict[Section, str] = {}
     stages: list[ordering.Stage] = []
@@ -80,8 +78,8 @@ def read(
 
 @dataclass(frozen=True, slots=True)
 class _Reader:
-    lines_of_work: Collection[int]
-    hash_ids: Collection[str]
+    #: For each box that is work, by its line.
+    titles: Mapping[int, Title]
     warnings: list[PlanWarning]
 
     def steps_in(self, section: Section, prose: list[Node]) -> list[Step]:
@@ -110,11 +108,11 @@ class _Reader:
         previous = None
         for node in block.children:
             box = boxes.of(node)
-            if box and box.line in self.lines_of_work:
-                previous = _Item(box, place)
+            if box and box.line in self.titles:
+                previous = _Item(box, self.titles[box.line], place)
                 previous.nested = self._items(node.children[1:], place, previous.detail)
                 items.append(previous)
-            elif any(inner.line in self.lines_of_work for inner in boxes.among(node.children)):
+            elif any(inner.line in self.titles for inner in boxes.among(node.children)):
                 label = text.of_item(node)  # A plain item above boxes is a heading of sorts.
                 below = node.children[1:] if label else node.children
                 items += self._items(below, place.under(label) if label else place, rest)
@@ -126,8 +124,7 @@ class _Reader:
         return items
 
     def _step(self, item: _Item, parent: Step | None) -> Step:
-        box = item.box
-        title = boxes.title(box.text, with_hash_id=boxes.title(box.text).id in self.hash_ids)
+        box, title = item.box, item.title
         step = steps.read(box.line, title.text, item.detail, item.place, self.warnings)
         step.id = step.id or title.id.removeprefix("#")
         step.parent, step.is_parallel = parent, title.is_parallel
@@ -146,24 +143,34 @@ class _Reader:
         return step
 
 
-def _hash_ids(work: Sequence[Box]) -> set[str]:
-    """One that several boxes start with names an issue, and not a task."""
-    counts = Counter(boxes.title(box.text).id for box in work)
-    return {id for id, count in counts.items() if id.startswith("#") and count == 1}
+def _titles(work: Sequence[Box], *, as_released: bool) -> dict[int, Title]:
+    """If several boxes start with the number of one issue, only the first has it as its id."""
+    titles, taken = {}, set[str]()
+    for box in work:
+        title = boxes.title(box.text, as_released=as_released)
+        is_repeated = title.id.startswith("#") and title.id in taken
+        titles[box.line] = boxes.title(box.text, as_released=True) if is_repeated else title
+        taken.add(title.id)
+    return titles
 
 
 def _nested_by_number(items: Sequence[_Item]) -> list[_Item]:
-    """Box 1.1 is in box 1 above it, however it is indented."""
+    """Box 1.1 is in box 1 above it, however it is indented, unless it says that it waits for it."""
     outermost: list[_Item] = []
     parent_id = ""
     for item in items:
-        id = boxes.title(item.box.text).id
-        if parent_id[:1].isdigit() and id.startswith(f"{parent_id}."):
+        id = item.title.id
+        is_under = parent_id[:1].isdigit() and id.startswith(f"{parent_id}.")
+        if is_under and not _waits_for(item, parent_id):
             outermost[-1].nested.append(item)
         else:
             outermost.append(item)
             parent_id = id
     return outermost
+
+
+def _waits_for(item: _Item, id: str) -> bool:
+    return id in stated_dependencies.named_in(item.title.text, text.render(item.detail))
 
 
 def _set_default_ids(section: Section, found: Sequence[Step]) -> None:

@@ -11,7 +11,7 @@ from markdown_it.tree import SyntaxTreeNode as Node
 from planstore.formats.findings import PlanSyntaxError
 from planstore.formats.limits import MAX_MARKDOWN_LINES, MAX_NESTING
 from planstore.formats.markdown import numbered_headings, text, vocabulary
-from planstore.formats.markdown.numbered_headings import BARE, TASK, NumberedHeading
+from planstore.formats.markdown.numbered_headings import BARE, STEP, TASK, NumberedHeading
 from planstore.formats.markdown.vocabulary import Topic
 
 _LONGEST_TITLE = 2_000
@@ -24,6 +24,7 @@ _FRONT_MATTER = re.compile(
     r".*?^(?:---|\.\.\.|\+\+\+)[ \t]*$",
     re.DOTALL | re.MULTILINE,
 )
+_TODOS = re.compile(r"(?m)^todos: *\n *- ")
 _LINE_START = re.compile(r"^[ \t\xa0]*(?:(?:#{1,6}|[-*+]|\d{1,9}[.)])[ \xa0]+)?", re.MULTILINE)
 # Signs that what stands between two "---" lines is steps, and not front matter: in YAML, a list
 # follows its key directly, and is not numbered.
@@ -90,6 +91,13 @@ def body_of(source: str) -> str:
     return _LINE_START.sub(lambda found: found[0].replace("\xa0", " "), source)
 
 
+def line_of_todos(source: str) -> int | None:
+    """Where the front matter has a list of `todos`, as Cursor's plans do."""
+    front = _FRONT_MATTER.match(source)
+    found = _TODOS.search(front[0]) if front else None
+    return source.count("\n", 0, found.start()) + 1 if found else None
+
+
 def sections_of(body: str) -> list[Section]:
     """The sections in document order."""
     tokens = _BLOCKS.parse(body + "\n")
@@ -115,8 +123,15 @@ def title(sections: list[Section]) -> str | None:
 
 
 def _title_among(headings: list[Node]) -> Node | None:
-    top_level = [heading for heading in headings if heading.tag == "h1"]
-    return headings[0] if top_level and top_level == headings[:1] else None
+    """The first heading, if no other is of its level, and none counts on from its number."""
+    if not headings or [each for each in headings if each.tag == "h1"] != headings[:1]:
+        return None
+    first, *others = (numbered_headings.parse(text.of(each)) for each in headings)
+    if first and first.label in (TASK, STEP):
+        next_one = next((each for each in others if each and each.label == first.label), None)
+        if next_one and next_one.number != "1" and not next_one.is_part_of(first):
+            return None
+    return headings[0]
 
 
 def _section(block: Node, previous: Section, *, is_title: bool) -> Section:
@@ -134,7 +149,7 @@ def _section(block: Node, previous: Section, *, is_title: bool) -> Section:
 
 def _topic(section: Section, topic_above: Topic) -> Topic:
     label = section.numbered.label if section.numbered else BARE
-    if topic_above is Topic.CRITERIA and label != TASK:
-        return Topic.CRITERIA
+    if topic_above is Topic.EXCLUDED or (topic_above is Topic.CRITERIA and label != TASK):
+        return topic_above
     own = vocabulary.topic(section.heading) if label == BARE else Topic.WORK
     return topic_above if own is Topic.OTHER else own

@@ -94,7 +94,10 @@ class _Headings:
         if heading is None or self._last_line_of[heading] != at:
             return False
         latest, rest = self._latest_number.get(heading.series), self._after[at]
-        if latest is None or heading.number <= latest:
+        if latest is None:  # With one "#", it is more likely a comment in the code.
+            level, _ = heading.series
+            return level > 1 and opener.marks == "```" and not rest.has_odd_fences
+        if heading.number <= latest:
             return False
         if rest.counts_on or rest.next_fence is None:
             return True

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
@@ -23,8 +23,12 @@ from planstore.formats.markdown.document import Place, Section
 from planstore.formats.markdown.steps import Step
 from planstore.formats.markdown.vocabulary import Topic
 
-_STATED_DEPENDENCY = re.compile(r"(?im)^\W{0,6}(?:depends on|dependenc(?:y|ies)|blocked by)\b(.*)")
-_NUMBER_OF_TASK = re.compile(r"(?i:task|step|phase|stage)s? (\w+(?:\.\w+)*)")
+_DEPENDS_ON = re.compile(
+    r"(?im)^\W{0,6}(?:depends on|dependenc(?:y|ies)|blocked by)\b[\s:*]{0,6}(.*)"
+)
+_ID = re.compile(r"[A-Z]?\d\w{0,5}(?:\.\d\w{0,5}){0,5}")
+#: A list of ids, at the start of the line or after a word such as "tasks".
+_IDS = re.compile(rf"(?:^|(?i:task|step|phase|stage)s? )((?:{_ID.pattern}(?:, | and )?)+)")
 _RULE_AT_END = re.compile(r"\n\n(?:-{3,}|\*{3,}|_{3,})\Z")
 
 
@@ -40,12 +44,15 @@ def read(
     inside = {part for parts in parts_of.values() for part in parts}
     outside = [section for section in sections if section not in inside]
     steps.refuse_stray_markers([block for section in outside for block in section.blocks])
-    step_of = {task: _step(parts, written, warnings) for task, parts in parts_of.items()}
+    marked_done = {section for section in sections if done_marks.is_done(section)}
+    step_of = {
+        task: _step(parts, written, marked_done, warnings) for task, parts in parts_of.items()
+    }
     for task, step in step_of.items():
         step.id = step.id or ids[task]
     _add_boxes_of_progress_list(step_of, outside)
     _share_what_is_outside(step_of, outside, written)
-    _warn_of_later_dependencies(list(step_of.values()), warnings)
+    _read_stated_dependencies(list(step_of.values()), warnings)
     missed_work.warn_beside_headings(step_of, outside, warnings)
     groups = itertools.groupby(step_of, lambda task: task.parent)
     stages = [s for _, tasks in groups for s in ordering.stages_of(map(step_of.__getitem__, tasks))]
@@ -95,15 +102,22 @@ def _sections_of_tasks(
     return parts_of
 
 
-def _step(parts: Sequence[Section], written: _AsWritten, warnings: list[PlanWarning]) -> Step:
+def _step(
+    parts: Sequence[Section],
+    written: _AsWritten,
+    marked_done: set[Section],
+    warnings: list[PlanWarning],
+) -> Step:
     section = parts[0]
     blocks = [block for part in parts for block in part.blocks]
     _refuse_metadata_of_items(blocks)
+    missed_work.warn_of_headings_in_task(parts, warnings)
     words = section.numbered.text if section.numbered else section.place.headings[-1]
     own_boxes = [boxes.at_start_of(each, section.line) for each in (section.heading, words)]
     heading_box = next(filter(None, own_boxes), None)
     words = own_boxes[1].text if own_boxes[1] else words
     words, is_parallel = boxes.without_parallel_mark(done_marks.without_mark(words))
+    is_parallel |= boxes.without_parallel_mark(section.heading)[1]
     place = Place(section.place.headings[:-1], any(part.place.gated for part in parts))
     step = steps.read(section.line, words or section.heading, blocks, place, warnings)
     step.input.pop("detail", None)
@@ -112,7 +126,9 @@ def _step(parts: Sequence[Section], written: _AsWritten, warnings: list[PlanWarn
     step.is_parallel = is_parallel
     step.boxes = [*filter(None, [heading_box]), *boxes.among(blocks)]
     open_boxes = [box for box in step.boxes if not box.is_ticked]
-    is_marked = heading_box.is_ticked if heading_box else done_marks.is_done(section)
+    is_marked = not marked_done.isdisjoint([section, *section.above()])
+    if heading_box:
+        is_marked = heading_box.is_ticked
     step.done = is_marked or (bool(step.boxes) and not open_boxes)
     if is_marked and open_boxes:
         advice = f"this box is open, but {step.description!r} is marked as done, and counts so"
@@ -164,11 +180,21 @@ def _share_what_is_outside(
     criteria.share(criteria_of, {section: [step] for section, step in step_of.items()})
 
 
-def _warn_of_later_dependencies(found: Sequence[Step], warnings: list[PlanWarning]) -> None:
+def _read_stated_dependencies(found: Sequence[Step], warnings: list[PlanWarning]) -> None:
+    """Document order already meets most of them, and cannot meet those on a later task."""
     positions = {step.id: position for position, step in enumerate(found)}
     for position, step in enumerate(found):
-        stated = " ".join(_STATED_DEPENDENCY.findall(step.input.get("detail", "")))
-        for id in _NUMBER_OF_TASK.findall(stated):
-            if positions.get(id, -1) > position and not step.done:
+        for id in _ids_after_depends_on(step.input.get("detail", "")):
+            if step.done or id not in positions:
+                continue
+            if positions[id] > position:
                 advice = f"this seems to depend on {id}, which runs later; move one of them"
                 warnings.append(PlanWarning(step.line, advice))
+            elif positions[id] < position and step.is_parallel:
+                step.stated_dependencies.append(id)
+
+
+def _ids_after_depends_on(detail: str) -> Iterator[str]:
+    for line in _DEPENDS_ON.findall(detail):
+        for ids in _IDS.findall(line):
+            yield from _ID.findall(ids)

@@ -4,9 +4,11 @@ import re
 from typing import NamedTuple
 
 from planstore.formats.markdown import vocabulary
-from planstore.formats.markdown.vocabulary import Topic
+from planstore.formats.markdown.vocabulary import NEVER_WORK
 
-TASK, STEP, BARE = "task", "step", ""
+TASK, STEP = "task", "step"
+#: The labels of headings with no word before their number: "T3: Add it", and "3. Add it".
+TASK_ID, BARE = "id", ""
 
 _WORDS_FOR = {
     TASK: "task tarea tarefa tâche aufgabe задача 任务 任務 タスク",
@@ -15,7 +17,7 @@ _WORDS_FOR = {
 }
 _OTHER_LABELS = """
     stage milestone checkpoint story part chunk slice batch sprint iteration wave unit commit pr
-    fix change
+    fix change file item
 """
 _LABELS = {word: label for label, words in _WORDS_FOR.items() for word in words.split()}
 _LABELS |= {label: label for label in _OTHER_LABELS.split()}
@@ -23,7 +25,7 @@ _LABELS |= {label: label for label in _OTHER_LABELS.split()}
 _MORE_PARTS = r"(?:[.-]\d{1,4}[a-zA-Z]?){0,5}"
 _NUMBERED = re.compile(
     rf"""
-    (?:\[.\]|[^\w`]|_){{0,16}}?
+    (?:\[[^][]{{1,12}}\]|[^\w`]|_){{0,16}}?
     (?: (?P<word>(?i:{"|".join(_LABELS)})) [ #-]{{0,3}}
         (?P<labelled>(?:[A-Z]?\d{{1,4}}[a-zA-Z]?|(?<=\ )(?:[IVX]{{2,4}}|[A-Z])){_MORE_PARTS})
       | (?P<id>(?:T-?|US-?)\d{{1,4}}[a-z]?{_MORE_PARTS})
@@ -41,6 +43,8 @@ class NumberedHeading(NamedTuple):
     label: str
     number: str
     text: str
+    #: Whether a mark such as a colon follows the number.
+    is_set_off: bool = True
 
     def is_part_of(self, other: "NumberedHeading") -> bool:
         """Whether its number goes on from the other's, as 2.1 and 2a do from 2."""
@@ -60,9 +64,10 @@ def parse(heading: str) -> NumberedHeading | None:
     if found["bare"]:
         has_words = any(character.isalpha() for character in text)
         return NumberedHeading(BARE, found["bare"], text) if has_words else None
-    topic = vocabulary.topic(text)
-    if not found["separator"].strip() and topic in (Topic.BACKGROUND, Topic.CRITERIA):
+    is_set_off = bool(found["separator"].strip()) or not text
+    if not is_set_off and vocabulary.topic(text) in NEVER_WORK:
         return None  # "Phase 1 summary"
-    if found["id"]:
-        return NumberedHeading(TASK if found["id"][0] == "T" else "story", found["id"], text)
-    return NumberedHeading(_LABELS.get(found["word"].lower(), TASK), found["labelled"], text)
+    if id := found["id"]:
+        return NumberedHeading(TASK_ID if id.startswith("T") else "story", id, text, is_set_off)
+    label = _LABELS.get(found["word"].lower(), TASK)  # Some letters match in more than two cases.
+    return NumberedHeading(label, found["labelled"], text, is_set_off)

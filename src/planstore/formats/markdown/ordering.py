@@ -41,7 +41,7 @@ def chain(stages: Iterable[Stage], split: Container[Step] = ()) -> list[Step]:
         previous_size = 0
         for stage in stages:
             prerequisites = last or before
-            size = sum("after" not in step.metadata for step in stage)
+            size = sum(bool(step.nested) or "after" not in step.metadata for step in stage)
             # Ticked steps count too, so that a milestone does not vanish as work goes on.
             if limits.needs_join(max(len(prerequisites), previous_size), size):
                 joins.append(_join(prerequisites, stage[0]))

@@ -25,7 +25,7 @@ def add_edges(steps: Sequence[Step], warnings: list[PlanWarning]) -> None:
     positions = {id: position for position, id in enumerate(ids)}
     edges = Allowance.of_edges(len(steps))
     for step in steps:
-        prose = _prose(step)
+        prose = _prose(step.description, step.input.get("detail", ""))
         for first, last in dict.fromkeys(_references(prose)):
             if first.startswith("T") and not last.startswith("T"):  # "T012-015"
                 last = f"T{last.zfill(len(first) - 1)}" if last.isdigit() else first
@@ -45,18 +45,23 @@ def add_edges(steps: Sequence[Step], warnings: list[PlanWarning]) -> None:
             warnings.append(PlanWarning(step.line, advice))
 
 
+def named_in(description: str, detail: str) -> set[str]:
+    """The ids that a step says it depends on. A range gives only its ends."""
+    return {id for ends in _references(_prose(description, detail)) for id in ends}
+
+
 def _mentioned(prose: str) -> set[str]:
     """The ids that come after "depends on", anywhere on its line."""
     phrases = filter(None, map(_PHRASE.search, prose.split("\n")))
     return {id for phrase in phrases for id in _TASK_ID.findall(phrase.string, phrase.end())}
 
 
-def _prose(step: Step) -> str:
-    """The step's text and detail, without code blocks and emphasis."""
-    detail = _FENCE.sub("", step.input.get("detail", ""))
+def _prose(description: str, detail: str) -> str:
+    """A step's text and detail, without code blocks and emphasis."""
+    detail = _FENCE.sub("", detail)
     # The bar keeps a list of ids from running on into the detail, unless a colon leads there.
-    stop = "" if step.description.rstrip("*_").endswith(":") else " |"
-    return re.sub(r"[*_`]", "", f"{step.description}{stop}\n{detail}")
+    stop = "" if description.rstrip("*_").endswith(":") else " |"
+    return re.sub(r"[*_`]", "", f"{description}{stop}\n{detail}")
 
 
 def _references(prose: str) -> Iterator[tuple[str, str]]:

@@ -4,11 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from planstore.formats.markdown import boxes, steps, text, vocabulary
+from planstore.formats.markdown import boxes, done_marks, steps, text, vocabulary
 from planstore.formats.markdown.document import Section
-from planstore.formats.markdown.vocabulary import Topic
-
-_NEVER_WORK = (Topic.CRITERIA, Topic.BACKGROUND)
+from planstore.formats.markdown.vocabulary import MAY_BE_WORK, NEVER_WORK, Topic
 
 
 def of_plan(sections: Sequence[Section]) -> dict[Section, list[Node]]:
@@ -21,10 +19,11 @@ def of_plan(sections: Sequence[Section]) -> dict[Section, list[Node]]:
     start_of_work = next(named_work, None)
 
     def is_work(section: Section, lists: list[Node]) -> bool:
-        if section.topic is Topic.WORK or steps.has_markers(lists):
+        if section.topic is Topic.WORK or steps.has_markers(lists) or done_marks.is_done(section):
             return True
         if section.topic is Topic.DESIGN:
-            return start_of_work is None and are_orders(lists)
+            is_in_work = any(each.topic is Topic.WORK for each in section.above())
+            return (is_in_work or start_of_work is None) and are_orders(lists)
         if has_markers or start_of_work is None or vocabulary.is_order(section.heading):
             return True
         return section.line > start_of_work and are_orders(lists)
@@ -42,12 +41,26 @@ def in_section(section: Section) -> list[Node]:
     ]
 
 
+def has_boxes_like_criteria(section: Section) -> bool:
+    """For a section with boxes: whether they are under "Testing", or state things under "Goals"."""
+    if section.topic in MAY_BE_WORK:
+        return False
+    orders = vocabulary.are_orders([box.text for box in boxes.among(section.blocks)])
+    return section.topic in (Topic.CHECKS, Topic.CRITERIA, Topic.EXCLUDED) or not orders
+
+
 def are_orders(lists: Iterable[Node]) -> bool:
     """Whether at least half of the items start with a verb."""
-    return vocabulary.are_orders([text.of_item(item) for each in lists for item in each.children])
+    items = (item for each in lists for item in each.children)
+    return vocabulary.are_orders([_without_box(item) for item in items])
+
+
+def _without_box(item: Node) -> str:
+    box = boxes.of(item)
+    return box.text if box else text.of_item(item)
 
 
 def _is_ruled_out(block: Node, *topics: Topic) -> bool:
     if Topic.CHECKS in topics and any(boxes.among([block])):
         return True
-    return any(topic in _NEVER_WORK for topic in topics)
+    return any(topic in NEVER_WORK for topic in topics)

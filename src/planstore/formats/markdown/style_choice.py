@@ -8,7 +8,7 @@ from markdown_it.tree import SyntaxTreeNode as Node
 from planstore.formats.findings import PlanSyntaxError
 from planstore.formats.markdown import boxes, done_marks, step_lists, steps, text
 from planstore.formats.markdown.document import Section
-from planstore.formats.markdown.numbered_headings import STEP, TASK
+from planstore.formats.markdown.numbered_headings import STEP, TASK, TASK_ID
 from planstore.formats.markdown.vocabulary import Topic
 from planstore.formats.parsed import PlanStyle
 
@@ -24,15 +24,19 @@ def by_boxes(sections: Sequence[Section]) -> PlanStyle:
 
 def are_tasks(headings: Collection[Section], sections: Sequence[Section]) -> bool:
     """Whether these numbered headings are the plan's tasks, and not just its groups."""
-    if any(each.numbered and each.numbered.label in (TASK, STEP) for each in sections):
-        return bool(headings)
-    if headings and all(boxes.at_start_of(each.heading, each.line) for each in headings):
+    if not headings:
+        return False
+    labels = {each.numbered.label for each in headings if each.numbered}
+    is_named_as_tasks = not labels.isdisjoint((TASK, STEP))
+    if all(each.parent and each.parent.topic in _ASIDES for each in headings):
+        return is_named_as_tasks and not _has_work_besides(headings, sections)
+    if is_named_as_tasks or all(boxes.at_start_of(each.heading, each.line) for each in headings):
         return True
     work = (box for section in sections for box in boxes.work_in(section))
     if sum(bool(boxes.title(box.text).id) for box in work) > len(headings):
         return False
-    if all(each.parent and each.parent.topic in _ASIDES for each in headings):
-        return False
+    if TASK_ID in labels:
+        return True
     return len(headings) > 1 and 2 * sum(map(_is_list_of_steps, headings)) <= len(headings)
 
 
@@ -46,7 +50,7 @@ def among_lists(sections: Sequence[Section]) -> PlanStyle:
     if any(boxes.title(box.text).id for found in work.values() for box in found):
         return PlanStyle.CHECKLIST
     plain = [s for s, lists in step_lists.of_plan(sections).items() if lists and s not in work]
-    if not work or (plain and all(section.topic is Topic.CHECKS for section in work)):
+    if not work or (plain and all(map(step_lists.has_boxes_like_criteria, work))):
         return PlanStyle.OUTLINE
     named_plain = [section for section in plain if section.topic is Topic.WORK]
     if len(named_plain) > sum(section.topic is Topic.WORK for section in work):
@@ -57,6 +61,12 @@ def among_lists(sections: Sequence[Section]) -> PlanStyle:
             "give the style outline or checklist",
         )
     return PlanStyle.CHECKLIST
+
+
+def _has_work_besides(headings: Collection[Section], sections: Sequence[Section]) -> bool:
+    inside = {part for heading in headings for part in heading.with_subsections()}
+    lists_of = step_lists.of_plan([section for section in sections if section not in inside])
+    return any(lists and section.topic is Topic.WORK for section, lists in lists_of.items())
 
 
 def _is_code_or_file(block: Node) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from planstore.formats.markdown import vocabulary
 from planstore.formats.markdown.document import Section
-from planstore.formats.markdown.numbered_headings import BARE, STEP, TASK, NumberedHeading
-from planstore.formats.markdown.vocabulary import Topic
+from planstore.formats.markdown.numbered_headings import BARE, STEP, TASK, TASK_ID, NumberedHeading
+from planstore.formats.markdown.vocabulary import NEVER_WORK, Topic
 from planstore.slugs import slugify
 
 #: The topics under which numbered headings may be tasks, the likeliest first.
@@ -17,9 +17,9 @@ _Numbered = Mapping[Section, NumberedHeading]
 
 def by_number(sections: Sequence[Section]) -> dict[Section, str]:
     """The numbered headings that would be tasks, in document order, with their ids."""
-    numbered = {s: s.numbered for s in sections if s.numbered and s.topic is not Topic.CRITERIA}
-    for chapter in list(_chapters(sections)):
-        numbered.pop(chapter, None)
+    ruled_out = {each for each in sections if each.topic in (Topic.CRITERIA, Topic.EXCLUDED)}
+    ruled_out.update(_chapters(sections), _afterwords(sections))
+    numbered = {each: each.numbered for each in sections if each.numbered and each not in ruled_out}
     series = _series(numbered)
     tasks = {task for section in series for task in _tasks_in(section, series, numbered)}
     ids = _ids({section: heading for section, heading in numbered.items() if section in tasks})
@@ -39,7 +39,7 @@ def by_name(sections: Sequence[Section]) -> dict[Section, str]:
     ids: dict[Section, str] = {}
     uses: Counter[str] = Counter()
     for section in sections:
-        is_work = section.topic not in (Topic.BACKGROUND, Topic.CRITERIA, Topic.DESIGN)
+        is_work = section.topic not in (*NEVER_WORK, Topic.DESIGN)
         is_in_task = any(each in ids for each in section.above())
         if is_work and not is_in_task and section.parent in parents:
             slug = slugify(section.place.headings[-1])
@@ -55,6 +55,17 @@ def _chapters(sections: Sequence[Section]) -> Iterator[Section]:
         topics = [vocabulary.topic(section.heading) for section in bare]
         if topics[:1] == [Topic.BACKGROUND] or 3 * topics.count(Topic.BACKGROUND) > len(topics):
             yield from bare
+
+
+def _afterwords(sections: Sequence[Section]) -> Iterator[Section]:
+    """Headings such as "Stage 3 evidence", after "Stage 3: Add the badge"."""
+    seen = set()
+    for section in sections:
+        if heading := section.numbered:
+            name = section.parent, heading.label, heading.number
+            if name in seen and not heading.is_set_off:
+                yield section
+            seen.add(name)
 
 
 def _series(numbered: _Numbered) -> set[Section]:
@@ -81,7 +92,7 @@ def _series(numbered: _Numbered) -> set[Section]:
 def _rank(section: Section, heading: NumberedHeading) -> tuple[int, int]:
     """The lowest is the likeliest to be a task."""
     topic = section.parent.topic if section.parent else Topic.OTHER
-    label = {TASK: 0, STEP: 1, BARE: 3}.get(heading.label, 2)
+    label = {TASK: 0, TASK_ID: 0, STEP: 1, BARE: 3}.get(heading.label, 2)
     if topic not in _TOPICS_OF_TASKS:
         return 4, label
     return label, _TOPICS_OF_TASKS.index(topic) if heading.label == BARE else 0
@@ -101,7 +112,7 @@ def _tasks_in(section: Section, series: set[Section], numbered: _Numbered) -> It
         for inner in section.with_subsections()
         if inner in numbered
         and numbered[inner].is_part_of(heading)
-        and (inner in series or heading.label not in (TASK, STEP))
+        and (inner in series or heading.label not in (TASK, TASK_ID, STEP))
     ]
     if not parts:
         yield section
@@ -126,9 +137,10 @@ def _ids(tasks: _Numbered) -> dict[Section, str]:
 def _groups_with_no_tasks(tasks: set[Section], numbered: _Numbered) -> Iterator[Section]:
     """If some phases are split into tasks, each of the others is a task as a whole."""
     groups = {each for task in tasks for each in task.above() if each in numbered} - tasks
-    series = {(group.parent, numbered[group].label) for group in groups}
+    series = {(each.parent, numbered[each].label, numbered[each].is_set_off) for each in groups}
     for section, heading in numbered.items():
         is_empty = not (section.blocks or section.subsections)
         is_other = section not in groups and section not in tasks
-        if is_other and not is_empty and (section.parent, heading.label) in series:
+        is_like_groups = (section.parent, heading.label, heading.is_set_off) in series
+        if is_other and is_like_groups and not is_empty:
             yield section

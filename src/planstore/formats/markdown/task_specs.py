@@ -17,7 +17,9 @@ def of_steps(steps: Sequence[Step], source_length: int) -> list[TaskSpec]:
     by_id: dict[str, Step] = {}
     for step in steps:
         if (first := by_id.setdefault(step.id, step)) is not step:
-            raise PlanSyntaxError(step.line, f"the id {step.id!r} is taken by line {first.line}")
+            raise PlanSyntaxError(
+                step.line, f"the id {step.id!r} is taken by line {first.line}; change one"
+            )
     repeated_text = Allowance.of_repeated_text(len(steps))
     copies = (text for step in steps for texts in step.shared_texts.values() for text in texts)
     shared = SharedTexts(copies, source_length)

@@ -16,12 +16,17 @@ class Topic(Enum):
     CRITERIA = auto()
     #: How to find out, which may or may not be meant as work: "Testing".
     CHECKS = auto()
-    #: What is never work: "Context", "Files", "Out of scope".
+    #: What is never work: "Context", "Files".
     BACKGROUND = auto()
+    #: Work that is not to be done now: "Out of scope", "Rollback plan".
+    EXCLUDED = auto()
     #: What is seldom work: "Architecture", "Dependencies".
     DESIGN = auto()
     OTHER = auto()
 
+
+MAY_BE_WORK = (Topic.WORK, Topic.OTHER)
+NEVER_WORK = (Topic.CRITERIA, Topic.BACKGROUND, Topic.EXCLUDED)
 
 _VERBS = frozenset(
     re.findall(
@@ -85,21 +90,32 @@ _WORK = re.compile(
     """,
     re.VERBOSE,
 )
+_EXCLUDED = re.compile(
+    r"""
+    (?: out\ of\ scope | not\ in\ scope | non\ goals | what\ .*\ not ) (?: \ .* )?
+    | future (?: \ (?: work | enhancements | improvements | considerations | ideas ) )?
+    | rollback (?: \ (?: plan | strategy | procedure | steps ) )?
+    """,
+    re.VERBOSE,
+)
 _BACKGROUND = re.compile(
     r"""
-    (?: \w+\ ){0,3}
+    (?: (?: key | critical | important | general | other | additional | further | related
+          | relevant | known | potential | current | executive | technical | implementation
+          | design | architecture | project | plan | task | solution | security | performance
+          | new | modified | affected | changed | source | and | risks? ) \ )*
     (?: context | background | overview | summary | introduction | motivation | purpose | rationale
       | goals? | objectives? | scope | problems? | root\ causes? | analysis | notes? | references?
       | resources | links | risks? | mitigations? | assumptions | options | constraints | questions
-      | decisions? | decision\ log | alternatives | considered | trade\ ?offs | considerations
-      | benefits | impact | discoveries | findings | learnings | contents | appendix | conventions
+      | decisions? | decision\ log | alternatives (?: \ considered )? | trade\ ?offs | findings
+      | considerations | benefits | impact | discoveries | learnings | (?: table\ of\ )? contents
       | files | file\ (?: map | structure | list | layout | changes ) | rules | deliverables
-      | legend | glossary | license | changelog | history | timeline | estimates? | effort
-      | (?: current | end | desired ) \ (?: state | behaviou?r | status ) | edge\ cases )
-    | (?: files? | notes | summary | open\ questions | appendix | risks? | scope | problem | why
-        | future | rollback | out\ of\ scope | not\ in | non\ goals | what\ .*\ not
-        | post\ completion | tl\ dr ) (?: \ .* )?
-    | added | changed | fixed | removed | deprecated | attendees | status
+      | conventions | legend | glossary | license | changelog | history | timeline | estimates?
+      | (?: current | end | desired ) \ (?: state | behaviou?r | status ) | edge\ cases | effort )
+    | (?: files | notes | summary | open\ questions | appendix | why | post\ completion | tl\ dr )
+      (?: \ .* )?
+    | problem\ statement | meeting\ notes | risk\ assessment | attendees | status | file
+    | added | changed | fixed | removed | deprecated
     """,
     re.VERBOSE,
 )
@@ -113,6 +129,7 @@ _DESIGN = re.compile(
     """,
     re.VERBOSE,
 )
+_MAY_BE_CRITERIA = re.compile(r"(?i)\b(?:acceptance|acs?|gates?|expected)\b")
 _NUMBER = re.compile(r"\A[\W_]*\d[\d.]*")
 _ASIDE = re.compile(r"\(.*?(?:\)|$)")
 _SUBTITLE = re.compile(r"[:\uff1a\u2013\u2014]| - ")
@@ -131,9 +148,18 @@ def topic(heading: str) -> Topic:
     # "Update the notes" is not about notes.
     if is_order(name) and not name.startswith("open questions"):
         return Topic.OTHER
+    if _EXCLUDED.fullmatch(name):
+        return Topic.EXCLUDED
     if _BACKGROUND.fullmatch(name):
         return Topic.BACKGROUND
-    return Topic.DESIGN if _DESIGN.fullmatch(name) else Topic.OTHER
+    # "Order history" and "React context" may be features.
+    ends_as_background = _BACKGROUND.fullmatch(name.rpartition(" ")[2])
+    return Topic.DESIGN if ends_as_background or _DESIGN.fullmatch(name) else Topic.OTHER
+
+
+def is_surely_criteria(heading: str) -> bool:
+    """A heading such as "Acceptance" or "Quality gates" may also be over work."""
+    return _MAY_BE_CRITERIA.search(heading) is None or "criteri" in heading.casefold()
 
 
 def is_order(line: str) -> bool:
