@@ -114,7 +114,8 @@ def test_each_decision_is_stored(run, store, tmp_path):
     assert "--update" in run("plan", "import", PLAN, "--slug", "p", status=1)
     edited = PLAN.read_text() + "4. Celebrate\n"
     assert "added  1  0.1.3" in run("plan", "import", "-", "--slug", "p", "--update", stdin=edited)
-    assert "--slug" in run("plan", "import", PLAN, "--update", status=1)
+    assert "--slug" in run("plan", "import", "-", "--update", stdin=edited, status=1)
+    assert "Updated p." in run("plan", "import", PLAN, "--update")  # By its file and title.
     assert "--yes" in run("plan", "delete", "p", stdin="n\n", status=1)
     run("plan", "delete", "p", stdin="y\n")
     assert store.plans.list() == []
