@@ -4,7 +4,7 @@ NEWEST_PYTHON ?= $(PYTHON)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-all soak bench lint format clean
+.PHONY: demo test test-all test-sdks soak bench lint format clean
 
 # Other people's plans are not in the repository. The demo drains those that it finds beside it.
 PLANS ?= examples/plan.md $(wildcard ../shared/plans/*.md ../shared/plans/json/*)
@@ -16,9 +16,12 @@ test: $(VENV)/.dev  ## Run the tests. ARGS="-k name" goes to pytest.
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(ARGS)
 
 # The last run shares no compiled SQL between engines, so that one run leaves SQLAlchemy as it is.
-test-all: test $(VENV)-lowest/.ready  ## Also the long forms, and all on the lowest dependencies.
+test-all: test test-sdks $(VENV)-lowest/.ready  ## Also long forms, and the lowest dependencies.
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto -m long
 	PYTHONDONTWRITEBYTECODE= $(VENV)-lowest/bin/pytest -n auto --compile-anew $(ARGS)
+
+test-sdks: $(VENV)-sdks/.ready  ## Run the agent SDKs themselves, against scripted models.
+	PYTHONDONTWRITEBYTECODE= $(VENV)-sdks/bin/pytest -n auto tests/sdks $(ARGS)
 
 soak: $(VENV)/.dev  ## Kill writers at random, 500 times on each database.
 	SOAK_KILLS=500 $(BIN)/pytest -n 2 -rP --timeout 0 tests/test_soak.py $(ARGS)
@@ -55,6 +58,11 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 $(VENV)-lowest/.ready: pyproject.toml
 	$(NEWEST_PYTHON) -m venv --clear $(VENV)-lowest
 	$(VENV)-lowest/bin/pip install --quiet --editable ".[dev]" $$($(PYTHON) .ci/lowest.py)
+	@touch $@
+
+$(VENV)-sdks/.ready: pyproject.toml tests/sdks/requirements.txt
+	$(PYTHON) -m venv $(VENV)-sdks
+	$(VENV)-sdks/bin/pip install --quiet --no-compile --requirement tests/sdks/requirements.txt
 	@touch $@
 
 $(VENV)-bench/.ready: pyproject.toml

@@ -16,6 +16,8 @@ from support import commands, compiling, postgres
 
 pytest.register_assert_rewrite("support.machine", "support.steering_machine")
 
+collect_ignore = ["sdks"]  # They need an environment of their own: `make test-sdks`.
+
 DATABASES = ("sqlite", "postgres")
 SHARED = Path(__file__).parents[2] / "shared"
 NO_POSTGRES = "no PostgreSQL: install its server programs, or set PLANSTORE_TEST_URL"

@@ -10,17 +10,12 @@ from planstore import EventKind, Store, WaitReason
 from planstore.models import Base
 
 from support.commands import ROOT, python
+from support.pages import PAGES, SDK_PAGES, program
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def program(page):
-    return "\n".join(
-        re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-    )
+RUNNABLE = [page for page in PAGES if program(page) and page not in SDK_PAGES]
 
 
-@pytest.mark.parametrize("page", list(filter(program, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
 def test_the_code_runs(run_module, page, tmp_path):
     (tmp_path / "page.py").write_text(program(page))
     place = {"cwd": tmp_path, "PLANSTORE_URL": tmp_path / "store.db"}

@@ -27,6 +27,9 @@ MAX_PAGE_SIZE = 1_000_000
 MAX_INTEGER = 2**53
 MAX_SECONDS = 100 * 365 * 86_400
 MAX_USD = 10**9
+# Far above any real charge, and low enough that sums stay within 64 bits.
+MAX_CHARGE_USD = 10**6
+MAX_CHARGE_TOKENS = 10**12
 
 # Money must not depend on the decimal context of the calling thread.
 MONEY = Context(prec=38)
@@ -197,6 +200,16 @@ def money(value: object, name: str, maximum: int = MAX_USD) -> Decimal:
 def optional_money(value: object, name: str, maximum: int = MAX_USD) -> Decimal | None:
     """Dollars, or None."""
     return None if value is None else money(value, name, maximum)
+
+
+def optional_cost(value: object, name: str) -> Decimal | None:
+    """The dollars of one charge, or None."""
+    return optional_money(value, name, MAX_CHARGE_USD)
+
+
+def tokens(value: object, name: str) -> int:
+    """A count of tokens in one charge."""
+    return integer(value, name, 0, MAX_CHARGE_TOKENS)
 
 
 def member(value: object, enum: type[E], name: str) -> E:

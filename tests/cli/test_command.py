@@ -12,7 +12,7 @@ import pytest
 from sqlalchemy import text
 
 import planstore.cli.app  # noqa: F401  So that no fork has to import it.
-from planstore import EventPayload, Store, TaskSpec
+from planstore import EventPayload, Store, TaskSpec, Usage
 from planstore.db.sqlite import has_wal_reset_bug
 from planstore.testing import QuestionFactory
 
@@ -221,3 +221,19 @@ def test_the_versions_with_the_wal_reset_bug():
     affected = [(3, 40, 1), (3, 44, 5), (3, 45, 0), (3, 50, 6), (3, 51, 2)]
     fixed = [(3, 44, 6), (3, 50, 7), (3, 51, 3), (3, 53, 0)]
     assert [version for version in affected + fixed if has_wal_reset_bug(version)] == affected
+
+
+def test_spend_shows_every_kind_of_token_and_marks_estimates(run, store, tmp_path):
+    project = store.projects.ensure(tmp_path)
+    store.spend.record(project, "claude", usage=Usage(100, 9, cost_usd=2))
+    assert run("spend").splitlines()[0].split() == ["PROVIDER", "COST", "INPUT", "OUTPUT", "CACHED"]
+
+    huge = Usage(9_876_543_210, 87_654_321, 9_000_000_000, 765_432, 7_654_321, 1234, estimated=True)
+    store.spend.record(project, "codex", usage=huge)
+    store.spend.record(project, "codex", usage=Usage())
+    _, claude, codex, _, note = run("spend").splitlines()
+    assert claude.split() == ["claude", "$2.00", "100", "9", "0", "0", "0", "0"]
+    assert codex.split()[1::4] == ["~$1,234.00", "765,432"]
+    assert note == "~ includes estimated costs: 1 of 3 charges."
+    names = ("cache_write_tokens", "reasoning_tokens", "estimated")
+    assert [run("spend", "--json")[1][name] for name in names] == [765_432, 7_654_321, 1]

@@ -1,5 +1,6 @@
 """The work that the database does for a call is counted, not timed, beside few rows and many."""
 
+import asyncio
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
@@ -9,6 +10,8 @@ from sqlalchemy import insert, select, text
 from planstore import Store, TaskSpec, WireFrame, models
 from planstore.core.claiming.request import Claimant, ClaimScope
 from planstore.core.waiting.for_jobs import ClaimIsLost
+from planstore.integrations.claude import RunSessionStore
+from planstore.integrations.openai import RunSession
 from planstore.jobs.finishing import Finishing
 
 from support import postgres
@@ -145,6 +148,43 @@ def test_status_passes_over_finished_and_waiting_tasks(store, plan, analyzed, si
     ]
     store.plans.create(plan.project_id, "long", "Long", tasks=tasks)
     assert status_effort() < few + 100
+
+
+@pytest.mark.parametrize("analyzed", [False, True])
+def test_appending_to_a_long_transcript_costs_no_more_than_to_a_short_one(two_urls, analyzed):
+    def answers(numbers):
+        usage = {"input_tokens": 1, "output_tokens": 1}
+        return [
+            {"type": "assistant", "uuid": f"{n}", "message": {"id": f"{n}", "usage": usage}}
+            for n in numbers
+        ]
+
+    async def efforts(store, size):
+        _, worker = crowd(store, store.projects.create("App").id, 50)
+        claim, key = store.claims.next(worker), {"project_key": "p", "session_id": "s"}
+        await RunSessionStore(store, claim).append(key, answers(range(size)))
+        await RunSession(store, claim).add_items([{}] * size)
+        if analyzed:
+            analyze(store)
+        spent = {}
+        with effort(store) as (tx, so_far):
+            claude, openai = RunSessionStore(tx, claim), RunSession(tx, claim)
+            for n in range(size, size + 24, 2):
+                for name, call in {
+                    "append": claude.append(key, [{"type": "note"}, *answers([n, n + 1])]),
+                    "add_items": openai.add_items([{}, {}]),
+                    "get_items": openai.get_items(2),
+                    "pop_item": openai.pop_item(),
+                }.items():
+                    before = so_far()
+                    await call
+                    spent[name] = so_far() - before
+        return spent
+
+    with Store.open(two_urls[0]) as short, Store.open(two_urls[1]) as long:
+        few, many = asyncio.run(efforts(short, 10)), asyncio.run(efforts(long, 1500))
+    assert few["append"] > 0
+    assert grown(few, many) == {}
 
 
 def routed_efforts(store, size, analyzed):

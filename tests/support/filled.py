@@ -2,8 +2,8 @@
 
 from sqlalchemy import select
 
-from planstore import Fingerprint, Fork, TaskSpec, WireFrame
-from planstore.models import AgentProcess, Base, Question
+from planstore import Fingerprint, Fork, TaskSpec, Usage, WireFrame
+from planstore.models import AgentProcess, Base, Question, Transcript, UsageReport
 
 
 def fill(store):
@@ -31,10 +31,15 @@ def fill(store):
     store.frames.append(claim, WireFrame("m1", None, "vendor", b"\x00\xff", {"text": "Hi"}))
     store.frames.append(claim, WireFrame("m2", "m1", "vendor", b"", None))
     store.forks.suspend(claim, Fork("f", 1, step.id, []))
-    store.spend.record(project.id, "claude", cost_usd="0.00000075", claim=claim, key="k")
+    usage = Usage(9, 8, 3, 2, 1, "0.00000075", estimated=True)
+    store.spend.record(project.id, "claude", usage=usage, claim=claim, key="k")
     with store.orm() as session:
         session.add(Question(task_pk=1, attempt=1, text="Which?", answer="This"))
         session.add(AgentProcess(claim_pk=1, machine="box", pid=4242, pid_start_time="1.50"))
+        names = {"vendor": "vendor", "conversation_id": "c", "scope": "", "subpath": ""}
+        session.add(Transcript(run_pk=1, attempt=1, leaf_id="m2", **names))
+        report = {"key": "k", "conversation_id": "c", "kind": "message", "status": "pending"}
+        session.add(UsageReport(task_pk=1, attempt=1, usages=[{"input_tokens": 9}], **report))
         session.commit()
     store.messages.append(plan.id, "part", "user", "Hello")
     return claim

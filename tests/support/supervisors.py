@@ -1,6 +1,7 @@
 """`worker.run` in a process of its own, on threads or on asyncio, with one handler for both."""
 
 import asyncio
+import functools
 import logging
 import os
 import signal
@@ -145,11 +146,11 @@ class _Awaited:
         found = getattr(self._inner, name)
         if name == "lost":
             return _Awaited(found)
-        return (lambda *given: _call_here(found, *given)) if callable(found) else found
+        return functools.partial(_call_here, found) if callable(found) else found
 
 
-async def _call_here(function, *arguments):
-    return function(*arguments)
+async def _call_here(function, *arguments, **keywords):
+    return function(*arguments, **keywords)
 
 
 def _finish(coroutine):

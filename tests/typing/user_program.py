@@ -13,12 +13,15 @@ from planstore import (
     JobCounts,
     Plan,
     PlanStatus,
+    Spend,
     Store,
     Task,
+    Usage,
     models,
     testing,
 )
 from planstore.aio import AsyncClaims
+from planstore.integrations.claude import RunSessionStore
 from planstore.repositories import Claims
 from planstore.testing import FakeClock, TaskFactory, bind
 
@@ -104,3 +107,9 @@ async def work_async(store: AsyncStore, plan: Plan) -> None:
     async with store.workers.attach("claude") as worker:
         assert_type(await worker.run(async_handler, plan), JobCounts)
     await store.tasks.get(plan, task="a")  # type: ignore[call-arg]
+
+
+async def charge(store: AsyncStore, job: AsyncJob, result: object) -> None:
+    assert_type(RunSessionStore(store.blocking, job.claim).record(result), list[Spend])
+    assert_type(await RunSessionStore(store, job.claim).record(result), list[Spend])
+    assert_type(await job.spend(Usage(cost_usd="0.42").priced()), Spend)

@@ -11,7 +11,7 @@ from planstore.aio.runners import Runner
 from planstore.db.database import Database
 from planstore.jobs.job import BaseJob
 from planstore.jobs.slot import Lost, Slot
-from planstore.records import TaskContext
+from planstore.records import Spend, TaskContext, Usage
 from planstore.validation import Duration
 
 T = TypeVar("T")
@@ -81,6 +81,17 @@ class AsyncJob(BaseJob):
                 await self._runner.run(step.fail, "write")
                 raise
         return step.result
+
+    async def spend(self, usage: Usage, *, key: str | None = None) -> Spend:
+        """Record a charge to this claim and its worker's provider, even if the job is lost.
+
+        With a `key` that the task's run has seen, return that charge instead.
+
+        Raises:
+            InvalidInput: `usage` is not a `Usage`.
+            ClaimLost: The job was lost while the store was unavailable.
+        """
+        return await self._runner.insist(lambda: self._calls.spend(usage, key), "write")
 
     async def track(self, pid: int) -> None:
         """Record an agent's process, so that `workers.orphans` lists it if it outlives this job.

@@ -36,6 +36,7 @@ from planstore.records import (
     Task,
     TaskContext,
     TaskSpec,
+    Usage,
     WireFrame,
     Worker,
     WorkerStatus,
@@ -955,6 +956,7 @@ class AsyncSpending(AsyncCalls[Spending]):
         project_id: ProjectRef,
         provider: str,
         *,
+        usage: Usage | None = None,
         cost_usd: Amount | None = None,
         model: str | None = None,
         input_tokens: int = 0,
@@ -966,14 +968,19 @@ class AsyncSpending(AsyncCalls[Spending]):
     ) -> Spend:
         """Record a charge. With a `key` that the project has seen, return that charge instead.
 
+        Give a `usage`, or the counts of tokens one by one. `cost_usd` and `model` go with either,
+        and replace those of the `usage`.
+
         Raises:
             ProjectNotFound: The id is unknown.
-            InvalidInput: An amount is negative or not finite, or the claim is another project's.
+            InvalidInput: An amount is negative or not finite, the claim is another project's, or
+                both a `usage` and counts are given.
         """
         return await self._runner.run(
             lambda: self._blocking.record(
                 project_id,
                 provider,
+                usage=usage,
                 cost_usd=cost_usd,
                 model=model,
                 input_tokens=input_tokens,

@@ -33,7 +33,7 @@ class Runner(ABC):
         """The call's result. If the caller is no longer there to take it, `undo` gets it."""
 
     @abstractmethod
-    async def insist(self, call: Callable[[], object], lane: Lane) -> None:
+    async def insist(self, call: Callable[[], T], lane: Lane) -> T:
         """Run a call that must happen even if its caller is cancelled before it begins."""
 
     @asynccontextmanager
@@ -92,8 +92,8 @@ class Threads(Runner):
             await asyncio.sleep(0.005)
         await asyncio.to_thread(self.shut_down, wait=True)
 
-    async def insist(self, call: Callable[[], object], lane: Lane) -> None:
-        await asyncio.shield(asyncio.wrap_future(self._submit(call, lane)))
+    async def insist(self, call: Callable[[], T], lane: Lane) -> T:
+        return await asyncio.shield(asyncio.wrap_future(self._submit(call, lane)))
 
     def shut_down(self, *, wait: bool) -> None:
         for executor in self._lanes.values():
@@ -120,5 +120,5 @@ class OnHost(Runner):
             result: T = await self._host.run_sync(lambda _: call())
             return result
 
-    async def insist(self, call: Callable[[], object], lane: Lane) -> None:
-        await asyncio.shield(self.run(call, lane))
+    async def insist(self, call: Callable[[], T], lane: Lane) -> T:
+        return await asyncio.shield(self.run(call, lane))

@@ -135,6 +135,13 @@ def dollars(amount: Decimal | None) -> str:
     return f"${amount:,.2f}" if not amount or amount >= Decimal("0.01") else f"${amount:f}"
 
 
+def tokens(number: int) -> str:
+    """A count of tokens. A terminal has room for a row of them only if millions are rounded."""
+    if number < 10**6 or not _console.is_terminal:
+        return f"{number:,}"
+    return f"{number / 10**6:.1f}M" if number < 10**9 else f"{number / 10**9:,.2f}B"
+
+
 def local_time(moment: datetime | None) -> str:
     """A time, in the local time zone."""
     return "" if moment is None else f"{moment.astimezone():%Y-%m-%d %H:%M}"

@@ -1,6 +1,6 @@
 """`planstore spend`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from enum import StrEnum
@@ -13,6 +13,15 @@ from planstore.cli.selection import Json, duration, selection_of
 from planstore.records import SpendTotal
 
 _CENTURY = timedelta(days=36_500)
+_COUNTS = {
+    "INPUT": "input_tokens",
+    "OUTPUT": "output_tokens",
+    "CACHED": "cached_tokens",
+    "WRITTEN": "cache_write_tokens",
+    "REASONING": "reasoning_tokens",
+    "UNPRICED": "unpriced",
+}
+_SHOWN_IF_USED = ("WRITTEN", "REASONING", "UNPRICED")
 
 
 class GroupBy(StrEnum):
@@ -33,7 +42,10 @@ def show(
     since: Annotated[str | None, typer.Option(help="Only the last 12h, 7d and so on.")] = None,
     json: Json = False,
 ) -> None:
-    """Total the project's cost and tokens."""
+    """Total the project's cost and tokens.
+
+    CACHED and WRITTEN are input read from and written to the cache. REASONING is part of OUTPUT.
+    """
     selection = selection_of(context)
     # A longer time could reach back before the year 1.
     start = None if since is None else datetime.now(UTC) - min(duration(since), _CENTURY)
@@ -46,11 +58,19 @@ def show(
     if not groups:
         output.say("No spend.")
         return
-    rows = [_row(_label(names), [total]) for names, total in groups]
-    rows.append(_row("total", totals.values()))
-    header = (by.upper(), "COST", "INPUT", "OUTPUT", "CACHED", "UNPRICED")
+    counts = {
+        title: name
+        for title, name in _COUNTS.items()
+        if title not in _SHOWN_IF_USED or any(getattr(total, name) for total in totals.values())
+    }
+    rows = [_row(_label(names), [total], counts.values()) for names, total in groups]
+    rows.append(_row("total", totals.values(), counts.values()))
+    header = (by.upper(), "COST", *counts)
     numbers = range(1, len(header))
     output.table(rows, header, right=numbers, uncut=numbers)
+    if estimated := sum(total.estimated for total in totals.values()):
+        charges = sum(total.charges for total in totals.values())
+        output.say(f"~ includes estimated costs: {estimated:,} of {charges:,} charges.")
 
 
 def _group_names(by: GroupBy, key: Any, slugs: Mapping[str | None, str]) -> dict[str, Any]:
@@ -68,14 +88,12 @@ def _label(names: Mapping[str, object]) -> str:
     return " ".join(str(name) for name in names.values() if name) or "(none)"
 
 
-def _row(label: str, totals: Collection[SpendTotal]) -> tuple[str, ...]:
+def _row(label: str, totals: Collection[SpendTotal], counts: Iterable[str]) -> tuple[str, ...]:
     """A line with the sum of the totals. Its cost is unknown if none of them has one."""
     costs = [total.cost_usd for total in totals if total.cost_usd is not None]
+    about = "~" if any(total.estimated for total in totals) else ""
     return (
         label,
-        output.dollars(sum(costs, Decimal(0)) if costs else None),
-        f"{sum(total.input_tokens for total in totals):,}",
-        f"{sum(total.output_tokens for total in totals):,}",
-        f"{sum(total.cached_tokens for total in totals):,}",
-        f"{sum(total.unpriced for total in totals):,}",
+        about + output.dollars(sum(costs, Decimal(0)) if costs else None),
+        *(output.tokens(sum(getattr(total, name) for total in totals)) for name in counts),
     )

@@ -6,14 +6,16 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from planstore import processes, validation
 from planstore.core.claiming import context
+from planstore.core.spend import charges, job_charges
 from planstore.core.workers import agents
 from planstore.db.database import Database
 from planstore.db.retrying import write_retrying
 from planstore.db.transaction import Transaction
 from planstore.errors import ClaimLost
+from planstore.ids import uuid7
 from planstore.jobs import outages
 from planstore.jobs.slot import Slot
-from planstore.records import TaskContext
+from planstore.records import Spend, TaskContext, Usage
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -39,6 +41,13 @@ class JobCalls:
         process = processes.find(validation.integer(pid, "pid", 1, processes.MAX_PID))
         if process and (machine := processes.machine()):
             self.write(agents.track, self.token, machine, process)
+
+    def spend(self, usage: Usage, key: str | None) -> Spend:
+        """Record a charge. Without a key it gets one, as it may be sent again after an outage."""
+        usage, key = charges.checked_usage(usage), validation.optional_identifier(key, "key")
+        if key is None:
+            return self.write(job_charges.record, self._slot.claim, usage, uuid7())
+        return self.write(job_charges.record_in_run, self._slot.claim, usage, key)
 
     def write(
         self, work: Callable[Concatenate[Transaction, P], T], *given: P.args, **named: P.kwargs

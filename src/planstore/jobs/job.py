@@ -7,7 +7,7 @@ from planstore.db.database import Database
 from planstore.jobs.calls import JobCalls
 from planstore.jobs.slot import Slot
 from planstore.jobs.steps import Steps
-from planstore.records import TaskContext
+from planstore.records import Spend, TaskContext, Usage
 
 T = TypeVar("T")
 
@@ -16,7 +16,7 @@ class BaseJob:
     """What `Job` and `AsyncJob` have in common."""
 
     def __init__(self, database: Database, slot: Slot) -> None:
-        #: For the store's own calls, such as `claims.ask` and `spend.record`.
+        #: For the store's own calls, such as `claims.ask` and `claims.spawn`.
         self.claim = slot.claim
         #: The task, as it was claimed.
         self.task = slot.claim.task
@@ -66,6 +66,17 @@ class Job(BaseJob):
                 step.fail()
                 raise
         return cast(T, step.result)
+
+    def spend(self, usage: Usage, *, key: str | None = None) -> Spend:
+        """Record a charge to this claim and its worker's provider, even if the job is lost.
+
+        With a `key` that the task's run has seen, return that charge instead.
+
+        Raises:
+            InvalidInput: `usage` is not a `Usage`.
+            ClaimLost: The job was lost while the store was unavailable.
+        """
+        return self._calls.spend(usage, key)
 
     def track(self, pid: int) -> None:
         """Record an agent's process, so that `workers.orphans` lists it if it outlives this job.

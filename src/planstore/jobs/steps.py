@@ -52,8 +52,7 @@ class Steps:
         """The run as it was when the job first asked, or after `forget_run`."""
         with self._reading:
             if self._run is None:
-                new = NewRun(id=None, input=None, prefixes=None, max_cost_usd=None)
-                self._run = self.calls.write(lifecycle.start, self.calls.token, new)
+                self._run = self.calls.write(lifecycle.start, self.calls.token, NewRun())
                 self._recorded_by_name = _numbered_by_name(self._run.outputs)
             return self._run
 

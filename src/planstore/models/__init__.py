@@ -3,11 +3,11 @@
 from planstore.models.base import Base
 from planstore.models.claims import AgentProcess, Claim
 from planstore.models.events import Event, Message, Question
-from planstore.models.ledger import Fork, Run, StepExecution, WireFrame
+from planstore.models.ledger import Fork, Run, StepExecution, Transcript, WireFrame
 from planstore.models.limits import Budget, ProviderLimit, ProviderPause
 from planstore.models.plans import Plan
 from planstore.models.projects import Project, ProjectConfig, ProjectIdentifier
-from planstore.models.spend import Spend
+from planstore.models.spend import Spend, UsageReport
 from planstore.models.tasks import Dependency, Task, TaskOrigin
 from planstore.models.workers import Session, Worker
 
@@ -33,6 +33,8 @@ __all__ = [
     "StepExecution",
     "Task",
     "TaskOrigin",
+    "Transcript",
+    "UsageReport",
     "WireFrame",
     "Worker",
 ]

@@ -143,6 +143,33 @@ class WireFrame(Base):
     )
 
 
+class Transcript(Base):
+    """The name that an agent's SDK has for a chain of frames."""
+
+    __tablename__ = "planstore_transcripts"
+
+    pk: Mapped[RowNumber]
+    run_pk: Mapped[int] = mapped_column(owned_by("runs.pk"), index=True)
+    vendor: Mapped[str]
+    #: The SDK's id of the conversation. It is not that of a planstore session.
+    conversation_id: Mapped[str]
+    #: What the id is unique in. For Claude Code, that is the working folder.
+    scope: Mapped[str]
+    #: Empty for the conversation itself, and a name for each subagent in it.
+    subpath: Mapped[str]
+    #: The attempt that wrote to it last.
+    attempt: Mapped[int]
+    #: The `message_id` of its last frame.
+    leaf_id: Mapped[str | None]
+    #: Whether it has more than the SDK's notes to itself, and so can be resumed.
+    has_messages: Mapped[bool] = mapped_column(default=False)
+    #: A hash of the last batch, which tells a repeat of entries that have no ids.
+    batch_digest: Mapped[str | None]
+    updated_at: Mapped[Timestamp]
+
+    run: Mapped[Run] = relationship()
+
+
 class Fork(Base):
     """A child agent at one of its pauses."""
 

@@ -1,14 +1,17 @@
-"""Spend."""
+"""Spend, and the reports of usage that some of it is worked out from."""
 
 from decimal import Decimal
+from enum import StrEnum
 
-from sqlalchemy import CheckConstraint, ForeignKey, Index, column
+from sqlalchemy import CheckConstraint, ForeignKey, Index, UniqueConstraint, column, false, text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from planstore.db.sql import constant, partial_index
-from planstore.models.base import Base, Count, RowNumber, Timestamp, owned_by
+from planstore.db.types import by_value
+from planstore.models.base import Base, Count, Json, RowNumber, Timestamp, owned_by
 from planstore.models.claims import Claim
 from planstore.models.projects import Project
+from planstore.models.tasks import Task
 
 
 class Spend(Base):
@@ -33,6 +36,9 @@ class Spend(Base):
     key: Mapped[str | None]
     occurred_at: Mapped[Timestamp]
     run_pk: Mapped[int | None]
+    cache_write_tokens: Mapped[Count] = mapped_column(server_default=text("0"))
+    reasoning_tokens: Mapped[Count] = mapped_column(server_default=text("0"))
+    estimated: Mapped[bool] = mapped_column(default=False, server_default=false())
 
     project: Mapped[Project] = relationship()
     claim: Mapped[Claim | None] = relationship()
@@ -52,3 +58,41 @@ class Spend(Base):
             unique=True,
         ),
     )
+
+
+class ReportKind(StrEnum):
+    """What a `UsageReport` counts."""
+
+    MESSAGE = "message"  # One answer of the model.
+    RESULT = "result"  # The running totals at the end of a turn.
+    SAVED = "saved"  # The running totals that a resumed conversation starts from.
+    TURN = "turn"  # The tokens of one turn, with the running total of the cost.
+
+
+class ReportStatus(StrEnum):
+    """How far a `UsageReport` has got."""
+
+    PENDING = "pending"
+    ESTIMATED = "estimated"  # A message that was charged by itself. Totals may yet include it.
+    CHARGED = "charged"
+    OUTDATED = "outdated"  # Totals that came after higher ones.
+
+
+class UsageReport(Base):
+    """What an agent has said of its usage. Reports overlap, so `Spend` is the table to add up."""
+
+    __tablename__ = "planstore_usage_reports"
+
+    pk: Mapped[RowNumber]
+    task_pk: Mapped[int] = mapped_column(owned_by("tasks.pk"))
+    key: Mapped[str]
+    attempt: Mapped[int]
+    conversation_id: Mapped[str]
+    kind: Mapped[ReportKind] = mapped_column(by_value(ReportKind))
+    status: Mapped[ReportStatus] = mapped_column(by_value(ReportStatus))
+    #: The fields of a `Usage` for each model.
+    usages: Mapped[Json]
+
+    task: Mapped[Task] = relationship()
+
+    __table_args__ = (UniqueConstraint("task_pk", "key"),)

@@ -20,6 +20,7 @@ from planstore.records.projects import Fingerprint, FingerprintKind, Project
 from planstore.records.spend import Spend, SpendTotal
 from planstore.records.store import Problem, Pruned, StatusCounts
 from planstore.records.tasks import Task, TaskSpec, TaskStatus
+from planstore.records.usage import Usage
 from planstore.records.workers import Session, Worker, WorkerStatus
 
 __all__ = [
@@ -59,6 +60,7 @@ __all__ = [
     "TaskContext",
     "TaskSpec",
     "TaskStatus",
+    "Usage",
     "WaitReason",
     "WireFrame",
     "Worker",

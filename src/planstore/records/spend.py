@@ -7,7 +7,10 @@ from decimal import Decimal
 
 @dataclass(frozen=True, slots=True)
 class Spend:
-    """One charge. A `cost_usd` of None means that the cost is unknown, not that it is zero."""
+    """One charge. A `cost_usd` of None means that the cost is unknown, not that it is zero.
+
+    The counts and `estimated` are as in `Usage`.
+    """
 
     id: int
     project_id: str
@@ -22,11 +25,17 @@ class Spend:
     cached_tokens: int
     key: str | None
     occurred_at: datetime
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    estimated: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class SpendTotal:
-    """A sum of charges. `cost_usd` leaves out the `unpriced` ones, and is None if all are."""
+    """A sum of charges. `cost_usd` leaves out the `unpriced` ones, and is None if all are.
+
+    `estimated` counts the charges whose cost is an estimate. They are part of `cost_usd`.
+    """
 
     cost_usd: Decimal | None
     input_tokens: int
@@ -34,3 +43,6 @@ class SpendTotal:
     cached_tokens: int
     charges: int
     unpriced: int
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    estimated: int = 0

@@ -1,23 +1,20 @@
 """What the work has cost."""
 
+from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
 from planstore import validation
 from planstore.core.spend import charges, summaries
-from planstore.core.spend.charges import Charge
+from planstore.core.spend.charges import Charge, Used
 from planstore.errors import InvalidInput
-from planstore.records import Claim, Spend, SpendTotal
+from planstore.records import Claim, Spend, SpendTotal, Usage
 from planstore.records.enum_literals import SpendGrouping
 from planstore.repositories import arguments
 from planstore.repositories.arguments import ClaimRef, ProjectRef, WorkerRef
 from planstore.repositories.base import Repository, writes
 from planstore.validation import Amount
-
-# Far above any real charge, and low enough that sums stay within 64 bits.
-MAX_CHARGE_USD = 10**6
-MAX_CHARGE_TOKENS = 10**12
 
 
 class Spending(Repository):
@@ -29,6 +26,7 @@ class Spending(Repository):
         project_id: ProjectRef,
         provider: str,
         *,
+        usage: Usage | None = None,
         cost_usd: Amount | None = None,
         model: str | None = None,
         input_tokens: int = 0,
@@ -40,20 +38,37 @@ class Spending(Repository):
     ) -> Spend:
         """Record a charge. With a `key` that the project has seen, return that charge instead.
 
+        Give a `usage`, or the counts of tokens one by one. `cost_usd` and `model` go with either,
+        and replace those of the `usage`.
+
         Raises:
             ProjectNotFound: The id is unknown.
-            InvalidInput: An amount is negative or not finite, or the claim is another project's.
+            InvalidInput: An amount is negative or not finite, the claim is another project's, or
+                both a `usage` and counts are given.
         """
+        used = Used(
+            model=validation.optional_identifier(model, "model"),
+            cost_usd=validation.optional_cost(cost_usd, "cost_usd"),
+            estimated=False,
+            input_tokens=validation.tokens(input_tokens, "input_tokens"),
+            output_tokens=validation.tokens(output_tokens, "output_tokens"),
+            cached_tokens=validation.tokens(cached_tokens, "cached_tokens"),
+            cache_write_tokens=0,
+            reasoning_tokens=0,
+        )
+        if usage is not None:
+            if input_tokens or output_tokens or cached_tokens:
+                raise InvalidInput("give either usage or the counts of tokens, not both")
+            usage = charges.checked_usage(usage)
+            if cost_usd is not None:
+                usage = replace(usage, cost_usd=used["cost_usd"], estimated=False)
+            used = charges.used(replace(usage, model=model or usage.model))
         charge = Charge(
             project_id=arguments.project(project_id),
             provider=validation.identifier(provider, "provider"),
-            model=validation.optional_identifier(model, "model"),
-            cost_usd=validation.optional_money(cost_usd, "cost_usd", MAX_CHARGE_USD),
-            input_tokens=_tokens(input_tokens, "input_tokens"),
-            output_tokens=_tokens(output_tokens, "output_tokens"),
-            cached_tokens=_tokens(cached_tokens, "cached_tokens"),
             key=validation.optional_identifier(key, "key"),
             worker_id=arguments.optional_worker(worker_id),
+            **used,
         )
         token = None if claim is None else arguments.token(claim)
         with self._db.write() as tx:
@@ -90,7 +105,3 @@ class Spending(Repository):
         until = None if until is None else validation.moment(until, "until")
         with self._db.read() as tx:
             return summaries.summary(tx, project_id, by, since, until)
-
-
-def _tokens(count: int, name: str) -> int:
-    return validation.integer(count, name, 0, MAX_CHARGE_TOKENS)

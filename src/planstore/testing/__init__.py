@@ -26,6 +26,8 @@ __all__ = [
     "SpendFactory",
     "StepExecutionFactory",
     "TaskFactory",
+    "TranscriptFactory",
+    "UsageReportFactory",
     "WireFrameFactory",
     "WorkerFactory",
     "bind",
@@ -57,6 +59,8 @@ if TYPE_CHECKING:
         ForkFactory,
         RunFactory,
         StepExecutionFactory,
+        TranscriptFactory,
+        UsageReportFactory,
         WireFrameFactory,
     )
 else:

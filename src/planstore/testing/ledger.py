@@ -5,6 +5,7 @@ from typing import Any
 from factory.declarations import LazyAttribute, LazyFunction, Sequence, Trait
 
 from planstore import models
+from planstore.models.spend import ReportKind, ReportStatus
 from planstore.records import RunStatus, StepStatus, TaskStatus
 from planstore.testing.base import Related, RowFactory, row_of
 from planstore.testing.factories import NOW, TaskFactory
@@ -60,6 +61,34 @@ class WireFrameFactory(RowFactory[models.WireFrame]):
     vendor = "anthropic"
     raw = b"{}"
     canonical = LazyFunction(lambda: {"role": "user", "text": "Hello"})
+
+
+class TranscriptFactory(RowFactory[models.Transcript]):
+    """An empty transcript of the OpenAI Agents SDK."""
+
+    class Meta:
+        model = models.Transcript
+
+    run = Related(RunFactory)
+    vendor = "openai"
+    conversation_id = Sequence("conversation-{}".format)
+    scope = subpath = ""
+    attempt = LazyAttribute(lambda transcript: transcript.run.first_attempt)
+
+
+class UsageReportFactory(RowFactory[models.UsageReport]):
+    """The report of a message that used nothing, and has been charged."""
+
+    class Meta:
+        model = models.UsageReport
+
+    task = Related(TaskFactory)
+    key = Sequence("report-{}".format)
+    attempt = LazyAttribute(lambda report: report.task.attempts)
+    conversation_id = "conversation"
+    kind = ReportKind.MESSAGE
+    status = ReportStatus.CHARGED
+    usages = LazyFunction(list)
 
 
 class ForkFactory(RowFactory[models.Fork]):

@@ -77,6 +77,11 @@ def _end_live_claims(
     )
 
 
+def find(tx: Transaction, token: str, *, lock: bool = False) -> ClaimRow:
+    """A claim, live or not."""
+    return admit((lock_claim if lock else _find_claim).first(tx, token), list(ClaimOutcome))
+
+
 def read(tx: Transaction, token: str) -> ClaimRow:
     """A claim that is live just now. It takes no lock."""
     return admit(_find_claim.first(tx, token))

@@ -1,20 +1,23 @@
 """Wire frames: a run's transcripts, as a tree in which each message is stored once."""
 
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple, TypedDict, Unpack
 
-from sqlalchemy import Executable, exists, select, update
+from sqlalchemy import Executable, delete, exists, select, update
 from sqlalchemy.orm import aliased
 
 from planstore import records
 from planstore.core.runs import run_lookups
+from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.errors import FrameNotFound, InvalidState, UnknownParent
-from planstore.models import Run
 from planstore.models import WireFrame as Frame
 from planstore.validation import EncodedJson
 
 Tombstones = dict[str, str]
+
+_LONGEST_CHAIN = 2**31 - 1
 
 
 class FrameRow(NamedTuple):
@@ -57,16 +60,16 @@ def _update_frame(
 
 
 @query(FrameRow)
-def _chain_to(run_id: str, message_id: str) -> Executable:
+def _chain_to(run_pk: int, message_id: str, most: int) -> Executable:
     leaf = (
-        select(Frame.pk, Frame.run_pk, Frame.parent_id)
-        .join_from(Frame, Run)
-        .where(Run.id == run_id, Frame.message_id == message_id)
+        select(Frame.pk, Frame.run_pk, Frame.parent_id, constant(1).label("length"))
+        .where(Frame.run_pk == run_pk, Frame.message_id == message_id)
         .cte("chain", recursive=True)
     )
     parent = aliased(Frame, name="parent")
     chain = leaf.union_all(
-        select(parent.pk, parent.run_pk, parent.parent_id).where(
+        select(parent.pk, parent.run_pk, parent.parent_id, leaf.c.length + constant(1)).where(
+            leaf.c.length < most,
             parent.run_pk == leaf.c.run_pk,
             parent.message_id == leaf.c.parent_id,
             parent.pk < leaf.c.pk,  # Even a loop made by raw SQL ends.
@@ -74,6 +77,23 @@ def _chain_to(run_id: str, message_id: str) -> Executable:
     )
     frames = select(*columns_of(FrameRow, Frame)).where(Frame.pk.in_(select(chain.c.pk)))
     return frames.order_by(Frame.pk)
+
+
+@query(str)
+def _present(run_pk: int, message_ids: Collection[str]) -> Executable:
+    of_run = select(Frame.message_id).where(Frame.run_pk == run_pk)
+    return of_run.where(among(Frame.message_id, message_ids))
+
+
+@query(str)
+def _children(run_pk: int, parent_ids: Collection[str]) -> Executable:
+    of_run = select(Frame.message_id).where(Frame.run_pk == run_pk)
+    return of_run.where(among(Frame.parent_id, parent_ids))
+
+
+@command
+def _delete_frames(run_pk: int, message_ids: Collection[str]) -> Executable:
+    return delete(Frame).where(Frame.run_pk == run_pk, among(Frame.message_id, message_ids))
 
 
 @query(str)
@@ -96,6 +116,35 @@ def append(tx: Transaction, token: str, frame: FrameRow, digest: str) -> None:
     tx.insert(Frame, [frame._asdict() | {"run_pk": run.pk, "digest": digest}])
 
 
+def extend(
+    tx: Transaction,
+    run_pk: int,
+    vendor: str,
+    leaf_id: str | None,
+    messages: Iterable[tuple[str, bytes]],
+) -> str | None:
+    """Chain on the messages whose ids are new to the run, and return the chain's new leaf."""
+    raw_by_id: dict[str, bytes] = {}
+    for message_id, raw in messages:
+        raw_by_id.setdefault(message_id, raw)
+    present, rows = set(_present.all(tx, run_pk, list(raw_by_id))), []
+    for message_id, raw in raw_by_id.items():
+        if message_id not in present:
+            frame = {"message_id": message_id, "parent_id": leaf_id, "vendor": vendor, "raw": raw}
+            rows.append(frame | {"run_pk": run_pk})
+            leaf_id = message_id
+    tx.insert(Frame, rows)
+    return leaf_id
+
+
+def remove(tx: Transaction, run_pk: int, frames: Iterable[FrameRow]) -> None:
+    """Delete frames that no others follow."""
+    ids = [frame.message_id for frame in frames]
+    if others := set(_children.all(tx, run_pk, ids)).difference(ids):
+        raise InvalidState(f"frame {min(others)!r} follows these entries, so they must stay")
+    _delete_frames(tx, run_pk, ids)
+
+
 def amend(
     tx: Transaction,
     token: str,
@@ -113,10 +162,17 @@ def amend(
 
 def chain(tx: Transaction, run_id: str, leaf_id: str) -> list[records.WireFrame]:
     """The transcript that ends in a message, from its root on."""
-    if not (rows := _chain_to.all(tx, run_id, leaf_id)):
-        run_lookups.get(tx, run_id)
+    if not (rows := ending_in(tx, run_lookups.get(tx, run_id).pk, leaf_id)):
         raise _not_found(leaf_id)
     return [_record(row) for row in rows]
+
+
+def ending_in(
+    tx: Transaction, run_pk: int, leaf_id: str, limit: int | None = None
+) -> list[FrameRow]:
+    """The chain that ends in a message, or its last `limit` frames."""
+    most = _LONGEST_CHAIN if limit is None else min(limit, _LONGEST_CHAIN)
+    return _chain_to.all(tx, run_pk, leaf_id, most) if most > 0 else []
 
 
 def _record(row: FrameRow) -> records.WireFrame:

@@ -22,10 +22,10 @@ from planstore.validation import EncodedJson
 class NewRun(NamedTuple):
     """What a caller says of a run."""
 
-    id: str | None
-    input: EncodedJson | None
-    prefixes: EncodedJson | None
-    max_cost_usd: Decimal | None
+    id: str | None = None
+    input: EncodedJson | None = None
+    prefixes: EncodedJson | None = None
+    max_cost_usd: Decimal | None = None
 
 
 class _FinishedRun(NamedTuple):

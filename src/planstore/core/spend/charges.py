@@ -1,14 +1,16 @@
 """Records what work has cost."""
 
+from dataclasses import asdict
 from datetime import datetime
 from decimal import Decimal
-from typing import TypedDict, Unpack
+from typing import TypedDict, Unpack, cast
 
 from sqlalchemy import Executable, func, insert, select
 
 from planstore import records
 from planstore.core import lookups
 from planstore.core.claiming import fence
+from planstore.core.claiming.fence import ClaimRow
 from planstore.core.spend import budget_usage, reservations
 from planstore.core.spend.amounts import NO_DOLLARS, Amounts
 from planstore.core.spend.budget_usage import Spender
@@ -18,16 +20,24 @@ from planstore.errors import InvalidInput
 from planstore.models import Run, Spend
 
 
-class Charge(TypedDict):
+class Used(TypedDict):
+    """The fields of a `Usage`. Counts that are given one by one need not add up as those do."""
+
+    model: str | None
+    cost_usd: Decimal | None
+    estimated: bool
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    cache_write_tokens: int
+    reasoning_tokens: int
+
+
+class Charge(Used):
     """What a caller says of a charge."""
 
     project_id: str
     provider: str
-    model: str | None
-    cost_usd: Decimal | None
-    input_tokens: int
-    output_tokens: int
-    cached_tokens: int
     key: str | None
     worker_id: str | None
 
@@ -61,15 +71,52 @@ def run_of_attempt(task_pk: int, attempt: int) -> Executable:
     )
 
 
+def checked_usage(given: object) -> records.Usage:
+    """A caller's `Usage`. A vendor's report is refused, as its counts may mean something else."""
+    if not isinstance(given, records.Usage):
+        raise InvalidInput(
+            f"usage must be a planstore.Usage, not this {type(given).__name__}; "
+            "make one with Usage.from_anthropic or Usage.from_openai"
+        )
+    return given
+
+
+def used(usage: records.Usage) -> Used:
+    """The columns that a `Usage` fills."""
+    return cast(Used, asdict(usage))
+
+
 def record(
     tx: Transaction, charge: Charge, token: str | None, as_claimed: records.Claim | None
 ) -> records.Spend:
     """Store a charge, and count it. `as_claimed` says whose it is if the plan has been deleted."""
-    project_id, key = lookups.project(tx, charge["project_id"]), charge["key"]
+    project_id = lookups.project(tx, charge["project_id"])
     claim = None if token is None else fence.lock_claim.first(tx, token)
     owner = claim or as_claimed
     if owner and owner.project_id != project_id:
         raise InvalidInput(f"the claim is in project {owner.project_id!r}, not {project_id!r}")
+    return _store(tx, charge, owner)
+
+
+def record_usage(
+    tx: Transaction,
+    owner: ClaimRow | records.Claim,
+    provider: str,
+    usage: records.Usage,
+    key: str | None = None,
+) -> records.Spend:
+    """Store a claim's charge, and count it. A live claim must be locked."""
+    charge = Charge(
+        project_id=owner.project_id, provider=provider, key=key, worker_id=None, **used(usage)
+    )
+    return _store(tx, charge, owner)
+
+
+def _store(
+    tx: Transaction, charge: Charge, owner: ClaimRow | records.Claim | None
+) -> records.Spend:
+    project_id, key = charge["project_id"], charge["key"]
+    claim = owner if isinstance(owner, ClaimRow) else None
     row = _ChargeRow(
         **charge,
         occurred_at=tx.now,
@@ -89,6 +136,6 @@ def record(
             return spend
     amounts = Amounts(spend.cost_usd or NO_DOLLARS, spend.input_tokens + spend.output_tokens)
     budget_usage.charge(tx, Spender(project_id, spend.plan_id, spend.provider), amounts)
-    if claim:
+    if claim and claim.outcome is None:
         reservations.draw_down(tx, claim, amounts)
     return spend

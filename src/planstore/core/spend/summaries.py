@@ -30,6 +30,9 @@ def _totals_by(key: Any, plan_id: Any = None) -> "Query[[str, datetime, datetime
             input_tokens=func.sum(Spend.input_tokens, type_=WholeSum),
             output_tokens=func.sum(Spend.output_tokens, type_=WholeSum),
             cached_tokens=func.sum(Spend.cached_tokens, type_=WholeSum),
+            cache_write_tokens=func.sum(Spend.cache_write_tokens, type_=WholeSum),
+            reasoning_tokens=func.sum(Spend.reasoning_tokens, type_=WholeSum),
+            estimated=func.count().filter(Spend.estimated),
             charges=func.count(),
             unpriced=func.count().filter(Spend.cost_usd.is_(None)),
         )

@@ -1,0 +1,20 @@
+"""The adapters, called as their SDKs call them. tests/sdks has the SDKs themselves."""
+
+import pytest
+
+from planstore.testing import TaskFactory
+
+
+@pytest.fixture
+def claim(store, plan, worker):
+    TaskFactory(plan=plan, id="fix")
+    return store.claims.next(worker)
+
+
+@pytest.fixture
+def next_attempt(store, worker):
+    def claim_again(claim):
+        store.claims.release(claim)
+        return store.claims.next(worker)
+
+    return claim_again

@@ -1,0 +1,169 @@
+"""`RunSessionStore` under the Claude Agent SDK and its bundled Claude Code."""
+
+import asyncio
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from decimal import Decimal
+
+import pytest
+from claude_agent_sdk import ClaudeAgentOptions, ResultMessage, query
+from claude_agent_sdk.testing import run_session_store_conformance
+
+from planstore import AsyncStore, TaskSpec, Usage
+from planstore.integrations.claude import RunSessionStore
+
+from support.commands import ROOT
+from support.processes import eventually
+from support.scripted_api import anthropic_usage, text, tool_call
+
+
+def test_it_conforms_to_the_sdks_contract(store, url, plan, worker):
+    numbers = itertools.count()
+
+    def new_claim():
+        task = store.tasks.create(plan, TaskSpec(f"task-{next(numbers)}", "Work"))
+        return store.claims.take(worker, plan, task.id)
+
+    async def main():
+        await run_session_store_conformance(lambda: RunSessionStore(store, new_claim()))
+        async with AsyncStore.open(url) as awaited:
+            await run_session_store_conformance(lambda: RunSessionStore(awaited, new_claim()))
+
+    asyncio.run(main())
+
+
+def assert_each_answer_is_charged_once(store, plan, api):
+    """The cost is checked against the price list, which is independent of Claude Code's own."""
+    used = [
+        Usage.from_anthropic(anthropic_usage(number)).priced(api.requests[number - 1]["model"])
+        for number in api.answered
+    ]
+    total = store.spend.summary(plan.project_id)["claude"]
+    counts = ("input", "output", "cached", "cache_write", "reasoning")
+    for name in (*(f"{count}_tokens" for count in counts), "cost_usd"):
+        assert getattr(total, name) == sum(getattr(usage, name) for usage in used), name
+    assert total.cost_usd > 0
+    return total
+
+
+@pytest.fixture
+def start_example(url, tmp_path):
+    """Each one has a folder and a Claude configuration of its own, both empty."""
+    started = []
+
+    def start():
+        folder = tmp_path / f"worktree-{len(started)}"
+        home = tmp_path / f"home-{len(started)}"
+        folder.mkdir()
+        home.mkdir()
+        own = {"HOME": str(home), "CLAUDE_CONFIG_DIR": str(home / ".claude"), "TMPDIR": str(home)}
+        command = [sys.executable, ROOT / "examples/claude_agent.py", url]
+        started.append(
+            subprocess.Popen(command, cwd=folder, env=os.environ | own, start_new_session=True)
+        )
+        return started[-1]
+
+    yield start
+    for example in started:
+        with suppress(ProcessLookupError):
+            os.killpg(example.pid, signal.SIGKILL)
+        example.wait()
+
+
+def has_stored(store, plan, words):
+    return any(
+        words.encode() in frame.raw
+        for run in store.runs.list(plan, "fix")
+        for leaf in store.frames.leaves(run.id)
+        for frame in store.frames.chain(run.id, leaf)
+    )
+
+
+@pytest.mark.parametrize("is_in_mid_turn", [False, True])
+def test_the_example_is_killed_and_another_worker_resumes_its_conversation(
+    store, plan, api, start_example, is_in_mid_turn
+):
+    answers = [text("The cause is a race"), None, text("It is checked")]
+    if is_in_mid_turn:
+        answers.insert(1, text("Let me look") + tool_call("Read", file_path="login.py"))
+
+    def script(number, request):
+        if answers[number - 1] is None:
+            api.closing.wait()
+        return answers[number - 1]
+
+    api.script = script
+    first = start_example()
+    eventually(lambda: len(api.requests) == len(answers) - 1)
+    eventually(lambda: has_stored(store, plan, "tool_result" if is_in_mid_turn else "Check your"))
+    assert store.spend.summary(plan.project_id)["claude"].charges == 1
+    os.killpg(first.pid, signal.SIGKILL)
+    first.wait()
+
+    assert start_example().wait(120) == 0
+    resumed = json.dumps(api.requests[-1]["messages"])
+    assert resumed.count("Fix the flaky login test") == resumed.count("The cause is a race") == 1
+    assert ("Let me look" in resumed) == is_in_mid_turn
+    assert store.tasks.get(plan, "fix").evidence == {"summary": "It is checked"}
+    assert len(api.requests) == len(answers)
+    total = assert_each_answer_is_charged_once(store, plan, api)
+    assert (total.charges, total.estimated) == (2 + is_in_mid_turn, is_in_mid_turn)
+    costs = [attempt.cost_usd for attempt in store.tasks.attempts(plan, "fix")]
+    assert len(costs) == 2
+    assert sum(costs) == total.cost_usd
+
+
+async def ask(sessions, prompt, **options):
+    options = ClaudeAgentOptions(session_store=sessions, session_store_flush="eager", **options)
+    messages = [message async for message in query(prompt=prompt, options=options)]
+    return [message for message in messages if isinstance(message, ResultMessage)][-1]
+
+
+@pytest.mark.sqlite
+def test_resumes_forks_subagents_and_compactions_are_each_charged_once(store, plan, worker, api):
+    delegation = {"description": "Look", "prompt": "Look around", "run_in_background": False}
+    api.script = lambda number, _: (
+        tool_call("Agent", subagent_type="general-purpose", **delegation)
+        if number == 1
+        else text(f"Answer {number}")
+    )
+
+    async def turn(prompt, folder, **options):
+        os.mkdir(folder)
+        claim = store.claims.next(worker)
+        sessions = RunSessionStore(store, claim)
+        result = await ask(sessions, prompt, cwd=folder, resume=sessions.session_id, **options)
+        assert sessions.session_id == result.session_id
+        assert sessions.record(result) != []
+        assert sessions.record(result) == sessions.record() == []
+        store.claims.release(claim)
+        assert assert_each_answer_is_charged_once(store, plan, api).estimated == 0
+        return result
+
+    async def main():
+        first = await turn("Begin", "a", allowed_tools=["Agent"])
+        assert len(api.answered) == 3
+        assert (await turn("Go on", "b")).total_cost_usd > first.total_cost_usd
+        await turn("/compact", "c")
+        fork = await turn("Try another way", "d", fork_session=True)
+        assert fork.session_id != first.session_id
+        total = store.spend.summary(plan.project_id)["claude"]
+        assert total.cost_usd == round(Decimal(fork.total_cost_usd), 9)
+
+    asyncio.run(main())
+
+
+@pytest.mark.sqlite
+def test_a_result_is_a_usage_and_an_unknown_models_cost_is_marked(store, plan, worker):
+    sessions = RunSessionStore(store, store.claims.next(worker))
+    result = asyncio.run(ask(sessions, "Hello", model="our-own-model"))
+    usage = Usage.from_anthropic(result)
+    assert usage == Usage(12_101, 50, 10_001, 2000, 7, usage.cost_usd, usage.model, estimated=True)
+    (charge,) = sessions.record(result)
+    assert (charge.model, charge.cost_usd, charge.estimated) == (usage.model, usage.cost_usd, True)
+    assert usage.model == "our-own-model"
