@@ -28,7 +28,7 @@ def test_the_code_runs(run_module, page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([^):#]+)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(r"\]\((?!https:)([^):#]+)#?([^)]*)\)", page.read_text()):
         target = page.parent / path
         headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
         assert anchor in ["", *(re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings)]

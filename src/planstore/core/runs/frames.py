@@ -12,6 +12,7 @@ from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.errors import FrameNotFound, InvalidState, UnknownParent
+from planstore.models import Run
 from planstore.models import WireFrame as Frame
 from planstore.validation import EncodedJson
 
@@ -59,8 +60,7 @@ def _update_frame(
     return frame.values(tombstones=tombstones)
 
 
-@query(FrameRow)
-def _chain_to(run_pk: int, message_id: str, most: int) -> Executable:
+def _chain_to(run_pk: object, message_id: str, most: object) -> Executable:
     leaf = (
         select(Frame.pk, Frame.run_pk, Frame.parent_id, constant(1).label("length"))
         .where(Frame.run_pk == run_pk, Frame.message_id == message_id)
@@ -77,6 +77,17 @@ def _chain_to(run_pk: int, message_id: str, most: int) -> Executable:
     )
     frames = select(*columns_of(FrameRow, Frame)).where(Frame.pk.in_(select(chain.c.pk)))
     return frames.order_by(Frame.pk)
+
+
+@query(FrameRow)
+def _whole_chain(run_id: str, message_id: str) -> Executable:
+    run_pk = select(Run.pk).where(Run.id == run_id).scalar_subquery()
+    return _chain_to(run_pk, message_id, constant(_LONGEST_CHAIN))
+
+
+@query(FrameRow)
+def _end_of_chain(run_pk: int, message_id: str, most: int) -> Executable:
+    return _chain_to(run_pk, message_id, most)
 
 
 @query(str)
@@ -162,7 +173,8 @@ def amend(
 
 def chain(tx: Transaction, run_id: str, leaf_id: str) -> list[records.WireFrame]:
     """The transcript that ends in a message, from its root on."""
-    if not (rows := ending_in(tx, run_lookups.get(tx, run_id).pk, leaf_id)):
+    if not (rows := _whole_chain.all(tx, run_id, leaf_id)):
+        run_lookups.get(tx, run_id)
         raise _not_found(leaf_id)
     return [_record(row) for row in rows]
 
@@ -172,7 +184,7 @@ def ending_in(
 ) -> list[FrameRow]:
     """The chain that ends in a message, or its last `limit` frames."""
     most = _LONGEST_CHAIN if limit is None else min(limit, _LONGEST_CHAIN)
-    return _chain_to.all(tx, run_pk, leaf_id, most) if most > 0 else []
+    return _end_of_chain.all(tx, run_pk, leaf_id, most) if most > 0 else []
 
 
 def _record(row: FrameRow) -> records.WireFrame:
