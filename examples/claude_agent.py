@@ -1,15 +1,18 @@
 """Claude Code works on the tasks of a store's active plans, in the current folder.
 
-Kill it at any moment, and start it again, here or elsewhere. The same conversation goes on.
+Kill it, and start it again, here or elsewhere. The same conversation goes on.
 
     pip install 'planstore[prices]' claude-agent-sdk
     python examples/claude_agent.py STORE
 """
 
 import asyncio
+import os
+import signal
 import sys
+from contextlib import suppress
 
-from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, ResultMessage
+from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, ClaudeSDKError, ResultMessage
 
 from planstore import AsyncStore
 from planstore.integrations.claude import RunSessionStore
@@ -19,13 +22,19 @@ CHECK = "Check your work against the task, mend what is missing, and sum it up."
 
 async def take_turn(claude, sessions, prompt):
     await claude.query(prompt)
-    async for message in claude.receive_response():
-        if isinstance(message, ResultMessage):
-            await sessions.record(message)  # Only what is new since the last charge.
-            if message.is_error:
-                raise RuntimeError(f"Claude Code failed: {message.result or message.subtype}")
-            return message.result
-    raise RuntimeError("Claude Code ended in mid-turn")
+    result = None
+    try:
+        async for message in claude.receive_response():
+            if isinstance(message, ResultMessage):
+                result = message
+                await sessions.record(result)  # Only what is new since the last charge.
+    except asyncio.CancelledError:  # The job is lost. Claude Code would work on for some seconds.
+        with suppress(ClaudeSDKError):
+            await claude.interrupt()
+        raise
+    if result is None or result.is_error:
+        raise RuntimeError(f"Claude Code failed: {result}")
+    return result.result
 
 
 async def do_task(store, job):
@@ -35,10 +44,12 @@ async def do_task(store, job):
         session_store=sessions,
         session_store_flush="eager",  # Else a kill loses the whole turn.
         resume=sessions.session_id,  # None, unless an earlier attempt left a conversation.
+        wait_for_background_agents=True,
         permission_mode="acceptEdits",
     )
     try:
         async with ClaudeSDKClient(options) as claude:
+            await job.track((await claude.get_server_info())["pid"])
             await job.step("work", lambda: take_turn(claude, sessions, prompt))
             summary = await job.step("check", lambda: take_turn(claude, sessions, CHECK))
     finally:
@@ -48,8 +59,12 @@ async def do_task(store, job):
 
 async def main(target):
     async with AsyncStore.open(target) as store, store.workers.attach("claude") as worker:
+        for orphan in await store.workers.orphans():  # Claude Code outlives a killed supervisor.
+            with suppress(ProcessLookupError):
+                os.kill(orphan.pid, signal.SIGTERM)
         print(await worker.run(lambda job: do_task(store, job), time_limit=1800))
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1]))
+    with suppress(KeyboardInterrupt):
+        asyncio.run(main(sys.argv[1]))

@@ -21,6 +21,8 @@ from support.commands import ROOT
 from support.processes import eventually
 from support.scripted_api import anthropic_usage, text, tool_call
 
+CHECK = "Check your work"
+
 
 def test_it_conforms_to_the_sdks_contract(store, url, plan, worker):
     numbers = itertools.count()
@@ -100,12 +102,14 @@ def test_the_example_is_killed_and_another_worker_resumes_its_conversation(
     api.script = script
     first = start_example()
     eventually(lambda: len(api.requests) == len(answers) - 1)
-    eventually(lambda: has_stored(store, plan, "tool_result" if is_in_mid_turn else "Check your"))
+    eventually(lambda: has_stored(store, plan, "tool_result" if is_in_mid_turn else CHECK))
     assert store.spend.summary(plan.project_id)["claude"].charges == 1
-    os.killpg(first.pid, signal.SIGKILL)
+    first.kill()
     first.wait()
+    assert len(store.workers.orphans()) == 1
 
     assert start_example().wait(120) == 0
+    eventually(lambda: store.workers.orphans() == [])
     resumed = json.dumps(api.requests[-1]["messages"])
     assert resumed.count("Fix the flaky login test") == resumed.count("The cause is a race") == 1
     assert ("Let me look" in resumed) == is_in_mid_turn
@@ -116,6 +120,40 @@ def test_the_example_is_killed_and_another_worker_resumes_its_conversation(
     costs = [attempt.cost_usd for attempt in store.tasks.attempts(plan, "fix")]
     assert len(costs) == 2
     assert sum(costs) == total.cost_usd
+
+
+@pytest.mark.sqlite
+def test_the_example_stops_claude_code_when_its_task_is_cancelled(store, plan, api, start_example):
+    def script(number, request):
+        if number == 1:
+            return tool_call("Read", file_path="login.py")
+        api.closing.wait(3)  # Without an interrupt, the SDK gives Claude Code 5 seconds.
+        return tool_call("Write", file_path="late.py", content="")
+
+    api.script = script
+    example = start_example()
+    eventually(lambda: len(api.requests) == 2 and has_stored(store, plan, "tool_result"))
+    store.tasks.cancel(plan, "fix")
+    assert example.wait(120) == 0
+    assert len(api.requests) == 2
+    total = store.spend.summary(plan.project_id)["claude"]
+    assert (total.output_tokens, total.estimated) == (50, 1)
+
+
+@pytest.mark.sqlite
+def test_the_example_waits_for_a_subagent_in_the_background(store, plan, api, start_example):
+    def script(number, request):
+        if number == 1:
+            delegation = {"description": "Look", "prompt": "Look around", "run_in_background": True}
+            return tool_call("Agent", subagent_type="general-purpose", **delegation)
+        if "flaky" not in json.dumps(request["messages"]):
+            api.closing.wait(1)
+        return text(f"Answer {number}")
+
+    api.script = script
+    assert start_example().wait(120) == 0
+    assert CHECK in json.dumps(api.requests[-1]["messages"][-2:])
+    assert assert_each_answer_is_charged_once(store, plan, api).estimated == 0
 
 
 async def ask(sessions, prompt, **options):

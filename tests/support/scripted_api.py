@@ -2,6 +2,7 @@
 
 import json
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -78,16 +79,18 @@ class _Handler(BaseHTTPRequestHandler):
             kind = "text/event-stream"
             body = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
         self.server.answered.append(number)
-        self.send_response(200)
-        self.send_header("content-type", kind)
-        self.end_headers()
-        self.wfile.write(body.encode())
+        with suppress(ConnectionError):  # The client may have been interrupted.
+            self.send_response(200)
+            self.send_header("content-type", kind)
+            self.end_headers()
+            self.wfile.write(body.encode())
 
 
 def _message_events(number, request, blocks):
     usage = anthropic_usage(number)
     message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "content": []}
-    message |= {"model": request["model"], "usage": usage | {"output_tokens": 1}}
+    at_start = usage | {"output_tokens": 1, "output_tokens_details": None}
+    message |= {"model": request["model"], "usage": at_start}
     yield {"type": "message_start", "message": message}
     for index, block in enumerate(blocks):
         if block["type"] == "text":
