@@ -15,10 +15,10 @@ demo: $(VENV)/.demo  ## Kill a supervisor in mid-task, and restart it. PLAN=file
 test: $(VENV)/.dev  ## Run the tests. ARGS="-k name" goes to pytest.
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(ARGS)
 
-# The last run shares no compiled SQL between engines, so that one run leaves SQLAlchemy as it is.
+# The long forms share no compiled SQL between engines, so that one run leaves SQLAlchemy as it is.
 test-all: test test-sdks $(VENV)-lowest/.ready  ## Also long forms, and the lowest dependencies.
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto -m long
-	PYTHONDONTWRITEBYTECODE= $(VENV)-lowest/bin/pytest -n auto --compile-anew $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto -m long --compile-anew
+	PYTHONDONTWRITEBYTECODE= $(VENV)-lowest/bin/pytest -n auto $(ARGS)
 
 test-sdks: $(VENV)-sdks/.ready  ## Run the agent SDKs themselves, against scripted models.
 	PYTHONDONTWRITEBYTECODE= $(VENV)-sdks/bin/pytest -n auto tests/sdks $(ARGS)

@@ -62,7 +62,7 @@ async def main(target):
         for orphan in await store.workers.orphans():  # Claude Code outlives a killed supervisor.
             with suppress(ProcessLookupError):
                 os.kill(orphan.pid, signal.SIGTERM)
-        print(await worker.run(lambda job: do_task(store, job), time_limit=1800))
+        print(await worker.run(lambda job: do_task(store, job), time_limit=1800, resume=True))
 
 
 if __name__ == "__main__":

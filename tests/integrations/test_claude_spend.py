@@ -1,15 +1,18 @@
 """`RunSessionStore.record`: each token is charged once, wherever Claude Code's totals start."""
 
+import asyncio
 import random
+import sqlite3
 import sys
 from asyncio import run
 from collections import Counter
+from contextlib import closing
 from decimal import Decimal
 from itertools import count
 
 import pytest
 
-from planstore import InvalidInput, Store, Usage
+from planstore import AsyncStore, ClaimLost, InvalidInput, Store, StoreBusy, Usage
 from planstore.integrations.claude import RunSessionStore
 
 from support.processes import race
@@ -134,6 +137,61 @@ def test_results_may_be_recorded_late_and_in_any_order(sessions, used, charged, 
     assert charged() == used
 
 
+@pytest.mark.parametrize("fork", [False, True])
+@pytest.mark.parametrize("ending", ["exit", "result", "kill"])
+@pytest.mark.parametrize("answers", [0, 1])
+@pytest.mark.sqlite
+def test_a_compaction_after_a_resume_is_charged_in_full(
+    store, claim, sessions, next_attempt, used, charged, fork, ending, answers
+):
+    claude = ClaudeCode(sessions, used).answer().answer()
+    if ending != "kill":
+        sessions.record(claude.result())
+    if ending == "exit":
+        claude.exit()
+    later = RunSessionStore(store, next_attempt(claim))
+    claude = ClaudeCode(later, used, resume=claude.id, fork=fork)
+    claude.call(900, 900, 90_000, 9000)
+    for _ in range(answers):
+        claude.answer()
+    later.record(claude.result())
+    assert (charged(), later.record()) == (used, [])
+
+
+def test_answers_that_come_after_the_claim_is_lost_are_charged(
+    store, claim, sessions, used, charged
+):
+    claude = ClaudeCode(sessions, used)
+    store.claims.release(claim)
+    for _ in range(2):
+        with pytest.raises(ClaimLost):
+            claude.answer()
+    assert len(sessions.record()) == 2
+    assert charged() == used
+
+
+@pytest.mark.sqlite
+def test_record_waits_out_an_outage_that_began_before_the_run(store, url, claim, used, charged):
+    key = {"project_key": "p", "session_id": "s"}
+    usage = {"input_tokens": 5, "output_tokens": 2}
+    entry = {"type": "assistant", "uuid": "a", "message": {"id": "m", "usage": usage}}
+
+    async def main():
+        async with AsyncStore.open(url, busy_timeout=0.01) as impatient:
+            sessions = RunSessionStore(impatient, claim)
+            with closing(sqlite3.connect(store.engine.url.database)) as other:
+                other.execute("BEGIN IMMEDIATE")
+                with pytest.raises(StoreBusy):
+                    await sessions.append(key, [entry])
+                result = {"session_id": "s", "usage": usage, "total_cost_usd": 1}
+                recording = asyncio.create_task(sessions.record(result))
+                assert (await asyncio.wait([recording], timeout=0.2))[1]
+            return await recording, await sessions.load(key)
+
+    (charge,), entries = run(main())
+    assert (charge.cost_usd, entries) == (1, [entry])
+
+
 def test_each_model_has_a_charge_of_its_own(sessions, used, charged):
     claude = ClaudeCode(sessions, used).answer()
     claude.call(model="claude-haiku-4-5")
@@ -203,6 +261,7 @@ def test_two_holders_that_record_at_once_charge_once(
 def test_any_history_of_turns_kills_and_forks_adds_up(store, claim, next_attempt, charged, seed):
     rng, used = random.Random(seed), Counter()
     sessions = RunSessionStore(store, claim)
+    is_first_in_attempt = True
     for _process in range(10):
         resume = sessions.session_id if rng.random() < 0.8 else None
         claude = ClaudeCode(sessions, used, resume=resume, fork=rng.random() < 0.2)
@@ -210,11 +269,13 @@ def test_any_history_of_turns_kills_and_forks_adds_up(store, claim, next_attempt
             for _answer in range(rng.randint(1, 2)):
                 # With odd seeds all messages are alike, which gives the most ways to mistake them.
                 claude.answer(*([] if seed % 2 else (rng.randint(1, 5000) for _ in range(4))))
-            if rng.random() < 0.7:
+            if has_compacted := is_first_in_attempt and rng.random() < 0.3:
+                claude.call(*(rng.randint(1, 50_000) for _ in range(4)))
+            if has_compacted or rng.random() < 0.7:
                 sessions.record(claude.result())
         if has_exited := rng.random() < 0.5:
             claude.exit()
-        if rng.random() < 0.5:
+        if is_first_in_attempt := rng.random() < 0.5:
             sessions = RunSessionStore(store, claim := next_attempt(claim))
         elif not has_exited or rng.random() < 0.5:
             sessions.record()

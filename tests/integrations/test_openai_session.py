@@ -20,7 +20,7 @@ def test_items_are_kept_in_order_across_claims_and_apart_by_session(store, claim
 
     second = RunSession(store, claim := next_attempt(claim))
     assert run(second.get_items()) == run(second.get_items(2**40)) == [YES, YES, NO, WHY]
-    assert [run(second.get_items(limit)) for limit in (2, 0, -1)] == [[NO, WHY], [], []]
+    assert [run(second.get_items(limit)) for limit in (2, 0)] == [[NO, WHY], []]
     assert run(second.pop_item()) == WHY
     run(second.add_items([YES]))
     assert run(second.get_items(2)) == [NO, YES]
@@ -46,7 +46,7 @@ def test_a_refused_call_changes_nothing(store, claim):
         assert rows(store) == before
 
     bad_items = [[NO, "No"], [NO, {"content": {1}}], NO]
-    assert_refused(InvalidInput, session.get_items("2"), *map(session.add_items, bad_items))
+    assert_refused(InvalidInput, session.get_items(-1), *map(session.add_items, bad_items))
     assert_refused(InvalidState, session.pop_item(), session.clear_session())
     store.claims.release(claim)
     assert_refused(ClaimLost, session.add_items([NO]), session.pop_item(), session.clear_session())

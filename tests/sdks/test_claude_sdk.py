@@ -187,7 +187,7 @@ def test_resumes_forks_subagents_and_compactions_are_each_charged_once(store, pl
         first = await turn("Begin", "a", allowed_tools=["Agent"])
         assert len(api.answered) == 3
         assert (await turn("Go on", "b")).total_cost_usd > first.total_cost_usd
-        await turn("/compact", "c")
+        await turn("/compact", "c", fork_session=True)
         fork = await turn("Try another way", "d", fork_session=True)
         assert fork.session_id != first.session_id
         total = store.spend.summary(plan.project_id)["claude"]

@@ -17,7 +17,7 @@ from planstore.db.transaction import Transaction
 from planstore.errors import ClaimLost, InvalidInput, InvalidState
 from planstore.integrations import claude_usage
 from planstore.integrations.run_calls import RunCalls
-from planstore.jobs.outages import PASSING_ERRORS
+from planstore.jobs import outages
 from planstore.records import Spend
 from planstore.repositories.arguments import ClaimRef
 from planstore.store import Store
@@ -27,13 +27,21 @@ __all__ = ["RunSessionStore"]
 S = TypeVar("S", Store, AsyncStore)
 
 _VENDOR = "claude-code"
+#: The claim has ended, or its holder has finished the run.
+_REFUSALS = (ClaimLost, InvalidState)
+#: The seconds for which `record` waits out an outage. It cannot tell if its job is lost meanwhile.
+_PATIENCE = 60
 
 
-class _Batch(NamedTuple):
+class _Addition(NamedTuple):
     conversation: Conversation
     subpath: str
     entries: list[Entry]
+
+
+class _Batch(NamedTuple):
     reports: list[NewReport]
+    addition: _Addition | None = None
 
 
 class RunSessionStore(Generic[S]):
@@ -51,6 +59,7 @@ class RunSessionStore(Generic[S]):
         # The SDK drops a batch after three tries, and a transcript cannot be resumed past a gap.
         self._unsent: deque[_Batch] = deque()
         self._sending = threading.Lock()
+        self._resumes = claude_usage.Resumes()
 
     @property
     def session_id(self) -> str | None:
@@ -75,30 +84,36 @@ class RunSessionStore(Generic[S]):
         Raises:
             InvalidInput: It is not a result, or its usage has an unknown shape.
             ClaimNotFound: The task's plan has been deleted.
+            StoreBusy, StoreUnavailable: It has waited a minute. The next call charges the result.
         """
-        report = None if result is None else claude_usage.of_result(result)
+        if result is not None and (report := claude_usage.of_result(result)):
+            self._unsent.append(_Batch([report]))
 
-        def charge() -> list[Spend]:
-            with suppress(ClaimLost, InvalidState):  # The spend counts even so.
+        def settle() -> list[Spend]:
+            with suppress(*_REFUSALS):
                 self._send()
-            return self._calls.write(_charge, report, agent_has_stopped=result is None)
+            return self._calls.write(_settle, agent_has_stopped=result is None)
 
-        return self._calls.on_thread(charge, "write") if self._calls.is_async else charge()
+        def patiently() -> list[Spend]:
+            return outages.wait_out(settle, _PATIENCE)
+
+        return self._calls.on_thread(patiently, "write") if self._calls.is_async else patiently()
 
     async def append(self, key: Mapping[str, Any], entries: Sequence[Mapping[str, Any]]) -> None:
         """Add entries to a transcript. A batch that is sent again is stored once.
 
         Raises:
-            ClaimLost: The claim has ended.
+            ClaimLost: The claim has ended. The entries' usage is kept for `record`.
             InvalidInput: An entry is not JSON.
             StoreBusy, StoreUnavailable: The batch is kept, and sent before the next one.
         """
         conversation, subpath = _parse_key(key)
         listed = validation.items(entries, "entries")
         checked = [_entry(entry) for entry in listed]
-        reports = list(claude_usage.of_entries(conversation.id, listed))
-        self._unsent.append(_Batch(conversation, subpath, checked, reports))
-        await self._calls.in_run(self._send, "write")
+        reports = self._resumes.start_of(conversation.id)
+        reports += claude_usage.of_entries(conversation.id, listed)
+        self._unsent.append(_Batch(reports, _Addition(conversation, subpath, checked)))
+        await self._calls.on_thread(self._send, "write")
 
     async def load(self, key: Mapping[str, Any]) -> list[Any] | None:
         """A transcript's entries, or None. It finds a session that began in another folder."""
@@ -108,7 +123,10 @@ class RunSessionStore(Generic[S]):
             self._send()
             return self._calls.read(transcripts.load, conversation, subpath)
 
-        return await self._calls.in_run(load, "write") or None
+        entries = await self._calls.in_run(load, "write")
+        if entries and not subpath:
+            self._resumes.note_load(conversation.id, entries)
+        return entries or None
 
     async def list_sessions(self, project_key: str) -> list[Any]:
         """The `session_id` and `mtime` of each session that `load` finds under the key."""
@@ -145,28 +163,44 @@ class RunSessionStore(Generic[S]):
         await self._calls.in_run(delete, "write")
 
     def _send(self) -> None:
-        """Store the unsent batches in their order. Only an outage leaves one for the next call."""
+        """Store the unsent batches in their order. Only an outage leaves any for the next call."""
+        refusal = None
         with self._sending:
             while self._unsent:
                 batch = self._unsent.popleft()
                 try:
-                    self._calls.write(_append, batch)
-                except PASSING_ERRORS:
+                    refusal = self._store(batch) or refusal
+                except outages.PASSING_ERRORS:
                     self._unsent.appendleft(batch)
                     raise
+        if refusal:
+            raise refusal
+
+    def _store(self, batch: _Batch) -> Exception | None:
+        """Money that was spent counts even if the entries are refused. Returns any refusal."""
+        refusal = None
+        if batch.addition:
+            try:
+                self._calls.start()
+                self._calls.write(_append, batch.addition, batch.reports)
+                return None
+            except _REFUSALS as error:
+                refusal = error
+        self._calls.write(_add_reports, batch.reports)
+        return refusal
 
 
-def _append(tx: Transaction, token: str, batch: _Batch) -> None:
-    claim = transcripts.append(tx, token, batch.conversation, batch.subpath, batch.entries)
-    usage_reports.add(tx, claim, batch.reports)
+def _append(tx: Transaction, token: str, addition: _Addition, reports: list[NewReport]) -> None:
+    usage_reports.add(tx, transcripts.append(tx, token, *addition), reports)
 
 
-def _charge(
-    tx: Transaction, token: str, report: NewReport | None, *, agent_has_stopped: bool
-) -> list[Spend]:
+def _add_reports(tx: Transaction, token: str, reports: list[NewReport]) -> None:
+    usage_reports.add(tx, fence.find(tx, token, lock=True), reports)
+
+
+def _settle(tx: Transaction, token: str, *, agent_has_stopped: bool) -> list[Spend]:
     claim = fence.find(tx, token, lock=True)
-    usage_reports.add(tx, claim, [report] if report else [])
-    return usage_reports.charge(tx, claim, agent_has_stopped=agent_has_stopped)
+    return usage_reports.settle(tx, claim, agent_has_stopped=agent_has_stopped)
 
 
 def _parse_key(key: object) -> tuple[Conversation, str]:

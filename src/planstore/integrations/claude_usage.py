@@ -9,6 +9,7 @@ from planstore import validation, vendor_usage
 from planstore.core.runs.digests import digest
 from planstore.core.spend.usage_reports import NewReport
 from planstore.errors import InvalidInput
+from planstore.ids import uuid7
 from planstore.models.spend import ReportKind
 from planstore.records import Usage
 from planstore.vendor_usage import field
@@ -42,6 +43,32 @@ def of_entries(session_id: str, entries: Iterable[Mapping[str, Any]]) -> Iterato
                 yield report
         except InvalidInput as error:
             _logger.warning("the usage in an entry of session %r is unread: %s", session_id, error)
+
+
+class Resumes:
+    """Notes the totals that Claude Code is resumed with: the last that its transcript has saved."""
+
+    def __init__(self) -> None:
+        self._loaded: dict[str, list[Usage]] = {}
+        self._written: set[str] = set()
+
+    def note_load(self, session_id: str, entries: Iterable[Mapping[str, Any]]) -> None:
+        """The SDK loads a session before it starts a process on it."""
+        saved = [entry for entry in entries if entry.get("type") == "cost-state"]
+        reports = list(of_entries(session_id, saved[-1:]))
+        self._loaded[session_id] = reports[0].usages if reports else []
+
+    def start_of(self, session_id: str) -> list[NewReport]:
+        """A report if this is the first write since a load. A fork writes under a new id."""
+        is_new = session_id not in self._written
+        self._written.add(session_id)
+        if session_id in self._loaded:
+            usages = self._loaded.pop(session_id)
+        elif is_new and self._loaded:
+            _, usages = self._loaded.popitem()
+        else:
+            return []
+        return [NewReport(uuid7(), session_id, ReportKind.START, usages)]
 
 
 def _of_entry(session_id: str, entry: Mapping[str, Any]) -> NewReport | None:

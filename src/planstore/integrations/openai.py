@@ -39,7 +39,7 @@ class RunSession:
         """The items, oldest first. With a `limit`, only that many of the latest."""
         if limit is None:
             limit = getattr(self.session_settings, "limit", None)
-        limit = validation.optional_integer(limit, "limit", -validation.MAX_INTEGER)
+        limit = validation.optional_integer(limit, "limit")
         return await self._calls.in_run(
             lambda: self._calls.read(transcripts.load, self._conversation, "", limit), "read"
         )

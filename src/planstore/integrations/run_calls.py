@@ -30,7 +30,7 @@ class RunCalls:
         self._has_started = False
         if not self.is_async:
             self._database.backend.check_threads()
-            self._start()
+            self.start()
 
     @property
     def is_async(self) -> bool:
@@ -54,7 +54,7 @@ class RunCalls:
         """As `on_thread`, once the run has been started."""
 
         def start_and_call() -> T:
-            self._start()
+            self.start()
             return call()
 
         return await self.on_thread(start_and_call, lane)
@@ -65,7 +65,8 @@ class RunCalls:
             return await asyncio.shield(asyncio.to_thread(call))
         return await self._runner.insist(call, lane)
 
-    def _start(self) -> None:
+    def start(self) -> None:
+        """Start or resume the run, the first time. It blocks."""
         if not self._has_started:
             self.write(lifecycle.start, lifecycle.NewRun())
             self._has_started = True

@@ -1,7 +1,14 @@
 """Waiting for a store that is locked or out of reach."""
 
+import itertools
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
 from planstore.core import backoff
 from planstore.errors import StoreBusy, StoreUnavailable
+
+T = TypeVar("T")
 
 #: The errors after which the same call may succeed.
 PASSING_ERRORS = (StoreBusy, StoreUnavailable)
@@ -11,3 +18,15 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1
 def pause(failures: int) -> float:
     """The seconds to wait after so many tries in a row have failed."""
     return backoff.seconds(failures, _FIRST_PAUSE, _LONGEST_PAUSE)
+
+
+def wait_out(call: Callable[[], T], seconds: float) -> T:
+    """The result of a call that is safe to repeat, tried for so long."""
+    deadline, failures = time.monotonic() + seconds, itertools.count()
+    while True:
+        try:
+            return call()
+        except PASSING_ERRORS:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(pause(next(failures)))

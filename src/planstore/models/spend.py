@@ -65,7 +65,8 @@ class ReportKind(StrEnum):
 
     MESSAGE = "message"  # One answer of the model.
     RESULT = "result"  # The running totals at the end of a turn.
-    SAVED = "saved"  # The running totals that a resumed conversation starts from.
+    SAVED = "saved"  # The running totals that a process wrote to its transcript as it ended.
+    START = "start"  # The running totals that a process was resumed with. They are no charge.
     TURN = "turn"  # The tokens of one turn, with the running total of the cost.
 
 
@@ -74,7 +75,7 @@ class ReportStatus(StrEnum):
 
     PENDING = "pending"
     ESTIMATED = "estimated"  # A message that was charged by itself. Totals may yet include it.
-    CHARGED = "charged"
+    SETTLED = "settled"
     OUTDATED = "outdated"  # Totals that came after higher ones.
 
 

@@ -87,7 +87,7 @@ class UsageReportFactory(RowFactory[models.UsageReport]):
     attempt = LazyAttribute(lambda report: report.task.attempts)
     conversation_id = "conversation"
     kind = ReportKind.MESSAGE
-    status = ReportStatus.CHARGED
+    status = ReportStatus.SETTLED
     usages = LazyFunction(list)
 
 

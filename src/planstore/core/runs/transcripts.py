@@ -210,10 +210,11 @@ def _choose_scope(rows: list[TranscriptRow], scope: str, attempt: int) -> list[T
 
     Each attempt may work in another folder, and so have another scope for the same conversation.
     """
-    own = {row.scope for row in rows if row.attempt == attempt}
-    scopes = [row.scope for row in rows if row.scope == scope or row.scope not in own]
-    chosen = scope if scope in scopes or not scopes else scopes[-1]
-    return [row for row in rows if row.scope == chosen]
+    if same := [row for row in rows if row.scope == scope]:
+        return same
+    own_scopes = {row.scope for row in rows if row.attempt == attempt}
+    inherited = [row for row in rows if row.scope not in own_scopes]
+    return [row for row in inherited if row.scope == inherited[-1].scope]
 
 
 def _keys(entries: Sequence[Entry], leaf_id: str | None) -> list[object]:

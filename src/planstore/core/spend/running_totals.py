@@ -1,8 +1,9 @@
 """Works out what is new in an agent's running totals.
 
-Claude Code's totals do not say where they started. That may be its last totals, older ones that
-it saved before it was killed, those of the conversation that it forked, or zero. Its transcript
-has the tokens of each message, though, so the start is the one that best explains those messages.
+Claude Code's totals do not say what they count from: its last totals, those that it was resumed
+with, or zero. Its transcript has the tokens of each message, so a baseline from which the totals
+have grown by exactly those is the right one. A compaction is in no message, and then the likeliest
+baseline is taken.
 """
 
 from collections import Counter
@@ -19,6 +20,7 @@ _Amounts = Counter[tuple[str | None, str]]
 
 #: No token is in two of these.
 _TOKEN_UNITS = ("uncached", "cached", "cache_write", "output")
+_TOTALS = (ReportKind.RESULT, ReportKind.SAVED, ReportKind.TURN)
 
 
 class Report(NamedTuple):
@@ -38,66 +40,85 @@ class Increase(NamedTuple):
     messages: list[Report]
 
 
-class _Reading(NamedTuple):
-    """What totals have added if they started from one baseline, and the messages within that."""
+class _Growth(NamedTuple):
+    """What totals have added since one baseline, and the messages that fit in that."""
 
     added: _Amounts
     messages: list[Report]
 
+    @property
+    def is_exact(self) -> bool:
+        return bool(self.messages) and _tokens(self.added) == _tokens_of(self.messages)
+
 
 def increase(
-    totals: Report, charged: Sequence[Report], new: Sequence[Report], estimated: Sequence[Report]
+    totals: Report, earlier: Sequence[Report], new: Sequence[Report], estimated: Sequence[Report]
 ) -> Increase | None:
     """What the totals add to all that is charged, or None if higher ones have come before them.
 
-    `charged` has the latest report of each conversation, attempt and kind, the latest first. `new`
-    and `estimated` have this conversation's messages that no totals have included yet.
+    All are reports of one conversation. `earlier` has the last settled one of each attempt and
+    kind, the latest first. `new` and `estimated` are the messages that no totals have included.
     """
-    own = [report for report in charged if report.conversation_id == totals.conversation_id]
-    has_transcript = any(report.kind == ReportKind.MESSAGE for report in own)
-    in_attempt = [report for report in _totals_among(own) if report.attempt == totals.attempt]
-    if in_attempt:  # An earlier attempt's messages are in the first totals, or in none.
-        estimated = [message for message in estimated if message.attempt == totals.attempt]
+    has_messages = bool(new or estimated) or any(r.kind == ReportKind.MESSAGE for r in earlier)
+    previous = [report for report in earlier if report.kind in _TOTALS]
+    starts = [report for report in earlier if report.kind == ReportKind.START]
 
-    baselines = [*_totals_among(own), None]
-    if new or estimated:  # Only messages can show that it is a fork.
-        baselines += [report for report in _totals_among(charged) if report not in own]
-    unpaid = sorted([*estimated, *new], key=lambda message: message.pk)
-    # Totals lack the first messages if a process crashed, and the last if they are recorded late.
-    readings = [
-        _Reading(added, _fitting(messages, _tokens(added)))
-        for baseline in baselines
-        if (added := _added_since(baseline, totals)) is not None
-        for messages in (unpaid[::-1], unpaid)
-    ]
-    new_pks = {message.pk for message in new}
-    added, included = min(readings, key=lambda reading: _doubts(reading, new_pks))
-    if has_transcript and not included and any(_is_within(totals, each) for each in in_attempt):
+    def in_attempt(reports: Iterable[Report]) -> list[Report]:
+        return [report for report in reports if report.attempt == totals.attempt]
+
+    growths = _growths(totals, [*previous, *in_attempt(starts)], [*estimated, *new])
+    if exact := [growth for growth in growths if growth.is_exact]:
+        # Messages of one size can make several exact.
+        growth = max(exact, key=lambda each: (_count(new, each), -_count(estimated, each)))
+    else:
+        if has_messages and totals.kind != ReportKind.TURN:
+            # No process outlives its attempt, and the transcript shows what this one began with.
+            baselines = in_attempt([*previous, *starts])
+            growths = _growths(totals, baselines, in_attempt([*estimated, *new]))
+        growth = next((each for each in growths if _count(new, each)), growths[0])
+
+    is_late = any(_is_within(totals, other) for other in in_attempt(previous))
+    if is_late and has_messages and not growth.messages:
         return None
+    return _increase(totals, growth, new)
 
-    # Where the counts disagree, the totals hold: a message waits only if all of it is missing.
-    others = [message for message in new if message not in included]
-    left_out = _fitting(others, _tokens_of(included + others) - _tokens(added))
-    for message in included:
-        if message.pk not in new_pks:
+
+def _growths(totals: Report, baselines: list[Report], messages: list[Report]) -> list[_Growth]:
+    """The ways to read the totals, in the order of the baselines, and last from zero."""
+    oldest_first = sorted(messages, key=lambda message: message.pk)
+    # Totals lack the first messages if a process crashed, and the last if they are recorded late.
+    return [
+        _Growth(added, _fitting(in_order, _tokens(added)))
+        for baseline in [*baselines, None]
+        if (added := _added_since(baseline, totals)) is not None
+        for in_order in (oldest_first[::-1], oldest_first)
+    ]
+
+
+def _increase(totals: Report, growth: _Growth, new: Sequence[Report]) -> Increase:
+    added, new_pks = growth.added, _pks(new)
+    for message in growth.messages:
+        if message.pk not in new_pks:  # It has been charged as an estimate.
             added = _without(message, added)
-    included += [message for message in others if message not in left_out]
-    return Increase(_usages(added, totals), included)
+    # Where the counts disagree, the totals hold: a message waits only if all of it is missing.
+    misfits = _other_than(growth.messages, new)
+    missing = _tokens_of([*growth.messages, *misfits]) - _tokens(growth.added)
+    paid_for = growth.messages + _other_than(_fitting(misfits, missing), misfits)
+    return Increase(_usages(added, totals), paid_for)
 
 
-def _doubts(reading: _Reading, new_pks: set[int]) -> tuple[int, ...]:
-    """What speaks against a reading, the gravest first.
-
-    Tokens that no message explains may be a compaction's, or may have been charged before.
-    """
-    explains_nothing = bool(new_pks) and not reading.messages
-    unexplained = _tokens(reading.added).total() - _tokens_of(reading.messages).total()
-    new_left_out = len(new_pks - {message.pk for message in reading.messages})
-    return explains_nothing, unexplained, new_left_out, len(reading.messages)
+def _pks(reports: Iterable[Report]) -> set[int]:
+    return {report.pk for report in reports}
 
 
-def _totals_among(reports: Iterable[Report]) -> list[Report]:
-    return [report for report in reports if report.kind != ReportKind.MESSAGE]
+def _other_than(excluded: Iterable[Report], reports: Iterable[Report]) -> list[Report]:
+    pks = _pks(excluded)
+    return [report for report in reports if report.pk not in pks]
+
+
+def _count(messages: Iterable[Report], growth: _Growth) -> int:
+    """How many of the messages are in the growth."""
+    return len(_pks(messages) & _pks(growth.messages))
 
 
 def _is_within(totals: Report, other: Report) -> bool:

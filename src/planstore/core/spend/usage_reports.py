@@ -57,12 +57,13 @@ def _open_reports(task_pk: int, last_attempt: int) -> Executable:
 
 
 @query(_Row)
-def _latest_charged(task_pk: int, last_attempt: int) -> Executable:
+def _last_settled(task_pk: int, conversation_id: str, last_attempt: int) -> Executable:
     latest = (
         select(func.max(UsageReport.pk))
-        .where(UsageReport.task_pk == task_pk, UsageReport.attempt <= last_attempt)
-        .where(UsageReport.status == constant(ReportStatus.CHARGED))
-        .group_by(UsageReport.conversation_id, UsageReport.attempt, UsageReport.kind)
+        .where(UsageReport.task_pk == task_pk, UsageReport.conversation_id == conversation_id)
+        .where(UsageReport.attempt <= last_attempt)
+        .where(UsageReport.status == constant(ReportStatus.SETTLED))
+        .group_by(UsageReport.attempt, UsageReport.kind)
     )
     reports = _REPORTS.where(among(UsageReport.pk, latest))
     return reports.order_by(UsageReport.attempt.desc(), UsageReport.pk.desc())
@@ -100,7 +101,7 @@ def add(tx: Transaction, claim: ClaimRow, reports: Iterable[NewReport]) -> None:
             _revise_if_pending(tx, claim.task_pk, report.key, usages)
 
 
-def charge(tx: Transaction, claim: ClaimRow, *, agent_has_stopped: bool) -> list[records.Spend]:
+def settle(tx: Transaction, claim: ClaimRow, *, agent_has_stopped: bool) -> list[records.Spend]:
     """Charge the pending reports of a locked claim and of the claims before it, each to its own.
 
     A message that no totals include is estimated, once its agent can report no more of them.
@@ -126,8 +127,10 @@ class _Meter:
         self.charges: list[records.Spend] = []
 
     def read(self, row: _Row) -> None:
-        if row.kind != ReportKind.MESSAGE:
-            self._charge_totals(row.report())
+        if row.kind == ReportKind.START:
+            _set_status(self._tx, [row.pk], ReportStatus.SETTLED)
+        elif row.kind != ReportKind.MESSAGE:
+            self._settle_totals(row.report())
         elif row.status == ReportStatus.PENDING:
             self._new[row.pk] = row.report()
         else:
@@ -141,22 +144,20 @@ class _Meter:
             self._estimated[message.pk] = message._replace(usages=usages)
         self._new.clear()
 
-    def _charge_totals(self, totals: Report) -> None:
+    def _settle_totals(self, totals: Report) -> None:
         def its_own(messages: dict[int, Report]) -> list[Report]:
             return [m for m in messages.values() if m.conversation_id == totals.conversation_id]
 
-        earlier = _latest_charged.all(self._tx, self._task_pk, totals.attempt)
+        earlier = _last_settled.all(self._tx, self._task_pk, totals.conversation_id, totals.attempt)
         increase = running_totals.increase(
             totals, [row.report() for row in earlier], its_own(self._new), its_own(self._estimated)
         )
         if increase is None:
-            is_a_start = totals.kind == ReportKind.SAVED  # The next process goes on from it.
-            status = ReportStatus.CHARGED if is_a_start else ReportStatus.OUTDATED
-            _set_status(self._tx, [totals.pk], status)
+            _set_status(self._tx, [totals.pk], ReportStatus.OUTDATED)
             return
         self._charge(totals.attempt, increase.usages)
         paid_for = [message.pk for message in increase.messages]
-        _set_status(self._tx, [totals.pk, *paid_for], ReportStatus.CHARGED)
+        _set_status(self._tx, [totals.pk, *paid_for], ReportStatus.SETTLED)
         for pk in paid_for:
             self._new.pop(pk, None)
             self._estimated.pop(pk, None)
