@@ -2,7 +2,7 @@
 
 1. A provider's name, then workers by id, then their session.
 2. A plan's sync lock: a sync or a delete takes it alone, and claiming shares it.
-3. Claims, by key.
+3. Claims, by key, and then their task's usage reports.
 4. A plan's row.
 5. Tasks: the running ones first, and then by key.
 6. A provider's limit, then projects' rows, then budgets by key, then each project's paths.

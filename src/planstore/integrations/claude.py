@@ -216,5 +216,4 @@ def _entry(given: object) -> Entry:
     entry = validation.instance(given, dict, "an entry")
     uuid = entry.get("uuid")
     key = uuid if isinstance(uuid, str) else None
-    # Claude Code's first entries are notes on the session, which have no uuid.
-    return Entry(key or None, validation.document(entry, "an entry"), is_message=bool(key))
+    return Entry(key or None, validation.document(entry, "an entry"))

@@ -90,11 +90,8 @@ def _by_model(report: object) -> list[Usage]:
     """A report's running totals, which include its subagents and its compactions."""
     usages = []
     for model, totals in vendor_usage.claude_code_models(report).items():
-        counts, name = (
-            vendor_usage.of_claude_code_model(totals),
-            vendor_usage.without_variant(model),
-        )
-        usage = Usage(*counts, field(totals, "costUSD"), name)
+        counts = vendor_usage.of_claude_code_model(totals)
+        usage = Usage(*counts, field(totals, "costUSD"), vendor_usage.without_variant(model))
         # For a model that it does not know, Claude Code takes the price of another.
         if field(totals, "costBasis") == "unknown" or field(report, "hasUnknownModelCost"):
             usage = replace(usage, cost_usd=usage.cost_usd or None, estimated=True)

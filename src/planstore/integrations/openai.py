@@ -50,13 +50,7 @@ class RunSession:
         Raises:
             InvalidInput: An item is not JSON.
         """
-        # Items have no ids to tell a repeat by, and a user may well say the same thing twice.
-        entries = [
-            Entry(
-                uuid7(), validation.document(validation.instance(item, dict, "an item"), "an item")
-            )
-            for item in validation.items(items, "items")
-        ]
+        entries = [_entry(item) for item in validation.items(items, "items")]
         await self._calls.in_run(
             lambda: self._calls.write(transcripts.append, self._conversation, "", entries), "write"
         )
@@ -72,3 +66,9 @@ class RunSession:
         await self._calls.in_run(
             lambda: self._calls.write(transcripts.remove, self._conversation), "write"
         )
+
+
+def _entry(given: object) -> Entry:
+    item = validation.instance(given, dict, "an item")
+    # Items have no ids to tell a repeat by, and a user may well say the same thing twice.
+    return Entry(uuid7(), validation.document(item, "an item"))

@@ -1,6 +1,5 @@
 """A job's own calls on the store. They wait out an outage, unless the job is lost meanwhile."""
 
-import itertools
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -62,10 +61,8 @@ class JobCalls:
             raise ClaimLost(f"the job for task {task_id!r} is lost; stop working on it")
 
     def _patiently(self, call: Callable[[], T]) -> T:
-        failures = itertools.count()
-        while True:
-            try:
-                return call()
-            except outages.PASSING_ERRORS:
-                self._slot.lost.wait(outages.pause(next(failures)))
-                self.refuse_if_lost()
+        return outages.wait_out(call, sleep=self._sleep_unless_lost)
+
+    def _sleep_unless_lost(self, seconds: float) -> None:
+        self._slot.lost.wait(seconds)
+        self.refuse_if_lost()

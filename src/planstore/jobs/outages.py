@@ -1,6 +1,7 @@
 """Waiting for a store that is locked or out of reach."""
 
 import itertools
+import math
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -20,8 +21,10 @@ def pause(failures: int) -> float:
     return backoff.seconds(failures, _FIRST_PAUSE, _LONGEST_PAUSE)
 
 
-def wait_out(call: Callable[[], T], seconds: float) -> T:
-    """The result of a call that is safe to repeat, tried for so long."""
+def wait_out(
+    call: Callable[[], T], seconds: float = math.inf, sleep: Callable[[float], None] = time.sleep
+) -> T:
+    """The result of a call that is safe to repeat, tried for so long or until `sleep` raises."""
     deadline, failures = time.monotonic() + seconds, itertools.count()
     while True:
         try:
@@ -29,4 +32,4 @@ def wait_out(call: Callable[[], T], seconds: float) -> T:
         except PASSING_ERRORS:
             if time.monotonic() >= deadline:
                 raise
-            time.sleep(pause(next(failures)))
+            sleep(pause(next(failures)))

@@ -64,9 +64,14 @@ def enter(tx: Transaction, token: str) -> ClaimedRun:
     if under_way := _lock_run_under_way.first(tx, token):
         return under_way
     claim = fence.enter(tx, token)
+    return ClaimedRun(require_live(tx, claim), claim.session_id)
+
+
+def require_live(tx: Transaction, claim: ClaimRow) -> RunRow:
+    """As `resume`, for a write that needs a run."""
     if (run := resume(tx, claim)) is None:
         raise no_live_run(claim)
-    return ClaimedRun(run, claim.session_id)
+    return run
 
 
 def no_live_run(claim: ClaimRow) -> InvalidState:

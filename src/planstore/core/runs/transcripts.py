@@ -34,7 +34,6 @@ class Entry(NamedTuple):
 
     key: str | None
     json: EncodedJson
-    is_message: bool = True
 
 
 class TranscriptRow(NamedTuple):
@@ -154,7 +153,8 @@ def append(
         [row.pk],
         attempt=claim.attempt,
         leaf_id=leaf_id,
-        has_messages=row.has_messages or any(entry.is_message for entry in entries),
+        # Claude Code's first entries are notes on the session, which have no id.
+        has_messages=row.has_messages or any(entry.key for entry in entries),
         batch_digest=batch_digest,
         updated_at=tx.now,
     )
@@ -190,8 +190,7 @@ def _enter(
 ) -> tuple[ClaimRow, int, dict[str, TranscriptRow]]:
     """Pass the fence. A conversation that goes on under a new scope is moved there."""
     claim = fence.enter(tx, token)
-    if (run := run_lookups.resume(tx, claim)) is None:
-        raise run_lookups.no_live_run(claim)
+    run = run_lookups.require_live(tx, claim)
     found = _find(tx, claim, run.pk, conversation)
     if moved := [row.pk for row in found.values() if row.scope != conversation.scope]:
         _update(tx, moved, scope=conversation.scope)
