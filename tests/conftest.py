@@ -67,6 +67,7 @@ def missing(reason):
 @pytest.fixture(autouse=True)
 def _away_from_the_users_store(monkeypatch, tmp_path):
     monkeypatch.delenv("PLANSTORE_URL", raising=False)
+    monkeypatch.delenv("PLANSTORE_CLAIM", raising=False)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
 
 

@@ -7,8 +7,9 @@ import sys
 from importlib.util import find_spec
 from typing import NoReturn
 
-from planstore.cli.escaping import one_line
-from planstore.errors import PlanstoreError
+from planstore.cli import exit_status
+from planstore.errors import ClaimLost, PlanstoreError
+from planstore.escaping import one_line
 
 _GLOBAL_OPTIONS = ("--db", "--project")
 
@@ -28,6 +29,8 @@ def main() -> NoReturn:
         # Python flushes stdout again at exit, which would fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 0
+    except ClaimLost as error:
+        _fail(str(error), exit_status.CLAIM_LOST)
     except (PlanstoreError, OSError) as error:
         _fail(str(error))
     sys.exit(status)
@@ -51,7 +54,9 @@ def _run(arguments: list[str]) -> int:
         if not hasattr(error, "format_message"):
             raise
         usage = getattr(getattr(error, "ctx", None), "command_path", "planstore")
-        _fail(f"{error.format_message().rstrip('.')}; see `{usage} --help`", 2)
+        _fail(
+            f"{error.format_message().rstrip('.')}; see `{usage} --help`", exit_status.WRONG_USAGE
+        )
     return 0
 
 
@@ -72,6 +77,6 @@ def _globals_first(arguments: list[str]) -> list[str]:
     return first + (rest or ["--help"])
 
 
-def _fail(message: str, status: int = 1) -> NoReturn:
+def _fail(message: str, status: int = exit_status.ERROR) -> NoReturn:
     print(f"planstore: {one_line(message)}", file=sys.stderr)
     sys.exit(status)

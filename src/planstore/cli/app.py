@@ -4,8 +4,20 @@ from typing import Annotated
 
 import typer
 
-from planstore.cli import budgets, database, events, output, plans, spend, status, tasks, workers
+from planstore.cli import (
+    budgets,
+    database,
+    events,
+    mcp,
+    output,
+    plans,
+    spend,
+    status,
+    tasks,
+    workers,
+)
 from planstore.cli.selection import Json, Selection, group, selection_of
+from planstore.operations import views
 
 app = group("See and steer the work of coding agents. The current folder picks the project.")
 projects = group("List the store's projects.")
@@ -45,7 +57,7 @@ def list_projects(context: typer.Context, json: Json = False) -> None:
     repository = selection_of(context).store.projects
     found = [(project, repository.path(project.id)) for project in repository.list()]
     if json:
-        output.as_json([output.jsonable(project) | {"path": path} for project, path in found])
+        output.as_json([views.jsonable(project) | {"path": path} for project, path in found])
     elif found:
         rows = [(project.name, project.id, path) for project, path in found]
         output.table(rows, ("NAME", "ID", "FOLDER"), uncut=[1])
@@ -55,7 +67,8 @@ def list_projects(context: typer.Context, json: Json = False) -> None:
 
 app.command("status")(status.show)
 app.command("events")(events.show)
-app.command("spend")(spend.show)
+app.command("mcp")(mcp.serve)
+app.add_typer(spend.app, name="spend")
 app.add_typer(plans.app, name="plan")
 app.add_typer(tasks.app, name="task")
 app.add_typer(budgets.app, name="budget")

@@ -8,6 +8,7 @@ import typer
 from planstore.cli import output
 from planstore.cli.selection import Json, Selection, Yes, actor, confirm, group, selection_of
 from planstore.errors import InvalidInput, NotFound
+from planstore.operations import views
 from planstore.records import Budget, BudgetPeriod
 
 app = group("Cap dollars or tokens.")
@@ -34,7 +35,7 @@ def set_budget(
     scope, project_id = _scope(selection, provider, slug, period), selection.project.id
     with selection.store.transaction() as tx:
         budget = tx.budgets.set(project_id, usd=usd, tokens=tokens, actor=actor(), **scope)
-        caps = output.jsonable({"usd": budget.usd, "tokens": tokens} | scope)
+        caps = views.jsonable({"usd": budget.usd, "tokens": tokens} | scope)
         tx.events.emit(
             "budget.set", project_id=project_id, payload=caps, stream="orch", actor=actor()
         )

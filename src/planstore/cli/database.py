@@ -7,8 +7,10 @@ import typer
 
 import planstore
 from planstore.cli import output
-from planstore.cli.selection import Json, Yes, confirm, duration, group, selection_of
+from planstore.cli.inputs import duration
+from planstore.cli.selection import Json, Yes, confirm, group, selection_of
 from planstore.errors import InvalidInput, InvalidState
+from planstore.operations import views
 from planstore.records import Pruned
 
 app = group("Upgrade, check, back up, restore, move and prune the store.")
@@ -114,7 +116,7 @@ def prune(
     """Remove old plans that are over, and old workers, in all projects. Spend stays."""
     store, age = selection_of(context).store, duration(older_than)
     pruned = store.prune(age, dry_run=True)
-    if not dry_run and any(output.jsonable(pruned).values()):
+    if not dry_run and any(views.jsonable(pruned).values()):
         confirm(f"Remove {_counts(pruned)}?", yes)
         with output.progress("Pruning") as on_progress:
             pruned = store.prune(age, on_progress=on_progress)
@@ -163,7 +165,7 @@ def _counts(pruned: Pruned) -> str:
     """Such as "2 plans, 1 task". The record's fields are plural nouns."""
     counts = [
         output.count(number, plural.removesuffix("s"))
-        for plural, number in output.jsonable(pruned).items()
+        for plural, number in views.jsonable(pruned).items()
         if isinstance(number, int) and number
     ]
     return ", ".join(counts) or "nothing"

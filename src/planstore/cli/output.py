@@ -1,20 +1,23 @@
 """All that the command prints. Nothing is ever parsed as markup."""
 
-import dataclasses
 import json
+import signal
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import date, datetime, timedelta
+from datetime import datetime
 from decimal import Decimal
-from typing import Any
+from typing import Any, ParamSpec
 
+from rich.ansi import AnsiDecoder
 from rich.console import Console
 from rich.progress import Progress
 from rich.text import Text
 
-from planstore.cli.escaping import one_line
-from planstore.records import Claim
+from planstore.escaping import multiline, one_line
+from planstore.operations import views
+
+P = ParamSpec("P")
 
 _STYLES = {
     "green": ("done", "completed", "active"),
@@ -152,26 +155,14 @@ def count(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
+def as_text(content: str) -> None:
+    """Print text of many lines for a program to read: not indented, wrapped or cut."""
+    print(multiline(content), flush=True)
+
+
 def as_json(value: object, *, indent: int | None = 2) -> None:
     """Print records as JSON: times in ISO 8601, money as strings, durations in seconds."""
-    print(json.dumps(jsonable(value), indent=indent), flush=True)
-
-
-def jsonable(value: object) -> Any:
-    """The value in JSON's types. A claim's token is a credential, and is left out."""
-    if dataclasses.is_dataclass(value):
-        hidden = ("token", "task") if isinstance(value, Claim) else ()
-        names = [field.name for field in dataclasses.fields(value) if field.name not in hidden]
-        return {name: jsonable(getattr(value, name)) for name in names}
-    if isinstance(value, Mapping):
-        return {str(key): jsonable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [jsonable(item) for item in value]
-    if isinstance(value, date):
-        return value.isoformat()
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    return f"{value:f}" if isinstance(value, Decimal) else value
+    print(json.dumps(views.jsonable(value), indent=indent), flush=True)
 
 
 @contextmanager
@@ -181,6 +172,41 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     with Progress(console=console, transient=True, disable=not console.is_terminal) as display:
         task = display.add_task(label, total=None)
         yield lambda done, total: display.update(task, completed=done, total=total)
+
+
+def is_terminal() -> bool:
+    """Whether a person is looking, on a terminal that can be drawn on."""
+    return _console.is_terminal and not _console.is_dumb_terminal
+
+
+def height() -> int:
+    """The terminal's number of lines."""
+    return _console.height
+
+
+def lines_of(draw: Callable[P, None], *given: P.args, **named: P.kwargs) -> list[Text]:
+    """What a function would print. The escapes in it are ours, since all text has been escaped."""
+    with _console.capture() as captured:
+        draw(*given, **named)
+    return list(AnsiDecoder().decode(captured.get().removesuffix("\n")))
+
+
+@contextmanager
+def full_screen() -> Iterator[Callable[[Sequence[Text], Text], None]]:
+    """Take over the terminal. It gives the function that shows new lines, with a last line."""
+
+    def replace(lines: Sequence[Text], footer: Text) -> None:
+        room = _console.height - 1
+        page = [*lines, *[Text()] * room][:room]
+        screen.update(Text("\n", no_wrap=True, overflow="ellipsis").join([*page, footer]))
+
+    # Otherwise `kill` would leave the terminal with no cursor.
+    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with _console.screen() as screen:
+            yield replace
+    finally:
+        signal.signal(signal.SIGTERM, on_terminate)
 
 
 def _fit_widths(widths: list[int], room: int, uncut: Sequence[int]) -> list[int]:

@@ -10,6 +10,7 @@ from planstore.cli import output, plan_preview
 from planstore.cli.plan_source import Source
 from planstore.cli.selection import Selection, actor, selection_of
 from planstore.errors import DuplicateSlug, PlanNotFound
+from planstore.operations import views
 from planstore.records import Plan, PlanChanges, Progress
 
 if TYPE_CHECKING:
@@ -128,6 +129,6 @@ def _report(slug: str, changes: PlanChanges, dry_run: bool) -> None:
     verb = "Would update" if dry_run else "Updated"
     output.say(f"{verb} {slug}." if changes else f"{slug} is up to date.")
     labels = {"regated": "needs approval again", "kept": "kept, as running or finished"}
-    lists = output.jsonable(changes).items()
+    lists = views.jsonable(changes).items()
     rows = [(labels.get(name, name), len(ids), ", ".join(ids)) for name, ids in lists if ids]
     output.table(rows, indent="  ", right=[1], uncut=[0])

@@ -1,6 +1,6 @@
 """`planstore plan`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -8,18 +8,17 @@ from planstore.cli import diagram, output
 from planstore.cli.plan_export import export_plan
 from planstore.cli.plan_import import import_plan
 from planstore.cli.selection import Json, Slug, Yes, actor, confirm, group, selection_of
+from planstore.operations import views
 from planstore.records import (
     Explanation,
     Plan,
     PlanStatus,
     Progress,
-    TaskStatus,
     WaitReason,
 )
 
 app = group("Import, export, inspect and pause plans.")
 
-_COUNTED_AS_DONE = (TaskStatus.SKIPPED, TaskStatus.DECOMPOSED)
 #: The order in which `show` lists tasks: what needs a person or is under way comes first.
 _LISTED_FIRST = [
     WaitReason.AWAITING_APPROVAL,
@@ -44,7 +43,7 @@ def list_plans(context: typer.Context, json: Json = False) -> None:
         for p in selection.store.plans.list(selection.project.id)
     ]
     if json:
-        output.as_json([summary(*each) for each in plans])
+        output.as_json([views.plan_summary(*each) for each in plans])
     elif plans:
         header = ("PLAN", "STATUS", "", "DONE", "TITLE")
         output.table([row(*each) for each in plans], header, right=[3], uncut=[1, 2, 3])
@@ -65,8 +64,8 @@ def show(
     progress, tasks = selection.store.plans.progress(plan.id), selection.store.tasks.list(plan.id)
     why = selection.store.plans.explain(plan.id)
     if json:
-        explained = [output.jsonable(task) | {"explanation": why.get(task.id)} for task in tasks]
-        output.as_json(summary(plan, progress) | {"tasks": explained})
+        explained = [views.jsonable(task) | {"explanation": why.get(task.id)} for task in tasks]
+        output.as_json(views.plan_summary(plan, progress) | {"tasks": explained})
         return
     output.table([row(plan, progress)], uncut=[1, 2, 3])
     output.say()
@@ -120,12 +119,13 @@ def delete(context: typer.Context, slug: Slug, yes: Yes = False) -> None:
     tasks = output.count(selection.store.plans.progress(plan.id).total, "task")
     confirm(f"Delete {slug} and its {tasks}?", yes)
     selection.store.plans.delete(plan.id, actor=actor())
+    selection.end_leases()
     output.say(f"Deleted {slug}.")
 
 
 def row(plan: Plan, progress: Progress) -> tuple[object, ...]:
     """A plan's line in a table."""
-    done_count = progress.done + sum(progress.counts[status] for status in _COUNTED_AS_DONE)
+    done_count = views.done_count(progress)
     done = f"{done_count:,}/{progress.total:,}"
     return (
         plan.slug,
@@ -134,13 +134,6 @@ def row(plan: Plan, progress: Progress) -> tuple[object, ...]:
         done,
         plan.title,
     )
-
-
-def summary(plan: Plan, progress: Progress) -> dict[str, Any]:
-    """A plan in JSON, without its source."""
-    fields: dict[str, Any] = output.jsonable(plan)
-    del fields["source_markdown"]
-    return fields | {"progress": progress}
 
 
 def _rank(why: Explanation | None) -> int:

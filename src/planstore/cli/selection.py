@@ -1,14 +1,12 @@
 """Which store, project and plan a command is about, and who is asking.
 
-SQLAlchemy is imported only once a store is opened, so that `--help` is quick.
+Here and in the commands, the engine is imported only where it is used, so that `--help` is quick.
 """
 
 import getpass
 import os
-import re
 import sys
 from contextlib import closing
-from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,20 +15,20 @@ import typer
 
 import planstore
 from planstore import folder_fingerprints
-from planstore.cli.escaping import one_line
 from planstore.errors import InvalidInput, InvalidState, PlanNotFound, ProjectNotFound, TaskNotFound
+from planstore.escaping import one_line
 from planstore.records import Plan, Project, Task
 
 if TYPE_CHECKING:
     from planstore import Store
+    from planstore.operations.held_claim import HeldClaim
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Slug = Annotated[str, typer.Argument(metavar="PLAN", help="The plan's slug.")]
+Id = Annotated[str, typer.Argument(metavar="TASK", help="The task's id.")]
 
 _PROJECT_LIST = "`planstore project list`"
-_DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)([smhdw])")
-_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 class Selection:
@@ -149,6 +147,18 @@ class Selection:
                 f"{slug} has no task {id!r}; see `planstore plan show {slug}`"
             ) from None
 
+    def held_claim(self, token: str) -> "HeldClaim":
+        """The claim with this token, whatever its project."""
+        from planstore.operations.held_claim import HeldClaim
+
+        return HeldClaim.of_token(self.store, token)
+
+    def end_leases(self) -> None:
+        """After claims have been ended, end the workers that `task claim` made for them."""
+        from planstore.operations import held_claim
+
+        held_claim.end_leases(self.store)
+
     def slugs(self) -> dict[str | None, str]:
         """The slug of every plan, by id."""
         return {plan.id: plan.slug for plan in self.store.plans.list()}
@@ -177,16 +187,6 @@ def confirm(question: str, yes: bool) -> None:
             print(file=sys.stderr)
         if answer.strip().lower() not in ("y", "yes"):
             raise InvalidState("nothing was deleted; answer y, or give --yes")
-
-
-def duration(text: str) -> timedelta:
-    """A duration such as 90s, 15m, 12h, 30d or 2w."""
-    if not (found := _DURATION.fullmatch(text)):
-        raise InvalidInput(f"{text!r} is no duration; write 90s, 15m, 12h, 30d or 2w")
-    try:
-        return timedelta(seconds=float(found[1]) * _SECONDS_IN[found[2]])
-    except OverflowError:
-        raise InvalidInput(f"{text!r} is too long a duration") from None
 
 
 def group(help: str) -> typer.Typer:

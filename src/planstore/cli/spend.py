@@ -8,8 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
-from planstore.cli import output
-from planstore.cli.selection import Json, duration, selection_of
+from planstore.cli import output, spend_record
+from planstore.cli.inputs import duration
+from planstore.cli.selection import Json, group, selection_of
+from planstore.operations import views
 from planstore.records import SpendTotal
 
 _CENTURY = timedelta(days=36_500)
@@ -34,6 +36,14 @@ class GroupBy(StrEnum):
     DAY = "day"
 
 
+app = group(
+    "Total the project's cost and tokens, or record a charge.\n\n"
+    "CACHED and WRITTEN are input read from and written to the cache. REASONING is part of OUTPUT."
+)
+app.command()(spend_record.record)
+
+
+@app.callback(invoke_without_command=True)
 def show(
     context: typer.Context,
     by: Annotated[
@@ -42,10 +52,9 @@ def show(
     since: Annotated[str | None, typer.Option(help="Only the last 12h, 7d and so on.")] = None,
     json: Json = False,
 ) -> None:
-    """Total the project's cost and tokens.
-
-    CACHED and WRITTEN are input read from and written to the cache. REASONING is part of OUTPUT.
-    """
+    """Print the totals, unless a subcommand follows."""
+    if context.invoked_subcommand:
+        return
     selection = selection_of(context)
     # A longer time could reach back before the year 1.
     start = None if since is None else datetime.now(UTC) - min(duration(since), _CENTURY)
@@ -53,7 +62,7 @@ def show(
     slugs = selection.slugs()
     groups = [(_group_names(by, key, slugs), total) for key, total in totals.items()]
     if json:
-        output.as_json([names | output.jsonable(total) for names, total in groups])
+        output.as_json([names | views.jsonable(total) for names, total in groups])
         return
     if not groups:
         output.say("No spend.")

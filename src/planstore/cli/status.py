@@ -1,123 +1,140 @@
 """`planstore status`."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+import json as json_text
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from planstore.cli import budgets, output, plans
-from planstore.cli.selection import Json, selection_of
+from planstore.cli.selection import Json, Selection, selection_of
 from planstore.cli.workers import host_and_pid
-from planstore.records import Plan, PlanStatus
+from planstore.errors import StoreBusy, StoreUnavailable
+from planstore.operations import views
 
 if TYPE_CHECKING:
-    from planstore import Store
+    from planstore.operations.status import Status
 
-_CLOSED = (PlanStatus.DONE, PlanStatus.ARCHIVED, PlanStatus.ABANDONED)
 _MOST_LISTED = 10
+_SECONDS_BETWEEN_LOOKS = 1
 
 
-class StuckTask(NamedTuple):
-    """A task that cannot go on without a person, or without a worker."""
+@dataclass(frozen=True)
+class _Screen:
+    """All that the screen shows."""
 
-    kind: str
-    plan: str
-    task: str
-    about: str
+    status: "Status"
+    folder: str | None
+    slugs: Mapping[str | None, str]
 
 
-def show(context: typer.Context, json: Json = False) -> None:
-    """Show plans, running workers, what needs a person or a worker, and spend."""
+def show(
+    context: typer.Context,
+    watch: Annotated[
+        bool, typer.Option("--watch", "-w", help="Keep it up to date, until Ctrl-C.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Show plans, running workers, what needs a person or a worker, and spend.
+
+    With --watch and no terminal, it prints again at each change; --json prints a line for each.
+    """
     selection = selection_of(context)
-    store, project = selection.store, selection.project
-    slugs = selection.slugs()
-    open_plans = [plan for plan in store.plans.list(project.id) if plan.status not in _CLOSED]
-    progress = [(plan, store.plans.progress(plan.id)) for plan in open_plans]
-    working = [
-        (w, t) for w in store.workers.running() for t in w.tasks if t.project_id == project.id
-    ]
-    stuck = _needs_a_person(store, open_plans)
-    spend = store.spend.by_provider(project.id)
-    project_budgets = store.budgets.list(project.id)
-    pauses, limits = store.workers.pauses(), store.workers.limits()
-    unserved = _without_a_worker(store, open_plans)
-    if json:
-        output.as_json(
-            {
-                "project": project,
-                "counts": store.status(project.id),
-                "plans": [plans.summary(plan, counts) for plan, counts in progress],
-                "workers": list({worker.id: worker for worker, _ in working}.values()),
-                "needs_a_person": [each._asdict() for each in stuck],
-                "spend": spend,
-                "budgets": project_budgets,
-                "pauses": pauses,
-                "limits": limits,
-                "needs_a_worker": [each._asdict() for each in unserved],
-            }
-        )
-        return
+    screen = _read(selection)
+    if watch and output.is_terminal() and not json:
+        _watch_in_terminal(selection, screen)
+    elif watch:
+        _print_each_change(selection, screen, json)
+    elif json:
+        output.as_json(screen.status.view())
+    else:
+        _draw(screen)
 
-    output.say(
-        output.text(project.name, "bold"), output.text(store.projects.path(project.id), "dim")
+
+def _read(selection: Selection) -> _Screen:
+    from planstore.operations import status
+
+    store, project = selection.store, selection.project
+    return _Screen(
+        status.of_project(store, project), store.projects.path(project.id), selection.slugs()
     )
-    _section(
-        "Plans", [plans.row(*each) for each in progress], "plan list", right=[3], uncut=[1, 2, 3]
-    )
-    if not progress:
+
+
+def _keep_reading(selection: Selection, first: _Screen) -> Iterator[tuple[_Screen, str | None]]:
+    """The latest screen, with the error that has kept it from being newer, if there is one."""
+    screen, problem = first, None
+    while True:
+        yield screen, problem
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        try:
+            screen, problem = _read(selection), None
+        except (StoreBusy, StoreUnavailable) as error:
+            problem = str(error)
+
+
+def _watch_in_terminal(selection: Selection, first: _Screen) -> None:
+    with output.full_screen() as replace_screen:
+        for screen, problem in _keep_reading(selection, first):
+            # Each list gets shorter until the whole fits, so that no section drops off the end.
+            for most_listed in range(_MOST_LISTED, 0, -1):
+                lines = output.lines_of(_draw, screen, most_listed)
+                if len(lines) < output.height():
+                    break
+            if problem is None:
+                footer = output.text(f"{time.strftime('%H:%M:%S')}  Ctrl-C ends this.", "dim")
+            else:
+                footer = output.text(f"Out of date: {problem}", "red")
+            replace_screen(lines, footer)
+
+
+def _print_each_change(selection: Selection, first: _Screen, json: bool) -> None:
+    last_printed = last_problem = None
+    for screen, problem in _keep_reading(selection, first):
+        if json:
+            printed = json_text.dumps(views.jsonable(screen.status.view()))
+        else:
+            printed = "".join(f"{line.plain}\n" for line in output.lines_of(_draw, screen))
+        if printed != last_printed:
+            print(printed, flush=True)
+        if problem and not last_problem:
+            output.warn(problem)
+        last_printed, last_problem = printed, problem
+
+
+def _draw(screen: _Screen, most_listed: int = _MOST_LISTED) -> None:
+    def section(
+        title: str, rows: Sequence[Sequence[object]], command: str, **layout: list[int]
+    ) -> None:
+        if rows:
+            output.heading(title)
+            output.table(rows[:most_listed], (), indent="  ", **layout)
+            output.say_more(len(rows) - most_listed, f"see `planstore {command}`")
+
+    status, slugs = screen.status, screen.slugs
+    output.say(output.text(status.project.name, "bold"), output.text(screen.folder, "dim"))
+    plan_rows = [plans.row(*each) for each in status.plans]
+    section("Plans", plan_rows, "plan list", right=[3], uncut=[1, 2, 3])
+    if not plan_rows:
         output.say("No open plans. Add one with `planstore plan import FILE`.")
     running = [
-        (w.provider, host_and_pid(w), slugs[t.plan_id], t.id, t.description) for w, t in working
+        (worker.provider, host_and_pid(worker), slugs.get(task.plan_id), task.id, task.description)
+        for worker in status.workers
+        for task in worker.tasks
+        if task.project_id == status.project.id
     ]
-    _section("Running", running, "worker list")
-    for title, tasks in (("Needs a person", stuck), ("Needs a worker", unserved)):
+    section("Running", running, "worker list")
+    stuck = {"Needs a person": status.needs_a_person, "Needs a worker": status.needs_a_worker}
+    for title, tasks in stuck.items():
         rows = [(output.status(each.kind), each.plan, each.task, each.about) for each in tasks]
-        _section(title, rows, "plan show PLAN")
-    limit_rows = [
-        (name, f"at most {output.count(n, 'task')} at once") for name, n in limits.items()
+        section(title, rows, "plan show PLAN")
+    limits = [
+        (name, f"at most {output.count(n, 'task')} at once") for name, n in status.limits.items()
     ]
-    _section("Limits", limit_rows, "status --json")
-    _section(
-        "Paused",
-        [(name, f"until {output.local_time(end)}") for name, end in pauses.items()],
-        "status --json",
-    )
-    _section(
-        "Spend", [(name, output.dollars(cost)) for name, cost in spend.items()], "spend", right=[1]
-    )
-    _section("Budgets", budgets.table_rows(project_budgets, slugs), "budget list", uncut=[1])
-
-
-def _section(
-    title: str, rows: Sequence[Sequence[object]], command: str, **layout: list[int]
-) -> None:
-    if rows:
-        output.heading(title)
-        output.table(rows[:_MOST_LISTED], (), indent="  ", **layout)
-        output.say_more(len(rows) - _MOST_LISTED, f"see `planstore {command}`")
-
-
-def _needs_a_person(store: "Store", open_plans: Sequence[Plan]) -> list[StuckTask]:
-    # Imported late, as `Store` is, so that --help need not load the engine.
-    from planstore.maintenance import needing_people
-
-    slugs = {plan.id: plan.slug for plan in open_plans}
-    with store._db.read(snapshot=True) as tx:
-        needs = needing_people.in_plans(tx, list(slugs))
-    return [StuckTask(each.kind, slugs[each.plan_id], each.task_id, each.about) for each in needs]
-
-
-def _without_a_worker(store: "Store", open_plans: Sequence[Plan]) -> list[StuckTask]:
-    """`plans.explain` would say the same, but reads every task of a plan."""
-    from planstore.core.claiming.explaining import tasks_without_a_worker
-    from planstore.core.lookups import PlanRow
-
-    slugs = {plan.id: plan.slug for plan in open_plans}
-    rows = [PlanRow(plan.id, plan.project_id, plan.status) for plan in open_plans]
-    with store._db.read(snapshot=True) as tx:
-        waiting = tasks_without_a_worker(tx, rows)
-    stuck = []
-    for plan_id, task_id, why, tasks_behind in waiting:
-        about = f"{why}, with {tasks_behind:,} more behind it" if tasks_behind else str(why)
-        stuck.append(StuckTask(str(why.reason), slugs[plan_id], task_id, about))
-    return stuck
+    section("Limits", limits, "status --json")
+    pauses = [(name, f"until {output.local_time(end)}") for name, end in status.pauses.items()]
+    section("Paused", pauses, "status --json")
+    spend = [(name, output.dollars(cost)) for name, cost in status.spend.items()]
+    section("Spend", spend, "spend", right=[1])
+    section("Budgets", budgets.table_rows(status.budgets, slugs), "budget list", uncut=[1])

@@ -1,115 +1,60 @@
-"""`planstore task`."""
+"""`planstore task`: its tree of commands, and those with which a person steers a task."""
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from planstore.cli import output
-from planstore.cli.selection import Json, Slug, actor, group, selection_of
-from planstore.records import Run
+from planstore.cli import inputs, output, task_claims, task_edit, task_lists, task_show
+from planstore.cli.selection import Id, Slug, actor, group, selection_of
 
-app = group("Inspect a task, or decide what becomes of it.")
+app = group("Find tasks, work on one, or decide what becomes of it.")
 
-Id = Annotated[str, typer.Argument(metavar="TASK", help="The task's id.")]
 Reason = Annotated[str | None, typer.Option(help="Why, for the log.")]
+Note = Annotated[str | None, typer.Option(help="A message for the next attempt.")]
+
+for command in (
+    task_lists.ready,
+    task_lists.find,
+    task_show.show,
+    task_claims.claim,
+    task_claims.heartbeat,
+    task_claims.done,
+    task_claims.fail,
+    task_claims.release,
+    task_claims.send_back,
+    task_claims.ask,
+    task_claims.comment,
+    task_claims.add,
+    task_edit.edit,
+):
+    app.command()(command)
 
 
 @app.command()
-def show(context: typer.Context, slug: Slug, id: Id, json: Json = False) -> None:
-    """Show a task with its attempts, messages, evidence, runs and cost."""
+def answer(
+    context: typer.Context,
+    slug: Slug,
+    id: Id,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The answer; - reads stdin.")],
+) -> None:
+    """Answer a task's open question."""
     selection = selection_of(context)
-    store, task = selection.store, selection.task(slug, id)
-    key = (task.plan_id, task.id)
-    why = store.plans.explain(task.plan_id).get(id)
-    depends_on = store.tasks.dependencies(task.plan_id)[id]
-    attempts = store.claims.list(*key)
-    messages = store.messages.list(*key)
-    runs = store.runs.list(*key)
-    spend = store.spend.summary(task.project_id, by="task").get(key)
-    if json:
-        related = {"claims": attempts, "messages": messages, "runs": runs, "spend": spend}
-        output.as_json(
-            output.jsonable(task) | {"explanation": why, "depends_on": depends_on} | related
-        )
-        return
-
-    output.say(output.text(f"{slug} {id}", "bold"), output.status(task.status))
-    output.block(task.description)
-    live = next((claim for claim in attempts if claim.ended_at is None), None)
-    facts = {
-        "Why": why,
-        "Depends on": ", ".join(depends_on),
-        "Resources": ", ".join(task.resources),
-        "Milestone": "yes" if task.milestone else None,
-        "Requires": ", ".join(task.requires),
-        "Providers": ", ".join(task.providers),
-        "Different from": ", ".join(task.different_from),
-        "Labels": ", ".join(task.labels),
-        "Start after": output.local_time(task.start_after),
-        "Time limit": task.time_limit,
-        "Deadline": output.local_time(live.deadline) if live else None,
-        "Started": output.local_time(task.started_at),
-        "Finished": output.local_time(task.finished_at),
-        "Approved": output.local_time(task.approved_at),
-        "Retries": task.retry_count,
-        "Reaped": task.reclaim_count,
-    }
-    if spend is not None:
-        facts["Cost"] = output.dollars(spend.cost_usd)
-        if spend.input_tokens or spend.output_tokens:
-            facts["Tokens"] = f"{spend.input_tokens:,} in, {spend.output_tokens:,} out"
-    if rows := _fact_rows(facts):
-        output.say()
-        output.table(rows, indent="  ")
-    for title, value in (
-        ("Last reason", task.reason),
-        ("Acceptance", task.acceptance),
-        ("Input", task.input),
-        ("Evidence", task.evidence),
-    ):
-        _section(title, value)
-    if attempts:
-        output.heading("Attempts")
-        providers = {id: store.workers.get(id).provider for id in {c.worker_id for c in attempts}}
-        output.table(
-            [
-                (
-                    c.attempt,
-                    output.local_time(c.claimed_at),
-                    providers[c.worker_id],
-                    output.status(c.outcome or "running"),
-                    c.reason,
-                )
-                for c in attempts
-            ],
-            indent="  ",
-            uncut=[1],
-        )
-    for run in runs:
-        _show_run(run)
-    for message in messages:
-        _section(
-            f"Message from {message.role}, {output.local_time(message.occurred_at)}",
-            message.content,
-        )
+    plan_id = selection.task(slug, id).plan_id
+    selection.store.tasks.answer(plan_id, id, inputs.text(text), actor=actor())
+    output.say(f"Answered {id}.")
 
 
 @app.command()
-def approve(context: typer.Context, slug: Slug, id: Id) -> None:
+def approve(context: typer.Context, slug: Slug, id: Id, note: Note = None) -> None:
     """Let a task through its gate."""
     selection = selection_of(context)
-    approved = selection.store.tasks.approve(selection.task(slug, id).plan_id, id, actor=actor())
+    plan_id = selection.task(slug, id).plan_id
+    approved = selection.store.tasks.approve(plan_id, id, note=note, actor=actor())
     output.say(f"Approved {id}." if approved else f"{id} is not at a gate.")
 
 
 @app.command()
-def requeue(
-    context: typer.Context,
-    slug: Slug,
-    id: Id,
-    note: Annotated[str | None, typer.Option(help="A message for the next attempt.")] = None,
-) -> None:
+def requeue(context: typer.Context, slug: Slug, id: Id, note: Note = None) -> None:
     """Give a blocked, failed, cancelled or skipped task a fresh start."""
     selection = selection_of(context)
     selection.store.tasks.requeue(selection.task(slug, id).plan_id, id, note=note, actor=actor())
@@ -129,26 +74,37 @@ def cancel(context: typer.Context, slug: Slug, id: Id, reason: Reason = None) ->
     """Stop a task, even a running one. Its dependants keep waiting."""
     selection = selection_of(context)
     selection.store.tasks.cancel(selection.task(slug, id).plan_id, id, reason=reason, actor=actor())
+    selection.end_leases()
     output.say(f"Cancelled {id}.")
 
 
-def _show_run(run: Run) -> None:
-    output.heading(f"Run {run.id}")
-    facts = {
-        "Status": output.status(run.outcome or run.status),
-        "Completed": ", ".join(run.outputs),
-        "Open": ", ".join(step.step_id for step in run.open_steps),
-        "Cost": output.dollars(run.cost_usd),
-    }
-    output.table(_fact_rows(facts), indent="  ")
+@app.command()
+def block(
+    context: typer.Context,
+    slug: Slug,
+    id: Id,
+    reason: Annotated[str, typer.Argument(metavar="REASON", help="Why; - reads stdin.")],
+) -> None:
+    """Set a waiting task aside, until it is requeued."""
+    selection = selection_of(context)
+    plan_id = selection.task(slug, id).plan_id
+    selection.store.tasks.block(plan_id, id, inputs.text(reason), actor=actor())
+    output.say(f"Blocked {id}.")
 
 
-def _fact_rows(facts: Mapping[str, object]) -> list[Sequence[object]]:
-    """A line for each fact that is neither empty nor zero."""
-    return [(output.text(name, "dim"), value) for name, value in facts.items() if value]
-
-
-def _section(title: str, value: Any) -> None:
-    if value is not None:
-        output.heading(title)
-        output.block(value)
+@app.command()
+def reopen(
+    context: typer.Context,
+    slug: Slug,
+    id: Id,
+    note: Note = None,
+    cascade: Annotated[
+        bool, typer.Option("--cascade", help="Also reopen dependants that have started.")
+    ] = False,
+) -> None:
+    """Have a done task done again."""
+    selection = selection_of(context)
+    plan_id, note = selection.task(slug, id).plan_id, inputs.optional_text(note)
+    selection.store.tasks.reopen(plan_id, id, note=note, cascade=cascade, actor=actor())
+    selection.end_leases()
+    output.say(f"Reopened {id}.")

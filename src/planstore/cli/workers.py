@@ -1,18 +1,22 @@
 """`planstore worker`."""
 
+import re
 from typing import Annotated
 
 import typer
 
 from planstore.cli import output
-from planstore.cli.selection import Json, actor, duration, group, selection_of
+from planstore.cli.inputs import delay, duration
+from planstore.cli.selection import Json, actor, group, selection_of
 from planstore.errors import InvalidInput, WorkerNotFound
 from planstore.records import Worker
 
-app = group("List workers, and take tasks back from them. Workers serve every project.")
+app = group("List, limit and pause workers, and take tasks back. They serve every project.")
 
 #: A UUIDv7 begins with the time, so it is its end that tells workers apart.
 _SHORT_ID_LENGTH = 8
+
+Provider = Annotated[str, typer.Argument(metavar="PROVIDER", help="Such as claude.")]
 
 
 @app.command("list")
@@ -75,6 +79,44 @@ def reap(
         None if stale_after is None else duration(stale_after)
     )
     output.say(f"Took back {output.count(taken, 'task')}.")
+
+
+@app.command()
+def limit(
+    context: typer.Context,
+    provider: Provider,
+    most: Annotated[str, typer.Argument(metavar="N|none", help="`none` lifts the limit.")],
+) -> None:
+    """Limit how many tasks a provider has at once."""
+    if not re.fullmatch("[0-9]{1,9}|none", most):
+        raise InvalidInput(f"{most!r} is no limit; write a number, or none")
+    max_claims = None if most == "none" else int(most)
+    selection_of(context).store.workers.set_limit(provider, max_claims)
+    if max_claims is None:
+        output.say(f"{provider} has no limit.")
+    else:
+        output.say(f"{provider} may have {output.count(max_claims, 'task')} at once.")
+
+
+@app.command()
+def pause(
+    context: typer.Context,
+    provider: Provider,
+    length: Annotated[str, typer.Argument(metavar="TIME", help="Such as 90s, 15m or 12h.")],
+) -> None:
+    """Give a provider no tasks for a time.
+
+    Running tasks go on. A longer pause that is in force stays.
+    """
+    end = selection_of(context).store.workers.pause(provider, delay(length))
+    output.say(f"{provider} is paused until {output.local_time(end)}.")
+
+
+@app.command()
+def resume(context: typer.Context, provider: Provider) -> None:
+    """End a provider's pause."""
+    was_paused = selection_of(context).store.workers.resume(provider)
+    output.say(f"{provider} goes on." if was_paused else f"{provider} is not paused.")
 
 
 def host_and_pid(worker: Worker) -> str:

@@ -42,10 +42,10 @@ class Asker:
         self._deadline = time.monotonic() + wait
         self._has_asked = False
 
-    def ask(self) -> str | None:
+    def ask(self, on_tick: Callable[[], None] | None = None) -> str | None:
         """The answer. If time runs out, the task is blocked on the question."""
         result = self._attempt() or loops.wait(
-            self._shared.watcher, self._conditions(), self._attempt, self._deadline
+            self._shared.watcher, self._conditions(), self._attempt, self._deadline, on_tick=on_tick
         )
         return (result or self._attempt())[0]
 

@@ -47,12 +47,17 @@ def _dependencies(plan_id: str, task_pk: int) -> Executable:
 def of_claim(tx: Transaction, token: str) -> records.TaskContext:
     """The context of a live claim."""
     claim = fence.read(tx, token)
+    return of_task(tx, claim.plan_id, claim.task_pk)
+
+
+def of_task(tx: Transaction, plan_id: str, task_pk: int) -> records.TaskContext:
+    """The context of a task, claimed or not."""
     # These are sent before any reply is asked for, so that they share a round trip.
-    task = task_reading.by_keys.send(tx, [claim.task_pk])
-    plan = plan_reading.by_id.send(tx, claim.plan_id)
-    dependencies = _dependencies.send(tx, claim.plan_id, claim.task_pk)
-    its_attempts = attempts.send(tx, claim.task_pk)
-    its_messages = messages.of_task.send(tx, claim.task_pk)
+    task = task_reading.by_keys.send(tx, [task_pk])
+    plan = plan_reading.by_id.send(tx, plan_id)
+    dependencies = _dependencies.send(tx, plan_id, task_pk)
+    its_attempts = attempts.send(tx, task_pk)
+    its_messages = messages.of_task.send(tx, task_pk)
     return records.TaskContext(
         task.all()[0],
         plan.all()[0],

@@ -107,14 +107,17 @@ def explain_plan(tx: Transaction, plan: PlanRow, claimant: Claimant) -> dict[str
     return {task.candidate.id: found[task.pk] for task in sorted(tasks, key=lambda task: task.pk)}
 
 
-def claimable_among(
-    tx: Transaction, plan_of: Mapping[str, PlanRow], pks: Collection[int]
-) -> set[int]:
-    """Those of the tasks that `explain_plan` would call claimable, for any worker."""
+def reasons_of_ready(
+    tx: Transaction, plan_of: Mapping[str, PlanRow], pks: Collection[int], claimant: Claimant
+) -> dict[int, WaitReason]:
+    """What `explain_plan` would say of those of the tasks whose dependencies and gates are met."""
     tasks = _ready_tasks.all(tx, pks)
     plans = {plan_of[task.plan_id]: RULES for task in tasks}
-    rules = ClaimRules(tx, Claimant(), plans, lock=False)
-    return {task.pk for task in tasks if not rules.why_not(plan_of[task.plan_id], task.candidate)}
+    rules = ClaimRules(tx, claimant, plans, lock=False)
+    return {
+        task.pk: (rules.why_not(plan_of[task.plan_id], task.candidate) or _CLAIMABLE).reason
+        for task in tasks
+    }
 
 
 def tasks_without_a_worker(tx: Transaction, plans: Collection[PlanRow]) -> list[WaitingTask]:

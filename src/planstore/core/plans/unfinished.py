@@ -19,7 +19,7 @@ from planstore.records import Explanation, PlanStatus, TaskStatus, WaitReason
 
 #: With its dependencies met, a task of such a status is yet to run.
 _WAITING = (TaskStatus.READY_PENDING_APPROVAL, *QUEUED)
-_NOT_OVER = (PlanStatus.DRAFT, PlanStatus.ACTIVE, PlanStatus.PAUSED)
+NOT_OVER = (PlanStatus.DRAFT, PlanStatus.ACTIVE, PlanStatus.PAUSED)
 _MOST_PLANS = 10
 
 
@@ -52,7 +52,7 @@ _UNFINISHED = select(*columns_of(PlanRow, Plan)).where(_CAN_GO_ON).limit(constan
 
 
 def _is_named(ids: Collection[str]) -> ColumnElement[bool]:
-    return among(Plan.id, ids) & one_of(Plan.status, _NOT_OVER)
+    return among(Plan.id, ids) & one_of(Plan.status, NOT_OVER)
 
 
 @query(PlanRow)

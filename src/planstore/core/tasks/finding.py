@@ -25,6 +25,7 @@ from sqlalchemy.orm import InstrumentedAttribute
 from planstore import records
 from planstore.core import lookups
 from planstore.core.claiming import explaining
+from planstore.core.claiming.request import Claimant
 from planstore.core.lookups import PlanRow
 from planstore.core.tasks import reading
 from planstore.db.sql import among, is_true
@@ -32,7 +33,7 @@ from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Plan, Task
 from planstore.models.tasks import IS_FINDABLE, IS_READY
-from planstore.records import TaskStatus
+from planstore.records import TaskStatus, WaitReason
 
 _MOST_READ_AT_ONCE = 4096
 
@@ -149,7 +150,8 @@ def _matching(
         text = _caseless(filters.text)
         rows = [r for r in rows if text in _caseless(r.description) or text in _caseless(r.id)]
     if rows and filters.claimable is not None:
-        claimable = explaining.claimable_among(tx, plan_of, [row.pk for row in rows])
+        reasons = explaining.reasons_of_ready(tx, plan_of, [row.pk for row in rows], Claimant())
+        claimable = {pk for pk, reason in reasons.items() if reason == WaitReason.CLAIMABLE}
         rows = [row for row in rows if (row.pk in claimable) == filters.claimable]
     return rows
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Executable, insert, select
 
 from planstore import records
-from planstore.core import event_log
+from planstore.core import event_log, lookups
+from planstore.core.claiming import fence
 from planstore.core.event_log import Entry
 from planstore.core.lookups import TaskRow
 from planstore.db.statements import columns_of, query
@@ -15,7 +16,7 @@ from planstore.models import Message, Task
 from planstore.records import EventKind
 
 #: The roles of the messages that our own calls leave.
-OPERATOR, REVIEWER, QUESTION, ANSWER = "operator", "reviewer", "question", "answer"
+OPERATOR, REVIEWER, QUESTION, ANSWER, AGENT = "operator", "reviewer", "question", "answer", "agent"
 
 
 class _Stored(NamedTuple):
@@ -55,3 +56,10 @@ def append(
     payload, subject = {"message_id": id, "role": role}, event_log.about_task(task)
     event_log.write(tx, Entry(EventKind.MESSAGE_ADDED, stream, actor, payload, subject))
     return records.Message(id, task.plan_id, task.id, worker_id, role, stored, tx.now)
+
+
+def append_as_holder(tx: Transaction, token: str, text: str) -> records.Message:
+    """Store a message on a claim's task, if the claim is live."""
+    claim = fence.enter(tx, token)
+    task = lookups.task(tx, claim.plan_id, claim.task_id)
+    return append(tx, task, AGENT, text, claim.worker_id, claim.session_id)

@@ -114,8 +114,8 @@ def answer(tx: Transaction, plan_id: str, id: str, text: str, actor: str | None)
     task = _lock_with_plan(tx, plan_id, id)
     question = questions.open_of_task.first(tx, task.pk)
     if question is None:
-        call = "tasks.requeue(note=)" if task.status == TaskStatus.BLOCKED else "messages.append()"
-        raise InvalidState(f"task {id!r} has no open question; for a note, use {call}")
+        hint = "; to go on, requeue it with a note" if task.status == TaskStatus.BLOCKED else ""
+        raise InvalidState(f"task {id!r} has no open question{hint}")
     questions.store_answer(tx, question.pk, text, tx.now)
     messages.append(tx, task, messages.ANSWER, text, actor=actor)
     payload = {"question": question.text, "answer": text}

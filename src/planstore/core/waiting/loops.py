@@ -1,6 +1,7 @@
 """The loop in which a thread waits, and the same for a coroutine."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
@@ -13,6 +14,7 @@ T = TypeVar("T")
 
 #: Timeouts have a limit, and a wait may have none.
 _LONGEST_SLEEP = 86_400
+_TICK = 0.5
 
 
 def wait(
@@ -21,17 +23,23 @@ def wait(
     attempt: Callable[[], T],
     deadline: float,
     woken: Wakeup | None = None,
+    on_tick: Callable[[], None] | None = None,
 ) -> T | None:
     """Attempt whenever a condition is met, until that finds something or the deadline has come.
 
-    Whoever else has `woken` can also bring about an attempt.
+    Whoever else has `woken` can also bring about an attempt. `on_tick` is called twice a second,
+    and may raise to end the wait.
     """
     woken = woken or Wakeup()
     waiter = Waiter(woken.set)
     longest_sleep = _LONGEST_SLEEP if watcher.has_thread else POLL_INTERVAL
+    next_tick = time.monotonic() + _TICK if on_tick else math.inf
     with watcher.watching(waiter, conditions):
-        while (left := deadline - time.monotonic()) > 0:
-            if woken.wait(min(left, longest_sleep)):
+        while (now := time.monotonic()) < deadline:
+            if on_tick and now >= next_tick:
+                on_tick()
+                next_tick = time.monotonic() + _TICK
+            elif woken.wait(min(deadline - now, next_tick - now, longest_sleep)):
                 woken.clear()
                 waiter.begin_attempt()
                 if found := attempt():

@@ -9,7 +9,7 @@ from sqlalchemy import Executable, exists, select, update
 
 from planstore.core.claiming import fence, taking_back
 from planstore.core.claiming.fence import ClaimRow
-from planstore.core.workers import heartbeats, registration
+from planstore.core.workers import heartbeats, leases, registration
 from planstore.core.workers.heartbeats import LIVE_WORKERS, LiveWorker
 from planstore.db.database import Database
 from planstore.db.sql import AnySelect, among, constant
@@ -128,7 +128,15 @@ def reap(
     stalls: Stalls | None = None,
 ) -> int:
     """End overdue claims, and silent workers and sessions. Returns how many tasks came back."""
+    leases.end_workers_past_their_claim(database)  # First, so that none is taken for crashed.
+    if taken := _end_overdue_and_silent(database, stale_after, max_reclaims, stalls):
+        leases.end_workers_past_their_claim(database)
+    return taken
 
+
+def _end_overdue_and_silent(
+    database: Database, stale_after: timedelta | None, max_reclaims: int, stalls: Stalls | None
+) -> int:
     def is_excused(tx: Transaction, period: timedelta) -> bool:
         return stalls is not None and stalls.excuse(tx.now, period)
 

@@ -1,5 +1,6 @@
-"""Keeps text from agents as text, in a terminal and in a diagram."""
+"""Keeps text from agents as text, in a terminal, in JSON and in a diagram."""
 
+import json
 import re
 
 # Control characters, surrogates, and the marks that reorder text or break lines.
@@ -14,6 +15,17 @@ def one_line(text: object) -> str:
     """The text on one line, with whatever a terminal would act on written out as an escape."""
     flat = re.sub(r"\r?\n|\t", " ", str(text))
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), flat)
+
+
+def multiline(text: str) -> str:
+    """`one_line`, but it keeps line breaks and tabs."""
+    return re.sub(r"[^\n\t]+", lambda part: one_line(part[0]), text.replace("\r\n", "\n"))
+
+
+def compact_json(value: object) -> str:
+    """JSON on one line, in which letters stay as they are and nothing acts on a terminal."""
+    encoded = json.dumps(value, ensure_ascii=False)
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded)
 
 
 def mermaid(text: str) -> str:

@@ -1,0 +1,72 @@
+"""Reads what is given on the command line: durations, and text or JSON that may be piped in."""
+
+import json
+import re
+import sys
+from datetime import timedelta
+from typing import Annotated, Any
+
+import typer
+
+from planstore import validation
+from planstore.errors import InvalidInput
+
+TOKEN_OPTION = typer.Option(
+    "--claim", metavar="TOKEN", envvar="PLANSTORE_CLAIM", help="The token from `task claim`."
+)
+Token = Annotated[str, TOKEN_OPTION]
+OptionalToken = Annotated[str | None, TOKEN_OPTION]
+Capabilities = Annotated[
+    list[str] | None,
+    typer.Option("--capability", metavar="NAME", help="What the worker can do. May be repeated."),
+]
+MaxRetries = Annotated[
+    int, typer.Option(metavar="N", help="How often a task is retried before it fails for good.")
+]
+
+#: The same as that of `worker.run`.
+DEFAULT_MAX_RETRIES = 2
+_STANDARD_INPUT = "-"
+_NUMBER = r"\d{1,9}(?:\.\d+)?"
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def duration(text: str) -> timedelta:
+    """A duration such as 90s, 15m, 12h, 30d or 2w."""
+    if not (found := re.fullmatch(f"({_NUMBER})([smhdw])", text)):
+        raise InvalidInput(f"{text!r} is no duration; write 90s, 15m, 12h, 30d or 2w")
+    try:
+        return timedelta(seconds=float(found[1]) * _SECONDS_IN[found[2]])
+    except OverflowError:
+        raise InvalidInput(f"{text!r} is too long a duration") from None
+
+
+def delay(text: str) -> timedelta:
+    """A duration in which, as for `sleep`, a bare number is seconds."""
+    return duration(f"{text}s" if re.fullmatch(_NUMBER, text) else text)
+
+
+def text(given: str) -> str:
+    """The text itself or, for `-`, standard input without its last line breaks."""
+    if given != _STANDARD_INPUT:
+        return given
+    content = sys.stdin.buffer.read(validation.MAX_TEXT_LENGTH + 1) if sys.stdin else b""
+    if len(content) > validation.MAX_TEXT_LENGTH:
+        raise InvalidInput(f"standard input is longer than {validation.MAX_TEXT_LENGTH:,} bytes")
+    return content.decode("utf-8-sig", errors="replace").rstrip("\r\n")
+
+
+def optional_text(given: str | None) -> str | None:
+    """`text`, or None."""
+    return None if given is None else text(given)
+
+
+def document(given: str, option: str) -> Any:
+    """The JSON value in the text or, for `-`, on standard input."""
+    source = text(given)
+    try:
+        return json.loads(source)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(
+            f'{option} takes JSON, such as {{"summary": "..."}}, and this is none: {error}'
+        ) from None

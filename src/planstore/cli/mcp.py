@@ -1,0 +1,45 @@
+"""`planstore mcp`."""
+
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from planstore import validation
+from planstore.cli import inputs
+from planstore.cli.inputs import Capabilities, MaxRetries, OptionalToken
+from planstore.cli.selection import selection_of
+from planstore.errors import InvalidState
+
+
+def serve(
+    context: typer.Context,
+    provider: Annotated[
+        str, typer.Option(metavar="NAME", help="Who does the work, such as claude.")
+    ] = "mcp",
+    capabilities: Capabilities = None,
+    max_retries: MaxRetries = inputs.DEFAULT_MAX_RETRIES,
+    token: OptionalToken = None,
+) -> None:
+    """Serve an agent over MCP, on standard input and output.
+
+    What the agent has claimed goes back to the queue when it disconnects. With a token, it works
+    on that claim, takes no other, and leaves it live.
+    """
+    if not find_spec("mcp"):
+        raise InvalidState("the MCP server needs: pip install 'planstore[mcp]'")
+    validation.integer(max_retries, "--max-retries")
+    selection = selection_of(context)
+    store = selection.store
+    held = None if token is None else selection.held_claim(token)
+
+    from planstore.mcp import serving
+
+    if held is not None:
+        serving.serve_claim(store, held, max_retries)
+        return
+    # A wrong --project is an error now. A folder may yet become a project while the agent runs.
+    project = selection.project_if_known
+    serving.serve_worker(
+        store, lambda: (project or selection.project).id, provider, capabilities or (), max_retries
+    )

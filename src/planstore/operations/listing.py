@@ -1,0 +1,71 @@
+"""Lists a project's tasks, and shows one."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from planstore.core import lookups
+from planstore.core.claiming import claimable, context, explaining
+from planstore.core.claiming.request import Claimant
+from planstore.models.tasks import SUCCEEDED
+from planstore.records import Explanation, Plan, PlanStatus, Task, TaskContext, TaskStatus
+from planstore.store import Store
+
+_CLOSED = (PlanStatus.DONE, PlanStatus.ARCHIVED, PlanStatus.ABANDONED)
+_PAGE_SIZE = 200
+
+
+@dataclass(frozen=True)
+class Filters:
+    """What a task must have, as for `tasks.find`. An empty one lets every task through."""
+
+    text: str | None = None
+    statuses: Sequence[TaskStatus] = ()
+    labels: Sequence[str] = ()
+
+
+def open_plans(store: Store, project_id: str) -> list[Plan]:
+    """The project's plans that are not over, the one changed last first."""
+    return [plan for plan in store.plans.list(project_id) if plan.status not in _CLOSED]
+
+
+def ready(
+    store: Store,
+    project_id: str,
+    plan_id: str | None,
+    limit: int | None,
+    claimant: Claimant | None = None,
+) -> list[Task]:
+    """The best tasks that a claim could get now. With no claimant, that of any fitting worker."""
+    with store._db.read(snapshot=True) as tx:
+        return claimable.best_first(tx, project_id, plan_id, claimant, limit)
+
+
+def find(store: Store, plans: Iterable[Plan], filters: Filters, limit: int | None) -> list[Task]:
+    """The first tasks that match, plan by plan, and in the order of their creation."""
+    matches = (task for plan in plans for task in _matches_in(store, plan, filters))
+    return list(itertools.islice(matches, limit))
+
+
+def explained(store: Store, plan_id: str, task_id: str) -> tuple[TaskContext, Explanation | None]:
+    """All that bears on a task and, unless it has succeeded, why it is where it is."""
+    with store._db.read(snapshot=True) as tx:
+        plan, task = lookups.plan(tx, plan_id), lookups.task(tx, plan_id, task_id)
+        found = context.of_task(tx, plan_id, task.pk)
+        if task.status in SUCCEEDED:
+            return found, None
+        return found, explaining.explain_task(tx, plan, Claimant(), task.pk, lock=False)
+
+
+def _matches_in(store: Store, plan: Plan, filters: Filters) -> Iterator[Task]:
+    last = None
+    while page := store.tasks.find(
+        plan_id=plan,
+        statuses=filters.statuses or None,
+        labels=filters.labels,
+        text=filters.text,
+        after=last,
+        limit=_PAGE_SIZE,
+    ):
+        yield from page
+        last = page[-1]

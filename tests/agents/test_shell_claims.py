@@ -1,0 +1,337 @@
+"""`planstore task claim`, and the commands that take its token."""
+
+import json
+from concurrent.futures import FIRST_COMPLETED, wait
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from itertools import chain
+from unittest.mock import patch
+
+import pytest
+
+from planstore import ClaimLost, Store, TaskSpec
+from planstore.core.claiming.request import ClaimScope
+from planstore.operations import claiming
+from planstore.operations.held_claim import HeldClaim
+from planstore.operations.no_task import NoTask
+
+from support.agents import CONTROLS, HOSTILE, fall_silent, outcomes
+from support.processes import eventually, in_thread, race
+from support.races import stuck, uncommitted
+from support.watching import all_events, until_waiting
+
+CLAIM = ("task", "claim", "--provider", "sh")
+NOTHING_TO_CLAIM, CLAIM_LOST = 3, 4
+UNDER_A_CLAIM = [
+    ("task", "heartbeat"),
+    ("task", "comment", "Seen"),
+    ("task", "add", "More"),
+    ("task", "add", "More", "--plan", "p"),
+    ("task", "ask", "Why?"),
+    ("task", "done"),
+    ("task", "fail", "No"),
+    ("task", "release"),
+    ("task", "send-back", "a", "--note", "Again"),
+]
+
+
+@pytest.fixture
+def claim(run):
+    """Claims a task, and gives the option that names its token."""
+    return lambda *arguments: f"--claim={run(*CLAIM, *arguments, '--json')['token']}"
+
+
+def test_a_claim_gives_a_token_the_task_and_its_context(run, store, plan_of, monkeypatch, claim):
+    plan = plan_of("a", TaskSpec("b", "Review", depends_on=["a"], time_limit=600))
+    run("task", "done", claim(), "--evidence", "-", stdin='{"branch": "fix-7"}\n')
+
+    found = run(*CLAIM, "--json")
+    assert (found["plan"], found["task"]["id"], found["attempt"]) == ("p", "b", 1)
+    assert found["context"] == store.claims.context(found["token"]).as_markdown()
+    assert "fix-7" in found["context"]
+    assert found["deadline"] == store.claims.check(found["token"]).deadline.isoformat()
+
+    monkeypatch.setenv("PLANSTORE_CLAIM", found["token"])
+    for _ in range(2):  # A repeat is fine.
+        assert run("task", "done", "--json")["outcome"] == "completed"
+    assert store.plans.progress(plan).done == 2
+    assert [worker.status for worker in store.workers.list()] == ["terminated"] * 2
+    assert store.sessions.list(live=True) == []
+
+
+@pytest.mark.sqlite
+def test_the_first_line_has_the_token_which_works_from_any_folder(run, store, plan_of, tmp_path):
+    plan_of(TaskSpec("a", "x" * 5000))
+    first, *rest = run(*CLAIM, "--max-chars", 1000).splitlines()
+    assert rest[-1].startswith("[Cut to fit")
+    store.projects.create("Other")
+    token = first.removeprefix("Token: ")
+    assert run("task", "done", "--claim", token, "--project", "Other") == "Completed a.\n"
+
+
+def test_claims_follow_routing_and_stay_in_their_project(run, store, plan_of):
+    other = store.projects.create("Other")
+    store.plans.create(
+        other, "p", "P", tasks=[TaskSpec("theirs", "x", priority=9)], status="active"
+    )
+    plan_of(TaskSpec("gpu", "Train", requires=["gpu"], priority=1), "a", "b")
+    assert run(*CLAIM, "p", "b", "--json")["task"]["id"] == "b"
+    assert run(*CLAIM, "--json")["task"]["id"] == "a"
+    assert "gpu needs a worker with gpu" in run(*CLAIM, "p", "gpu", status=NOTHING_TO_CLAIM)
+    assert run(*CLAIM, "--capability", "gpu", "--json")["task"]["id"] == "gpu"
+    assert "has no task 'theirs'" in run(*CLAIM, "p", "theirs", status=1)
+
+
+def test_with_nothing_to_claim_it_says_why_and_leaves_nothing_behind(run, store, plan_of, claim):
+    def why(*arguments):
+        before = all_events(store), store.sessions.list()
+        found = run(*CLAIM, *arguments, "--json", status=NOTHING_TO_CLAIM)
+        assert (all_events(store), store.sessions.list()) == before
+        assert found["token"] is None
+        return found["why"], found["finished"]
+
+    assert why() == ("the project has no active plan", True)
+    plan = plan_of(TaskSpec("a", "Ship", requires_approval=True), status="active")
+    assert why() == ("p a awaits approval", False)
+    store.tasks.approve(plan, "a")
+    store.plans.set_status(plan, "paused")
+    assert why() == ("p a waits, as its plan is paused", False)
+    store.plans.set_status(plan, "active")
+    run("worker", "limit", "sh", 0)
+    assert why() == ("p a waits for a free slot of sh (limit 0)", False)
+    run("worker", "limit", "sh", "none")
+
+    run("task", "ask", "Which port?", claim())
+    assert why() == ("p a asks 'Which port?'", False)
+    run("task", "answer", "p", "a", "8080")
+    run("task", "fail", "Red", "--max-retries", 0, claim())
+    assert why() == ("what is left needs a person: p a (failed)", True)
+    store.tasks.skip(plan, "a")
+    assert why() == ("no task is left to do", True)
+    assert why("p", "a") == ("a is skipped", True)
+    store.plans.set_status(plan, "archived")
+    assert why("p") == ("p is archived", True)
+
+
+def test_under_a_lost_claim_all_is_refused_but_spend(run, store, plan_of, claim):
+    plan = plan_of(TaskSpec("a", "x", done=True), TaskSpec("b", "Review", depends_on=["a"]))
+    token = claim()
+    fall_silent(store, store.workers.running()[0].id)
+    claim()  # It reaps first.
+    assert outcomes(store, plan, "b") == ["reaped", None]
+
+    before = all_events(store)
+    for command in UNDER_A_CLAIM:
+        assert "has ended (reaped)" in run(*command, token, status=CLAIM_LOST)
+        assert "no claim has this token" in run(*command, "--claim=null", status=CLAIM_LOST)
+    assert all_events(store) == before
+    run("spend", "record", "--usd", "0.25", token)
+    assert [each.cost_usd for each in store.tasks.attempts(plan, "b")] == [Decimal("0.25"), None]
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize(
+    "write", [lambda held: held.comment("Late"), lambda held: held.add_task(TaskSpec("", "Late"))]
+)
+def test_a_write_that_meets_a_cancel_is_refused(run, store, plan_of, write):
+    plan = plan_of("a")
+    held = HeldClaim.of_token(store, run(*CLAIM, "--json")["token"])
+    with uncommitted(store) as slow:
+        slow.tasks.cancel(plan, "a")
+        late = stuck(store.engine, write, held)
+    assert isinstance(late.exception(), ClaimLost)
+    assert (store.messages.list(plan, "a"), store.plans.progress(plan).total) == ([], 1)
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("command", [*UNDER_A_CLAIM[:3], ("spend", "record", "--usd", "1")])
+def test_any_use_of_the_token_renews_the_lease(run, store, plan_of, claim, command):
+    plan_of("a")
+    token = claim("--lease", "2h")
+    (worker,) = store.workers.running()
+    assert worker.stale_after == timedelta(hours=2)
+    fall_silent(store, worker.id)
+    run(*command, token)
+    assert store.workers.reap() == 0
+
+
+def test_the_worker_ends_with_its_claim_whoever_ends_that(run, store, plan_of):
+    plan = plan_of("a", "b", TaskSpec("c", "Slow", time_limit=0.001), "d")
+    supervisor = store.workers.create(store.sessions.create("supervisor").id, "sh")
+    run("task", "done", "--claim", store.claims.take(supervisor, plan, "d").token)
+
+    run(*CLAIM, "p", "a")
+    run("task", "cancel", "p", "a")
+    assert [worker.id for worker in store.workers.list(live=True)] == [supervisor.id]
+    store.claims.complete(run(*CLAIM, "p", "b", "--json")["token"])
+    fall_silent(store, store.workers.list()[-1].id)
+    run(*CLAIM, "p", "c")
+    eventually(store.workers.reap)
+    assert [worker.status for worker in store.workers.list()] == ["idle", *["terminated"] * 3]
+
+
+def test_a_waiting_claim_reaps_while_it_waits(run, store, plan_of):
+    plan = plan_of("a")
+    run(*CLAIM)
+    scope, hour = ClaimScope(plan.project_id), timedelta(hours=1)
+    waiting = in_thread(claiming.with_lease, store, scope, "sh", (), hour, hour)
+    until_waiting(store)
+    (holder,) = store.workers.list()
+    fall_silent(store, holder.id)
+    assert waiting.result().claim.attempt == 2
+
+
+def test_a_claim_can_wait_until_the_plans_are_finished(run, store, plan_of):
+    plan = plan_of("a", TaskSpec("b", "Ship", depends_on=["a"], requires_approval=True))
+    first = run(*CLAIM, "--wait", "finished", "--json")["token"]
+    arguments = (store, ClaimScope(plan.project_id), "sh", (), timedelta(hours=1), None)
+    both = [in_thread(claiming.with_lease, *arguments) for _ in range(2)]
+    until_waiting(store)
+    store.claims.complete(first)
+    store.tasks.approve(plan, "b")
+    (winner,), (loser,) = wait(both, return_when=FIRST_COMPLETED)
+    winner.result().complete(None)
+    assert loser.result() == NoTask("no task is left to do", finished=True)
+    run(*CLAIM, "--wait", "finished", status=NOTHING_TO_CLAIM)
+
+
+def test_shells_that_race_keep_a_limit_and_get_each_task_once(url, store, plan_of):
+    ids = [f"t{n}" for n in range(24)]
+    scope = ClaimScope(plan_of(*ids).project_id)
+    store.workers.set_limit("sh", 2)
+
+    def drain(_, go):
+        done = []
+        with Store.open(url) as own:
+            go()
+            arguments = (own, scope, "sh", (), timedelta(hours=1), None)
+            while isinstance(held := claiming.with_lease(*arguments), HeldClaim):
+                assert own.status().running <= 2
+                done.append(held.complete(None).task)
+        return done
+
+    assert sorted(chain.from_iterable(race(4, drain))) == sorted(ids)
+    assert [worker.status for worker in store.workers.list()] == ["terminated"] * len(ids)
+
+
+@pytest.mark.sqlite
+def test_a_token_that_cannot_be_printed_is_given_back(run, store, plan_of):
+    plan = plan_of("a")
+    with patch("planstore.cli.output.as_text", side_effect=OSError("No space left on device")):
+        run(*CLAIM, status=1)
+    assert outcomes(store, plan, "a") == ["released"]
+
+
+@pytest.mark.sqlite
+def test_failing_releasing_and_sending_back(run, store, plan_of, claim):
+    plan = plan_of("a", TaskSpec("review", "Review", depends_on=["a"]))
+    run("task", "release", "--reason", "-", claim(), stdin="Out of time\n")
+    assert "will be retried" in run("task", "fail", "-", claim(), stdin="Red\nvery red")
+    run("task", "done", claim())
+    assert "waits until" in run("task", "send-back", "a", "--note", "No tests", claim())
+    context = run(*CLAIM, "--json")
+    assert all(text in context["context"] for text in ("Out of time", "very red", "No tests"))
+
+    run("task", "fail", "Limit", "--retry-in", "1h", "--claim", context["token"])
+    assert store.tasks.get(plan, "a").not_before > datetime.now(UTC) + timedelta(minutes=50)
+
+
+def test_an_answer_that_comes_in_time_keeps_the_claim(run, store, plan_of, claim):
+    plan = plan_of("a")
+    token = claim()
+
+    def answer():
+        eventually(lambda: store.plans.explain(plan)["a"].question)
+        store.tasks.answer(plan, "a", "Tabs\tand\nlines")
+
+    answering = in_thread(answer)
+    assert run("task", "ask", "Which?", "--wait", "1m", token) == "Tabs\tand\nlines\n"
+    answering.result()
+    found = run("task", "ask", "And then?", token, "--json")
+    assert (found["answer"], found["outcome"]) == (None, "blocked")
+    assert store.workers.list(live=True) == []
+
+
+def test_a_task_is_filed_once_however_often_its_finder_is_retried(run, store, plan_of, claim):
+    plan = plan_of("a")
+    filed = []
+    for _ in range(2):
+        token = claim()
+        filed.append(run("task", "add", "-", "--depends-on", "a", token, "--json", stdin="Docs"))
+        run("task", "release", token)
+    assert [task["is_new"] for task in filed] == [True, False]
+    assert filed[0]["parent_task_id"] == "a"
+    assert not store.plans.sync(plan, [TaskSpec("a", "Do a")])
+    assert store.tasks.dependencies(plan) == {"a": [], filed[1]["id"]: ["a"]}
+
+    assert run("task", "add", "Docs", "--plan", "p", "--id", "docs") == "Added docs.\n"
+    assert "already has" in run("task", "add", "Other", "--plan", "p", "--id", "docs", status=1)
+
+
+@pytest.mark.sqlite
+def test_spend_takes_counts_or_a_vendors_report(run, store, plan_of, claim):
+    plan = plan_of("a")
+    token = claim()
+    usage = {"input_tokens": 10, "cache_read_input_tokens": 90, "output_tokens": 5}
+    result = json.dumps({"usage": usage, "total_cost_usd": 0.5})
+    for _ in range(2):
+        run("spend", "record", "--anthropic", "-", "--key", "turn-1", token, stdin=result)
+    run("spend", "record", "--provider", "codex", "--input-tokens", 7, "--usd", "2")
+    totals = {
+        row["provider"]: (row["input_tokens"], row["cost_usd"]) for row in run("spend", "--json")
+    }
+    assert {name: (n, Decimal(usd)) for name, (n, usd) in totals.items()} == {
+        "sh": (100, Decimal("0.5")),
+        "codex": (7, 2),
+    }
+    assert store.tasks.attempts(plan, "a")[0].cost_usd == Decimal("0.5")
+
+
+@pytest.mark.sqlite
+def test_bad_input_is_one_line_and_the_claim_stays_good(run, store, plan_of, claim):
+    plan = plan_of("a", "b")
+    plan_of("c", slug="other")
+    token = claim()
+    before = all_events(store)
+    for command, problem in [
+        (("task", "done", token, "--evidence", "all good"), "takes JSON"),
+        (("task", "done", token, "--evidence", "NaN"), "not JSON"),
+        (("task", "done", token, "--evidence", "[" * 100_000), "takes JSON"),
+        (("task", "done", token, "--evidence", "-"), "takes JSON"),
+        (("task", "fail", token, " "), "must not be blank"),
+        (("task", "comment", token, "-"), "must not be blank"),
+        (("task", "add", token, ""), "must not be blank"),
+        (("task", "add", token, "x", "--depends-on", "nope"), "'nope'"),
+        (("task", "add", token, "x", "--plan", "other"), "the claim's plan"),
+        (("task", "add", "x"), "--plan"),
+        (("task", "ask", token, "Why?", "--wait", "soon"), "no duration"),
+        (("task", "send-back", token, "b", "--note", "x"), "does not depend on"),
+        (("spend", "record", token), "give --usd"),
+        (("spend", "record", token, "--usd", "much"), "--usd"),
+        (("spend", "record", token, "--openai", "{}"), "usage"),
+        (("spend", "record", "--usd", "1"), "--provider"),
+        ((*CLAIM, "--lease", "0"), "--lease"),
+        ((*CLAIM, "--max-chars", "1"), "--max-chars"),
+        ((*CLAIM, "nope"), "has no plan"),
+    ]:
+        (line,) = run(*command, status=1).splitlines()
+        assert problem in line
+    assert "--claim" in run("task", "done", status=2)
+    assert (all_events(store), outcomes(store, plan, "a")) == (before, [None])
+
+
+@pytest.mark.sqlite
+def test_an_agents_text_stays_text_on_every_screen(run, store, plan_of, claim):
+    plan_of("a")
+    token = claim()
+    run("task", "comment", HOSTILE, token)
+    screens = [run("task", "add", HOSTILE, "--id", "\x1b[2J", token)]
+    run("task", "ask", HOSTILE, token)
+    screens += [run("status"), run(*CLAIM, "p", "a", status=NOTHING_TO_CLAIM)]
+    run("task", "answer", "p", "a", HOSTILE)
+    screens += [run("task", "ready"), run("task", "find"), run("task", "show", "p", "a")]
+    screens += [run("events"), run(*CLAIM), run(*CLAIM)]
+    screens.append(run("task", "ask", HOSTILE, "--claim", screens[-2].split()[1]))
+    assert not CONTROLS & set("".join(screens))
+    assert all("[bold red]x[/]" in screen for screen in screens[1:])
+    assert not any("\n# Task `forged`" in screen for screen in screens[:-1])
