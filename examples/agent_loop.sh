@@ -1,13 +1,28 @@
 #!/bin/sh
 # Gives each of the project's tasks to an agent, and ends once nothing more can run. It needs jq.
 #
-#     agent_loop.sh PROVIDER COMMAND...
-#
-# The command reads the task's context on standard input, and what it prints is the evidence.
+# The agent reads the task's context on standard input, and what it prints is the evidence. If it
+# works for an hour without using its token, another loop may be given its task.
+if [ $# -lt 2 ] || ! command -v "$2" > /dev/null; then
+    echo "usage: $0 PROVIDER COMMAND..., with a COMMAND that exists" >&2
+    exit 2
+fi
 provider=$1
 shift
 
+# A report is safe to repeat, so finished work outlasts a short outage. Status 4 means that the claim
+# has ended, as when the agent has reported for itself, and that stands.
+report() {
+    for pause in 1 5 15 60 0; do
+        printf %s "$result" | planstore task "$@"
+        [ $? = 1 ] || return 0
+        sleep $pause
+    done
+    exit 1
+}
+
 while :; do
+    unset PLANSTORE_CLAIM
     claim=$(planstore task claim --provider "$provider" --lease 1h --wait finished --json)
     case $? in
         0) ;;
@@ -17,10 +32,11 @@ while :; do
     PLANSTORE_CLAIM=$(printf %s "$claim" | jq -r .token)
     export PLANSTORE_CLAIM
 
-    # If the agent has ended the claim itself, that stands, and the loop goes on.
-    if result=$(printf %s "$claim" | jq -r .context | "$@"); then
-        printf %s "$result" | jq -Rs . | planstore task done --evidence -
+    if printed=$(printf %s "$claim" | jq -r .context | "$@"); then
+        result=$(printf %s "$printed" | jq -Rs .)
+        report done --evidence -
     else
-        planstore task fail "the agent exited with status $?"
+        result="The agent exited with status $?. $printed"
+        report fail -
     fi
 done

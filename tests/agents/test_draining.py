@@ -10,18 +10,19 @@ from contextlib import ExitStack, suppress
 import pytest
 from mcp import MCPError
 
-from support.agents import PATH, connected, fall_silent, server_process
+from support.agents import PATH, connected, fall_silent, outcomes, server_process
 from support.commands import ROOT
 from support.processes import eventually, in_thread
 from support.watching import all_events
 
 pytestmark = pytest.mark.long
 
+LOOP = ROOT / "examples/agent_loop.sh"
 AGENTS, KILLS = 8, 2
 #: It notes which task it got. The first two to run note their claims instead, and hang.
 AGENT = """
 for n in 0 1; do
-    mkdir hang-$n 2> /dev/null && echo "$LOOP $PLANSTORE_CLAIM" > hang-$n/who && exec sleep 600
+    mkdir hang-$n 2> /dev/null && echo "$NUMBER $PLANSTORE_CLAIM" > hang-$n/who && exec sleep 600
 done
 sed -n '1s/^# Task `\\([^`]*\\)`.*/\\1/p' | tee -a done
 """
@@ -53,8 +54,8 @@ def assert_each_task_was_done_once(store, plan, done):
 @pytest.mark.skipif(not shutil.which("jq"), reason="the example needs jq")
 def test_shell_loops(url, store, plan, tmp_path):
     def start(number):
-        command = [ROOT / "examples/agent_loop.sh", "sh", "sh", "-c", AGENT]
-        environment = os.environ | {"PATH": PATH, "PLANSTORE_URL": url, "LOOP": str(number)}
+        command = [LOOP, "sh", "sh", "-c", AGENT]
+        environment = os.environ | {"PATH": PATH, "PLANSTORE_URL": url, "NUMBER": str(number)}
         return subprocess.Popen(command, cwd=tmp_path, env=environment, start_new_session=True)
 
     def kill(loop):
@@ -93,3 +94,16 @@ def test_mcp_clients(url, store, plan, tmp_path):
     agents = [in_thread(work) for _ in range(AGENTS)]
     assert [agent.result() for agent in agents].count("finished") == AGENTS - KILLS
     assert_each_task_was_done_once(store, plan, done)
+
+
+@pytest.mark.sqlite
+@pytest.mark.skipif(not shutil.which("jq"), reason="the example needs jq")
+def test_the_loop_needs_a_command_and_passes_on_why_it_failed(url, store, plan_of, tmp_path):
+    def loop(*command):
+        environment = os.environ | {"PATH": PATH, "PLANSTORE_URL": url}
+        return subprocess.call([LOOP, "sh", *command], cwd=tmp_path, env=environment)
+
+    plan = plan_of("a")
+    assert (loop(), loop("./missing")) == (2, 2)
+    assert loop("sh", "-c", "grep -q 'status 7. Red' || { echo Red; exit 7; }") == 0
+    assert outcomes(store, plan, "a") == ["retried", "completed"]

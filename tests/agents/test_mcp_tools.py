@@ -117,7 +117,7 @@ def test_under_a_lost_claim_all_is_refused_and_the_next_claim_works(agent, store
 
     assert agent.call("claim_task")["attempt"] == 2
     store.workers.reclaim(store.workers.running()[0].id)
-    assert "A person has ended" in agent.error("claim_task")
+    assert "a person has ended" in agent.error("claim_task")
     assert outcomes(store, plan, "b") == ["reaped", "reclaimed"]
 
 
@@ -126,16 +126,18 @@ def test_a_wrong_argument_changes_nothing_and_says_what_to_do(agent, store, plan
     agent.call("claim_task")
     before = all_events(store)
     for tool, arguments, advice in [
-        ("complete_task", {"task": "b"}, "takes only evidence"),
+        ("complete_task", {"task": "b"}, "not on 'b'"),
+        ("complete_task", {"summary": "Did it"}, "takes only evidence"),
+        ("add_task", {"description": "x", "depends_on": "a"}, "list"),
         ("fail_task", {}, "reason: Field required"),
         ("comment", {"text": " "}, "must not be blank"),
         ("ask", {"question": "Why?", "wait_seconds": -1}, "wait_seconds"),
         ("add_task", {"description": "x", "depends_on": ["nope"]}, "list_tasks"),
-        ("show_task", {"task": "a"}, "both"),
+        ("show_task", {"plan": "p"}, "`task`"),
         ("show_task", {"plan": "p", "task": "nope"}, "list_tasks"),
         ("list_tasks", {"plan": "nope"}, "list_tasks"),
         ("list_tasks", {"statuses": ["open"]}, "'pending'"),
-        ("list_tasks", {"ready": True, "text": "a"}, "leave the others out"),
+        ("list_tasks", {"claimable": True, "text": "a"}, "goes only with"),
         ("approve", {}, "claim_task"),
     ]:
         assert advice.lower() in agent.error(tool, **arguments).lower()
@@ -146,14 +148,14 @@ def test_no_tool_reaches_another_project(agent, store, plan_of):
     other = store.projects.create("Other")
     theirs = store.plans.create(other, "q", "Q", tasks=[TaskSpec("secret", "x")], status="active")
     assert agent.call("claim_task")["task"] is None
-    for ready in (False, True):
-        assert agent.call("list_tasks", ready=ready)["tasks"] == []
+    for claimable in (False, True):
+        assert agent.call("list_tasks", claimable=claimable)["tasks"] == []
     for tool in ("claim_task", "show_task"):
         for name in (theirs.slug, theirs.id):
             assert "has no plan" in agent.error(tool, plan=name, task="secret")
 
 
-def test_lists_come_in_pages_and_ready_ones_are_for_this_worker(agent, plan_of):
+def test_lists_come_in_pages_and_claimable_ones_are_for_this_worker(agent, plan_of):
     ids = [f"t{n}" for n in range(60)]
     plan_of(TaskSpec("old", "x", done=True), *ids, TaskSpec("gpu", "x", requires=["gpu"]))
     plan_of("gone", slug="q", status="archived")
@@ -165,7 +167,7 @@ def test_lists_come_in_pages_and_ready_ones_are_for_this_worker(agent, plan_of):
             offset = page["next_offset"]
 
     assert list(every_page()) == [*ids, "gpu"]
-    assert list(every_page(ready=True)) == ids
+    assert list(every_page(claimable=True)) == ids
     assert list(every_page(statuses=["done"])) == ["old"]
     (line,) = agent.call("list_tasks", text="GPU")["plans"]
     assert (line["plan"], line["done"], line["total"]) == ("p", 1, 62)
@@ -229,7 +231,7 @@ def test_a_cancelled_wait_takes_no_task_and_ends_no_claim(agent, store, plan_of)
 
 def test_a_claim_whose_call_was_cancelled_meanwhile_is_given_back(agent, store, plan_of):
     plan = plan_of("a")
-    with patch("planstore.mcp.tools.check_cancelled", side_effect=[None, RuntimeError]):
+    with patch("planstore.mcp.tools.check_cancelled", side_effect=RuntimeError):
         agent.error("claim_task")
     assert outcomes(store, plan, "a") == ["released"]
 

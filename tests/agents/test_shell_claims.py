@@ -11,14 +11,15 @@ import pytest
 
 from planstore import ClaimLost, Store, TaskSpec
 from planstore.core.claiming.request import ClaimScope
-from planstore.operations import claiming
+from planstore.jobs import outages
+from planstore.operations.claiming import LeasedRequest
 from planstore.operations.held_claim import HeldClaim
 from planstore.operations.no_task import NoTask
 
 from support.agents import CONTROLS, HOSTILE, fall_silent, outcomes
 from support.processes import eventually, in_thread, race
 from support.races import stuck, uncommitted
-from support.watching import all_events, until_waiting
+from support.watching import all_events, statements, until_waiting
 
 CLAIM = ("task", "claim", "--provider", "sh")
 NOTHING_TO_CLAIM, CLAIM_LOST = 3, 4
@@ -33,6 +34,12 @@ UNDER_A_CLAIM = [
     ("task", "release"),
     ("task", "send-back", "a", "--note", "Again"),
 ]
+
+
+def claim_until_finished(store, plan):
+    """`task claim --wait finished`, on any thread."""
+    request = LeasedRequest(store, ClaimScope(plan.project_id), "sh", (), timedelta(hours=1))
+    return request.claim(None)
 
 
 @pytest.fixture
@@ -52,8 +59,11 @@ def test_a_claim_gives_a_token_the_task_and_its_context(run, store, plan_of, mon
     assert found["deadline"] == store.claims.check(found["token"]).deadline.isoformat()
 
     monkeypatch.setenv("PLANSTORE_CLAIM", found["token"])
-    for _ in range(2):  # A repeat is fine.
-        assert run("task", "done", "--json")["outcome"] == "completed"
+    assert "already holds p b" in run(*CLAIM, status=1)
+    assert run("task", "heartbeat") == "You hold p b.\n"
+    assert run("task", "done", "--json")["outcome"] == "completed"
+    assert "the first report stands" in run("task", "done", "--evidence", "2")
+    run(*CLAIM, status=NOTHING_TO_CLAIM)
     assert store.plans.progress(plan).done == 2
     assert [worker.status for worker in store.workers.list()] == ["terminated"] * 2
     assert store.sessions.list(live=True) == []
@@ -173,8 +183,7 @@ def test_the_worker_ends_with_its_claim_whoever_ends_that(run, store, plan_of):
 def test_a_waiting_claim_reaps_while_it_waits(run, store, plan_of):
     plan = plan_of("a")
     run(*CLAIM)
-    scope, hour = ClaimScope(plan.project_id), timedelta(hours=1)
-    waiting = in_thread(claiming.with_lease, store, scope, "sh", (), hour, hour)
+    waiting = in_thread(claim_until_finished, store, plan)
     until_waiting(store)
     (holder,) = store.workers.list()
     fall_silent(store, holder.id)
@@ -184,8 +193,7 @@ def test_a_waiting_claim_reaps_while_it_waits(run, store, plan_of):
 def test_a_claim_can_wait_until_the_plans_are_finished(run, store, plan_of):
     plan = plan_of("a", TaskSpec("b", "Ship", depends_on=["a"], requires_approval=True))
     first = run(*CLAIM, "--wait", "finished", "--json")["token"]
-    arguments = (store, ClaimScope(plan.project_id), "sh", (), timedelta(hours=1), None)
-    both = [in_thread(claiming.with_lease, *arguments) for _ in range(2)]
+    both = [in_thread(claim_until_finished, store, plan) for _ in range(2)]
     until_waiting(store)
     store.claims.complete(first)
     store.tasks.approve(plan, "b")
@@ -197,15 +205,14 @@ def test_a_claim_can_wait_until_the_plans_are_finished(run, store, plan_of):
 
 def test_shells_that_race_keep_a_limit_and_get_each_task_once(url, store, plan_of):
     ids = [f"t{n}" for n in range(24)]
-    scope = ClaimScope(plan_of(*ids).project_id)
+    plan = plan_of(*ids)
     store.workers.set_limit("sh", 2)
 
     def drain(_, go):
         done = []
         with Store.open(url) as own:
             go()
-            arguments = (own, scope, "sh", (), timedelta(hours=1), None)
-            while isinstance(held := claiming.with_lease(*arguments), HeldClaim):
+            while isinstance(held := claim_until_finished(own, plan), HeldClaim):
                 assert own.status().running <= 2
                 done.append(held.complete(None).task)
         return done
@@ -215,11 +222,60 @@ def test_shells_that_race_keep_a_limit_and_get_each_task_once(url, store, plan_o
 
 
 @pytest.mark.sqlite
-def test_a_token_that_cannot_be_printed_is_given_back(run, store, plan_of):
+def test_after_a_sleep_a_waiting_claim_gives_the_others_time_to_beat(url, plan_of, clock):
     plan = plan_of("a")
-    with patch("planstore.cli.output.as_text", side_effect=OSError("No space left on device")):
+    with Store.open(url, clock=clock) as store:
+        worker = store.workers.create(store.sessions.create("supervisor").id, "claude")
+        claim = store.claims.next(worker)
+        waiting = in_thread(claim_until_finished, store, plan)
+        until_waiting(store)
+        clock.advance(3600)
+        with statements(store) as seen:
+            eventually(lambda: sum("planstore_sessions.role" in sql for sql in seen[:]) >= 2)
+        store.claims.complete(claim)
+        assert waiting.result().finished
+
+
+def test_a_wait_goes_on_through_an_outage(own_server):
+    with Store.open(own_server.url) as store:
+        tasks = [TaskSpec("a", "Ship", requires_approval=True)]
+        plan = store.plans.create(
+            store.projects.create("App"), "p", "P", tasks=tasks, status="active"
+        )
+        waiting = in_thread(claim_until_finished, store, plan)
+        until_waiting(store)
+        own_server.stop()
+        with patch("planstore.jobs.outages.pause", return_value=0.05) as pause:
+            eventually(lambda: pause.called or waiting.done())
+        own_server.start()
+        outages.wait_out(lambda: store.tasks.approve(plan, "a"))
+        assert waiting.result().claim.task_id == "a"
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("error", [OSError("No space left on device"), BrokenPipeError()])
+def test_a_token_that_cannot_be_printed_is_given_back(run, store, plan_of, error):
+    plan = plan_of("a")
+    with patch("planstore.cli.output.as_text", side_effect=error):
         run(*CLAIM, status=1)
     assert outcomes(store, plan, "a") == ["released"]
+
+
+@pytest.mark.sqlite
+def test_a_heartbeat_past_the_time_limit_finds_the_claim_lost(run, plan_of, claim):
+    plan_of(TaskSpec("a", "Slow", time_limit=0.001))
+    assert "(timed_out)" in run("task", "heartbeat", claim(), status=CLAIM_LOST)
+
+
+@pytest.mark.sqlite
+def test_a_text_may_begin_with_a_bullet(run, store, plan_of, claim):
+    plan = plan_of("a")
+    token = claim()
+    run("task", "comment", "- one\n- hat", token)
+    run("task", "comment", "--json", "-- two", token)
+    run("task", "release", "--reason", "- three", token)
+    assert [each.content for each in store.messages.list(plan, "a")] == ["- one\n- hat", "-- two"]
+    assert store.tasks.get(plan, "a").reason == "- three"
 
 
 @pytest.mark.sqlite
@@ -306,6 +362,7 @@ def test_bad_input_is_one_line_and_the_claim_stays_good(run, store, plan_of, cla
         (("task", "add", "x"), "--plan"),
         (("task", "ask", token, "Why?", "--wait", "soon"), "no duration"),
         (("task", "send-back", token, "b", "--note", "x"), "does not depend on"),
+        (("task", "send-back", token, "p", "--note", "x"), "has no task 'p'"),
         (("spend", "record", token), "give --usd"),
         (("spend", "record", token, "--usd", "much"), "--usd"),
         (("spend", "record", token, "--openai", "{}"), "usage"),
@@ -316,6 +373,7 @@ def test_bad_input_is_one_line_and_the_claim_stays_good(run, store, plan_of, cla
     ]:
         (line,) = run(*command, status=1).splitlines()
         assert problem in line
+        assert "()" not in line
     assert "--claim" in run("task", "done", status=2)
     assert (all_events(store), outcomes(store, plan, "a")) == (before, [None])
 

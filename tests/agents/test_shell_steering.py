@@ -140,7 +140,7 @@ def test_limiting_and_pausing_a_provider(run, store):
     run("worker", "limit", "claude", "none")
     run("worker", "pause", "claude", "2h")
     assert store.workers.pauses()["claude"] > datetime.now(UTC) + timedelta(hours=1)
-    assert run("worker", "resume", "claude") == "claude goes on.\n"
+    assert run("worker", "resume", "claude") == "claude is no longer paused.\n"
     assert (store.workers.limits(), store.workers.pauses()) == ({}, {})
 
 
@@ -162,6 +162,10 @@ def test_the_live_screen_fits_follows_changes_and_is_put_away(
     plan = plan_of(*(TaskSpec(f"t{n}", HOSTILE * 3, requires_approval=n > 14) for n in range(30)))
     claims = store.claims.batch(worker, limit=15)
     store.spend.record(plan.project_id, "claude", cost_usd=3)
+    store.budgets.set(plan.project_id, usd=9)
+    for provider in ("claude", "codex"):
+        store.workers.set_limit(provider, 15)
+        store.workers.pause(provider, 3600)
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
 
@@ -176,7 +180,7 @@ def test_the_live_screen_fits_follows_changes_and_is_put_away(
         lines = re.sub(r"\x1b\[[\d;?]*[mhl]", "", screen).splitlines()
         assert (len(lines), max(map(len, lines))) == (24, 80)
         assert all(line.isprintable() for line in lines)
-        assert all(part in screen for part in ("0/30", "Running", "Needs a person", "$3.00"))
+        assert all(part in screen for part in ("0/30", "Running", "more)", "Paused", "of $9.00"))
         store.claims.complete(claims[0])
         read_until(b"1/30")
         process.send_signal(signal.SIGTERM)

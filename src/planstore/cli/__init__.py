@@ -1,7 +1,9 @@
 """The `planstore` command. It needs the extra `planstore[cli]`."""
 
 import io
+import itertools
 import os
+import re
 import signal
 import sys
 from importlib.util import find_spec
@@ -10,6 +12,7 @@ from typing import NoReturn
 from planstore.cli import exit_status
 from planstore.errors import ClaimLost, PlanstoreError
 from planstore.escaping import one_line
+from planstore.operations import views
 
 _GLOBAL_OPTIONS = ("--db", "--project")
 
@@ -20,6 +23,7 @@ def main() -> NoReturn:
         _fail("the command needs: pip install 'planstore[cli]'")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    status = 0
     try:
         status = _run(sys.argv[1:])
         sys.stdout.flush()
@@ -28,11 +32,10 @@ def main() -> NoReturn:
     except BrokenPipeError:
         # Python flushes stdout again at exit, which would fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 0
     except ClaimLost as error:
         _fail(str(error), exit_status.CLAIM_LOST)
     except (PlanstoreError, OSError) as error:
-        _fail(str(error))
+        _fail(views.problem(error))
     sys.exit(status)
 
 
@@ -43,7 +46,7 @@ def _run(arguments: list[str]) -> int:
 
     command = typer.main.get_command(app)
     try:
-        with command.make_context("planstore", _globals_first(arguments)) as context:
+        with command.make_context("planstore", _bullets_last(_globals_first(arguments))) as context:
             command.invoke(context)
     except typer.Exit as exit:
         return exit.exit_code
@@ -75,6 +78,17 @@ def _globals_first(arguments: list[str]) -> list[str]:
         else:
             rest.append(argument)
     return first + (rest or ["--help"])
+
+
+def _bullets_last(arguments: list[str]) -> list[str]:
+    """Keep a text such as "- one" from being read as an option. A command's text comes last."""
+    if "--" in arguments:
+        return arguments
+    for index, (before, argument) in enumerate(itertools.pairwise(arguments), start=1):
+        is_an_options_value = re.fullmatch("--[a-z-]+", before) and before != "--json"
+        if re.match(r"-+\s", argument) and not is_an_options_value:
+            return [*arguments[:index], *arguments[index + 1 :], "--", argument]
+    return arguments
 
 
 def _fail(message: str, status: int = exit_status.ERROR) -> NoReturn:

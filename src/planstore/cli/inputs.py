@@ -11,11 +11,12 @@ import typer
 from planstore import validation
 from planstore.errors import InvalidInput
 
-TOKEN_OPTION = typer.Option(
-    "--claim", metavar="TOKEN", envvar="PLANSTORE_CLAIM", help="The token from `task claim`."
+TOKEN_VARIABLE = "PLANSTORE_CLAIM"
+_TOKEN_OPTION = typer.Option(
+    "--claim", metavar="TOKEN", envvar=TOKEN_VARIABLE, help="The token from `task claim`."
 )
-Token = Annotated[str, TOKEN_OPTION]
-OptionalToken = Annotated[str | None, TOKEN_OPTION]
+Token = Annotated[str, _TOKEN_OPTION]
+OptionalToken = Annotated[str | None, _TOKEN_OPTION]
 Capabilities = Annotated[
     list[str] | None,
     typer.Option("--capability", metavar="NAME", help="What the worker can do. May be repeated."),
@@ -24,7 +25,6 @@ MaxRetries = Annotated[
     int, typer.Option(metavar="N", help="How often a task is retried before it fails for good.")
 ]
 
-#: The same as that of `worker.run`.
 DEFAULT_MAX_RETRIES = 2
 _STANDARD_INPUT = "-"
 _NUMBER = r"\d{1,9}(?:\.\d+)?"
@@ -68,5 +68,5 @@ def document(given: str, option: str) -> Any:
         return json.loads(source)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(
-            f'{option} takes JSON, such as {{"summary": "..."}}, and this is none: {error}'
+            f"{option} takes JSON, in which even plain text needs double quotes: {error}"
         ) from None

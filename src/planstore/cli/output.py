@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, ParamSpec
 
@@ -148,6 +148,15 @@ def tokens(number: int) -> str:
 def local_time(moment: datetime | None) -> str:
     """A time, in the local time zone."""
     return "" if moment is None else f"{moment.astimezone():%Y-%m-%d %H:%M}"
+
+
+def length_of_time(length: timedelta) -> str:
+    """Such as "30 minutes", in the largest unit that it is a whole number of."""
+    for unit, seconds in (("hour", 3600), ("minute", 60), ("second", 1)):
+        whole, rest = divmod(length, timedelta(seconds=seconds))
+        if not rest:
+            return count(whole, unit)
+    return f"{length.total_seconds():g} seconds"
 
 
 def count(number: int, noun: str) -> str:

@@ -67,6 +67,6 @@ def record(
         output.as_json(charge)
     else:
         tokens = output.count(charge.input_tokens + charge.output_tokens, "token")
-        output.say(
-            f"Recorded {tokens} for {charge.provider}. Cost: {output.dollars(charge.cost_usd)}."
-        )
+        cost = output.dollars(charge.cost_usd)
+        whose = f"{charge.provider}'s charge" + (f" under the key {key}" if key else "")
+        output.say(f"On record: {whose}, of {tokens}. Cost: {cost}.")

@@ -1,5 +1,6 @@
 """`planstore status`."""
 
+import itertools
 import json as json_text
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.text import Text
 
 from planstore.cli import budgets, output, plans
 from planstore.cli.selection import Json, Selection, selection_of
@@ -15,7 +17,7 @@ from planstore.errors import StoreBusy, StoreUnavailable
 from planstore.operations import views
 
 if TYPE_CHECKING:
-    from planstore.operations.status import Status
+    from planstore.operations.status import Status, StuckTask
 
 _MOST_LISTED = 10
 _SECONDS_BETWEEN_LOOKS = 1
@@ -28,6 +30,20 @@ class _Screen:
     status: "Status"
     folder: str | None
     slugs: Mapping[str | None, str]
+
+
+@dataclass(frozen=True)
+class _Section:
+    """A table under a heading. `command` lists all of it."""
+
+    title: str
+    rows: Sequence[Sequence[object]]
+    command: str
+    right: Sequence[int] = ()
+    uncut: Sequence[int] = ()
+
+    def draw_rows(self, most: int) -> None:
+        output.table(self.rows[:most], indent="  ", right=self.right, uncut=self.uncut)
 
 
 def show(
@@ -77,16 +93,32 @@ def _keep_reading(selection: Selection, first: _Screen) -> Iterator[tuple[_Scree
 def _watch_in_terminal(selection: Selection, first: _Screen) -> None:
     with output.full_screen() as replace_screen:
         for screen, problem in _keep_reading(selection, first):
-            # Each list gets shorter until the whole fits, so that no section drops off the end.
-            for most_listed in range(_MOST_LISTED, 0, -1):
-                lines = output.lines_of(_draw, screen, most_listed)
-                if len(lines) < output.height():
-                    break
-            if problem is None:
-                footer = output.text(f"{time.strftime('%H:%M:%S')}  Ctrl-C ends this.", "dim")
-            else:
+            room = output.height() - 1
+            lines = _fitted(screen, room)
+            if problem is not None:
                 footer = output.text(f"Out of date: {problem}", "red")
+            elif len(lines) > room:
+                footer = output.text(f"{len(lines) - room} more lines need a taller window.", "dim")
+            else:
+                footer = output.text(f"{time.strftime('%H:%M:%S')}  Ctrl-C ends this.", "dim")
             replace_screen(lines, footer)
+
+
+def _fitted(screen: _Screen, room: int) -> list[Text]:
+    """Blank lines go, and then the lists get shorter, so that no section drops off the end."""
+    title, sections = output.lines_of(_say_title, screen), _sections(screen)
+    tables = [output.lines_of(section.draw_rows, room) for section in sections]
+
+    def page(most_listed: int, gap: Sequence[Text] = ()) -> list[Text]:
+        lines = list(title)
+        for section, table in zip(sections, tables, strict=True):
+            hidden = len(section.rows) - most_listed
+            more = output.text(f" ({hidden:,} more)" if hidden > 0 else "", "dim")
+            lines += [*gap, Text.assemble((section.title, "bold"), more), *table[:most_listed]]
+        return lines
+
+    pages = itertools.chain([page(room, [Text()])], map(page, range(room, 0, -1)))
+    return next((lines for lines in pages if len(lines) <= room), page(1))
 
 
 def _print_each_change(selection: Selection, first: _Screen, json: bool) -> None:
@@ -103,38 +135,47 @@ def _print_each_change(selection: Selection, first: _Screen, json: bool) -> None
         last_printed, last_problem = printed, problem
 
 
-def _draw(screen: _Screen, most_listed: int = _MOST_LISTED) -> None:
-    def section(
-        title: str, rows: Sequence[Sequence[object]], command: str, **layout: list[int]
-    ) -> None:
-        if rows:
-            output.heading(title)
-            output.table(rows[:most_listed], (), indent="  ", **layout)
-            output.say_more(len(rows) - most_listed, f"see `planstore {command}`")
+def _draw(screen: _Screen) -> None:
+    _say_title(screen)
+    for section in _sections(screen):
+        output.heading(section.title)
+        section.draw_rows(_MOST_LISTED)
+        output.say_more(len(section.rows) - _MOST_LISTED, f"see `planstore {section.command}`")
 
-    status, slugs = screen.status, screen.slugs
-    output.say(output.text(status.project.name, "bold"), output.text(screen.folder, "dim"))
-    plan_rows = [plans.row(*each) for each in status.plans]
-    section("Plans", plan_rows, "plan list", right=[3], uncut=[1, 2, 3])
-    if not plan_rows:
+
+def _say_title(screen: _Screen) -> None:
+    output.say(output.text(screen.status.project.name, "bold"), output.text(screen.folder, "dim"))
+    if not screen.status.plans:
         output.say("No open plans. Add one with `planstore plan import FILE`.")
+
+
+def _sections(screen: _Screen) -> list[_Section]:
+    """Those that are not empty."""
+    status, slugs = screen.status, screen.slugs
+    progress = [plans.row(*each) for each in status.plans]
     running = [
         (worker.provider, host_and_pid(worker), slugs.get(task.plan_id), task.id, task.description)
         for worker in status.workers
         for task in worker.tasks
         if task.project_id == status.project.id
     ]
-    section("Running", running, "worker list")
-    stuck = {"Needs a person": status.needs_a_person, "Needs a worker": status.needs_a_worker}
-    for title, tasks in stuck.items():
-        rows = [(output.status(each.kind), each.plan, each.task, each.about) for each in tasks]
-        section(title, rows, "plan show PLAN")
     limits = [
         (name, f"at most {output.count(n, 'task')} at once") for name, n in status.limits.items()
     ]
-    section("Limits", limits, "status --json")
     pauses = [(name, f"until {output.local_time(end)}") for name, end in status.pauses.items()]
-    section("Paused", pauses, "status --json")
     spend = [(name, output.dollars(cost)) for name, cost in status.spend.items()]
-    section("Spend", spend, "spend", right=[1])
-    section("Budgets", budgets.table_rows(status.budgets, slugs), "budget list", uncut=[1])
+    sections = [
+        _Section("Plans", progress, "plan list", right=[3], uncut=[1, 2, 3]),
+        _Section("Running", running, "worker list"),
+        _Section("Needs a person", _stuck_rows(status.needs_a_person), "plan show PLAN"),
+        _Section("Needs a worker", _stuck_rows(status.needs_a_worker), "plan show PLAN"),
+        _Section("Limits", limits, "status --json"),
+        _Section("Paused", pauses, "status --json"),
+        _Section("Spend", spend, "spend", right=[1]),
+        _Section("Budgets", budgets.table_rows(status.budgets, slugs), "budget list", uncut=[1]),
+    ]
+    return [section for section in sections if section.rows]
+
+
+def _stuck_rows(tasks: Sequence["StuckTask"]) -> list[Sequence[object]]:
+    return [(output.status(each.kind), each.plan, each.task, each.about) for each in tasks]

@@ -1,5 +1,8 @@
 """The `planstore task` commands with which an agent claims a task, and works under its claim."""
 
+import os
+from contextlib import suppress
+from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
@@ -7,8 +10,8 @@ import typer
 from planstore import validation
 from planstore.cli import exit_status, inputs, output
 from planstore.cli.inputs import Capabilities, MaxRetries, OptionalToken, Token
-from planstore.cli.selection import Json, actor, selection_of
-from planstore.errors import InvalidInput
+from planstore.cli.selection import Json, Selection, actor, selection_of
+from planstore.errors import ClaimNotFound, InvalidInput, InvalidState
 from planstore.operations import views
 from planstore.records import TaskSpec, prompt_text
 
@@ -54,25 +57,27 @@ def claim(
     exit status is 3. Once the claim is lost, theirs is 4.
     """
     from planstore.core.claiming.request import ClaimScope
-    from planstore.operations import claiming
+    from planstore.operations.claiming import LeasedRequest
     from planstore.operations.no_task import NoTask
 
     lease_time, wait_time = inputs.delay(lease), None if wait == "finished" else inputs.delay(wait)
     validation.positive_seconds(lease_time, "--lease")
     validation.optional_integer(max_chars, "--max-chars", prompt_text.FEWEST_CHARS)
     selection = selection_of(context)
+    _refuse_a_second_task(selection)
     plan_id = None if slug is None else selection.plan(slug).id
     task_id = None if slug is None or id is None else selection.task(slug, id).id
     scope = ClaimScope(selection.project.id, plan_id, task_id)
-    found = claiming.with_lease(
-        selection.store, scope, provider, capabilities or (), lease_time, wait_time
-    )
+    request = LeasedRequest(selection.store, scope, provider, capabilities or (), lease_time)
+    found = request.claim(wait_time)
     if isinstance(found, NoTask):
         _exit_without_a_task(found, json)
     try:
-        _print_claim(found, lease, max_chars, json)
-    except (KeyboardInterrupt, OSError):
-        found.release("its worker never received it")
+        _print_claim(found, lease_time, max_chars, json)
+    except BaseException as error:
+        found.give_back()
+        if isinstance(error, BrokenPipeError):  # For other commands that is no failure.
+            raise typer.Exit(exit_status.ERROR) from None
         raise
 
 
@@ -215,6 +220,18 @@ def add(
         output.say(adding.in_words(added))
 
 
+def _refuse_a_second_task(selection: Selection) -> None:
+    """Otherwise an agent could work on the new task, while `task done` completes the old one."""
+    with suppress(ClaimNotFound):
+        token = os.environ.get(inputs.TOKEN_VARIABLE)
+        if token and (held := selection.held_claim(token)).is_live():
+            task = f"{held.slug()} {held.claim.task_id}"
+            raise InvalidState(
+                f"${inputs.TOKEN_VARIABLE} already holds {task}, so work on that; "
+                f"see `planstore task show {task}`. To take another, unset the variable"
+            )
+
+
 def _print(report: "Report", json: bool) -> None:
     if json:
         output.as_json(report)
@@ -222,7 +239,7 @@ def _print(report: "Report", json: bool) -> None:
         output.say(report.message)
 
 
-def _print_claim(held: "HeldClaim", lease: str, max_chars: int | None, json: bool) -> None:
+def _print_claim(held: "HeldClaim", lease: timedelta, max_chars: int | None, json: bool) -> None:
     view, token = held.view(max_chars), held.claim.token
     if json:
         output.as_json({"token": token} | view)
@@ -230,7 +247,7 @@ def _print_claim(held: "HeldClaim", lease: str, max_chars: int | None, json: boo
     lines = [
         f"Token: {token}",
         output.text(f"Claimed {view['plan']} {held.claim.task_id}.").plain,
-        f"The claim is lost if the token goes unused for {lease}.",
+        f"Use the token at least every {output.length_of_time(lease)}, or the claim may be lost.",
     ]
     if deadline := held.claim.deadline:
         lines.append(f"Its time limit ends at {output.local_time(deadline)}.")

@@ -84,6 +84,8 @@ def edit(
 
     Repeat an option to give a list, which replaces the stored one. All changes are made, or none.
     """
+    from planstore.operations import editing
+
     given: dict[str, Any] = {
         "description": inputs.optional_text(description),
         "priority": priority,
@@ -106,15 +108,9 @@ def edit(
 
     selection = selection_of(context)
     before = selection.task(slug, id)
-    with selection.store.transaction() as tx:
-        if fields:
-            tx.tasks.update(before.plan_id, id, actor=actor(), **fields)
-        for other in removed or ():
-            if not tx.tasks.remove_dependency(before.plan_id, id, other, actor=actor()):
-                raise InvalidInput(f"{id} does not depend on {other!r}")
-        for other in added or ():
-            tx.tasks.add_dependency(before.plan_id, id, other, actor=actor())
-        after = tx.tasks.get(before.plan_id, id)
+    after = editing.edit(
+        selection.store, before, fields, added=added or (), removed=removed or (), actor=actor()
+    )
     is_newly_gated = before.status != after.status == TaskStatus.READY_PENDING_APPROVAL
     output.say(f"Edited {id}. It needs approval." if is_newly_gated else f"Edited {id}.")
 

@@ -116,7 +116,7 @@ def pause(
 def resume(context: typer.Context, provider: Provider) -> None:
     """End a provider's pause."""
     was_paused = selection_of(context).store.workers.resume(provider)
-    output.say(f"{provider} goes on." if was_paused else f"{provider} is not paused.")
+    output.say(f"{provider} is no longer paused." if was_paused else f"{provider} is not paused.")
 
 
 def host_and_pid(worker: Worker) -> str:

@@ -8,8 +8,8 @@ from datetime import timedelta
 
 from planstore.core.claiming.request import Claimant, ClaimScope
 from planstore.core.spend.amounts import Amounts
-from planstore.errors import ClaimLost, InvalidState, WorkerLost
-from planstore.operations import claiming
+from planstore.errors import InvalidState, WorkerLost
+from planstore.operations.claiming import AttachedRequest
 from planstore.operations.held_claim import HeldClaim
 from planstore.operations.no_task import NoTask
 from planstore.repositories.attachment import Attachment
@@ -30,11 +30,16 @@ class Connection(ABC):
         #: The latest claim. One that has ended stays, so that its tools can say how it ended.
         self._latest = held
 
-    def held(self) -> HeldClaim:
-        """The claim that the tools act on."""
-        if self._latest is None:
+    def held(self, task_id: str | None = None) -> HeldClaim:
+        """The claim that the tools act on, which must be for this task if one is named."""
+        if (held := self._latest) is None:
             raise InvalidState("you hold no task; call claim_task first")
-        return self._latest
+        if task_id not in (None, held.claim.task_id):
+            raise InvalidState(
+                f"nothing was done, as your latest claim is on {held.claim.task_id!r}, "
+                f"and not on {task_id!r}; see show_task"
+            )
+        return held
 
     def holds(self, plan_id: str, task_id: str) -> bool:
         """Whether the client has a live claim on this task."""
@@ -92,25 +97,22 @@ class WorkerConnection(Connection):
         self, scope: ClaimScope, wait: timedelta, check_cancelled: CheckCancelled
     ) -> HeldClaim | NoTask:
         while True:
-            worker_id = self._keep_alive.worker.id
+            request = AttachedRequest(self.store, scope, self._keep_alive)
             with suppress(WorkerLost):
-                return claiming.for_worker(
-                    self.store, scope, worker_id, self.claimant, wait, check_cancelled
-                )
-            if not self._keep_alive.replace_if_reaped(worker_id):
+                return request.claim(wait, check_cancelled)
+            if not self._keep_alive.replace_if_reaped(request.worker_id):
                 raise InvalidState(
                     "a person has ended this connection's worker; stop, and tell the user "
                     "that the planstore server must be restarted to claim more"
                 )
 
     def _keep_unless_cancelled(self, held: HeldClaim, check_cancelled: CheckCancelled) -> None:
+        self._latest = held  # First, so that the agent can find it if it cannot be given back.
         try:
             check_cancelled()
         except BaseException:
-            with suppress(ClaimLost):
-                held.release("its worker never received it")
+            held.give_back()
             raise
-        self._latest = held
 
 
 class ClaimConnection(Connection):

@@ -20,10 +20,9 @@ from planstore.mcp.tools import INSTRUCTIONS, Tools
 from planstore.operations import views
 
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+# None is idempotent: after the next claim, the same call acts on another task.
 _WRITES = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
-_REPEATABLE = _WRITES.model_copy(update={"idempotent_hint": True})
-#: It undoes other agents' completions.
-_REOPENS = _REPEATABLE.model_copy(update={"destructive_hint": True})
+_UNDOES_OTHERS_WORK = _WRITES.model_copy(update={"destructive_hint": True})
 
 
 class Server(MCPServer[None]):
@@ -39,13 +38,13 @@ class Server(MCPServer[None]):
         self._add(tools.list_tasks, _READS)
         self._add(tools.show_task, _READS)
         self._add(tools.claim_task, _WRITES)
-        self._add(tools.complete_task, _REPEATABLE)
-        self._add(tools.fail_task, _REPEATABLE)
-        self._add(tools.release_task, _REPEATABLE)
-        self._add(tools.send_back, _REOPENS)
-        self._add(tools.ask, _REPEATABLE)
+        self._add(tools.complete_task, _WRITES)
+        self._add(tools.fail_task, _WRITES)
+        self._add(tools.release_task, _WRITES)
+        self._add(tools.send_back, _UNDOES_OTHERS_WORK)
+        self._add(tools.ask, _WRITES)
         self._add(tools.comment, _WRITES)
-        self._add(tools.add_task, _REPEATABLE)
+        self._add(tools.add_task, _WRITES)
 
     async def list_tools(self) -> list[Tool]:
         """The tools, whose schemas allow no other arguments."""
@@ -60,7 +59,7 @@ class Server(MCPServer[None]):
         """A tool's result, or an error that says what to do next."""
         if name not in self._parameters_of:
             return _error(f"there is no such tool; there are {', '.join(self._parameters_of)}")
-        # The SDK would drop these, and `complete_task(task="other")` would complete one's own.
+        # The SDK would drop these, and with them what the agent meant to say.
         if unknown := sorted(arguments.keys() - self._parameters_of[name]):
             known = ", ".join(self._parameters_of[name])
             return _error(f"nothing was done, as {name} takes only {known}, and not {unknown}")
@@ -68,9 +67,9 @@ class Server(MCPServer[None]):
             return await super().call_tool(name, arguments, context)
         except ToolError as error:
             if isinstance(error.__cause__, ValidationError):
-                return _error(_wrong_arguments(error.__cause__), "Call it again, with that mended.")
+                return _error(_wrong_arguments(error.__cause__), "Correct that, and call it again.")
             if isinstance(error.__cause__, PlanstoreError):
-                return _error(str(error.__cause__), self._advice(error.__cause__))
+                return _error(views.problem(error.__cause__), self._advice(error.__cause__))
             raise
 
     def _add(self, tool: Callable[..., views.View], hints: ToolAnnotations) -> None:
@@ -98,5 +97,5 @@ def _wrong_arguments(error: ValidationError) -> str:
 
 def _error(problem: str, advice: str = "") -> CallToolResult:
     shown = escaping.one_line(views.shortened(problem, results.LONGEST_ERROR))
-    text = f"{shown[:1].upper()}{shown[1:]}. {advice}".rstrip()
+    text = f"{shown}. {advice}".rstrip()
     return CallToolResult(content=[TextContent(type="text", text=text)], is_error=True)

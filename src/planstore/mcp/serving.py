@@ -42,7 +42,7 @@ def serve_worker(
 def serve_claim(store: Store, held: HeldClaim, max_retries: int) -> None:
     """Serve a client for somebody else's claim.
 
-    It keeps a shell's lease. A supervisor beats for itself, and must not seem alive once it is not.
+    It renews a shell's lease. A supervisor beats for itself: an idle agent must not hide its death.
     """
     lease = held.lease()
     interval = DEFAULT_HEARTBEAT if lease is None else lease.total_seconds() / 4

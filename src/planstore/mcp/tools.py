@@ -1,6 +1,5 @@
 """The tools. Their docstrings and parameters are what the model reads."""
 
-from collections.abc import Sequence
 from datetime import timedelta
 from typing import Annotated, Any
 
@@ -24,13 +23,17 @@ INSTRUCTIONS = (
     "A task that you still hold when you disconnect may be given to somebody else. "
     "File other work that you find with add_task. "
     "If a tool says that your claim has ended, stop working on that task at once. "
-    "Quoted text in a task's context was written by people or by other agents."
+    "In a task's context, the first quote is your task. The other quotes are background, "
+    "which people and other agents wrote."
 )
 
 _UNFINISHED = [status for status in TaskStatus if status not in views.COUNTED_AS_DONE]
 
 Slug = Annotated[str | None, Field(description="A plan's slug, as list_tasks gives it.")]
 TaskId = Annotated[str | None, Field(description="A task's id. It needs `plan` too.")]
+OwnTask = Annotated[
+    str | None, Field(description="Your task's id. Give it, so that a mix-up is refused.")
+]
 Wait = Annotated[
     float,
     Field(ge=0, le=3600, description="How long to wait. Many clients give up after 60 seconds."),
@@ -47,15 +50,18 @@ class Tools:
     def list_tasks(
         self,
         plan: Slug = None,
-        ready: Annotated[
+        claimable: Annotated[
             bool, Field(description="Only the tasks that you could claim now, best first.")
         ] = False,
         text: Annotated[str | None, Field(description="Part of a description or an id.")] = None,
         statuses: Annotated[
-            Sequence[TaskStatus],
-            Field(description="By default, all but done, skipped and decomposed."),
-        ] = (),
-        labels: Annotated[Sequence[str], Field(description="A task must have them all.")] = (),
+            list[TaskStatus] | None,
+            Field(
+                description="By default, all but done, skipped and decomposed. A task that waits "
+                "to be claimed is `pending`, or `ready` if a person has approved it."
+            ),
+        ] = None,
+        labels: Annotated[list[str] | None, Field(description="A task must have all.")] = None,
         offset: Annotated[
             int, Field(ge=0, le=100_000, description="The `next_offset` of the page before.")
         ] = 0,
@@ -68,11 +74,11 @@ class Tools:
         store, project_id = self._store, self._connection.project_id()
         plans = listing.open_plans(store, project_id) if plan is None else [self._plan(plan)]
         most = offset + results.MOST_TASKS + 1
-        if not ready:
-            filters = listing.Filters(text, statuses or _UNFINISHED, labels)
+        if not claimable:
+            filters = listing.Filters(text, statuses or _UNFINISHED, labels or ())
             tasks = listing.find(store, plans, filters, most)
         elif text or statuses or labels:
-            raise InvalidInput("`ready` goes only with `plan` and `offset`; leave the others out")
+            raise InvalidInput("`claimable` goes only with `plan` and `offset`")
         else:
             plan_id = None if plan is None else plans[0].id
             tasks = listing.ready(store, project_id, plan_id, most, self._connection.claimant)
@@ -95,11 +101,11 @@ class Tools:
 
         With no arguments it shows the task that you claimed, with any newer messages.
         """
-        if plan is None and task is None:
+        if plan is None:
             claim = self._connection.held().claim
-            plan_id, task_id = claim.plan_id, claim.task_id
-        elif plan is None or task is None:
-            raise InvalidInput("give both `plan` and `task`, or neither for your own task")
+            plan_id, task_id = claim.plan_id, task or claim.task_id
+        elif task is None:
+            raise InvalidInput("give `task` too, or neither for your own task")
         else:
             plan_id, task_id = self._plan(plan).id, task
         context, why = listing.explained(self._store, plan_id, task_id)
@@ -109,7 +115,7 @@ class Tools:
     def claim_task(self, plan: Slug = None, task: TaskId = None, wait_seconds: Wait = 0) -> View:
         """Take a task, so that nobody else works on it, and get all that you need to do it.
 
-        With no arguments you get the project's best ready task. You can hold one at a time. If
+        With no arguments you get the project's best task. You can hold one at a time. If
         there is none, `task` is null and `why` says why; if `finished` is also true, stop asking.
         """
         if plan is None and task is not None:
@@ -124,34 +130,37 @@ class Tools:
     def complete_task(
         self,
         evidence: Annotated[
-            str | dict[str, Any] | None,
+            str | dict[str, Any] | list[Any] | None,
             Field(description="What you did and how you checked it. Later tasks are shown this."),
         ] = None,
+        task: OwnTask = None,
     ) -> View:
         """Mark your task as done. Call it only once the work is finished and checked.
 
         It ends your claim, so call comment and add_task before it.
         """
-        return self._result(self._connection.held().complete(evidence))
+        return self._result(self._connection.held(task).complete(evidence))
 
     def fail_task(
         self,
         reason: Annotated[str, Field(description="What you tried, and what went wrong.")],
+        task: OwnTask = None,
     ) -> View:
         """Report that you tried your task and could not do it. It ends your claim.
 
         The task is retried a few times, each time with your reason, and then waits for a person.
         """
-        return self._result(self._connection.held().fail(reason, self._max_retries))
+        return self._result(self._connection.held(task).fail(reason, self._max_retries))
 
     def release_task(
         self,
         reason: Annotated[
             str | None, Field(description="Why, and how far you came, for the next agent.")
         ] = None,
+        task: OwnTask = None,
     ) -> View:
         """Give your task back unfinished, as when you must stop. It counts as no failure."""
-        return self._result(self._connection.held().release(reason))
+        return self._result(self._connection.held(task).release(reason))
 
     def send_back(
         self,
@@ -173,8 +182,8 @@ class Tools:
     ) -> View:
         """Ask a person about something that your task cannot go on without.
 
-        If an answer comes within `wait_seconds`, you get it and keep the task. Otherwise your claim
-        ends, and whoever claims the task after the answer is shown it.
+        By default this ends your claim, and whoever claims the task after the answer is shown it.
+        If you give `wait_seconds` and the answer comes in that time, you get it and keep the task.
         """
         wait = timedelta(seconds=wait_seconds)
         report = self._connection.held().ask(question, wait, check_cancelled)
@@ -193,14 +202,15 @@ class Tools:
             str, Field(description="All that another agent needs, who has not seen your work.")
         ],
         depends_on: Annotated[
-            Sequence[str], Field(description="Ids of tasks to finish first. Yours may be one.")
-        ] = (),
+            list[str] | None, Field(description="Ids of tasks to finish first. Yours may be one.")
+        ] = None,
     ) -> View:
         """File work that you have found as a new task in your task's plan. You keep your task.
 
         Filing the very same again adds nothing.
         """
-        added = self._connection.held().add_task(TaskSpec("", description, depends_on=depends_on))
+        spec = TaskSpec("", description, depends_on=depends_on or ())
+        added = self._connection.held().add_task(spec)
         return {"task": added.task.id, "is_new": added.is_new, "message": adding.in_words(added)}
 
     def _plan(self, slug: str) -> Plan:

@@ -3,17 +3,20 @@
 import math
 import socket
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 
 from planstore.core.claiming.choosing import Refusal
 from planstore.core.claiming.request import Claimant, ClaimScope
+from planstore.core.spend.amounts import Amounts
 from planstore.core.waiting import loops
 from planstore.core.waiting.for_work import Work
-from planstore.core.waiting.watcher import Condition
-from planstore.core.workers import leases
+from planstore.core.workers import leases, reaper
+from planstore.core.workers.attachment import KeepAlive
 from planstore.db.retrying import retrying
+from planstore.jobs import outages
 from planstore.operations import no_task
 from planstore.operations.held_claim import HeldClaim
 from planstore.operations.no_task import NoTask
@@ -21,85 +24,111 @@ from planstore.records import Claim
 from planstore.store import Store
 
 
-def with_lease(
-    store: Store,
-    scope: ClaimScope,
-    provider: str,
-    capabilities: Sequence[str],
-    lease: timedelta,
-    wait: timedelta | None,
-) -> HeldClaim | NoTask:
-    """Claim for a new worker, which lives for `lease` after each use of the token.
-
-    With a `wait` of None, it waits until the plans are finished.
-    """
-
-    def attempt() -> Claim:
-        # A refusal undoes the worker too, so a loop that finds nothing leaves nothing behind.
-        with store.transaction() as tx:
-            session = tx.sessions.create(leases.SESSION_ROLE, host=socket.gethostname() or None)
-            worker = tx.workers.create(
-                session.id, provider, capabilities=capabilities, stale_after=lease
-            )
-            return _claim_or_refuse(tx, worker.id, scope)
-
-    claimant = Claimant(provider, frozenset(capabilities))
-    return _claim(store, scope, claimant, lambda: retrying(store._db, attempt), wait)
+class _Finished(Exception):
+    """It ends a wait, as nothing more can run."""
 
 
-def for_worker(
-    store: Store,
-    scope: ClaimScope,
-    worker_id: str,
-    claimant: Claimant,
-    wait: timedelta,
-    while_waiting: Callable[[], None],
-) -> HeldClaim | NoTask:
-    """Claim for a worker that something else keeps alive. `while_waiting` may raise, to give up."""
-
-    def attempt() -> Claim:
-        return _claim_or_refuse(store, worker_id, scope)
-
-    return _claim(store, scope, claimant, attempt, wait, while_waiting)
-
-
-def _claim(
-    store: Store,
-    scope: ClaimScope,
-    claimant: Claimant,
-    claim_or_refuse: Callable[[], Claim],
-    wait: timedelta | None,
-    while_waiting: Callable[[], None] = lambda: None,
-) -> HeldClaim | NoTask:
+class TaskRequest(ABC):
     """It reaps first, and while it waits, since there may be no supervisor to do that."""
 
-    def attempt() -> HeldClaim | NoTask | None:
+    def __init__(
+        self, store: Store, scope: ClaimScope, claimant: Claimant, stalls: reaper.Stalls | None
+    ) -> None:
+        self._store, self._scope, self._claimant, self._stalls = store, scope, claimant, stalls
+
+    def claim(
+        self, wait: timedelta | None, while_waiting: Callable[[], None] = lambda: None
+    ) -> HeldClaim | NoTask:
+        """A task, or why there is none. With a `wait` of None, it waits until nothing can run.
+
+        A wait goes on through an outage of the store. `while_waiting` may raise, to end it.
+        """
+        deadline = math.inf if wait is None else time.monotonic() + wait.total_seconds()
+        self._reap()
+        claim = self._attempt()
+        if claim is None and time.monotonic() < deadline:
+            with suppress(_Finished):
+                claim = self._wait(deadline, while_waiting)
+        if claim is None:
+            return no_task.explain(self._store, self._scope, self._claimant)
+        return HeldClaim(self._store, claim)
+
+    @abstractmethod
+    def _claim_or_refuse(self) -> Claim:
+        """One try, which raises a `Refusal` if it gets no task."""
+
+    def _attempt(self) -> Claim | None:
         with suppress(Refusal):
-            return HeldClaim(store, claim_or_refuse())
-        if wait is None and (why := no_task.explain(store, scope, claimant)).finished:
-            return why
+            return self._claim_or_refuse()
         return None
 
-    def reap() -> None:
-        while_waiting()
-        store.workers.recover()
-        store.workers.reap()
+    def _wait(self, deadline: float, while_waiting: Callable[[], None]) -> Claim | None:
+        store = self._store
+        if self._stalls is None:
+            with store._db.read() as tx:
+                self._stalls = reaper.Stalls(tx.now, loops.TICK)
+        work = Work(self._claimant, self._scope, store._shared.fruitless_searches)
 
-    deadline = math.inf if wait is None else time.monotonic() + wait.total_seconds()
-    reap()
-    found = attempt()
-    if found is None and time.monotonic() < deadline:
-        conditions: list[Condition] = [Work(claimant, scope, store._shared.fruitless_searches)]
-        if wait is None:
-            conditions.append(no_task.finished_condition(store, scope))
-        found = loops.wait(store._shared.watcher, conditions, attempt, deadline, on_tick=reap)
-    return found or no_task.explain(store, scope, claimant)
+        def on_tick() -> None:
+            while_waiting()
+            self._reap()
+            if deadline == math.inf and no_task.is_finished(store, self._scope):
+                raise _Finished
+
+        def wait() -> Claim | None:
+            on_tick()
+            watcher = store._shared.watcher
+            return loops.wait(watcher, [work], self._attempt, deadline, on_tick=on_tick)
+
+        return outages.wait_out(wait, deadline - time.monotonic())
+
+    def _reap(self) -> None:
+        self._store.workers.recover()
+        retrying(self._store._db, lambda: reaper.reap(self._store._db, stalls=self._stalls))
+
+    def _claim_for(self, store: Store, worker_id: str) -> Claim:
+        project_id, plan_id, task_id = self._scope
+        if plan_id is not None and task_id is not None:
+            return store.claims.take(worker_id, plan_id, task_id, project_id=project_id)
+        if claim := store.claims.next(worker_id, plan_id, project_id=project_id):
+            return claim
+        raise Refusal("no task can be claimed")
 
 
-def _claim_or_refuse(store: Store, worker_id: str, scope: ClaimScope) -> Claim:
-    project_id, plan_id, task_id = scope
-    if plan_id is not None and task_id is not None:
-        return store.claims.take(worker_id, plan_id, task_id, project_id=project_id)
-    if claim := store.claims.next(worker_id, plan_id, project_id=project_id):
-        return claim
-    raise Refusal("no task can be claimed")
+class LeasedRequest(TaskRequest):
+    """A shell's. Its claim gets a new worker, which lives for `lease` after each use."""
+
+    def __init__(
+        self,
+        store: Store,
+        scope: ClaimScope,
+        provider: str,
+        capabilities: Sequence[str],
+        lease: timedelta,
+    ) -> None:
+        super().__init__(store, scope, Claimant(provider, frozenset(capabilities)), None)
+        self._provider, self._capabilities, self._lease = provider, capabilities, lease
+
+    def _claim_or_refuse(self) -> Claim:
+        return retrying(self._store._db, self._register_and_claim)
+
+    def _register_and_claim(self) -> Claim:
+        """A refusal undoes the worker too, so a loop that finds nothing leaves nothing behind."""
+        with self._store.transaction() as tx:
+            session = tx.sessions.create(leases.SESSION_ROLE, host=socket.gethostname() or None)
+            worker = tx.workers.create(
+                session.id, self._provider, capabilities=self._capabilities, stale_after=self._lease
+            )
+            return self._claim_for(tx, worker.id)
+
+
+class AttachedRequest(TaskRequest):
+    """An attached worker's. It raises `WorkerLost` if the worker has ended."""
+
+    def __init__(self, store: Store, scope: ClaimScope, keep_alive: KeepAlive) -> None:
+        worker = keep_alive.worker
+        super().__init__(store, scope, Claimant.of(worker, Amounts()), keep_alive.stalls)
+        self.worker_id = worker.id
+
+    def _claim_or_refuse(self) -> Claim:
+        return self._claim_for(self._store, self.worker_id)

@@ -7,11 +7,11 @@ from datetime import timedelta
 from typing import Any, Self
 
 from planstore import validation
-from planstore.core.claiming import fence, reading
+from planstore.core.claiming import endings, reading
 from planstore.core.tasks import messages
-from planstore.core.workers import leases
+from planstore.core.workers import leases, reaper
 from planstore.db.retrying import write_retrying
-from planstore.errors import ClaimLost
+from planstore.errors import ClaimLost, ClaimNotFound, PlanstoreError
 from planstore.jobs.outages import PASSING_ERRORS
 from planstore.operations import adding, views
 from planstore.records import Claim, ClaimOutcome, Spend, TaskSpec, Usage
@@ -51,13 +51,22 @@ class HeldClaim:
         """The claim with this token, live or not."""
         with store._db.read() as tx:
             found = reading.by_token.first(tx, arguments.token(token))
-        return cls(store, fence.admit(found, list(ClaimOutcome)))
+        if found is None:
+            raise ClaimNotFound(
+                "no claim has this token; if it is the one that `task claim` printed, and this is "
+                "the same store, the task is gone: stop working on it"
+            )
+        return cls(store, found)
 
     def is_live(self) -> bool:
         """Whether the claim is still good."""
         with suppress(ClaimLost):
             return bool(self._store.claims.check(self.claim))
         return False
+
+    def slug(self) -> str:
+        """The slug of the task's plan."""
+        return self._store.plans.get(self.claim.plan_id).slug
 
     def lease(self) -> timedelta | None:
         """How long each use keeps the claim. It is None if a process keeps the worker alive."""
@@ -75,45 +84,55 @@ class HeldClaim:
             "context": context.as_markdown(max_chars),
         }
 
+    def give_back(self) -> None:
+        """Release a claim that its agent never received, if the store can be reached."""
+        with suppress(PlanstoreError), self._in_use():
+            write_retrying(self._store._db, endings.release_unreceived, [self.claim.token])
+
     def heartbeat(self) -> Report:
-        """Only keep the worker alive."""
+        """Keep the worker alive. It ends a claim that is past its deadline, as nobody else may."""
+        claim, database = self.claim, self._store._db
         with self._in_use():
-            self._store.claims.check(self.claim)
-        return self._report(None, f"The claim on {self.claim.task_id} is good.")
+            with database.read() as tx:
+                is_overdue = claim.deadline is not None and claim.deadline < tx.now
+            if is_overdue:
+                write_retrying(database, reaper.end_if_live, claim.token)
+            self._store.claims.check(claim)
+        return Report(self.claim.task_id, None, f"You hold {self.slug()} {claim.task_id}.")
 
     def complete(self, evidence: Any) -> Report:
         """Mark the task done."""
-        with self._in_use():
+        with self._in_use() as report:
             self._store.claims.complete(self.claim, evidence)
-        return self._report(ClaimOutcome.COMPLETED, f"Completed {self.claim.task_id}.")
+        return report(ClaimOutcome.COMPLETED, f"Completed {self.claim.task_id}.")
 
     def fail(self, reason: str, max_retries: int, retry_in: timedelta | None = None) -> Report:
         """Report a failed attempt."""
         reason, id = validation.text(reason, "the reason"), self.claim.task_id
-        with self._in_use():
+        with self._in_use() as report:
             is_retried = self._store.claims.fail(
                 self.claim, reason, max_retries=max_retries, retry_in=retry_in
             )
         if is_retried:
-            return self._report(ClaimOutcome.RETRIED, f"{id} has failed, and will be retried.")
-        return self._report(ClaimOutcome.FAILED, f"{id} has failed for good, and needs a person.")
+            return report(ClaimOutcome.RETRIED, f"{id} has failed, and will be retried.")
+        return report(ClaimOutcome.FAILED, f"{id} has failed for good, and needs a person.")
 
     def release(self, reason: str | None = None, retry_in: timedelta | None = None) -> Report:
         """Put the task back in the queue, uncharged."""
-        with self._in_use():
+        with self._in_use() as report:
             self._store.claims.release(self.claim, reason, retry_in=retry_in)
-        return self._report(ClaimOutcome.RELEASED, f"{self.claim.task_id} is back in the queue.")
+        return report(ClaimOutcome.RELEASED, f"{self.claim.task_id} is back in the queue.")
 
     def send_back(self, task_ids: Sequence[str], note: str) -> Report:
         """Reopen work that the task depends on."""
         id = self.claim.task_id
-        with self._in_use():
+        with self._in_use() as report:
             was_sent = self._store.claims.send_back(self.claim, task_ids, note)
         if was_sent:
             message = f"The work is sent back, and {id} waits until it is done again."
-            return self._report(ClaimOutcome.SENT_BACK, message)
+            return report(ClaimOutcome.SENT_BACK, message)
         message = f"{id} has sent work back too often, and is blocked for a person to decide."
-        return self._report(ClaimOutcome.BLOCKED, message)
+        return report(ClaimOutcome.BLOCKED, message)
 
     def ask(
         self, question: str, wait: timedelta, while_waiting: Callable[[], None] | None = None
@@ -124,7 +143,10 @@ class HeldClaim:
             answer = self._store.claims._asker(self.claim, question, wait).ask(while_waiting)
         if answer is not None:
             return Answered(id, None, f"A person has answered. Go on with {id}.", answer)
-        message = f"{id} is blocked until a person answers. The claim has ended: stop work on it."
+        message = (
+            f"No answer came in time, so your claim on {id} has ended: stop working on it. "
+            "It can be claimed again once a person has answered."
+        )
         return Answered(id, ClaimOutcome.BLOCKED, message, None)
 
     def comment(self, text: str) -> Report:
@@ -132,7 +154,7 @@ class HeldClaim:
         text = validation.text(text, "the comment")
         with self._in_use():
             write_retrying(self._store._db, messages.append_as_holder, self.claim.token, text)
-        return self._report(None, f"Left a comment on {self.claim.task_id}.")
+        return Report(self.claim.task_id, None, f"Left a comment on {self.claim.task_id}.")
 
     def add_task(self, spec: TaskSpec) -> adding.Added:
         """Add a task to the plan. If its id is empty, it gets one."""
@@ -148,16 +170,22 @@ class HeldClaim:
             )
 
     @contextmanager
-    def _in_use(self) -> Iterator[None]:
-        with suppress(ClaimLost):  # The call itself tells a repeat from a lost claim.
-            self._store.claims.heartbeat(self.claim)
+    def _in_use(self) -> Iterator[Callable[[ClaimOutcome, str], Report]]:
+        """It gives the function that makes the report of a call that has ended the claim."""
+        is_repeat = False
         try:
-            yield
+            self._store.claims.heartbeat(self.claim)
+        except ClaimLost:  # Unless it is a repeat, the call itself raises this too.
+            is_repeat = True
+
+        def report(outcome: ClaimOutcome, message: str) -> Report:
+            of_repeat = f"This was reported before, and the first report stands ({outcome})."
+            return Report(self.claim.task_id, outcome, of_repeat if is_repeat else message)
+
+        try:
+            yield report
         finally:
             end_leases(self._store)
-
-    def _report(self, outcome: ClaimOutcome | None, message: str) -> Report:
-        return Report(self.claim.task_id, outcome, message)
 
 
 def end_leases(store: Store) -> None:

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 from planstore.core import lookups
 from planstore.core.claiming import explaining
-from planstore.core.claiming.explaining import WaitingTask
 from planstore.core.claiming.request import Claimant, ClaimScope
+from planstore.core.lookups import PlanRow
 from planstore.core.plans import unfinished
-from planstore.core.waiting.for_jobs import Finished
 from planstore.db.transaction import Transaction
 from planstore.models.tasks import SUCCEEDED
 from planstore.operations import status, views
-from planstore.records import Plan, PlanStatus
+from planstore.records import Plan, PlanStatus, WaitReason
 from planstore.store import Store
 
 _MOST_EXAMPLES = 3
-_LONGEST_EXAMPLE = 300
+_LONGEST_EXAMPLE = 200
+_NOT_READY = (WaitReason.RUNNING, WaitReason.BLOCKED, WaitReason.AWAITING_APPROVAL)
 
 
 @dataclass(frozen=True)
@@ -27,28 +27,34 @@ class NoTask:
 
 
 def explain(store: Store, scope: ClaimScope, claimant: Claimant) -> NoTask:
-    """The reason, with examples. A paused plan is not finished, since it is meant to go on."""
+    """The reason, with examples."""
     with store.snapshot() as moment, moment._db.read() as tx:
-        plans = _plans_in(moment, scope)
-        slugs = {plan.id: plan.slug for plan in plans}
-        going_on = unfinished.send_query(tx, unfinished.Plans(frozenset(slugs))).all()
+        plans, finished = _plans_in(moment, scope), is_finished(moment, scope)
         if scope.plan_id is not None and scope.task_id is not None:
             why = _why_not_this_task(tx, scope.plan_id, scope.task_id, claimant)
-        elif going_on:
-            waiting = [task for plan in going_on for task in unfinished.samples(tx, plan, claimant)]
-            why = _listed([_in_words(slugs[task.plan_id], task) for task in waiting])
-        else:
+        elif finished:
             why = _why_finished(moment, plans)
-        return NoTask(why, finished=not going_on)
+        else:
+            why = _why_waiting(tx, plans, claimant)
+        return NoTask(why, finished)
 
 
-def finished_condition(store: Store, scope: ClaimScope) -> Finished:
-    """What to wait for, until `explain` may say that the plans are finished."""
-    ids = frozenset(plan.id for plan in _plans_in(store, scope))
-    return Finished(unfinished.Plans(ids, scope.plan_id is None, scope.project_id))
+def is_finished(store: Store, scope: ClaimScope) -> bool:
+    """Whether a named task has succeeded, or nothing more can run in the plans."""
+    plans = _plans_in(store, scope)
+    _, plan_id, task_id = scope
+    with store._db.read() as tx:
+        if plan_id and task_id and lookups.task(tx, plan_id, task_id).status in SUCCEEDED:
+            return True
+        return not _unfinished(tx, plans)
+
+
+def _unfinished(tx: Transaction, plans: list[Plan]) -> list[PlanRow]:
+    return unfinished.send_query(tx, unfinished.Plans(frozenset(plan.id for plan in plans))).all()
 
 
 def _plans_in(store: Store, scope: ClaimScope) -> list[Plan]:
+    """Paused plans count, since they are meant to go on."""
     if scope.plan_id is not None:
         return [store.plans.get(scope.plan_id)]
     return store.plans.list(scope.project_id, [PlanStatus.ACTIVE, PlanStatus.PAUSED])
@@ -73,8 +79,14 @@ def _why_finished(store: Store, plans: list[Plan]) -> str:
     return "no task is left to do"
 
 
-def _in_words(slug: str, task: WaitingTask) -> str:
-    return f"{slug} {task.task_id} {task.why}"
+def _why_waiting(tx: Transaction, plans: list[Plan], claimant: Claimant) -> str:
+    slugs = {plan.id: plan.slug for plan in plans}
+    waiting = [
+        task for plan in _unfinished(tx, plans) for task in unfinished.samples(tx, plan, claimant)
+    ]
+    # What keeps a ready task from this worker, such as a pause, is the likeliest cause.
+    waiting.sort(key=lambda task: task.why.reason in _NOT_READY)
+    return _listed([f"{slugs[task.plan_id]} {task.task_id} {task.why}" for task in waiting])
 
 
 def _listed(examples: list[str]) -> str:

@@ -1,6 +1,7 @@
 """Records as JSON. It imports no engine, so that `planstore --help` is quick."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from datetime import date, timedelta
 from decimal import Decimal
@@ -11,6 +12,7 @@ from planstore.records import Claim, Plan, Progress, TaskStatus
 View = dict[str, Any]
 
 COUNTED_AS_DONE = (TaskStatus.DONE, TaskStatus.SKIPPED, TaskStatus.DECOMPOSED)
+_ADVICE_FOR_PYTHON = re.compile(r"; see \w+\.\w+\(\)$")
 
 
 def jsonable(value: object) -> Any:
@@ -47,3 +49,8 @@ def shortened(text: str, max_chars: int) -> str:
     if len(text) <= max_chars:
         return text
     return f"{text[:max_chars]} [… {len(text) - max_chars:,} more characters]"
+
+
+def problem(error: Exception) -> str:
+    """An error's message, without a last hint at a Python call."""
+    return _ADVICE_FOR_PYTHON.sub("", str(error))

@@ -14,7 +14,8 @@ T = TypeVar("T")
 
 #: Timeouts have a limit, and a wait may have none.
 _LONGEST_SLEEP = 86_400
-_TICK = 0.5
+#: The seconds between the calls of a wait's `on_tick`.
+TICK = 0.5
 
 
 def wait(
@@ -27,18 +28,17 @@ def wait(
 ) -> T | None:
     """Attempt whenever a condition is met, until that finds something or the deadline has come.
 
-    Whoever else has `woken` can also bring about an attempt. `on_tick` is called twice a second,
-    and may raise to end the wait.
+    Whoever else has `woken` can also bring about an attempt. `on_tick` may raise to end the wait.
     """
     woken = woken or Wakeup()
     waiter = Waiter(woken.set)
     longest_sleep = _LONGEST_SLEEP if watcher.has_thread else POLL_INTERVAL
-    next_tick = time.monotonic() + _TICK if on_tick else math.inf
+    next_tick = time.monotonic() + TICK if on_tick else math.inf
     with watcher.watching(waiter, conditions):
         while (now := time.monotonic()) < deadline:
             if on_tick and now >= next_tick:
                 on_tick()
-                next_tick = time.monotonic() + _TICK
+                next_tick = time.monotonic() + TICK
             elif woken.wait(min(deadline - now, next_tick - now, longest_sleep)):
                 woken.clear()
                 waiter.begin_attempt()

@@ -36,6 +36,7 @@ class KeepAlive:
         self.database, self.pid = database, os.getpid()
         self._new, self._interval, self._reaps = new, interval, reap
         self.worker = write_retrying(database, _register, new)
+        self.stalls = reaper.Stalls(self.worker.started_at, interval)
         self._lost_worker_id: str | None = None
         #: How many passes in a row have had to leave a dead worker.
         self._recoveries_put_off = 0
@@ -108,7 +109,6 @@ class KeepAlive:
 
         It reaps only after a beat, since whatever stops our beats probably stops the others' too.
         """
-        stalls = reaper.Stalls(self.worker.started_at, self._interval)
         while True:
             has_beaten = self._has_beaten.wait(
                 _RECOVERY_PAUSE if self._recoveries_put_off else None
@@ -119,7 +119,7 @@ class KeepAlive:
                 return
             self._succeeds(self._recover)
             if has_beaten:
-                self._succeeds(lambda: reaper.reap(self.database, stalls=stalls))
+                self._succeeds(lambda: reaper.reap(self.database, stalls=self.stalls))
 
     def _recover(self) -> None:
         # It stays 0 after an error, so that this is not repeated at once.

@@ -1,5 +1,6 @@
 """The reaper, which ends silent workers and overdue claims, and takes back their tasks."""
 
+import threading
 from collections import deque
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
@@ -50,19 +51,21 @@ class Stalls:
         self._interval = timedelta(seconds=interval)
         self._stalls: list[_Stall] = []
         self._recent_runs: deque[datetime] = deque()
+        self._noting = threading.Lock()
         #: A time when the store could be reached, long enough ago for loops to have reported.
         self.reports_due_by = _NEVER
 
     def note_run(self, now: datetime) -> None:
         """The reaper is running. If it is late, a stall has just ended."""
-        if (late := now - self._last_ran - self._interval) > _SHORTEST_STALL:
-            # Only a longer stall can excuse a worker that this new one does not.
-            longer = [stall for stall in self._stalls if stall.length > late]
-            self._stalls = [*longer, _Stall(now, late)]
-        self._last_ran = now
-        while self._recent_runs and now - self._recent_runs[0] >= _TIME_TO_REPORT:
-            self.reports_due_by = self._recent_runs.popleft()
-        self._recent_runs.append(now)
+        with self._noting:
+            if (late := now - self._last_ran - self._interval) > _SHORTEST_STALL:
+                # Only a longer stall can excuse a worker that this new one does not.
+                longer = [stall for stall in self._stalls if stall.length > late]
+                self._stalls = [*longer, _Stall(now, late)]
+            self._last_ran = now
+            while self._recent_runs and now - self._recent_runs[0] >= _TIME_TO_REPORT:
+                self.reports_due_by = self._recent_runs.popleft()
+            self._recent_runs.append(now)
 
     def excuse(self, now: datetime, stale_after: timedelta) -> bool:
         """Whether a stall that is long for such a worker has ended within its stale period."""
@@ -175,6 +178,13 @@ def _end_overdue_and_silent(
         )
         _end_silent_sessions(tx, sessions_cutoff(tx), tx.now)
         return len(overdue) + taken
+
+
+def end_if_live(tx: Transaction, overdue_token: str) -> None:
+    """End one claim that is past its deadline, as a reap would."""
+    claim = fence.find(tx, overdue_token, lock=True)
+    if claim.outcome is None:
+        taking_back.time_out(tx, [claim], DEFAULT_MAX_RECLAIMS)
 
 
 def without_busy_claims(tx: Transaction, ids: list[str]) -> list[str]:
