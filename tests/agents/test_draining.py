@@ -16,6 +16,7 @@ from support.processes import eventually, in_thread
 from support.watching import all_events
 
 pytestmark = pytest.mark.long
+needs_jq = pytest.mark.skipif(not shutil.which("jq"), reason="the example needs jq")
 
 LOOP = ROOT / "examples/agent_loop.sh"
 AGENTS, KILLS = 8, 2
@@ -51,7 +52,8 @@ def assert_each_task_was_done_once(store, plan, done):
     assert store.workers.list(live=True) == []
 
 
-@pytest.mark.skipif(not shutil.which("jq"), reason="the example needs jq")
+@pytest.mark.sqlite  # Each command is a new Python. test_shell_claims.py races on both databases.
+@needs_jq
 def test_shell_loops(url, store, plan, tmp_path):
     def start(number):
         command = [LOOP, "sh", "sh", "-c", AGENT]
@@ -97,7 +99,7 @@ def test_mcp_clients(url, store, plan, tmp_path):
 
 
 @pytest.mark.sqlite
-@pytest.mark.skipif(not shutil.which("jq"), reason="the example needs jq")
+@needs_jq
 def test_the_loop_needs_a_command_and_passes_on_why_it_failed(url, store, plan_of, tmp_path):
     def loop(*command):
         environment = os.environ | {"PATH": PATH, "PLANSTORE_URL": url}

@@ -87,8 +87,9 @@ def test_when_the_client_goes_away_in_mid_call_its_task_goes_back(serve, store, 
         wire.send("tools/call", name="ask", arguments={"question": "Why?", "wait_seconds": 3600})
         eventually(lambda: store.plans.explain(plan)["a"].question)
         go_away(wire.process)
-        assert (wire.process.wait(), wire.process.stderr.read()) == (0, "")
-        if not wire.process.stdout.closed:
+        assert wire.process.wait() == 0
+        if not wire.process.stdout.closed:  # Otherwise Python 3.13 notes the SDK's broken pipe.
+            assert wire.process.stderr.read() == ""
             assert all(json.loads(line)["jsonrpc"] == "2.0" for line in wire.process.stdout)
     task = store.tasks.get(plan, "a")
     assert (task.status, task.retry_count, task.reclaim_count) == ("pending", 0, 0)
