@@ -90,7 +90,7 @@ class HeldClaim:
             write_retrying(self._store._db, endings.release_unreceived, [self.claim.token])
 
     def heartbeat(self) -> Report:
-        """Keep the worker alive. It ends a claim that is past its deadline, as nobody else may."""
+        """Keep the worker alive. It ends an overdue claim, since there may be no reaper."""
         claim, database = self.claim, self._store._db
         with self._in_use():
             with database.read() as tx:
