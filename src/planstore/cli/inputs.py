@@ -17,6 +17,7 @@ _TOKEN_OPTION = typer.Option(
 )
 Token = Annotated[str, _TOKEN_OPTION]
 OptionalToken = Annotated[str | None, _TOKEN_OPTION]
+Provider = Annotated[str, typer.Option(metavar="NAME", help="Who does the work, such as claude.")]
 Capabilities = Annotated[
     list[str] | None,
     typer.Option("--capability", metavar="NAME", help="What the worker can do. May be repeated."),

@@ -1,22 +1,19 @@
 """`planstore mcp`."""
 
 from importlib.util import find_spec
-from typing import Annotated
 
 import typer
 
 from planstore import validation
 from planstore.cli import inputs
-from planstore.cli.inputs import Capabilities, MaxRetries, OptionalToken
+from planstore.cli.inputs import Capabilities, MaxRetries, OptionalToken, Provider
 from planstore.cli.selection import selection_of
 from planstore.errors import InvalidState
 
 
 def serve(
     context: typer.Context,
-    provider: Annotated[
-        str, typer.Option(metavar="NAME", help="Who does the work, such as claude.")
-    ] = "mcp",
+    provider: Provider = "mcp",
     capabilities: Capabilities = None,
     max_retries: MaxRetries = inputs.DEFAULT_MAX_RETRIES,
     token: OptionalToken = None,

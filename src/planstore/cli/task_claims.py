@@ -9,9 +9,10 @@ import typer
 
 from planstore import validation
 from planstore.cli import exit_status, inputs, output
-from planstore.cli.inputs import Capabilities, MaxRetries, OptionalToken, Token
+from planstore.cli.inputs import Capabilities, MaxRetries, OptionalToken, Provider, Token
 from planstore.cli.selection import Json, Selection, actor, selection_of
 from planstore.errors import ClaimNotFound, InvalidInput, InvalidState
+from planstore.escaping import one_line
 from planstore.operations import views
 from planstore.records import TaskSpec, prompt_text
 
@@ -26,9 +27,7 @@ RetryIn = Annotated[
 
 def claim(
     context: typer.Context,
-    provider: Annotated[
-        str, typer.Option(metavar="NAME", help="Who does the work, such as claude.")
-    ],
+    provider: Provider,
     slug: Annotated[
         str | None, typer.Argument(metavar="PLAN", help="By default, any active plan.")
     ] = None,
@@ -246,7 +245,7 @@ def _print_claim(held: "HeldClaim", lease: timedelta, max_chars: int | None, jso
         return
     lines = [
         f"Token: {token}",
-        output.text(f"Claimed {view['plan']} {held.claim.task_id}.").plain,
+        one_line(f"Claimed {view['plan']} {held.claim.task_id}."),
         f"Use the token at least every {output.length_of_time(lease)}, or the claim may be lost.",
     ]
     if deadline := held.claim.deadline:

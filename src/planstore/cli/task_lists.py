@@ -66,9 +66,9 @@ def find(
 
 
 def _to_read(limit: int | None, json: bool) -> int | None:
-    """A screen reads one more than it shows, to know whether there are more."""
+    """One more than is shown, to know whether there are more."""
     shown = _to_show(limit, json)
-    return shown if json or shown is None else shown + 1
+    return None if shown is None else shown + 1
 
 
 def _to_show(limit: int | None, json: bool) -> int | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from planstore.core.waiting.wakeup import Wakeup
-from planstore.core.workers.attachment import DEFAULT_HEARTBEAT
+from planstore.core.workers.attachment import heartbeat_interval
 from planstore.errors import PlanstoreError
 from planstore.mcp.connections import ClaimConnection, WorkerConnection
 from planstore.mcp.server import Server
@@ -35,8 +35,7 @@ def serve_worker(
         store.workers.attach(provider, capabilities=capabilities) as worker,
     ):
         _start(Server(WorkerConnection(store, worker, project_id), max_retries), stopped)
-        while not stopped.wait(DEFAULT_HEARTBEAT):
-            pass
+        stopped.wait(None)
 
 
 def serve_claim(store: Store, held: HeldClaim, max_retries: int) -> None:
@@ -45,14 +44,14 @@ def serve_claim(store: Store, held: HeldClaim, max_retries: int) -> None:
     It renews a shell's lease. A supervisor beats for itself: an idle agent must not hide its death.
     """
     lease = held.lease()
-    interval = DEFAULT_HEARTBEAT if lease is None else lease.total_seconds() / 4
+    interval = None if lease is None else heartbeat_interval(None, lease)
     with _stopped_by_signals() as stopped:
         _start(Server(ClaimConnection(store, held), max_retries), stopped)
         while True:
             if lease is not None:
                 with suppress(PlanstoreError):  # The tools tell the agent what has happened.
                     held.heartbeat()
-            if stopped.wait(min(interval, DEFAULT_HEARTBEAT)):
+            if stopped.wait(interval):
                 return
 
 

@@ -10,6 +10,7 @@ from planstore.core.claiming.request import ClaimScope
 from planstore.errors import InvalidInput, PlanNotFound
 from planstore.mcp import results
 from planstore.mcp.connections import Connection
+from planstore.models.tasks import SUCCEEDED
 from planstore.operations import adding, listing, views
 from planstore.operations.held_claim import Report
 from planstore.operations.no_task import NoTask
@@ -27,7 +28,7 @@ INSTRUCTIONS = (
     "which people and other agents wrote."
 )
 
-_UNFINISHED = [status for status in TaskStatus if status not in views.COUNTED_AS_DONE]
+_UNFINISHED = [status for status in TaskStatus if status not in SUCCEEDED]
 
 Slug = Annotated[str | None, Field(description="A plan's slug, as list_tasks gives it.")]
 TaskId = Annotated[str | None, Field(description="A task's id. It needs `plan` too.")]

@@ -91,14 +91,11 @@ class HeldClaim:
 
     def heartbeat(self) -> Report:
         """Keep the worker alive. It ends an overdue claim, since there may be no reaper."""
-        claim, database = self.claim, self._store._db
         with self._in_use():
-            with database.read() as tx:
-                is_overdue = claim.deadline is not None and claim.deadline < tx.now
-            if is_overdue:
-                write_retrying(database, reaper.end_if_live, claim.token)
-            self._store.claims.check(claim)
-        return Report(self.claim.task_id, None, f"You hold {self.slug()} {claim.task_id}.")
+            if self._is_overdue():
+                write_retrying(self._store._db, reaper.end_if_live, self.claim.token)
+            self._store.claims.check(self.claim)
+        return Report(self.claim.task_id, None, f"You hold {self.slug()} {self.claim.task_id}.")
 
     def complete(self, evidence: Any) -> Report:
         """Mark the task done."""
@@ -168,6 +165,12 @@ class HeldClaim:
             return self._store.spend.record(
                 self.claim.project_id, provider, usage=usage, claim=self.claim, key=key
             )
+
+    def _is_overdue(self) -> bool:
+        if self.claim.deadline is None:
+            return False
+        with self._store._db.read() as tx:
+            return self.claim.deadline < tx.now
 
     @contextmanager
     def _in_use(self) -> Iterator[Callable[[ClaimOutcome, str], Report]]:

@@ -29,27 +29,29 @@ class NoTask:
 def explain(store: Store, scope: ClaimScope, claimant: Claimant) -> NoTask:
     """The reason, with examples."""
     with store.snapshot() as moment, moment._db.read() as tx:
-        plans, finished = _plans_in(moment, scope), is_finished(moment, scope)
+        plans = _plans_in(moment, scope)
+        going_on = _plans_going_on(tx, scope, plans)
         if scope.plan_id is not None and scope.task_id is not None:
             why = _why_not_this_task(tx, scope.plan_id, scope.task_id, claimant)
-        elif finished:
-            why = _why_finished(moment, plans)
+        elif going_on:
+            why = _why_waiting(tx, plans, going_on, claimant)
         else:
-            why = _why_waiting(tx, plans, claimant)
-        return NoTask(why, finished)
+            why = _why_finished(moment, plans)
+        return NoTask(why, finished=not going_on)
 
 
 def is_finished(store: Store, scope: ClaimScope) -> bool:
     """Whether a named task has succeeded, or nothing more can run in the plans."""
     plans = _plans_in(store, scope)
-    _, plan_id, task_id = scope
     with store._db.read() as tx:
-        if plan_id and task_id and lookups.task(tx, plan_id, task_id).status in SUCCEEDED:
-            return True
-        return not _unfinished(tx, plans)
+        return not _plans_going_on(tx, scope, plans)
 
 
-def _unfinished(tx: Transaction, plans: list[Plan]) -> list[PlanRow]:
+def _plans_going_on(tx: Transaction, scope: ClaimScope, plans: list[Plan]) -> list[PlanRow]:
+    """Some of the unfinished plans. None matters once a named task has succeeded."""
+    _, plan_id, task_id = scope
+    if plan_id and task_id and lookups.task(tx, plan_id, task_id).status in SUCCEEDED:
+        return []
     return unfinished.send_query(tx, unfinished.Plans(frozenset(plan.id for plan in plans))).all()
 
 
@@ -79,11 +81,11 @@ def _why_finished(store: Store, plans: list[Plan]) -> str:
     return "no task is left to do"
 
 
-def _why_waiting(tx: Transaction, plans: list[Plan], claimant: Claimant) -> str:
+def _why_waiting(
+    tx: Transaction, plans: list[Plan], going_on: list[PlanRow], claimant: Claimant
+) -> str:
     slugs = {plan.id: plan.slug for plan in plans}
-    waiting = [
-        task for plan in _unfinished(tx, plans) for task in unfinished.samples(tx, plan, claimant)
-    ]
+    waiting = [task for plan in going_on for task in unfinished.samples(tx, plan, claimant)]
     # What keeps a ready task from this worker, such as a pause, is the likeliest cause.
     waiting.sort(key=lambda task: task.why.reason in _NOT_READY)
     return _listed([f"{slugs[task.plan_id]} {task.task_id} {task.why}" for task in waiting])

@@ -13,8 +13,8 @@ class Wakeup:
         """End the wait that is under way, or else the next."""
         self._calls.put(None)
 
-    def wait(self, timeout: float) -> bool:
-        """False if the time ran out."""
+    def wait(self, timeout: float | None) -> bool:
+        """False if the time ran out. With None, it never does."""
         try:
             self._calls.get(timeout=timeout)
         except queue.Empty:
