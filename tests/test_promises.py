@@ -6,10 +6,12 @@ import pytest
 
 from planstore import PlanChanges, Store, TaskSpec
 
-from support import ralph, released, surface
+from support import promises, ralph, released, surface
+from support.commands import ROOT
+from support.promises import Break
 from support.watching import ids
 
-#: Wrong results of a release that an upgrade corrects. Each has its line in docs/upgrading.md.
+#: Wrong results of a release that an upgrade corrects. Each has its line in CHANGELOG.md.
 CORRECTED = {
     "40fc28b": {
         "/worked spawner/task/unmet_dependencies": 0,
@@ -27,18 +29,33 @@ def frozen(release, name):
     return json.loads((release / f"{name}.json").read_text())
 
 
-def test_no_name_parameter_field_value_command_or_flag_is_lost(release):
-    current = surface.library() | surface.command_line()
-    assert list(surface.breaks(frozen(release, "surface"), current)) == []
-
-
 @pytest.mark.sqlite
-def test_no_json_key_is_lost(release, empty_url, tmp_path):
-    released.thaw(release, empty_url)
+def test_what_the_last_manual_showed_is_kept_or_the_changelog_names_it(empty_url, tmp_path):
+    (last,) = (path.parent for path in ROOT.glob("tests/frozen/*/surface.json"))
+    released.thaw(last, empty_url)
     Store.open(empty_url).close()
     ralph.write(tmp_path / "ralph.db").close()
-    current = surface.json_keys(empty_url, tmp_path)
-    assert list(surface.breaks(frozen(release, "json_keys"), current)) == []
+    current = surface.library() | surface.command_line() | surface.json_keys(empty_url, tmp_path)
+
+    changelog = (ROOT / "CHANGELOG.md").read_text()
+    breaks = promises.breaks(frozen(last, "surface"), current)
+    assert [each for each in breaks if not promises.is_announced(each, changelog)] == []
+
+
+def test_only_what_the_manual_shows_is_promised():
+    whole = {
+        "names of planstore": ["Spec", "Hidden", "Record"],
+        "parameters of planstore.Spec": ["id", "secret=0", "*", "wait=1", "other=2"],
+        "parameters of planstore.Record": ["id", "*"],
+        "parameters of store.hidden": ["id", "*"],
+        "parameters of `planstore task send-back`": ["*", "--note=None", "--dry-run=False"],
+    }
+    manual = "Hidden is a `Record`. Use `send-back --note`, or:\n```\nSpec(id, wait=3)\n```"
+    assert promises.narrowed(whole, manual) == {
+        "names of planstore": ["Spec", "Record"],
+        "parameters of planstore.Spec": ["id", "_=0", "*", "wait=1"],
+        "parameters of `planstore task send-back`": ["*", "--note=None"],
+    }
 
 
 @pytest.mark.parametrize(
@@ -46,20 +63,35 @@ def test_no_json_key_is_lost(release, empty_url, tmp_path):
     [
         ("parameters of f", "a * b=1", "a c=2 * b=1 d=3", False),
         ("parameters of f", "a * b=1", "a b=1 *", False),
+        ("parameters of f", "_ _=1 *", "a b=1 *", False),
+        ("parameters of f", "_ _=1 *", "a b=2 *", True),
         ("parameters of f", "a b *", "b a *", True),
         ("parameters of f", "a b=1 *", "a * b=1", True),
         ("parameters of f", "* b=1", "* b=2", True),
         ("parameters of f", "* b=1", "* renamed=1", True),
         ("parameters of f", "a *", "a * required", True),
-        ("fields of R", "a b", "a b c", False),
-        ("fields of R", "a b", "a c b", True),
         ("members of E", "A=a", "B=b A=a", False),
         ("members of E", "A=a", "A=b", True),
     ],
 )
 def test_the_comparison_tells_an_addition_from_a_break(kind, old, new, is_break):
-    assert any(surface.breaks({kind: old.split()}, {kind: new.split()})) == is_break
-    assert any(surface.breaks({kind: old.split()}, {}))
+    assert any(promises.breaks({kind: old.split()}, {kind: new.split()})) == is_break
+    assert any(promises.breaks({kind: old.split()}, {}))
+
+
+@pytest.mark.parametrize(
+    ("changelog", "is_announced"),
+    [
+        ("## 2\n### Breaking\n\n- `claims.next` has\n  no `wait`.", True),
+        ("## 2\n### Breaking\n\n- `claims.next` has no wait.", False),
+        ("## 2\n### Breaking\n\n- `claims.next` is new.\n- `claims.ask` has no `wait`.", False),
+        ("## 2\n### Breaking\n\n### New\n\n- `claims.next` has `wait`.", False),
+        ("## 2\n## 1\n### Breaking\n\n- `claims.next` has no `wait`.", False),
+    ],
+)
+def test_a_break_is_announced_by_one_point_of_the_newest_version(changelog, is_announced):
+    change = Break("parameters of store.claims.next", "wait=0")
+    assert promises.is_announced(change, changelog) == is_announced
 
 
 def test_no_released_revision_is_edited(release):

@@ -1,6 +1,8 @@
-"""Freezes the public surface and a sample store. Run it once for each release, on its code:
+"""Freezes a sample store, and the surface that the manual shows. Run it on each release's code:
 
 PYTHONPATH=tests .venv/bin/python tests/frozen/freeze_release.py COMMIT
+
+The surface replaces that of the release before.
 """
 
 import itertools
@@ -15,7 +17,8 @@ from pathlib import Path
 from planstore import Store, database_url
 from planstore.testing import FakeClock
 
-from support import postgres, ralph, released, surface
+from support import postgres, promises, ralph, released, surface
+from support.pages import PAGES
 
 release = Path(__file__).with_name(sys.argv[1])
 release.mkdir()
@@ -48,5 +51,9 @@ with tempfile.TemporaryDirectory() as folder, postgres.Server() as server:
     (release / "postgres.sql").write_text("".join(statements))
 
     ralph.write(Path(folder, "ralph.db")).close()
-    save("surface.json", surface.library() | surface.command_line())
-    save("json_keys.json", surface.json_keys(database_url(file), folder))
+    whole = surface.library() | surface.command_line()
+    whole |= surface.json_keys(database_url(file), folder)
+    manual = "\n".join(page.read_text() for page in PAGES if page.name != "development.md")
+    for earlier in release.parent.glob("*/surface.json"):
+        earlier.unlink()
+    save("surface.json", promises.narrowed(whole, manual))

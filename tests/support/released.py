@@ -15,7 +15,11 @@ from planstore import Claim, EventPayload, TaskSpec
 from support.commands import ROOT
 from support.filled import fill
 
-RELEASES = sorted(path.parent for path in ROOT.glob("tests/frozen/*/surface.json"))
+#: Oldest first, as a later release has more revisions or the same.
+RELEASES = sorted(
+    (path.parent for path in ROOT.glob("tests/frozen/*/revisions.json")),
+    key=lambda release: len((release / "revisions.json").read_text()),
+)
 
 #: The list that the plan "edited" was last synced with.
 LISTED = [
@@ -54,6 +58,27 @@ def write(store):
     store.claims.block(asker, EventPayload(reason="Which?", needs_context=["port"]))
     store.claims.decompose(large, [TaskSpec("piece", "Piece")])
     store.claims.complete(store.claims.take(worker_id, plan.id, "piece"), {"tests": "green"})
+    _write_a_steered_plan(store, project_id, claim.session_id)
+
+
+def _write_a_steered_plan(store, project_id, session_id):
+    """It has a review that sent work back, a milestone, an edit by hand and two questions."""
+    tasks = [
+        TaskSpec("write", "Write", labels=["api"], resources=["docs"]),
+        TaskSpec("review", "Review", different_from=["write"], requires=["browser"]),
+        TaskSpec("stage", "Stage", depends_on=["review"], milestone=True),
+        TaskSpec("later", "Later", start_after=datetime(9000, 1, 1, tzinfo=UTC), time_limit=60),
+    ]
+    plan = store.plans.create(project_id, "steered", "Steered", tasks=tasks)
+    author = store.workers.create(session_id, "claude")
+    reviewer = store.workers.create(session_id, "gemini", capabilities=["browser"])
+    store.claims.complete(store.claims.next(author, plan), {"draft": 1})
+    store.claims.send_back(store.claims.next(reviewer, plan), ["write"], "Too long")
+    store.claims.ask(store.claims.next(author, plan), "How long?")
+    store.tasks.answer(plan, "write", "A page")
+    store.claims.ask(store.claims.next(author, plan), "Which page?")
+    store.tasks.update(plan, "later", description="Much later")
+    store.workers.reclaim(reviewer)
 
 
 def read(store):
@@ -66,6 +91,7 @@ def read(store):
         "sessions": store.sessions.list(),
         "workers": store.workers.list(),
         "pauses": store.workers.pauses(),
+        "limits": store.workers.limits(),
         "budgets": store.budgets.list(project.id),
         "spend": store.spend.summary(project.id),
         "events": store.events.after(None),
@@ -77,6 +103,7 @@ def read(store):
             found[f"{plan.slug} {task.id}"] = {
                 "task": task,
                 "claims": store.claims.list(plan.id, task.id),
+                "attempts": store.tasks.attempts(plan.id, task.id),
                 "messages": store.messages.list(plan.id, task.id),
                 "runs": runs,
                 "forks": [store.forks.suspended(run.id) for run in runs],

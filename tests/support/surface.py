@@ -4,7 +4,6 @@ Each entry is a list. It names nothing of where the code lives, so the inside is
 """
 
 import asyncio
-import dataclasses
 import enum
 import importlib
 import inspect
@@ -21,9 +20,16 @@ from planstore.testing import plugin
 
 from support.commands import ROOT, in_process
 
-MODULES = ["planstore", *(f"planstore.{m}" for m in ("markdown", "models", "ralph", "testing"))]
-#: Users get these from a call, and never construct them.
-HANDED_OUT = {"Store", "AsyncStore", "Attachment"}
+MODULES = [
+    "planstore",
+    "planstore.formats",
+    "planstore.integrations.claude",
+    "planstore.integrations.openai",
+    "planstore.markdown",
+    "planstore.models",
+    "planstore.ralph",
+    "planstore.testing",
+]
 JSON_COMMANDS = [
     "status",
     "plan list",
@@ -52,6 +58,10 @@ def library():
     with planstore.Store.open(":memory:") as store, store.workers.attach("claude") as worker:
         found["attributes of an attachment"] = _public(worker)
         found |= _repositories("store", store)
+        tasks = [planstore.TaskSpec("a", "A")]
+        plan = store.plans.create(store.projects.create("P"), "p", "P", tasks=tasks)
+        worker.run(_public, plan)
+        found["attributes of a job"] = store.tasks.get(plan, "a").evidence
     found |= _repositories("async store", asyncio.run(_async_store()))
     found["pytest fixtures"] = [name for name in _public(plugin) if name.startswith("planstore_")]
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -93,35 +103,12 @@ def json_keys(url, folder):
     return found
 
 
-def breaks(released, current):
-    """What a program written against the `released` surface would miss in the `current` one."""
-    for name, old in released.items():
-        if name not in current:
-            yield f"{name}: gone"
-        elif name.startswith("parameters of"):
-            yield from (f"{name}: {fault}" for fault in _broken_parameters(old, current[name]))
-        elif name.startswith("fields of"):
-            if current[name][: len(old)] != old:
-                yield f"{name}: no longer begin with {old}"
-        else:
-            yield from (f"{name}: {item} is gone" for item in old if item not in current[name])
-
-
 def _choices(command, options):
     for option in options:
         annotation = typing.get_type_hints(inspect.unwrap(command.callback))[option.name]
         for kind in typing.get_args(annotation) or [annotation]:
             if isinstance(kind, enum.EnumType):
                 yield from (f"{option.opts[0]} {member.value}" for member in kind)
-
-
-def _broken_parameters(old, new):
-    old_positional, new_positional = (each[: each.index("*")] for each in (old, new))
-    if new_positional[: len(old_positional)] != old_positional:
-        yield f"no longer begin with {old_positional}"
-    yield from (f"{item} is gone or changed" for item in old if item not in new)
-    added = (item for item in new if item not in old)
-    yield from (f"{item} is new and required" for item in added if "=" not in item)
 
 
 def _describe(path, thing):
@@ -139,10 +126,7 @@ def _describe(path, thing):
         return {
             f"arguments of {path}": sorted({*thing._meta.declarations, *thing._meta.parameters})
         }
-    found = {f"attributes of {path}": _public(thing)} | _methods(path, thing)
-    if dataclasses.is_dataclass(thing):
-        found[f"fields of {path}"] = [field.name for field in dataclasses.fields(thing)]
-    return found if thing.__name__ in HANDED_OUT else found | _call(path, thing)
+    return {f"attributes of {path}": _public(thing)} | _methods(path, thing) | _call(path, thing)
 
 
 def _model(path, model):
@@ -166,7 +150,7 @@ def _repositories(path, store):
 def _methods(path, owner):
     found = {}
     for name in _public(owner):
-        if inspect.isroutine(method := getattr(owner, name)):
+        if inspect.isroutine(method := getattr(owner, name, None)):
             found |= _call(f"{path}.{name}", method)
     return found
 
@@ -192,7 +176,8 @@ def _literal(default):
 
 
 def _public(thing):
-    return [name for name in dir(thing) if not name.startswith("_")]
+    names = {*dir(thing), *getattr(thing, "__dataclass_fields__", ())}
+    return sorted(name for name in names if not name.startswith("_"))
 
 
 async def _async_store():

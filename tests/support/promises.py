@@ -1,0 +1,102 @@
+"""What a release has promised, which is the surface that its manual shows, and what breaks that."""
+
+import re
+from typing import NamedTuple
+
+from markdown_it import MarkdownIt
+
+#: A positional parameter whose name the manual does not show. Only its place is promised.
+UNNAMED = "_"
+
+
+class Break(NamedTuple):
+    entry: str
+    #: What the entry has lost, or None if all of it is gone.
+    item: str | None
+
+
+def narrowed(surface, manual):
+    """The part of a surface whose names stand in the manual's code, inline or in blocks."""
+    code = _code(manual)
+    shown, called = _words(code), set(re.findall(r"(\w+)\(", code))
+    found = {}
+    for entry, items in surface.items():
+        kind, owner = entry.split()[0], _owner(entry)
+        if kind == "parameters":
+            is_class = owner[0].isupper()
+            kept = (
+                _shown_parameters(items, shown) if owner in (called if is_class else shown) else []
+            )
+        elif kind == "members":
+            kept = [item for item in items if any(_words(s) <= shown for s in item.split("="))]
+        elif kind == "keys":
+            kept = [item for item in items if _words(item.partition(":")[0]) <= shown]
+        else:
+            kept = [item for item in items if _name(item) in shown]
+        if kept and (kind != "bases" or owner in shown):
+            found[entry] = kept
+    return found
+
+
+def breaks(promised, current):
+    """What a program written against the `promised` surface would miss in the `current` one."""
+    for entry, old in promised.items():
+        if entry not in current:
+            yield Break(entry, None)
+        elif entry.startswith("parameters of"):
+            yield from (Break(entry, item) for item in _broken_parameters(old, current[entry]))
+        else:
+            yield from (Break(entry, item) for item in old if item not in current[entry])
+
+
+def is_announced(change, changelog):
+    """Whether one point under the newest version's "Breaking" names what has changed."""
+    newest = re.split(r"^## .*", changelog, flags=re.MULTILINE)[1]
+    breaking = "".join(
+        re.findall(r"^### Breaking.*?(?=^### |\Z)", newest, re.DOTALL | re.MULTILINE)
+    )
+    names = set() if change.item is None else {_name(change.item)} - {UNNAMED}
+    if change.item is None or change.entry.startswith(("parameters of", "keys of")):
+        names.add(_owner(change.entry))
+    return any(names <= _words(_code(point)) for point in breaking.split("\n- "))
+
+
+def _code(markdown):
+    tokens = (each for block in MarkdownIt().parse(markdown) for each in block.children or [block])
+    return "\n".join(token.content for token in tokens if token.type in ("fence", "code_inline"))
+
+
+def _words(code):
+    """A flag or a command such as `send-back` is one word, and so is each of its parts."""
+    return {*re.findall(r"\w+", code), *re.findall(r"[\w-]+", code)}
+
+
+def _owner(entry):
+    """Such as "next" for "parameters of store.claims.next", or a command's last word."""
+    return re.findall(r"(?<![\w-])\w[\w-]*", entry)[-1]
+
+
+def _name(item):
+    """Such as "wait" for "wait=0", or "slug" for ".plans[].slug: str"."""
+    return (re.findall(r"[\w-]+", re.split("[=:]", item)[0]) or [UNNAMED])[-1]
+
+
+def _shown_parameters(items, shown):
+    star = items.index("*")
+    positional = (item if _name(item) in shown else _unnamed(item) for item in items[:star])
+    keywords = (item for item in items[star + 1 :] if item[0] == "(" or _name(item) in shown)
+    return [*positional, "*", *keywords]
+
+
+def _unnamed(item):
+    return re.sub(r"^\w+", UNNAMED, item)
+
+
+def _broken_parameters(old, new):
+    old_star, new_star = old.index("*"), new.index("*")
+    for place, item in enumerate(old[:old_star]):
+        if place >= new_star or item not in (new[place], _unnamed(new[place])):
+            yield item
+    yield from (item for item in old[old_star:] if item not in new)
+    added = (item for item in new[min(old_star, new_star) :] if item not in old)
+    yield from (item for item in added if "=" not in item)  # New, and required.
