@@ -28,7 +28,7 @@ JUNK = [
     ".venv-docs/pyvenv.cfg",
     "agents.db",
     "agents.db-wal",
-    "alembic/versions/__pycache__/0001_core.cpython-311.pyc",
+    "src/planstore/alembic/versions/__pycache__/0001_core.cpython-311.pyc",
     "build/reference/index.html",
     "src/planstore/__pycache__/store.cpython-311.pyc",
 ]
@@ -161,13 +161,7 @@ def test_the_distributions_hold_the_tracked_files_and_no_junk(checkout, tracked)
     with tarfile.open(build(checkout, "sdist")) as sdist:
         assert {name.partition("/")[2] for name in sdist.getnames()} == {*tracked, "PKG-INFO"}
 
-    places = {"src/planstore/": "planstore/", "alembic/": "planstore/_alembic/"}
-    expected = {
-        name.replace(source, installed, 1)
-        for source, installed in places.items()
-        for name in tracked
-        if name.startswith(source)
-    }
+    expected = {name.removeprefix("src/") for name in tracked if name.startswith("src/")}
     with zipfile.ZipFile(build(checkout, "wheel")) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
 

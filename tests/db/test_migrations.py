@@ -29,8 +29,9 @@ def alembic(run_module):
 @pytest.fixture
 def checkout(tmp_path):
     """A copy of the revisions, which a test may add to."""
-    shutil.copytree(ROOT / "alembic", tmp_path / "checkout/alembic")
-    shutil.copy(ROOT / "alembic.ini", tmp_path / "checkout")
+    shutil.copytree(schema.SCRIPTS, tmp_path / "checkout/alembic")
+    ini = (ROOT / "alembic.ini").read_text().replace("planstore:alembic", "%(here)s/alembic")
+    (tmp_path / "checkout/alembic.ini").write_text(ini)
     return tmp_path / "checkout"
 
 

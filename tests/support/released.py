@@ -11,6 +11,7 @@ import psycopg
 from sqlalchemy import make_url
 
 from planstore import Claim, EventPayload, TaskSpec
+from planstore.db import schema
 
 from support.commands import ROOT
 from support.filled import fill
@@ -127,7 +128,7 @@ def thaw(release, url):
 
 
 def revision_hashes():
-    files = sorted(ROOT.glob("alembic/versions/*.py"))
+    files = sorted(schema.SCRIPTS.glob("versions/*.py"))
     return {file.name: hashlib.sha256(file.read_text().encode()).hexdigest() for file in files}
 
 

@@ -11,11 +11,8 @@ from planstore.db.engines import open_backend
 from planstore.db.targets import Target
 from planstore.errors import SchemaError
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-_INSTALLED = _PACKAGE / "_alembic"
-
-#: A wheel carries the checkout's `alembic` folder inside the package.
-SCRIPTS = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parents[1] / "alembic"
+#: What `script_location = planstore:alembic` names.
+SCRIPTS = Path(__file__).resolve().parents[1] / "alembic"
 
 
 @functools.cache
