@@ -83,7 +83,7 @@ class Store:
         migrate: bool = True,
         clock: Callable[[], datetime] | None = None,
         ids: Callable[[], str] | None = None,
-        synchronous: Literal["NORMAL", "FULL"] = "NORMAL",
+        synchronous: Literal["NORMAL", "FULL"] = "FULL",
         busy_timeout: Duration = DEFAULT_BUSY_TIMEOUT,
     ) -> Self:
         """Open a store, creating or upgrading it unless `migrate` is false.
@@ -94,7 +94,8 @@ class Store:
                 data folder.
             clock: Returns the time, as an aware `datetime`.
             ids: Returns a new id. The default makes UUIDv7s.
-            synchronous: `"FULL"` makes SQLite's commits survive a power cut too.
+            synchronous: By default a write is on disk when its call returns. With `"NORMAL"`,
+                SQLite's commits are quicker, and a power cut can undo the last of them.
             busy_timeout: How long a call waits for a lock before it raises `StoreBusy`.
 
         Raises:

@@ -13,7 +13,7 @@ from sqlalchemy import text
 
 import planstore.cli.app  # noqa: F401  So that no fork has to import it.
 from planstore import EventPayload, Store, TaskSpec, Usage
-from planstore.db.sqlite import has_wal_reset_bug
+from planstore.db.sqlite_wal import has_wal_reset_bug
 from planstore.testing import QuestionFactory
 
 from support import ralph
@@ -221,6 +221,18 @@ def test_the_versions_with_the_wal_reset_bug():
     affected = [(3, 40, 1), (3, 44, 5), (3, 45, 0), (3, 50, 6), (3, 51, 2)]
     fixed = [(3, 44, 6), (3, 50, 7), (3, 51, 3), (3, 53, 0)]
     assert [version for version in affected + fixed if has_wal_reset_bug(version)] == affected
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(("version", "notes"), [((3, 40, 1), 1), ((3, 51, 3), 0)])
+def test_check_names_that_bug_only_beside_an_applications_tables(
+    run, store, monkeypatch, version, notes
+):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", version)
+    assert run("db", "check", "--json")["notes"] == []
+    with store.engine.begin() as connection:
+        connection.exec_driver_sql("CREATE TABLE tickets (id INTEGER)")
+    assert sum("store.engine" in note for note in run("db", "check", "--json")["notes"]) == notes
 
 
 def test_spend_shows_every_kind_of_token_and_marks_estimates(run, store, tmp_path):

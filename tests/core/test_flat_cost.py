@@ -1,20 +1,22 @@
 """The work that the database does for a call is counted, not timed, beside few rows and many."""
 
 import asyncio
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
 
 import pytest
-from sqlalchemy import insert, select, text
+from sqlalchemy import create_engine, insert, select, text
 
 from planstore import Store, TaskSpec, WireFrame, models
 from planstore.core.claiming.request import Claimant, ClaimScope
 from planstore.core.waiting.for_jobs import ClaimIsLost
+from planstore.db import postgres_pipeline
 from planstore.integrations.claude import RunSessionStore
 from planstore.integrations.openai import RunSession
 from planstore.jobs.finishing import Finishing
 
 from support import postgres
+from support.postgres import engine_url
 
 ROWS_READ = text(
     "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class "
@@ -347,3 +349,34 @@ def test_a_fan_out_is_not_served_by_a_plan_that_was_made_for_a_small_table(store
         before = connection.exec_driver_sql(runs, (r"ANY \(\$",)).scalar()
         assert len(store.using(connection).claims.complete(root)) == 2000
         assert connection.exec_driver_sql(runs, (r"ANY \(\$",)).scalar() == before > 0
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize("way", ["own", "lent", "joined"])
+def test_a_plan_that_was_made_for_a_small_table_is_not_kept(store, url, worker, monkeypatch, way):
+    def create(name, size):
+        tasks = [TaskSpec(f"{n}", "Work", depends_on=[f"{n - 1}"][:n]) for n in range(size)]
+        return store.plans.create(store.projects.create(name), "p", "P", tasks=tasks)
+
+    def rows_read_by_cycles(plan, count):
+        with engine.begin() if way == "joined" else nullcontext() as connection:
+            claims = (mine.using(connection) if connection else mine).claims
+            for _ in range(count):
+                claims.complete(claims.next(worker, plan))
+        with engine.connect() as connection:
+            connection.exec_driver_sql("SELECT pg_stat_force_next_flush()")
+            connection.commit()
+            read = connection.scalar(text("SELECT sum(seq_tup_read) FROM pg_stat_user_tables"))
+            connection.commit()  # At a rollback, psycopg would drop its prepared statements.
+            return read
+
+    monkeypatch.setattr(postgres_pipeline, "PLAN_LIFETIME", 0)
+    lent = create_engine(engine_url(url))
+    with Store.open(url if way == "own" else lent) as mine:
+        engine, small = mine.engine, create("Small", 70)
+        analyze(store)
+        rows_read_by_cycles(small, 20)
+        large = create("Large", 3000)
+        before = rows_read_by_cycles(large, 0)
+        assert rows_read_by_cycles(large, 3) - before < 3000
+    lent.dispose()

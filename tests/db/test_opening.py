@@ -98,13 +98,13 @@ def test_a_memory_store_outlives_ctrl_c():
         assert names(store) == ["Kept"]
 
 
-@pytest.mark.parametrize(("asked", "level"), [({}, 1), ({"synchronous": "FULL"}, 2)])
+@pytest.mark.parametrize(("asked", "level"), [({}, 2), ({"synchronous": "NORMAL"}, 1)])
 def test_sqlite_is_set_up_for_many_processes(tmp_path, asked, level):
     with Store.open(tmp_path / "s.db", **asked) as store, store.engine.connect() as connection:
         pragmas = ("journal_mode", "synchronous", "foreign_keys", "busy_timeout", "user_version")
         pragmas += ("fullfsync", "checkpoint_fullfsync")
         found = [connection.exec_driver_sql(f"PRAGMA {name}").scalar() for name in pragmas]
-    assert found == ["wal", level, 1, 30_000, 0, bool(asked), 1]
+    assert found == ["wal", level, 1, 30_000, 0, not asked, 1]
 
 
 @pytest.mark.parametrize("options", [{}, {"isolation_level": "AUTOCOMMIT"}])

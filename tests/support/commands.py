@@ -43,6 +43,8 @@ def in_fork(module, *arguments, cwd=ROOT, status=0, stdin="", **environment):
         os.chdir(cwd)
         os.environ.update({name: str(value) for name, value in environment.items()})
         sys.path.insert(0, os.getcwd())
+        # pytest would rewrite the package of our plugin, with a loader that runpy cannot use.
+        sys.meta_path[:] = [each for each in sys.meta_path if not hasattr(each, "mark_rewrite")]
         sys.argv[1:] = map(str, arguments)
         sys.stdin = io.TextIOWrapper(io.BytesIO(stdin.encode()))
         # By descriptor, because Alembic keeps the `sys.stdout` that it saw on import.

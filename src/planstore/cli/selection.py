@@ -66,11 +66,11 @@ class Selection:
             return backend.name, schema.stored_revision(backend)
 
     def database_notes(self) -> list[str]:
-        """What an operator should know of the database's software."""
-        from planstore.db import engines
+        """The risks that an operator should know of."""
+        from planstore.store import database_of
 
-        with closing(engines.open_backend(self.target)) as backend:
-            return backend.notes()
+        with database_of(self.store).read() as tx:
+            return tx.backend.notes(tx.connection)
 
     @cached_property
     def project(self) -> Project:

@@ -53,18 +53,27 @@ class Backend(ABC):
         """A transaction that takes no write lock. With `snapshot`, all its reads agree."""
 
     @abstractmethod
-    def writing(self) -> AbstractContextManager[Connection]:
-        """A transaction that commits if the block ends well."""
+    def writing(self, *, durable: bool = True) -> AbstractContextManager[Connection]:
+        """A transaction that commits if the block ends well.
+
+        Unless it is `durable`, the commit need not wait for the disk.
+        """
 
     @contextmanager
     def call(
-        self, *, write: bool = False, snapshot: bool = False, brief: bool = True
+        self,
+        *,
+        write: bool = False,
+        snapshot: bool = False,
+        brief: bool = True,
+        durable: bool = True,
     ) -> Iterator[Channel]:
         """A transaction for one call.
 
         A server may end a `brief` one that stands idle, as it does when its process is stopped.
         """
-        with self.writing() if write else self.reading(snapshot=snapshot) as connection:
+        begun = self.writing(durable=durable) if write else self.reading(snapshot=snapshot)
+        with begun as connection:
             yield PrecompiledChannel(connection) if self.owned else Channel(connection)
 
     def channel(self, connection: Connection) -> Channel:
@@ -144,8 +153,8 @@ class Backend(ABC):
         """What the database's own checks find."""
         return []
 
-    def notes(self) -> list[str]:
-        """What an operator should know of the database's software. It takes no connection."""
+    def notes(self, connection: Connection) -> list[str]:
+        """The risks that an operator should know of, and that planstore cannot remove."""
         return []
 
     def schema_faults(self, connection: Connection, *, repair: bool) -> list[str]:

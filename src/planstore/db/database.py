@@ -41,10 +41,13 @@ class Database(ABC):
         """For a call that only reads. With `snapshot`, all of its statements see one state."""
 
     @abstractmethod
-    def write(self, *, brief: bool = True) -> AbstractContextManager[Transaction]:
+    def write(
+        self, *, brief: bool = True, durable: bool = True
+    ) -> AbstractContextManager[Transaction]:
         """For a call that writes: all of it happens, or none.
 
-        It is not `brief` if it runs a caller's code, which may take any time.
+        It is not `brief` if it runs a caller's code, which may take any time. It need not be
+        `durable` if a power cut may undo it, as with a heartbeat.
         """
 
     def on(self, channel: Channel) -> Transaction:
@@ -129,14 +132,17 @@ class OwnDatabase(Database):
             yield self.on(channel)
 
     @contextmanager
-    def write(self, *, brief: bool = True) -> Iterator[Transaction]:
+    def write(self, *, brief: bool = True, durable: bool = True) -> Iterator[Transaction]:
         self._refuse_if_closed()
         if self._is_enclosed():
             raise InvalidState(
                 "this write would wait for the transaction around it; inside "
                 "`with store.transaction() as tx`, call tx and not store"
             )
-        with self.backend.translating(), self.backend.call(write=True, brief=brief) as channel:
+        with (
+            self.backend.translating(),
+            self.backend.call(write=True, brief=brief, durable=durable) as channel,
+        ):
             yield self.on(channel)
 
     def close(self) -> None:
@@ -162,7 +168,9 @@ class JoinedDatabase(Database):
     def read(self, *, snapshot: bool = False) -> AbstractContextManager[Transaction]:
         return self._savepoint(write=False)
 
-    def write(self, *, brief: bool = True) -> AbstractContextManager[Transaction]:
+    def write(
+        self, *, brief: bool = True, durable: bool = True
+    ) -> AbstractContextManager[Transaction]:
         return self._savepoint(write=True)
 
     @contextmanager

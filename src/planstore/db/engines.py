@@ -17,7 +17,7 @@ _LONGEST_BUSY_TIMEOUT = 24 * 86_400  # Both databases count milliseconds in 32 b
 def open_backend(
     target: targets.Target,
     *,
-    synchronous: str = "NORMAL",
+    synchronous: str = "FULL",
     busy_timeout: validation.Duration = DEFAULT_BUSY_TIMEOUT,
 ) -> Backend:
     """A backend for the target. Nothing is connected or created yet."""

@@ -14,8 +14,8 @@ from sqlalchemy import Connection, Insert, Table, bindparam, func, select, text
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.exc import SQLAlchemyError
 
+from planstore.db import postgres_pipeline, schema
 from planstore.db import postgres_settings as settings
-from planstore.db import schema
 from planstore.db.backend import Backend, Deadlock, Row, driver_of, summary
 from planstore.db.channel import Channel
 from planstore.db.postgres_channels import PipelinedChannel, PostgresChannel
@@ -33,6 +33,7 @@ from planstore.errors import (
 #: How long a brief transaction may stand idle, and so hold up others, before the server ends it.
 IDLE_LIMIT = "20s"
 
+_PLANS_DISCARDED_AT = "planstore_plans_discarded_at"
 _NOW = select(func.clock_timestamp())
 _HORIZON = select(func.pg_is_in_recovery(), EventHorizon())
 _HAS_EVENT_FUNCTIONS = text(
@@ -65,6 +66,7 @@ class PostgresBackend(Backend):
             connection.begin(),
             settings.unprepared_if_pooled(connection),
         ):
+            _discard_old_plans(connection)
             yield connection
 
     def missing_settings(self, connection: Connection) -> dict[str, str]:
@@ -77,18 +79,24 @@ class PostgresBackend(Backend):
             self.configure(connection)
             yield connection
 
-    def writing(self) -> AbstractContextManager[Connection]:
+    def writing(self, *, durable: bool = True) -> AbstractContextManager[Connection]:
         return self.reading()
 
     @contextmanager
     def call(
-        self, *, write: bool = False, snapshot: bool = False, brief: bool = True
+        self,
+        *,
+        write: bool = False,
+        snapshot: bool = False,
+        brief: bool = True,
+        durable: bool = True,
     ) -> Iterator[Channel]:
         with self.begin(snapshot=snapshot) as connection:
             # Any other reader that stands idle is in nobody's way, and is spared the round trip.
             can_block_others = write or snapshot or connection.info[settings.POOLED]
             idle_limit = IDLE_LIMIT if brief and can_block_others else None
-            settings.set_local(connection, self.missing_settings(connection), idle_limit)
+            local = self.missing_settings(connection) | ({} if durable else settings.UNSYNCED)
+            settings.set_local(connection, local, idle_limit)
             yield PostgresChannel(connection, limits_idling=idle_limit is not None)
 
     def channel(self, connection: Connection) -> Channel:
@@ -114,6 +122,7 @@ class PostgresBackend(Backend):
             level = connection.exec_driver_sql("SHOW transaction_isolation").scalar()
             if level not in ("read committed", "read uncommitted"):
                 raise InvalidState(f"planstore needs a READ COMMITTED transaction, not {level}")
+            _discard_old_plans(connection)
             yield
 
     def configure(self, connection: Connection) -> None:
@@ -215,6 +224,15 @@ class PostgresBackend(Backend):
             case "" if isinstance(error, psycopg.ProgrammingError):
                 return self.bug(error)
         return self.unavailable(error, "check the server and the URL, then try again")
+
+
+def _discard_old_plans(connection: Connection) -> None:
+    """As a `PipelinedConnection` does by itself. It changes nothing else on a lent connection."""
+    now = time.monotonic()
+    if now > connection.info.setdefault(_PLANS_DISCARDED_AT, now) + postgres_pipeline.PLAN_LIFETIME:
+        connection.info[_PLANS_DISCARDED_AT] = now
+        with settings.unprepared(connection):
+            connection.exec_driver_sql("DISCARD PLANS")
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from planstore.db.channel import Channel
 from planstore.db.postgres import PostgresBackend
 from planstore.db.postgres_channels import PipelinedChannel, listen_for_held_back_statements
 from planstore.db.postgres_pool import MAX_CONNECTIONS, MAX_IDLE, ConnectionPool
-from planstore.db.postgres_settings import POOLED, STYLES, is_pooler
+from planstore.db.postgres_settings import POOLED, STYLES, UNSYNCED, is_pooler
 from planstore.errors import InvalidInput
 
 # Without these, a call waits for hours on a server that has vanished from the network. Keepalives
@@ -87,14 +87,19 @@ class OwnPostgresBackend(PostgresBackend):
 
     @contextmanager
     def call(
-        self, *, write: bool = False, snapshot: bool = False, brief: bool = True
+        self,
+        *,
+        write: bool = False,
+        snapshot: bool = False,
+        brief: bool = True,
+        durable: bool = True,
     ) -> Iterator[Channel]:
         with self.begin(snapshot=snapshot) as connection:
             atomic = write or snapshot
             channel = PipelinedChannel(
                 connection,
                 atomic=atomic,
-                local_settings=self.missing_settings(connection),
+                local_settings=self.missing_settings(connection) | ({} if durable else UNSYNCED),
                 idle_limit=postgres.IDLE_LIMIT if brief and atomic else None,
             )
             yield channel

@@ -27,7 +27,7 @@ _PLACEHOLDER = re.compile(r"%\((\w+)\)s|%%")
 _STALE_STATEMENT = ("26000", "0A000")
 _CANCEL_TIMEOUT = 5
 #: The seconds for which the server may keep a plan. One made for a small table reads all of it.
-_PLAN_LIFETIME = 5
+PLAN_LIFETIME = 5
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 #: A statement's text, and the types of its parameters.
@@ -61,7 +61,7 @@ class PipelinedConnection(psycopg.Connection[Any]):
         self._uses: Counter[_Signature] = Counter()
         self._prepared_names: dict[_Signature, bytes] = {}
         self._statement_numbers = itertools.count()
-        self._plans_expire_at = time.monotonic() + _PLAN_LIFETIME
+        self._plans_expire_at = time.monotonic() + PLAN_LIFETIME
 
     @property
     def is_idle(self) -> bool:
@@ -74,7 +74,7 @@ class PipelinedConnection(psycopg.Connection[Any]):
         if not requests:
             return
         if self._prepared_names and time.monotonic() > self._plans_expire_at:
-            self._plans_expire_at = time.monotonic() + _PLAN_LIFETIME
+            self._plans_expire_at = time.monotonic() + PLAN_LIFETIME
             requests.insert(0, Request("DISCARD PLANS", {}, may_prepare=False))
         if in_transaction and self.is_idle:
             level = self.isolation_level or psycopg.IsolationLevel.READ_COMMITTED

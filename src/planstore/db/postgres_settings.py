@@ -14,6 +14,8 @@ from planstore.db.backend import driver_of
 POOLED = "planstore_pooled"
 #: psycopg reads times and intervals in these styles only.
 STYLES = {"DateStyle": "ISO", "IntervalStyle": "postgres"}
+#: For a commit that need not wait for the disk, or for a standby.
+UNSYNCED = {"synchronous_commit": "off"}
 IDLE_TIMEOUT = "idle_in_transaction_session_timeout"
 
 ALLOW_IDLING = text(f"SET LOCAL {IDLE_TIMEOUT} TO DEFAULT")

@@ -34,7 +34,9 @@ class _ReadOnly(Database):
             raise InvalidState("the snapshot has ended; call the store itself")
         return self._source.read(snapshot=snapshot)
 
-    def write(self, *, brief: bool = True) -> AbstractContextManager[Transaction]:
+    def write(
+        self, *, brief: bool = True, durable: bool = True
+    ) -> AbstractContextManager[Transaction]:
         raise InvalidState("a snapshot only reads; to write, call the store itself")
 
 

@@ -4,19 +4,34 @@ import functools
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Insert, SingletonThreadPool, StaticPool, Table, event
+from sqlalchemy import (
+    Connection,
+    Engine,
+    Insert,
+    SingletonThreadPool,
+    StaticPool,
+    Table,
+    event,
+    inspect,
+)
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
 from planstore.db.backend import VERSION_TABLE, Backend, driver_of, summary
 from planstore.db.file_watch import FileWatch
-from planstore.db.sqlite_driver import copy_pages, leave_wal, result_code
+from planstore.db.sqlite_driver import copy_pages, leave_wal, result_code, set_pragmas
+from planstore.db.sqlite_wal import (
+    NO_AUTOMATIC_CHECKPOINTS,
+    Checkpointer,
+    has_wal_reset_bug,
+    wal_files_of,
+)
 from planstore.errors import InvalidState, PlanstoreError, SchemaError, StoreUnavailable
 
 OLDEST_VERSION = (3, 36)  # For RETURNING, and memory databases that connections can share.
@@ -45,6 +60,7 @@ class SqliteBackend(Backend):
         self.file: Path | None = None
         self.watch = FileWatch()
         self.wal_files: list[Path] = []
+        self.checkpointer: Checkpointer | None = None
         self.readers_wait = isinstance(engine.pool, StaticPool | SingletonThreadPool)
         self._shared_connection_lock: AbstractContextManager[object] = nullcontext()
         if isinstance(engine.pool, StaticPool):  # It gives every thread the same connection.
@@ -89,27 +105,43 @@ class SqliteBackend(Backend):
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        with self.connect(write=True) as connection, _transaction(connection):
-            if driver_of(connection).in_transaction:
-                _take_write_lock(connection)
-            else:
-                self.begin_writing(connection)
-            yield connection
-            self.watch.check()
+    def writing(self, *, durable: bool = True) -> Iterator[Connection]:
+        settings = self.settings_for_writing(durable=durable)
+        with self.connect(write=True) as connection:
+            with _pragmas(connection, settings), _transaction(connection):
+                if driver_of(connection).in_transaction:
+                    _take_write_lock(connection)
+                else:
+                    self.begin_writing(connection)
+                yield connection
+                self.watch.check()
+            self.checkpoint_if_due()
 
     @contextmanager
     def migrating(self) -> Iterator[Connection]:
         # A table is changed by copying and dropping it, and with foreign keys on, the drop would
         # delete its children. The pragma only works outside a transaction.
-        with self.connect(write=True) as connection, _foreign_keys_off(connection):  # noqa: SIM117
-            with _transaction(connection):
-                if driver_of(connection).in_transaction:
-                    connection.exec_driver_sql("ROLLBACK")  # The host's engine began, lazily.
-                self.begin_writing(connection)
-                yield connection
-                if broken := _broken_references(connection):
-                    raise SchemaError(f"the migration was rolled back: {broken[0]}")
+        with (
+            self.connect(write=True) as connection,
+            _pragmas(connection, self.settings_for_writing(durable=True)),
+            _foreign_keys_off(connection),
+            _transaction(connection),
+        ):
+            if driver_of(connection).in_transaction:
+                connection.exec_driver_sql("ROLLBACK")  # The host's engine began, lazily.
+            self.begin_writing(connection)
+            yield connection
+            if broken := _broken_references(connection):
+                raise SchemaError(f"the migration was rolled back: {broken[0]}")
+
+    def settings_for_writing(self, *, durable: bool) -> Mapping[str, object]:
+        """The pragmas that a connection gets for one transaction of ours."""
+        return NO_AUTOMATIC_CHECKPOINTS if self.checkpointer else {}
+
+    def checkpoint_if_due(self) -> None:
+        """Keep the WAL small. Call this after a commit."""
+        if self.checkpointer:
+            self.checkpointer.run_if_due()
 
     def prepare(self) -> None:
         with self.reading() as connection:
@@ -119,6 +151,9 @@ class SqliteBackend(Backend):
                 self.watch.expect_same_file(self.file)
                 if connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal":
                     self.wal_files = wal_files_of(self.file)
+                    # With an exclusive locking mode, no other connection can race, or checkpoint.
+                    if connection.exec_driver_sql("PRAGMA locking_mode").scalar() == "normal":
+                        self.checkpointer = Checkpointer(self.file, self.watch)
 
     def configure(self, connection: Connection) -> None:
         self.watch.check()
@@ -190,12 +225,16 @@ class SqliteBackend(Backend):
         corruption = [f"{line}; {_RESTORE_ADVICE}" for line in report if line != "ok"]
         return corruption + _broken_references(connection)
 
-    def notes(self) -> list[str]:
-        if not has_wal_reset_bug(sqlite3.sqlite_version_info):
+    def notes(self, connection: Connection) -> list[str]:
+        is_wal = connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
+        tables = inspect(connection).get_table_names()
+        is_shared = any(not name.startswith("planstore_") for name in tables)
+        if not (is_wal and is_shared and has_wal_reset_bug(sqlite3.sqlite_version_info)):
             return []
         return [
-            f"SQLite {sqlite3.sqlite_version} has a rare bug (WAL reset) that can corrupt a file "
-            "that several processes write; use 3.51.3 or later, and keep backups."
+            f"This file has an application's tables too, and SQLite {sqlite3.sqlite_version} has "
+            "a rare bug (WAL reset) by which the application's own connections can corrupt it. "
+            "Have it write through store.engine, or use SQLite 3.51.3 or later."
         ]
 
     def classify(self, error: BaseException) -> PlanstoreError:
@@ -218,11 +257,6 @@ class SqliteBackend(Backend):
         return self.unavailable(error, "check the path, and that it and its folder are writable")
 
 
-def wal_files_of(database: Path) -> list[Path]:
-    """The two files that SQLite keeps beside a database in WAL mode while it is open."""
-    return [Path(f"{database.resolve()}-{kind}") for kind in ("wal", "shm")]
-
-
 def wal_watch_of(connection: Connection) -> FileWatch:
     """The watch on the WAL's files as this connection opened them.
 
@@ -237,10 +271,17 @@ def wal_watch_of(connection: Connection) -> FileWatch:
     return watch
 
 
-def has_wal_reset_bug(version: tuple[int, ...]) -> bool:
-    """Whether this SQLite can, very rarely, corrupt a WAL database that two connections write."""
-    has_backport = (3, 44, 6) <= version < (3, 45) or (3, 50, 7) <= version < (3, 51)
-    return version < (3, 51, 3) and not has_backport
+@contextmanager
+def _pragmas(connection: Connection, values: Mapping[str, object]) -> Iterator[None]:
+    """Give a connection some settings for the length of the block."""
+    driver = driver_of(connection)
+    before = {name: driver.execute(f"PRAGMA {name}").fetchone()[0] for name in values}
+    try:
+        set_pragmas(driver, values)
+        yield
+    finally:
+        if not (connection.invalidated or connection.closed):
+            set_pragmas(driver, before)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
@@ -34,6 +34,12 @@ def copy_pages(source: sqlite3.Connection, copy: sqlite3.Connection) -> None:
     """Copy a database on which a transaction has begun, in steps that Ctrl-C can come between."""
     take_read_lock(source)  # `backup` itself would wait for a lock for ever.
     source.backup(copy, pages=_PAGES_AT_ONCE, progress=lambda *_: None)
+
+
+def set_pragmas(driver: sqlite3.Connection, values: Mapping[str, object]) -> None:
+    """Change settings of the connection."""
+    for name, value in values.items():
+        driver.execute(f"PRAGMA {name} = {value}").fetchall()
 
 
 def take_read_lock(driver: sqlite3.Connection) -> None:

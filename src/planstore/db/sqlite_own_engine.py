@@ -1,10 +1,9 @@
 """A SQLite database behind an engine that planstore makes and sets up."""
 
-import sqlite3
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from urllib.parse import quote
 
@@ -12,12 +11,20 @@ from sqlalchemy import URL, Connection, QueuePool, create_engine, event
 
 from planstore.db import files, forking, targets
 from planstore.db.backend import driver_of
-from planstore.db.sqlite import SqliteBackend, wal_files_of, wal_watch_of
+from planstore.db.sqlite import SqliteBackend, wal_watch_of
 from planstore.db.sqlite_driver import (
     LOCK_WAIT_SLICE,
     needs_a_wal_it_cannot_make,
+    set_pragmas,
     take_read_lock,
     wait_for_lock,
+)
+from planstore.db.sqlite_wal import (
+    NO_AUTOMATIC_CHECKPOINTS,
+    Checkpointer,
+    ObservedConnection,
+    is_on_a_network,
+    wal_files_of,
 )
 from planstore.errors import InvalidState, StoreUnavailable
 
@@ -50,16 +57,25 @@ class OwnSqliteBackend(SqliteBackend):
                 "timeout": busy_timeout,
                 "isolation_level": "IMMEDIATE",
                 "check_same_thread": False,
+                "factory": ObservedConnection,
             },
         )
 
-        @event.listens_for(engine, "connect")
-        def configure(driver: sqlite3.Connection, _: object) -> None:
-            driver.execute("PRAGMA foreign_keys = ON")
-            driver.execute(f"PRAGMA synchronous = {synchronous}")
+        self._is_on_a_network = file is not None and is_on_a_network(file)
+        settings = {
+            "foreign_keys": "ON",
+            # With no WAL, a commit is the journal's deletion, which only EXTRA syncs.
+            "synchronous": "EXTRA" if self._is_on_a_network else synchronous,
             # On macOS, a plain sync leaves the data in the drive's cache.
-            driver.execute("PRAGMA checkpoint_fullfsync = ON")
-            driver.execute(f"PRAGMA fullfsync = {synchronous == 'FULL'}")
+            "checkpoint_fullfsync": "ON",
+            "fullfsync": synchronous == "FULL",
+            **NO_AUTOMATIC_CHECKPOINTS,
+        }
+
+        @event.listens_for(engine, "connect")
+        def configure(driver: ObservedConnection, _: object) -> None:
+            driver.after_write = self.checkpoint_if_due
+            set_pragmas(driver, settings)
 
         super().__init__(engine, owned=True)
         # Connecting would create an empty file in place of a deleted one.
@@ -112,6 +128,10 @@ class OwnSqliteBackend(SqliteBackend):
     def begin_writing(self, connection: Connection) -> None:
         wait_for_lock(lambda: connection.exec_driver_sql("BEGIN IMMEDIATE"), self._busy_timeout)
 
+    def settings_for_writing(self, *, durable: bool) -> Mapping[str, object]:
+        # Only a WAL stays sound if a commit is not synced.
+        return {} if durable or not self.wal_files else {"synchronous": "NORMAL"}
+
     def exists(self) -> bool:
         return self.file is None or self.file.exists()
 
@@ -128,10 +148,11 @@ class OwnSqliteBackend(SqliteBackend):
             return
         with self.connect(write=False) as connection:
             driver = driver_of(connection)
-            switch = "PRAGMA journal_mode = WAL"
+            switch = f"PRAGMA journal_mode = {'DELETE' if self._is_on_a_network else 'WAL'}"
             mode = wait_for_lock(lambda: driver.execute(switch).fetchall(), self._busy_timeout)
         if mode == [("wal",)]:
             self.wal_files = wal_files_of(self.file)
+            self.checkpointer = Checkpointer(self.file, self.watch)
             self._open_writer()
 
     def check_threads(self) -> None:

@@ -157,7 +157,7 @@ class Claims(Repository):
             ClaimLost: The claim has ended.
         """
         token = arguments.token(claim)
-        with self._db.write() as tx:
+        with self._db.write(durable=False) as tx:
             heartbeats.beat_for_claim(tx, token)
         self._shared.unreceived.clear([token])
 

@@ -48,7 +48,7 @@ class Sessions(Repository):
             InvalidState: The session has ended.
         """
         id = validation.identifier(id, "session_id")
-        with self._db.write() as tx:
+        with self._db.write(durable=False) as tx:
             registration.beat_live_session(tx, id)
 
     @writes

@@ -124,7 +124,7 @@ class Workers(Repository):
             WorkerLost: The worker has ended, or is unknown.
         """
         id = arguments.worker(id)
-        with self._db.write() as tx:
+        with self._db.write(durable=False) as tx:
             heartbeats.beat_with_session(tx, id)
 
     @writes

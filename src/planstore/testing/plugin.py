@@ -30,5 +30,6 @@ def planstore_store(planstore_target: "Target", planstore_clock: FakeClock) -> I
     from planstore.store import Store
     from planstore.testing.binding import bind
 
-    with Store.open(planstore_target, clock=planstore_clock) as store, bind(store):
+    store = Store.open(planstore_target, clock=planstore_clock, synchronous="NORMAL")
+    with store, bind(store):
         yield store

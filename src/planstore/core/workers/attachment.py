@@ -12,7 +12,7 @@ from planstore import interrupts, processes, validation
 from planstore.core.workers import heartbeats, reading, reaper, recovery, registration
 from planstore.core.workers.registration import NewSession, NewWorker
 from planstore.db.database import Database
-from planstore.db.retrying import write_retrying
+from planstore.db.retrying import retrying, write_retrying
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput, NotFound, PlanstoreError, WorkerLost
 from planstore.records import Worker, WorkerStatus
@@ -96,8 +96,13 @@ class KeepAlive:
 
     def _beat(self) -> None:
         worker_id = self.worker.id
+
+        def beat() -> None:
+            with self.database.write(durable=False) as tx:
+                heartbeats.beat_with_session(tx, worker_id)
+
         try:
-            write_retrying(self.database, heartbeats.beat_with_session, worker_id)
+            retrying(self.database, beat)
         except WorkerLost:
             self._lost_worker_id = worker_id
         else:

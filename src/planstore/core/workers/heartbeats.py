@@ -134,6 +134,6 @@ def keep_alive(database: Database, worker_ids: Collection[str]) -> set[str]:
         live = _live_workers.all(tx, worker_ids)
         due = [each.id for each in live if tx.now - each.last_heartbeat > each.stale_after / 3]
     if due:
-        with database.write() as tx:
+        with database.write(durable=False) as tx:
             _beat_unless_in_a_call(tx, due, tx.now)
     return {worker.id for worker in live}
