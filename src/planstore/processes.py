@@ -4,6 +4,7 @@ import hashlib
 import os
 import socket
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,6 +62,14 @@ def is_gone(process: Process) -> bool:
         return not _is_hidden(process.pid)
     except (psutil.Error, OSError) as error:
         raise_if_interrupt(error)
+        return False
+
+
+def has_run_since(pid: int, moment: datetime) -> bool:
+    """For a process whose start time was not noted: whether the one with its pid is that old."""
+    try:
+        return find(pid) is not None and psutil.Process(pid).create_time() <= moment.timestamp()
+    except psutil.Error:
         return False
 
 

@@ -101,7 +101,8 @@ class Store:
         Raises:
             InvalidInput: `target` names no database that planstore runs on.
             SchemaError: The database is not a store, is newer than this package, or is older
-                and `migrate` is false. An older file that is read-only opens either way.
+                and either `migrate` is false or attached workers still run. An older file that
+                is read-only opens either way.
             StoreBusy, StoreUnavailable: It is locked, or cannot be reached or written.
         """
         clock = validation.optional_function(clock, "clock")

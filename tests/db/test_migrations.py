@@ -66,6 +66,49 @@ def test_the_command_works_beside_a_hosts_own_tables(alembic, empty_url, engine,
     Store.open(empty_url).close()
 
 
+APPLICATIONS_INI = """
+[alembic]
+script_location = migrations
+sqlalchemy.url = {url}
+
+[planstore]
+script_location = planstore:alembic
+"""
+
+
+@pytest.mark.parametrize("is_a_section", [False, True])
+def test_every_command_works_from_a_users_own_ini(
+    alembic, run_module, empty_url, tmp_path, is_a_section
+):
+    if is_a_section:
+        theirs = empty_url.replace("sqlite:", "sqlite+aiosqlite:").replace("ql:", "ql+asyncpg:")
+        ini, choice = APPLICATIONS_INI.format(url=theirs), ["--name", "planstore"]
+    else:
+        ini, choice = "[alembic]\nscript_location = planstore:alembic\n", ["-x", f"url={empty_url}"]
+    (tmp_path / "alembic.ini").write_text(ini)
+
+    def run(*arguments):
+        return alembic(*choice, *arguments, cwd=tmp_path)
+
+    before, latest = schema.revisions()[-2:]
+    assert "CREATE TABLE planstore_tasks" in run("upgrade", "head", "--sql")
+    run("upgrade", "head")
+    assert "No new upgrade operations" in run("check")
+    run("downgrade", "-1")
+    assert f"{before}\n" in run("current")
+    run("upgrade", "+1")
+    Store.open(empty_url, migrate=False).close()
+    assert not (tmp_path / "data").exists()  # The default store.
+
+    script = run_module("alembic", *choice, "downgrade", f"{latest}:base", "--sql", cwd=tmp_path)
+    with closing(open_backend(empty_url)) as backend:
+        with backend.engine.connect() as connection:
+            driver = connection.connection.driver_connection
+            getattr(driver, "executescript", driver.execute)(script.stdout)
+            driver.commit()
+        assert schema.stored_revision(backend) is None
+
+
 def test_the_command_finds_the_default_store_and_odd_paths(alembic, tmp_path):
     alembic("upgrade", "head", HOME=tmp_path, XDG_DATA_HOME=tmp_path)
     (default,) = tmp_path.rglob("planstore/store.db")

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, Engine, Insert, Table, exc, select
@@ -123,6 +124,10 @@ class Backend(ABC):
     def prepare(self) -> None:  # noqa: B027
         """Apply lasting settings, once the database is known to be one that we may change."""
 
+    def back_up_before_migrating(self, revision: str) -> Path | None:
+        """Copy a database that is a file, and say where to. Call it first in `migrating`."""
+        return None
+
     def configure(self, connection: Connection) -> None:  # noqa: B027
         """Give a transaction that an ORM session has begun the settings that our own get."""
 
@@ -141,6 +146,11 @@ class Backend(ABC):
         """Keep out other writers that lock this name, until the transaction ends."""
         if self.has_row_locks:
             connection.execute(select(advisory_lock(name)))
+
+    def lock_table(self, connection: Connection, name: str) -> None:
+        """Keep other writers out of a table, until the transaction ends."""
+        if self.has_row_locks:
+            connection.exec_driver_sql(f"LOCK TABLE {name} IN EXCLUSIVE MODE")
 
     def event_horizon(self, channel: Channel, *, for_cursor: bool) -> int | None:
         """The id up to which no event can still appear. None if events commit in order.

@@ -1,9 +1,12 @@
 """Runs the Alembic revisions, for `Store.open` and for the `alembic` command alike."""
 
+import logging
 import logging.config
+import os
+import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, Literal
 
 import alembic
@@ -13,7 +16,7 @@ from alembic.runtime.environment import EnvironmentContext
 from alembic.util import CommandError
 from sqlalchemy import MetaData, TypeDecorator
 
-from planstore.db import schema
+from planstore.db import live_workers, schema
 from planstore.db.backend import VERSION_TABLE, Backend
 from planstore.db.engines import open_backend
 from planstore.errors import PlanstoreError, SchemaError
@@ -21,10 +24,12 @@ from planstore.errors import PlanstoreError, SchemaError
 # `alembic.context` and `alembic.op` are globals.
 _ALEMBIC = threading.Lock()
 
+_logger = logging.getLogger("planstore.migrations")
 
-def upgrade(backend: Backend, revision: str = "head") -> None:
+
+def upgrade(backend: Backend, revision: str = "head", *, is_copy: bool = False) -> None:
     """Run the revisions that the database lacks, all in one transaction."""
-    config = Config(attributes={"backend": backend})
+    config = Config(attributes={"backend": backend, "is_copy": is_copy})
     config.set_main_option("script_location", str(schema.SCRIPTS).replace("%", "%%"))
     with _ALEMBIC, _keeping_alembics_globals():
         try:
@@ -50,23 +55,40 @@ def run_environment(context: EnvironmentContext, metadata: MetaData) -> None:
     if backend := config.attributes.get("backend"):
         _run(context, metadata, backend)
         return
-    # Set up logging only for the `alembic` command: an application has its own.
-    if config.cmd_opts is not None and config.config_file_name:
-        logging.config.fileConfig(config.config_file_name, disable_existing_loggers=False)
-    arguments = context.get_x_argument(as_dictionary=True)
+    if config.cmd_opts is not None:  # It is the `alembic` command. An application has its own log.
+        _set_up_logging(config)
     try:
-        backend = open_backend(arguments.get("url", config.get_main_option("sqlalchemy.url")))
-        try:
-            with backend.translating():
-                if not context.is_offline_mode():
-                    backend.create()
-                    schema.stored_revision(backend)
-                    backend.prepare()
-                _run(context, metadata, backend)
-        finally:
-            backend.close()
+        with closing(open_backend(_target(context))) as backend, backend.translating():
+            if not context.is_offline_mode():
+                _logger.info("Using %s", backend.name)
+                backend.create()
+                schema.stored_revision(backend)
+                backend.prepare()
+            _run(context, metadata, backend)
     except PlanstoreError as error:
         raise CommandError(str(error)) from error  # Alembic prints these without a traceback.
+
+
+def _set_up_logging(config: Config) -> None:
+    if config.config_file_name and config.file_config.has_section("formatters"):
+        logging.config.fileConfig(config.config_file_name, disable_existing_loggers=False)
+    else:
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("alembic.runtime.migration").setLevel(logging.INFO)
+    _logger.setLevel(logging.getLogger("alembic.runtime.migration").getEffectiveLevel())
+
+
+def _target(context: EnvironmentContext) -> str | None:
+    """The database that the command is for, or None for the default store."""
+    ini, section = context.config.file_config, context.config.config_ini_section
+    url = (
+        context.get_x_argument(as_dictionary=True).get("url")
+        or ini.get(section, "sqlalchemy.url", fallback=None)
+        or os.environ.get("PLANSTORE_URL")
+        or ini.get("alembic", "sqlalchemy.url", fallback=None)  # The application's own section.
+    )
+    # An application's URL may name a driver that is not ours, such as asyncpg.
+    return url and re.sub(r"^(sqlite|postgresql)\+\w+:", r"\1:", url)
 
 
 def _run(context: EnvironmentContext, metadata: MetaData, backend: Backend) -> None:
@@ -87,7 +109,23 @@ def _run(context: EnvironmentContext, metadata: MetaData, backend: Backend) -> N
     # Alembic reads the revision under this lock, so the loser of a race finds nothing to do.
     with backend.migrating() as connection:
         context.configure(connection=connection, **options)
+        revision = context.get_context().get_current_revision()
+        if (
+            revision
+            and _will_leave(context, revision)
+            and not context.config.attributes.get("is_copy")
+        ):
+            live_workers.refuse_if_any(backend, connection)
+            if backup := backend.back_up_before_migrating(revision):
+                _logger.info("Backed up to %s", backup)
         context.run_migrations()
+
+
+def _will_leave(context: EnvironmentContext, revision: str) -> bool:
+    try:
+        return context.get_revision_argument() not in (revision, (revision,))
+    except KeyError:  # A command such as `current` or `check` has no destination.
+        return False
 
 
 def _is_ours(name: str | None, kind: str, parents: object) -> bool:

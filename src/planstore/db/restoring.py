@@ -28,7 +28,7 @@ def restore(backup: str | os.PathLike[str], target: Target, metadata: MetaData) 
     with closing(open_backend(target)) as destination, destination.translating():
         if not isinstance(destination, SqliteBackend):
             with tempfile.TemporaryDirectory() as folder, _draft(source, Path(folder)) as draft:
-                schema.migrate(draft)
+                schema.migrate_copy(draft)
                 with closing(open_backend(draft)) as upgraded:
                     copying.copy(upgraded, target, metadata, None)
             return None

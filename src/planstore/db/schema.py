@@ -1,9 +1,10 @@
 """Whether a database has today's schema, found out without importing Alembic."""
 
 import functools
+from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy import Connection, column, inspect, select, table
+from sqlalchemy import Connection, String, column, inspect, select, table
 
 from planstore import foreign_databases
 from planstore.db.backend import VERSION_TABLE, Backend
@@ -13,6 +14,8 @@ from planstore.errors import SchemaError
 
 #: What `script_location = planstore:alembic` names.
 SCRIPTS = Path(__file__).resolve().parents[1] / "alembic"
+
+REVISION = select(table(VERSION_TABLE, column("version_num", String)))
 
 
 @functools.cache
@@ -25,7 +28,7 @@ def current_revision(connection: Connection) -> str | None:
     """The database's revision, or None if it has no planstore tables."""
     if not inspect(connection).has_table(VERSION_TABLE):
         return None
-    return connection.scalar(select(table(VERSION_TABLE, column("version_num"))))
+    return connection.scalar(REVISION)
 
 
 def stored_revision(backend: Backend) -> str | None:
@@ -50,8 +53,20 @@ def is_outdated(backend: Backend) -> bool:
     return stored_revision(backend) in revisions()[:-1]
 
 
-def ensure_current(backend: Backend, *, migrate: bool) -> None:
-    """Bring the database to the latest revision, or raise `SchemaError`."""
+def refuse_if_changed(backend: Backend, revision: str | None) -> None:
+    """Raise `SchemaError` unless this, which a call has just read, is the latest revision."""
+    if revision != revisions()[-1]:
+        raise SchemaError(
+            f"{backend.name} has been migrated from revision {revisions()[-1]} to {revision} since "
+            "it was opened; start this process again, with the planstore that migrated it"
+        )
+
+
+def ensure_current(backend: Backend, *, migrate: bool, is_copy: bool = False) -> None:
+    """Bring the database to the latest revision, or raise `SchemaError`.
+
+    If it `is_copy`, made just now for our own use, it needs no backup and has no workers.
+    """
     with backend.translating():
         if migrate:
             backend.create()
@@ -64,26 +79,32 @@ def ensure_current(backend: Backend, *, migrate: bool) -> None:
         if found != latest and not migrate:
             state = f"is at revision {found}, not {latest}" if found else "holds no store"
             raise SchemaError(
-                f"{backend.name} {state}; run `planstore db upgrade` (in a checkout, "
-                "`alembic upgrade head`) or call planstore.migrate()"
+                f"{backend.name} {state}; run `planstore db upgrade` or `alembic upgrade head`, "
+                "or call planstore.migrate()"
             )
         backend.prepare()
         if found != latest:
             from planstore.db import migrations
 
-            migrations.upgrade(backend)
+            migrations.upgrade(backend, is_copy=is_copy)
 
 
 def migrate(target: Target = None) -> None:
     """Create the store at `target`, or bring it to the latest revision. Processes may race.
 
+    A SQLite file such as `store.db` is first copied to `store-revision-0010.db`, by its revision.
+
     Raises:
         InvalidInput: `target` names no database that planstore runs on.
-        SchemaError: The database is newer than this planstore, or is not a database.
+        SchemaError: The database is newer than this planstore, is not a database, or needs an
+            upgrade while attached workers still run.
         StoreBusy, StoreUnavailable: It is locked, or cannot be reached or written.
     """
-    backend = open_backend(target)
-    try:
+    with closing(open_backend(target)) as backend:
         ensure_current(backend, migrate=True)
-    finally:
-        backend.close()
+
+
+def migrate_copy(file: Path) -> None:
+    """Upgrade a copy that we have just made for our own use."""
+    with closing(open_backend(file)) as backend:
+        ensure_current(backend, migrate=True, is_copy=True)

@@ -17,12 +17,14 @@ from sqlalchemy import (
     SingletonThreadPool,
     StaticPool,
     Table,
+    create_engine,
     event,
     inspect,
 )
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
+from planstore.db import files, targets
 from planstore.db.backend import VERSION_TABLE, Backend, driver_of, summary
 from planstore.db.file_watch import FileWatch
 from planstore.db.sqlite_driver import copy_pages, leave_wal, result_code, set_pragmas
@@ -219,6 +221,17 @@ class SqliteBackend(Backend):
         with self.reading(snapshot=True) as connection, closing(sqlite3.connect(path)) as copy:
             copy_pages(driver_of(connection), copy)
             leave_wal(copy)
+
+    def back_up_before_migrating(self, revision: str) -> Path | None:
+        if self.file is None:
+            return None
+        # One name for a revision, so that an upgrade that keeps failing cannot fill the disk.
+        path = self.file.with_stem(f"{self.file.stem}-revision-{revision}")
+        # A lent pool may have no second connection, and the one that has the lock cannot be copied.
+        reader = SqliteBackend(create_engine(targets.database_url(self.file)), owned=True)
+        with closing(reader), files.draft_in(path.parent) as draft:
+            reader.backup(draft)
+            return files.move_durably(draft, path)
 
     def damage(self, connection: Connection) -> list[str]:
         report = connection.exec_driver_sql("PRAGMA integrity_check").scalars().all()

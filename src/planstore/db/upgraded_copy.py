@@ -45,7 +45,7 @@ def if_needed(backend: Backend) -> Backend:
         copy = Path(tempfile.mkdtemp(prefix="planstore-"), "store.db")
         try:
             backend.backup(copy)
-            schema.migrate(copy)
+            schema.migrate_copy(copy)
         except BaseException:
             shutil.rmtree(copy.parent)
             raise

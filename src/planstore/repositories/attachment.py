@@ -66,6 +66,7 @@ class Attachment(AttachedWorker):
             InvalidInput: The handler is async, or does not take a job. No task is charged for that.
             PlanNotFound, ProjectNotFound: An id is unknown, or the plan is deleted meanwhile.
             WorkerLost: The worker was already known to have been ended on purpose.
+            SchemaError: The store has been migrated since it was opened.
             InvalidState: It is called inside a transaction, or outside the `attach` block or its
                 process.
         """

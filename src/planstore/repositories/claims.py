@@ -59,6 +59,7 @@ class Claims(Repository):
             WorkerLost: The worker has ended, or is unknown.
             PlanNotFound, ProjectNotFound: An id is unknown.
             InvalidState: `wait` is used inside a transaction.
+            SchemaError: The store has been migrated since it was opened.
         """
         scope = arguments.scope(project_id, plan_id)
         reservation = Amounts.to_reserve(reserve_usd, reserve_tokens)
@@ -80,7 +81,7 @@ class Claims(Repository):
         """Claim up to `limit` ready tasks in one transaction. It waits only while there is none.
 
         Raises:
-            WorkerLost, NotFound, InvalidState: As for `next`.
+            WorkerLost, NotFound, InvalidState, SchemaError: As for `next`.
         """
         scope = arguments.scope(project_id, plan_id)
         reservation = Amounts.to_reserve(reserve_usd, reserve_tokens)
@@ -103,7 +104,7 @@ class Claims(Repository):
         Raises:
             InvalidState: The task cannot be claimed; the message says why. If a budget is the
                 reason, this is a `BudgetExceeded`.
-            WorkerLost, NotFound: As for `next`.
+            WorkerLost, NotFound, SchemaError: As for `next`.
         """
         scope = arguments.named_scope(project_id, plan_id, task_id)
         reservation = Amounts.to_reserve(reserve_usd, reserve_tokens)

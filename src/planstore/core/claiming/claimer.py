@@ -106,7 +106,7 @@ class Claimer:
         completion = endings.begin_completing(tx, completing)
         started = starting.start_if_no_rule_applies(tx, request)
 
-        self._worker = beat.worker()
+        self._worker = beat.worker(to_claim=True)
         if completion:
             completion.finish()
         claims = starting.make_claims(tx, started.all(), self._worker, request)

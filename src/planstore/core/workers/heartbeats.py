@@ -8,6 +8,7 @@ from sqlalchemy import Executable, select, update
 
 from planstore.core import lookups
 from planstore.core.claiming import fence
+from planstore.db import schema
 from planstore.db.database import Database
 from planstore.db.sql import among
 from planstore.db.statements import Pending, columns_of, command, query
@@ -42,10 +43,18 @@ class WorkerChanges(TypedDict, total=False):
 LIVE_WORKERS = select(*columns_of(LiveWorker, Worker)).where(WORKER_IS_LIVE)
 
 
-@query(LiveWorker)
+class _Beaten(NamedTuple):
+    worker: LiveWorker
+    #: It comes with the beat, so that checking it costs a claim no statement.
+    revision: str | None
+
+
+@query(_Beaten)
 def _beat(worker_id: str, now: datetime, **changes: Unpack[WorkerChanges]) -> Executable:
     live = update(Worker).where(Worker.id == worker_id, WORKER_IS_LIVE)
-    return live.values(last_heartbeat=now).returning(*columns_of(LiveWorker, Worker))
+    worker, revision = columns_of(LiveWorker, Worker), schema.REVISION.scalar_subquery()
+    columns = columns_of(_Beaten, worker=worker, revision=revision)
+    return live.values(last_heartbeat=now).returning(*columns)
 
 
 @query(LiveWorker)
@@ -86,16 +95,21 @@ class Beat(NamedTuple):
 
     tx: Transaction
     worker_id: str
-    reply: Pending[LiveWorker]
+    reply: Pending[_Beaten]
 
-    def worker(self) -> LiveWorker:
-        """The worker, which is now locked, or `WorkerLost`."""
-        if (worker := self.reply.first()) is None:
+    def worker(self, *, to_claim: bool = False) -> LiveWorker:
+        """The worker, which is now locked, or `WorkerLost`.
+
+        It may not go on `to_claim` in a store that has been migrated, whose rules may be new.
+        """
+        if (beaten := self.reply.first()) is None:
             lookups.worker(self.tx, self.worker_id)
             raise WorkerLost(
                 f"worker {self.worker_id!r} has ended and its claims are gone; register a new one"
             )
-        return worker
+        if to_claim:
+            schema.refuse_if_changed(self.tx.backend, beaten.revision)
+        return beaten.worker
 
 
 def send_beat(tx: Transaction, worker_id: str, **changes: Unpack[WorkerChanges]) -> Beat:
