@@ -109,6 +109,11 @@ def postgres_programs():
 
 
 @pytest.fixture
+def strace():
+    return shutil.which("strace") or missing("no strace: install the package strace")
+
+
+@pytest.fixture
 def own_server(postgres_programs):
     """A server that the test may stop and start."""
     with postgres.Server(**postgres.FAST) as server:

@@ -12,6 +12,7 @@ from planstore.testing import FakeClock
 
 from support.commands import ROOT
 from support.pages import blocks, quoted, table
+from support.watching import outcomes_by_token
 
 TASKS_PAGE = ROOT / "docs/tasks.md"
 
@@ -106,7 +107,7 @@ class Scene:
         elif verb in CLAIMING:
             method(self.worker, self.plan, **options)
         elif verb in REPORTS:
-            for claim in self.store.claims.list(self.plan, "t")[-1:]:
+            for claim in list(outcomes_by_token(self.store, self.plan.id, "t"))[-1:]:
                 method([claim] if verb == "complete_many" else claim, **options)
         elif verb == "reap":
             self.clock.advance(hours=1)

@@ -224,7 +224,7 @@ def test_json_that_shares_its_lists_is_measured_without_unfolding_it():
     visits, value = [], "x"
     for _ in range(60):
         value = Counted([value, value])
-    with pytest.raises(InvalidInput, match="longer than"):
+    with pytest.raises(InvalidInput, match="2,000,000 values"):
         validation.document(value, "input")
     assert len(visits) <= 60
     assert validation.document([shared := [1], shared], "input") == "[[1],[1]]"

@@ -19,10 +19,12 @@ Duration = float | timedelta
 Amount = Decimal | str | int | float
 
 MAX_ID_LENGTH = 255  # Two ids of four-byte characters still fit a PostgreSQL index entry.
-MAX_TEXT_LENGTH = 64 * 2**20
-MAX_JSON_LENGTH = 128 * 2**20
+MAX_TEXT_LENGTH = 32 * 2**20
+MAX_JSON_LENGTH = 64 * 2**20
+#: Parsed, each takes up to a hundred bytes, though it may be written in two.
+MAX_JSON_VALUES = 2_000_000
 MAX_JSON_DEPTH = 128
-MAX_ITEMS = 10_000_000
+MAX_ITEMS = 250_000
 MAX_PAGE_SIZE = 1_000_000
 MAX_INTEGER = 2**53
 MAX_SECONDS = 100 * 365 * 86_400
@@ -35,6 +37,7 @@ MAX_CHARGE_TOKENS = 10**12
 MONEY = Context(prec=38)
 _NANO = Decimal("1e-9")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _ENCODER = json.JSONEncoder(allow_nan=False, separators=(",", ":"), check_circular=False)
 _SORTING_ENCODER = json.JSONEncoder(sort_keys=True)
 
@@ -263,6 +266,17 @@ def optional_document(value: object, name: str) -> EncodedJson | None:
     return None if value is None else document(value, name)
 
 
+def json_text(source: str, name: str) -> str:
+    """Text that is safe to parse as JSON, since it has not too many values. It may be malformed."""
+
+    def is_too_much(text: str) -> bool:
+        return sum(map(text.count, ",[{")) > MAX_JSON_VALUES
+
+    if is_too_much(source) and is_too_much(_JSON_STRING.sub("", source)):
+        raise _too_many_values(name)
+    return source
+
+
 def encoded(value: object) -> EncodedJson:
     """JSON that we have made of checked values. It may be larger or deeper than a caller's."""
     return EncodedJson(_ENCODER.encode(value))
@@ -282,16 +296,22 @@ def same_json(first: object, second: object) -> bool:
     return _SORTING_ENCODER.encode(first) == _SORTING_ENCODER.encode(second)
 
 
+def _too_many_values(name: str) -> InvalidInput:
+    return InvalidInput(f"{name} has more than {MAX_JSON_VALUES:,} values as JSON")
+
+
 def _check_structure(value: object, name: str) -> None:
     """Refuse what `json` would change in silence (keys) or could not finish (depth, size)."""
     # By identity, each container at one depth, and how often it occurs there.
     top = [value]
     layer: dict[int, tuple[Collection[object], int]] = {id(top): (top, 1)}
-    length = 0
+    length = values = 0
     for _ in range(MAX_JSON_DEPTH + 1):
         below: dict[int, tuple[Collection[object], int]] = {}
         for container, times in layer.values():
-            length += 2 * len(container) * times
+            values += len(container) * times
+            if values > MAX_JSON_VALUES:
+                raise _too_many_values(name)
             if isinstance(container, dict):
                 if not all(isinstance(key, str) for key in container):
                     raise InvalidInput(f"{name} is not JSON: keys must be strings")

@@ -13,7 +13,7 @@ from planstore.operations.held_claim import HeldClaim
 
 from support.agents import CONTROLS, HOSTILE, connected, fall_silent, outcomes
 from support.processes import eventually
-from support.watching import all_events, until_waiting
+from support.watching import all_events, outcomes_by_token, until_waiting
 
 pytestmark = pytest.mark.sqlite
 
@@ -89,7 +89,9 @@ def test_an_agent_works_reports_and_reviews(agent, store, plan_of):
     assert results[-1] == {"task": None, "why": "no task is left to do", "finished": True}
     assert store.tasks.get(plan, filed).evidence == "Done"
 
-    tokens = [claim.token for id in ("a", "review", filed) for claim in store.claims.list(plan, id)]
+    tokens = [
+        token for id in ("a", "review", filed) for token in outcomes_by_token(store, plan.id, id)
+    ]
     assert not any(token in json.dumps(results) for token in tokens)
 
 

@@ -122,7 +122,7 @@ def test_that_order_does_corrupt_a_file_that_sqlite_checkpoints_itself(path, mon
 def test_the_wal_stays_small(path, way):
     with way(path) as write:
         sizes = [(write(), wal_size(path))[1] for _ in range(120)]
-    assert max(sizes) < 10 * MIB
+    assert max(sizes) < 5 * MIB
 
 
 def test_the_wal_stays_small_under_several_processes(path):
@@ -142,7 +142,7 @@ def test_the_wal_shrinks_once_a_reader_lets_it(path):
         assert wal_size(path) > 16 * MIB
         for _ in range(4):
             write()
-        assert wal_size(path) < 10 * MIB
+        assert wal_size(path) < 5 * MIB
 
 
 def test_a_lent_connection_gets_its_own_checkpoints_back(tmp_path):

@@ -8,7 +8,6 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from conftest import missing
 from sqlalchemy import create_engine, text
 
 from planstore import Store, TaskSpec
@@ -59,27 +58,25 @@ WRITES = ["approval", "claim", "charge", "completion", "step", "job's charge", "
 HEARTBEATS = [f"{whose} heartbeat" for whose in ("worker's", "claim's", "session's", "attached")]
 
 
-def traced(tmp_path, *options):
+def traced(strace, tmp_path, *options):
     """For each call, what it did to the WAL, in order: "w" for a write, and "s" for a sync."""
-    if not shutil.which("strace"):
-        missing("no strace: install the package strace")
     calls = "trace=/access,pwrite64,fsync,fdatasync"
-    strace = ["strace", "--follow-forks", "--seccomp-bpf", "-y", "-e", calls, "-o", "trace"]
+    tracer = [strace, "--follow-forks", "--seccomp-bpf", "-y", "-e", calls, "-o", "trace"]
     program = [sys.executable, "-c", PROGRAM, "store.db", *options]
-    subprocess.run([*strace, *program], cwd=tmp_path, check=True)
+    subprocess.run([*tracer, *program], cwd=tmp_path, check=True)
     watched = re.findall(r'"start (.*?)"(.*?)"end"', (tmp_path / "trace").read_text(), re.DOTALL)
     on_wal = re.compile(r"(?:p(w)rite64|f(?:data)?(s)ync)\(\d+<[^>]*-wal>")
     return {name: "".join(map("".join, on_wal.findall(lines))) for name, lines in watched}
 
 
-def test_a_write_is_synced_before_it_returns_and_a_heartbeat_is_not(tmp_path):
-    done = traced(tmp_path)
+def test_a_write_is_synced_before_it_returns_and_a_heartbeat_is_not(strace, tmp_path):
+    done = traced(strace, tmp_path)
     assert {name: done[name][-2:] for name in WRITES} == dict.fromkeys(WRITES, "ws")
     assert {name: set(done[name]) for name in HEARTBEATS} == {name: {"w"} for name in HEARTBEATS}
 
 
-def test_with_synchronous_normal_nothing_waits_for_the_disk(tmp_path):
-    assert set("".join(traced(tmp_path, "synchronous=NORMAL").values())) == {"w"}
+def test_with_synchronous_normal_nothing_waits_for_the_disk(strace, tmp_path):
+    assert set("".join(traced(strace, tmp_path, "synchronous=NORMAL").values())) == {"w"}
 
 
 NOTE_EACH_COMMITS_SETTING = """

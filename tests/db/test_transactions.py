@@ -1,5 +1,8 @@
 """Several calls in one transaction: ours, or an application's."""
 
+import contextvars
+from contextlib import suppress
+
 import pytest
 from sqlalchemy import create_engine, text
 from sqlalchemy.exc import IntegrityError
@@ -160,3 +163,18 @@ def test_a_host_that_read_before_another_wrote_gets_store_busy(store, plan, host
         add(store, plan, "meanwhile")
         with pytest.raises(StoreBusy):
             add(store.using(connection), plan, "on a stale snapshot")
+
+
+def test_a_thread_that_inherits_the_context_is_outside_the_block(store):
+    """As each new thread does on a free-threaded Python, or with `-X thread_inherit_context`."""
+
+    def in_heir(function, *arguments):
+        return in_thread(contextvars.copy_context().run, function, *arguments)
+
+    with store.transaction() as tx:
+        with suppress(KeyError), tx.transaction():
+            for start in (in_thread, in_heir):
+                assert isinstance(start(tx.projects.create, "Undone").exception(), InvalidState)
+            raise KeyError
+        waiting = in_heir(store.projects.create, "After the block")
+    assert [waiting.result()] == store.projects.list()

@@ -152,5 +152,5 @@ def test_equal_texts_of_two_sections_are_whole_in_one_task():
 
 
 def test_a_file_with_no_end_is_refused():
-    with pytest.raises(InvalidInput, match="larger than 64 MiB"):
+    with pytest.raises(InvalidInput, match="larger than 32 MiB"):
         read_plan("/dev/zero")

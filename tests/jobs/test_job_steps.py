@@ -1,11 +1,14 @@
 """`job.step`: what is recorded, and what a later attempt repeats."""
 
 import asyncio
+import contextvars
 from contextlib import suppress
 
 import pytest
 
 from planstore import AsyncStore, ClaimLost, InvalidInput, JobCounts, TaskSpec
+
+from support.processes import in_thread
 
 
 def test_a_restarted_supervisor_repeats_no_recorded_step(store, plan, supervise):
@@ -111,6 +114,17 @@ def test_steps_inside_a_step_do_not_shift_later_ones(store, plan):
     assert run_once(store, plan, handler) == run_once(store, plan, handler) == expected
     (run,) = store.runs.list(plan, "a")
     assert set(run.outputs) == {"outer", "outer#1/call", "call", "call##2"}
+
+
+def test_a_thread_that_outlives_the_step_whose_context_it_has_is_outside_it(store, plan):
+    """As a pool's thread does on a Python whose threads inherit the context."""
+
+    def handler(job):
+        contexts = [contextvars.copy_context()]
+        job.step("outer", lambda: contexts.append(contextvars.copy_context()))
+        return in_thread(contexts[-1].run, job.step, "paid", lambda: job.claim.attempt).result()
+
+    assert run_once(store, plan, handler) == run_once(store, plan, handler) == 1
 
 
 def test_no_name_is_taken_for_another(store, plan):

@@ -13,6 +13,7 @@ from planstore import TaskSpec
 from support.commands import ROOT
 from support.processes import eventually
 from support.scripted_api import text, tool_call
+from support.watching import outcomes_by_token
 
 CLAUDE = Path(claude_agent_sdk.__file__).parent / "_bundled/claude"
 
@@ -49,7 +50,8 @@ def test_it_claims_and_completes_a_task_and_gives_back_the_next(api, store, url,
     assert not any(result.get("is_error") for result in results)
     assert "Fix the flaky login test" in json.dumps(results[0])
     assert store.tasks.get(plan, "fix").evidence == "The test passes 100 times"
-    assert store.claims.list(plan, "fix")[0].token not in json.dumps(api.requests)
+    (token,) = outcomes_by_token(store, plan.id, "fix")
+    assert token not in json.dumps(api.requests)
     eventually(lambda: not store.workers.list(live=True))
     (attempt,) = store.tasks.attempts(plan, "docs")
     assert (attempt.provider, attempt.outcome) == ("claude", "reclaimed")

@@ -11,7 +11,7 @@ from planstore import ClaimLost, Store, TaskSpec, WireFrame, WorkerLost
 
 from support.processes import Child
 from support.soak.journal import Journal
-from support.watching import all_events
+from support.watching import all_events, outcomes_by_token
 
 KILLS, WRITERS = int(os.environ.get("SOAK_KILLS", 12)), 4
 STATUS_AFTER = {
@@ -84,9 +84,7 @@ def check_acknowledged(store, lines):
         elif kind == "spend":
             assert store.spend.record(where, "claude", key=what).cost_usd == Decimal("0.01")
         else:
-            assert (what, kind) in [
-                (c.token, c.outcome) for c in store.claims.list(*where.split("/"))
-            ]
+            assert outcomes_by_token(store, *where.split("/"))[what] == kind
 
 
 def check_log(store, plan):

@@ -2,7 +2,9 @@
 
 from contextlib import contextmanager
 
-from sqlalchemy import event
+from sqlalchemy import event, select
+
+from planstore.models import Claim, Task
 
 from support.processes import eventually
 
@@ -69,3 +71,12 @@ def ids(records):
 def now(store, task):
     """The task as it is stored now."""
     return store.tasks.get(task.plan_id, getattr(task, "task_id", None) or task.id)
+
+
+def outcomes_by_token(store, plan_id, task_id):
+    """A task's claims, oldest first. No call gives the tokens of those that have ended."""
+    claims = select(Claim.token, Claim.outcome).join(Task).order_by(Claim.pk)
+    with store.engine.connect() as connection:
+        return dict(
+            connection.execute(claims.where(Task.plan_id == plan_id, Task.id == task_id)).all()
+        )

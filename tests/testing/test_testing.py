@@ -27,7 +27,7 @@ def test_factories_take_records_and_ids_and_use_the_stores_clock(store, clock):
 def test_nested_factories_and_columns_take_records_and_ids_too(store):
     plan = store.plans.create(ProjectFactory().id, "p", "P")
     task = testing.MessageFactory(task__plan=plan, task__running=True).task
-    (claim,) = store.claims.list(plan.id, task.id)
+    (claim,) = store.claims.held(task.claimed_by_worker_id)
     assert testing.StepExecutionFactory(run__claim=claim).run.task is task
     assert testing.MessageFactory(plan_id=plan.id, task_id=task.id).task is task
     assert DependencyFactory(depends_on=task).task.plan_id == plan.id

@@ -38,7 +38,7 @@ class AsyncAttachment(Attachment):
 
         Raises:
             InvalidInput: The handler is not async. No task is charged for that.
-            NotFound, WorkerLost, InvalidState: As for `Attachment.run`.
+            NotFound, WorkerLost, SchemaError, InvalidState: As for `Attachment.run`.
         """
         tasks = HandlerTasks(handler, self._runner)
         options = checked_options(

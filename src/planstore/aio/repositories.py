@@ -313,8 +313,8 @@ class AsyncClaims(WaitingClaims):
     async def list(self, plan_id: PlanRef, task_id: str) -> builtins.list[Claim]:
         """Every attempt at a task, oldest first, each with how it ended.
 
-        A live claim carries its token, which lets anyone report for it. For whatever you
-        serialize, as for a web page, use `tasks.attempts`.
+        Each has an empty `token`, so it is safe to show. To report on a live claim, get it from
+        `held`.
 
         Raises:
             PlanNotFound, TaskNotFound: An id is unknown.
@@ -712,7 +712,7 @@ class AsyncPlans(AsyncCalls[Plans]):
         )
 
     async def delete(self, id: PlanRef, *, actor: str | None = None) -> None:
-        """Delete a plan with its tasks, claims and messages. Its events and spend stay.
+        """Delete a plan with its tasks, claims, messages and events. Its spend stays.
 
         Raises:
             PlanNotFound: The id is unknown.

@@ -1,13 +1,13 @@
 """The places where an `AsyncStore`'s blocking calls run."""
 
 import asyncio
-import contextvars
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, asynccontextmanager
 from typing import Any, Literal, TypeVar
 
+from planstore.db.database import on_behalf_of_caller
 from planstore.errors import InvalidState
 
 T = TypeVar("T")
@@ -101,7 +101,7 @@ class Threads(Runner):
 
     def _submit(self, call: Callable[[], T], lane: Lane) -> Future[T]:
         try:
-            return self._lanes[lane].submit(contextvars.copy_context().run, call)
+            return self._lanes[lane].submit(on_behalf_of_caller(call))
         except RuntimeError:
             raise InvalidState("the store is closed, or its transaction has ended") from None
 

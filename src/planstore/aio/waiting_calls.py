@@ -60,6 +60,7 @@ class WaitingClaims(AsyncCalls[Claims]):
             WorkerLost: The worker has ended, or is unknown.
             PlanNotFound, ProjectNotFound: An id is unknown.
             InvalidState: `wait` is used inside a transaction.
+            SchemaError: The store has been migrated since it was opened.
         """
         scope = arguments.scope(project_id, plan_id)
         reservation = Amounts.to_reserve(reserve_usd, reserve_tokens)
@@ -83,7 +84,7 @@ class WaitingClaims(AsyncCalls[Claims]):
         """Claim up to `limit` ready tasks in one transaction. It waits only while there is none.
 
         Raises:
-            WorkerLost, NotFound, InvalidState: As for `next`.
+            WorkerLost, NotFound, InvalidState, SchemaError: As for `next`.
         """
         scope = arguments.scope(project_id, plan_id)
         reservation = Amounts.to_reserve(reserve_usd, reserve_tokens)
@@ -108,7 +109,7 @@ class WaitingClaims(AsyncCalls[Claims]):
         Raises:
             InvalidState: The task cannot be claimed; the message says why. If a budget is the
                 reason, this is a `BudgetExceeded`.
-            WorkerLost, NotFound: As for `next`.
+            WorkerLost, NotFound, SchemaError: As for `next`.
         """
         scope = arguments.named_scope(project_id, plan_id, task_id)
         reservation = Amounts.to_reserve(reserve_usd, reserve_tokens)

@@ -63,7 +63,7 @@ def optional_text(given: str | None) -> str | None:
 
 def document(given: str, option: str) -> Any:
     """The JSON value in the text or, for `-`, on standard input."""
-    source = text(given)
+    source = validation.json_text(text(given), option)
     try:
         return json.loads(source)
     except (ValueError, RecursionError) as error:

@@ -182,7 +182,7 @@ def confirm(question: str, yes: bool) -> None:
     """Go on only if the user agrees."""
     if not yes:
         print(f"{one_line(question)} [y/N] ", end="", file=sys.stderr, flush=True)
-        answer = sys.stdin.readline()
+        answer = sys.stdin.readline(1000)
         if not (sys.stdin.isatty() and answer):  # No Enter was echoed, so end the line.
             print(file=sys.stderr)
         if answer.strip().lower() not in ("y", "yes"):

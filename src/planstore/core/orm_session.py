@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple, TypeVar
 
-from sqlalchemy import Connection, Executable, event, inspect, select, update
+from sqlalchemy import Connection, Executable, RootTransaction, event, inspect, select, update
 from sqlalchemy.orm import Session, aliased
 
 from planstore.core import locks, lookups
@@ -68,19 +68,25 @@ class StoreSession(Session):
     """What `Store.orm` gives. Its listeners are on this class, and touch no other session."""
 
     def __init__(self, database: Database) -> None:
-        if database.joined:
-            with database.write() as tx:
-                connection = tx.connection
-            super().__init__(
-                connection, expire_on_commit=False, join_transaction_mode="rollback_only"
-            )
-        else:
-            super().__init__(database.backend.engine, expire_on_commit=False)
+        super().__init__(
+            None if database.joined else database.backend.engine,
+            expire_on_commit=False,
+            join_transaction_mode="rollback_only",
+        )
         self.database = database
         self.touched: set[int] = set()
         self.rewired: set[int] = set()
         self.new_different_from: list[Task] = []
         self.ticked_milestones: list[Task] = []
+        self._joined: RootTransaction | None = None
+        self.rejoin()
+
+    def rejoin(self) -> None:
+        """In a host's transaction, go on to its next one once that has ended."""
+        if self.database.joined and not (self._joined and self._joined.is_active):
+            self.commit()  # It only lets go of the connection.
+            with self.database.write() as tx:
+                self.bind, self._joined = tx.connection, tx.connection.get_transaction()
 
     def store_transaction(self) -> Transaction:
         """The session's transaction, as the engine takes it. Its statements run at once."""

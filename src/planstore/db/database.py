@@ -1,9 +1,11 @@
 """Transactions: each call's own, or a savepoint in one that is already open."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
+from typing import TypeVar
 
 from sqlalchemy import Connection
 from sqlalchemy import Transaction as SqlTransaction
@@ -11,12 +13,35 @@ from sqlalchemy.exc import InvalidRequestError, SQLAlchemyError
 from sqlalchemy.orm import Session, scoped_session
 
 from planstore import validation
+from planstore.db import loaded_rows
 from planstore.db.backend import Backend, summary
 from planstore.db.channel import Channel
 from planstore.db.transaction import Clock, Transaction
 from planstore.errors import InvalidInput, InvalidState, PlanstoreError
 
-_enclosing: ContextVar[tuple["JoinedDatabase", ...]] = ContextVar("enclosing", default=())
+T = TypeVar("T")
+
+#: The transactions that the running code is inside, and the thread for which that holds. Since
+#: Python 3.14, a new thread may start with a copy of the context.
+_enclosing: ContextVar[tuple[int, tuple["JoinedDatabase", ...]]] = ContextVar(
+    "enclosing", default=(0, ())
+)
+
+
+def _open_blocks() -> tuple["JoinedDatabase", ...]:
+    thread, blocks = _enclosing.get()
+    return blocks if thread == threading.get_ident() else ()
+
+
+def on_behalf_of_caller(call: Callable[[], T]) -> Callable[[], T]:
+    """The call, for another thread to make in this context and inside the same transactions."""
+    context, blocks = copy_context(), _open_blocks()
+
+    def run() -> T:
+        _enclosing.set((threading.get_ident(), blocks))
+        return call()
+
+    return lambda: context.run(run)
 
 
 class _RollBack(Exception):
@@ -35,6 +60,8 @@ class Database(ABC):
         self.ids = ids
         self.closed = False
         self._inner: JoinedDatabase | None = None
+        #: Called when a call inside a larger transaction has changed rows, or undone changes.
+        self.after_write: Callable[[], None] = lambda: None
 
     @abstractmethod
     def read(self, *, snapshot: bool = False) -> AbstractContextManager[Transaction]:
@@ -84,6 +111,8 @@ class Database(ABC):
                 # The write must roll back without seeing the error, which it would translate.
                 with suppress(_RollBack, PlanstoreError), stack.pop_all():
                     raise _RollBack from None
+                with suppress(PlanstoreError, SQLAlchemyError):
+                    self.after_write()
                 raise
             inner.refuse_if_lost(connection)
 
@@ -108,14 +137,21 @@ class Database(ABC):
                 )
             return found
 
-        return JoinedDatabase(self, connection, None)
+        def refresh_loaded_rows() -> None:
+            if not isinstance(host, Connection):
+                session = host() if isinstance(host, scoped_session) else host
+                loaded_rows.refresh(session, is_async=connection().dialect.is_async)
+
+        joined = JoinedDatabase(self, connection, None)
+        joined.after_write = refresh_loaded_rows
+        return joined
 
     def _refuse_if_closed(self) -> None:
         if self.closed:
             raise InvalidState("the store is closed; open it again")
 
     def _is_enclosed(self) -> bool:
-        return any(inner.parent is self and not inner.closed for inner in _enclosing.get())
+        return any(inner.parent is self and not inner.closed for inner in _open_blocks())
 
 
 class OwnDatabase(Database):
@@ -160,7 +196,7 @@ class JoinedDatabase(Database):
         self, parent: Database, connection: Callable[[], Connection], scope: SqlTransaction | None
     ) -> None:
         super().__init__(parent.backend, parent.clock, parent.ids)
-        self.parent = parent
+        self.parent, self.after_write = parent, parent.after_write
         self.connection = connection
         self._scope = scope
         self._lost: SqlTransaction | None = None
@@ -177,7 +213,7 @@ class JoinedDatabase(Database):
     def enclosing(self) -> Iterator[None]:
         """Mark the running thread or task as being inside this transaction."""
         outside = _enclosing.get()
-        _enclosing.set((*outside, self))
+        _enclosing.set((threading.get_ident(), (*_open_blocks(), self)))
         try:
             yield
         finally:
@@ -223,3 +259,5 @@ class JoinedDatabase(Database):
                     self._lost = connection.get_transaction()
                 raise
             savepoint.commit()
+            if write:
+                self.after_write()

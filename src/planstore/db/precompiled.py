@@ -33,6 +33,7 @@ class Precompiled:
     def __init__(self, statement: Executable, keys: tuple[str, ...], dialect: Dialect) -> None:
         clause = cast(ClauseElement, statement)
         compiled = cast(SQLCompiler, clause.compile(dialect=dialect, column_keys=list(keys)))
+        _refuse_if_unsupported(compiled)
         self.sql = compiled.string
         self._dialect, self._columns = dialect, list(getattr(statement, "exported_columns", ()))
         self._parameters = _parameters_of(compiled, keys)
@@ -108,6 +109,28 @@ class PrecompiledChannel(Channel):
                 return Reply(rows, len(rows) or max(cursor.rowcount, 0), has_arrived=True)
         except driver.Error as error:
             raise DBAPIError.instance(sql, None, error, driver.Error) from error
+
+
+def _refuse_if_unsupported(compiled: SQLCompiler) -> None:
+    """Raise for what SQLAlchemy works out each time a statement runs. It would be wrong here."""
+    unsupported = {
+        "a column with onupdate=": compiled.update_prefetch,
+        "in_() with a list; use among()": compiled.post_compile_params,
+        "literal_execute": compiled.literal_execute_params,
+        "a parameter whose name must be escaped": compiled.escaped_bind_names,
+        "a parameter with callable_=": any(bind.callable for bind in compiled.bind_names),
+        "a default that is no constant, and no function without arguments": not all(
+            _is_plain(column.default) for column in compiled.insert_prefetch
+        ),
+    }
+    for what, is_used in unsupported.items():
+        if is_used:
+            raise InvalidRequestError(f"a precompiled statement cannot have {what}")
+
+
+def _is_plain(default: Any) -> bool:
+    # SQLAlchemy wraps a function that takes no context, and leaves one that does as it is.
+    return bool(default.is_scalar or (default.is_callable and hasattr(default.arg, "__wrapped__")))
 
 
 def _parameters_of(compiled: SQLCompiler, keys: tuple[str, ...]) -> list[_Parameter]:

@@ -13,12 +13,12 @@ from planstore.db.file_watch import FileWatch
 from planstore.errors import StoreUnavailable
 
 #: A WAL that has outgrown this many bytes is checkpointed, and then cut back to them.
-WAL_LIMIT = 8 * 2**20
+WAL_LIMIT = 4 * 2**20
 #: The pragmas of a connection that leaves its checkpoints to a `Checkpointer`.
 NO_AUTOMATIC_CHECKPOINTS = {"wal_autocheckpoint": 0, "journal_size_limit": WAL_LIMIT}
 
 #: While a reader holds a checkpoint back, the WAL grows by this much between two tries.
-_GROWTH_BETWEEN_TRIES = WAL_LIMIT // 32
+_GROWTH_BETWEEN_TRIES = WAL_LIMIT // 16
 
 #: As Linux, macOS and the BSDs name them. A virtual machine's shared folders are among them.
 _NETWORK_FILE_SYSTEMS = frozenset(

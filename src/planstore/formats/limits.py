@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from planstore.formats.findings import PlanSyntaxError
 from planstore.slugs import slugify
 
-MAX_FILE_BYTES = 64 * 2**20
+MAX_FILE_BYTES = 32 * 2**20
 MAX_MARKDOWN_LINES = 250_000
 MAX_NESTING = 100
 LONGEST_TITLE = 2_000

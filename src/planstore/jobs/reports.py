@@ -12,6 +12,7 @@ from planstore.core.claiming.endings import Reason
 from planstore.core.claiming.retry_policy import RetryPolicy
 from planstore.db.transaction import Transaction
 from planstore.errors import ClaimLost, InvalidInput
+from planstore.masking import masked
 from planstore.records import Claim, ClaimOutcome
 from planstore.validation import EncodedJson
 
@@ -113,7 +114,7 @@ def _described(error: BaseException) -> str:
     parts = traceback.format_exception_only(error)
     if error.__traceback__:
         parts += ["\n", *traceback.format_exception(error)]
-    text = "".join(parts).strip()
+    text = masked("".join(parts).strip())  # Before the cut, which could leave half of a secret.
     if len(text) <= _LONGEST_REASON:
         return text
     half = _LONGEST_REASON // 2

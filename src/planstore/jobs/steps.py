@@ -42,7 +42,7 @@ class Steps:
         """The step that this call is. It does not use the store."""
         name = validation.identifier(name, "name").replace("#", "##")
         validation.function(function, f"the function of step {name!r}")
-        if (outer := _enclosing.get()) and outer.steps is self:
+        if (outer := _enclosing.get()) and outer.steps is self and not outer.is_left_behind:
             name = f"{outer.name}#{outer.number}/{name}"
         with self._counting:
             self._calls_by_name[name] += 1
@@ -76,6 +76,12 @@ class Step:
         self.steps, self.name, self.number, self._calls = of_job, name, number, of_job.calls
         self.id = name if number == 1 else f"{name}#{number}"
         self._execution_id = self._calls.database.new_id()
+        self._ended_on: int | None = None
+
+    @property
+    def is_left_behind(self) -> bool:
+        """Whether this thread has outlived the step, as a pool's may that inherited its context."""
+        return self._ended_on not in (None, threading.get_ident())
 
     def begin(self) -> bool:
         """Record a new try. False if the run already has the step's result."""
@@ -99,6 +105,7 @@ class Step:
         try:
             yield
         finally:
+            self._ended_on = threading.get_ident()
             _enclosing.reset(token)
 
     def complete(self, result: object) -> None:

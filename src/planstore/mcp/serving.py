@@ -1,14 +1,18 @@
 """Serves one client on standard input and output, until it goes away."""
 
+import io
 import logging
+import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from planstore.core.waiting.wakeup import Wakeup
 from planstore.core.workers.attachment import heartbeat_interval
-from planstore.errors import PlanstoreError
+from planstore.errors import InvalidInput, PlanstoreError
 from planstore.mcp.connections import ClaimConnection, WorkerConnection
 from planstore.mcp.server import Server
 from planstore.operations.held_claim import HeldClaim
@@ -18,6 +22,9 @@ from planstore.store import Store
 _STOP_SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
 ]
+
+#: Far more than a model writes in one turn.
+MAX_MESSAGE_BYTES = 4 * 2**20
 
 _logger = logging.getLogger("planstore")
 
@@ -31,11 +38,11 @@ def serve_worker(
 ) -> None:
     """Serve a client as an attached worker, whose task goes back to the queue at the end."""
     with (
-        _stopped_by_signals() as stopped,
+        _session() as session,
         store.workers.attach(provider, capabilities=capabilities) as worker,
     ):
-        _start(Server(WorkerConnection(store, worker, project_id), max_retries), stopped)
-        stopped.wait(None)
+        session.start(Server(WorkerConnection(store, worker, project_id), max_retries))
+        session.stopped.wait(None)
 
 
 def serve_claim(store: Store, held: HeldClaim, max_retries: int) -> None:
@@ -45,37 +52,68 @@ def serve_claim(store: Store, held: HeldClaim, max_retries: int) -> None:
     """
     lease = held.lease()
     interval = None if lease is None else heartbeat_interval(None, lease)
-    with _stopped_by_signals() as stopped:
-        _start(Server(ClaimConnection(store, held), max_retries), stopped)
+    with _session() as session:
+        session.start(Server(ClaimConnection(store, held), max_retries))
         while True:
             if lease is not None:
                 with suppress(PlanstoreError):  # The tools tell the agent what has happened.
                     held.heartbeat()
-            if stopped.wait(interval):
+            if session.stopped.wait(interval):
                 return
 
 
-@contextmanager
-def _stopped_by_signals() -> Iterator[Wakeup]:
-    """A signal interrupts nothing, so that a second one cannot keep a task from going back."""
-    stopped = Wakeup()
-    before = {each: signal.signal(each, lambda *_: stopped.set()) for each in _STOP_SIGNALS}
-    try:
-        yield stopped
-    finally:
-        for each, handler in before.items():
-            signal.signal(each, handler)
+class _BoundedLines(io.RawIOBase):
+    """Standard input. The SDK would read a line of any length into memory."""
+
+    _line_length = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        chunk = os.read(0, len(buffer))
+        first, *later = chunk.split(b"\n")
+        if self._line_length + len(first) > MAX_MESSAGE_BYTES:
+            raise InvalidInput(f"the client sent a message of over {MAX_MESSAGE_BYTES:,} bytes")
+        self._line_length = len(later[-1]) if later else self._line_length + len(first)
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
 
 
-def _start(server: Server, stopped: Wakeup) -> None:
-    """On a daemon thread, since the SDK's read of standard input cannot be cancelled."""
+class _Session:
+    """A server on a daemon thread, since the SDK's read of standard input cannot be cancelled."""
 
-    def serve() -> None:
+    def __init__(self) -> None:
+        self.stopped = Wakeup()
+        self.error: Exception | None = None
+
+    def start(self, server: Server) -> None:
+        """Begin to serve. `stopped` is set when that ends."""
+        sys.stdin = io.TextIOWrapper(_BoundedLines())
+        threading.Thread(
+            target=self._serve, args=[server], name="planstore-mcp", daemon=True
+        ).start()
+
+    def _serve(self, server: Server) -> None:
         try:
             server.run("stdio")
         except* BrokenPipeError:
             _logger.debug("the client went away before it had its answer")
+        except* Exception as errors:
+            self.error = errors.exceptions[0]
         finally:
-            stopped.set()
+            self.stopped.set()
 
-    threading.Thread(target=serve, name="planstore-mcp", daemon=True).start()
+
+@contextmanager
+def _session() -> Iterator[_Session]:
+    """A signal interrupts nothing, so that a second one cannot keep a task from going back."""
+    session = _Session()
+    before = {each: signal.signal(each, lambda *_: session.stopped.set()) for each in _STOP_SIGNALS}
+    try:
+        yield session
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)
+    if session.error:
+        raise session.error

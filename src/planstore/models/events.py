@@ -12,7 +12,7 @@ from planstore.models.tasks import Task
 
 
 class Event(Base):
-    """An entry of the log. It has no foreign keys, because it outlives what it tells of."""
+    """An entry of the log. It has no foreign keys, because it may outlive what it tells of."""
 
     __tablename__ = "planstore_events"
 

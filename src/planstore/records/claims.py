@@ -39,7 +39,9 @@ class ClaimOutcome(StrEnum):
 class Claim:
     """A worker's sole right to a task. It is live until `ended_at`.
 
-    `token` stands in for the claim in any call, so hand it only to whoever may report.
+    `token` stands in for the claim in any call, so hand it only to whoever may report. It is
+    empty in a claim from `claims.list`.
+
     `reserved_usd` and `reserved_tokens` are what its spend has left of its reservation.
     After its `deadline`, if it has one, the reaper ends it.
     """

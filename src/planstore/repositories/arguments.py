@@ -77,6 +77,8 @@ def token(claim: ClaimRef) -> str:
     found = getattr(claim, "token", claim)
     if not isinstance(found, str):
         raise InvalidInput(f"claim must be a Claim or its token, not {type(claim).__name__}")
+    if not found and isinstance(claim, records.Claim):
+        raise InvalidInput("a claim from claims.list has no token; get it from claims.held")
     return validation.identifier(validation.storable(found), "the claim's token")
 
 

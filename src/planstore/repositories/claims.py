@@ -18,6 +18,7 @@ from planstore.core.tasks import subtasks
 from planstore.core.tasks.specs import Batch
 from planstore.core.workers import heartbeats
 from planstore.errors import InvalidInput
+from planstore.masking import masked
 from planstore.records import (
     Claim,
     ClaimOutcome,
@@ -274,7 +275,7 @@ class Claims(Repository):
         token, ids = arguments.token(claim), validation.identifiers(task_ids, "task_ids")
         if not ids:
             raise InvalidInput("send_back needs at least one task; with none, use release")
-        note = validation.text(note, "note")
+        note = masked(validation.text(note, "note"))
         max_rounds = validation.integer(max_rounds, "max_rounds")
         with self._db.write() as tx:
             return sending_back.send_back(tx, token, ids, note, max_rounds)
@@ -328,8 +329,8 @@ class Claims(Repository):
     def list(self, plan_id: PlanRef, task_id: str) -> builtins.list[Claim]:
         """Every attempt at a task, oldest first, each with how it ended.
 
-        A live claim carries its token, which lets anyone report for it. For whatever you
-        serialize, as for a web page, use `tasks.attempts`.
+        Each has an empty `token`, so it is safe to show. To report on a live claim, get it from
+        `held`.
 
         Raises:
             PlanNotFound, TaskNotFound: An id is unknown.

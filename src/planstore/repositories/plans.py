@@ -215,7 +215,7 @@ class Plans(Repository):
 
     @writes
     def delete(self, id: PlanRef, *, actor: str | None = None) -> None:
-        """Delete a plan with its tasks, claims and messages. Its events and spend stay.
+        """Delete a plan with its tasks, claims, messages and events. Its spend stays.
 
         Raises:
             PlanNotFound: The id is unknown.

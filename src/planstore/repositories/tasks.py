@@ -10,6 +10,7 @@ from planstore.core.claiming import context
 from planstore.core.tasks import creating, editing, finding, operator_actions, reading, reopening
 from planstore.core.tasks.fields import checked_edit
 from planstore.core.tasks.specs import Batch
+from planstore.masking import masked
 from planstore.records import (
     Attempt,
     Task,
@@ -198,7 +199,7 @@ class Tasks(Repository):
             InvalidState: It is running, has succeeded or failed, or is cancelled.
         """
         plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
-        reason = validation.text(reason, "reason")
+        reason = masked(validation.text(reason, "reason"))
         with self._db.write() as tx:
             operator_actions.block(tx, plan_id, id, reason, actor)
 
@@ -270,7 +271,7 @@ class Tasks(Repository):
             InvalidState: It is running, done or decomposed.
         """
         plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
-        reason = validation.optional_text(reason, "reason")
+        reason = masked(validation.optional_text(reason, "reason"))
         with self._db.write() as tx:
             operator_actions.skip(tx, plan_id, id, reason, actor)
 
@@ -284,7 +285,7 @@ class Tasks(Repository):
             InvalidState: It is done, skipped or decomposed.
         """
         plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
-        reason = validation.optional_text(reason, "reason")
+        reason = masked(validation.optional_text(reason, "reason"))
         with self._db.write() as tx:
             operator_actions.cancel(tx, plan_id, id, reason, actor)
 

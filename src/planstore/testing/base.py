@@ -80,6 +80,7 @@ class RowFactory(Factory[M]):
         except BaseException:
             session.rollback()
             raise
+        session.database.after_write()
         return row
 
     @classmethod

@@ -20,7 +20,7 @@ from planstore import (
 from planstore.testing import PlanFactory, TaskFactory, WorkerFactory
 
 from support.processes import in_thread, race
-from support.watching import ids, now, only_reads, until_waiting
+from support.watching import ids, now, only_reads, outcomes_by_token, until_waiting
 
 
 def test_a_claim_names_its_task_and_holder(store, plan, worker, clock):
@@ -162,7 +162,7 @@ def test_a_claim_that_was_recovered_in_any_way_stays(store, plan, worker, monkey
         with store.engine.begin() as connection:
             (claim,) = store.using(connection).claims.held(worker.id)
     else:
-        claim = store.claims.check(*store.claims.list(plan.id, task.id))
+        claim = store.claims.check(*outcomes_by_token(store, plan.id, task.id))
 
     assert store.claims.next(worker.id) is None
     assert store.claims.check(claim)

@@ -87,7 +87,7 @@ def test_status_counts_a_project_or_the_store(store, plan):
     assert store.status() == StatusCounts(1, 2, 2, 3, 4, 5)
 
 
-def test_deleting_a_plan_keeps_its_events_and_spend(store, plan, worker):
+def test_deleting_a_plan_keeps_only_its_spend(store, plan, worker):
     claim = ClaimFactory(task__plan=plan)
     MessageFactory(task=claim.task)
     store.spend.record(plan.project_id, "claude", cost_usd=2, claim=claim)
@@ -103,6 +103,5 @@ def test_deleting_a_plan_keeps_its_events_and_spend(store, plan, worker):
     with pytest.raises(ClaimLost):
         store.claims.check(claim)
     assert store.spend.by_provider(plan.project_id) == {"claude": Decimal(2)}
-    assert [event.kind for event in store.events.for_task(plan.id, "child")] == ["task.created"]
-    assert store.events.recent(plan.project_id)[0].kind == "plan.deleted"
+    assert [event.kind for event in store.events.recent(plan.project_id)] == ["plan.deleted"]
     assert store.workers.running() == []

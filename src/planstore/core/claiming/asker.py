@@ -22,6 +22,7 @@ from planstore.db.database import Database
 from planstore.db.retrying import write_retrying
 from planstore.db.transaction import Transaction
 from planstore.errors import ClaimLost, InvalidState
+from planstore.masking import masked
 from planstore.records import ClaimOutcome, EventKind
 
 #: Empty while the wait goes on. Then it has the answer, or None if the task was blocked.
@@ -38,7 +39,7 @@ class Asker:
         self, database: Database, shared: SharedState, token: str, question: str, *, wait: float
     ) -> None:
         self._database, self._shared = database, shared
-        self._token, self._question = token, question
+        self._token, self._question = token, masked(question)
         self._deadline = time.monotonic() + wait
         self._has_asked = False
 

@@ -20,6 +20,7 @@ from planstore.db.sql import among
 from planstore.db.statements import query, row_lock
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput
+from planstore.masking import masked
 from planstore.models import Claim, Dependency
 from planstore.models.claims import IS_LIVE
 from planstore.records import ClaimOutcome, EventKind, EventPayload, TaskStatus
@@ -48,7 +49,7 @@ class Reason(NamedTuple):
 
     @classmethod
     def given(cls, reason: object) -> "Reason":
-        """Check text, an `EventPayload` or None."""
+        """Check text, an `EventPayload` or None, and mask the secrets in it."""
         if reason is None or isinstance(reason, str):
             reason = EventPayload(reason=reason)
         if not isinstance(reason, EventPayload):
@@ -62,7 +63,8 @@ class Reason(NamedTuple):
         needs = ", ".join(map(str, fields["needs_context"]))
         told = reason.reason or reason.summary or (f"needs {needs}" if needs else None)
         text = validation.optional_text(told, "reason")
-        return cls(text, validation.document(payload, "reason"), bool(reason.needs_context))
+        checked = validation.decoded(validation.document(payload, "reason"))
+        return cls(masked(text), validation.encoded(masked(checked)), bool(reason.needs_context))
 
 
 @query(ClaimRow)

@@ -4,6 +4,7 @@ from sqlalchemy import Executable, select
 
 from planstore import records
 from planstore.core.tasks.reading import TASK_COLUMNS
+from planstore.db.sql import constant
 from planstore.db.statements import columns_of, query
 from planstore.models import Claim, Task
 from planstore.models.claims import IS_LIVE
@@ -29,5 +30,6 @@ def live_of_worker(worker_id: str) -> Executable:
 
 @query(records.Claim)
 def of_task(task_pk: int) -> Executable:
-    """Every claim on a task, oldest first."""
-    return _CLAIMS.where(Claim.task_pk == task_pk)
+    """Every claim on a task, oldest first, without its token."""
+    columns = columns_of(records.Claim, Claim, task=TASK_COLUMNS, token=constant(""))
+    return _CLAIMS.with_only_columns(*columns).where(Claim.task_pk == task_pk)

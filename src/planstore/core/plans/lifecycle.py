@@ -16,7 +16,7 @@ from planstore.db.cascade import delete_rows
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.errors import DuplicateSlug, InvalidState
-from planstore.models import Plan, Task
+from planstore.models import Event, Plan, Task
 from planstore.records import EventKind, PlanStatus, TaskStatus
 
 
@@ -109,13 +109,14 @@ def set_status(tx: Transaction, id: str, to: PlanStatus, actor: str | None) -> N
 
 
 def delete(tx: Transaction, id: str, actor: str | None) -> None:
-    """Delete a plan in which nothing is running."""
+    """Delete a plan in which nothing is running, and its events, which quote what it held."""
     plan = locks.whole_plan(tx, id)
     for task in _lock_tasks.all(tx, id):
         if task.status == TaskStatus.RUNNING:
             raise InvalidState(f"task {task.id!r} is running; cancel it, or let it end")
     slug = reading.by_id.one(tx, id).slug
     delete_rows(tx, Plan.__table__, Plan.id == id)
+    delete_rows(tx, Event.__table__, Event.plan_id == id)
     log(tx, plan, EventKind.PLAN_DELETED, actor, {"slug": slug})
 
 

@@ -9,6 +9,9 @@ from planstore.core.tasks import fields
 from planstore.errors import DependencyCycle, DuplicateTask, InvalidInput
 from planstore.records import TaskSpec
 
+MAX_TOTAL_LENGTH = 128 * 2**20
+MAX_EDGES = 2_000_000
+
 
 class Batch:
     """Checked specs by id, in the caller's order, with no cycle among them."""
@@ -16,7 +19,16 @@ class Batch:
     def __init__(self, specs: Iterable[TaskSpec], *, chain: bool = False) -> None:
         given = validation.items(specs, "tasks")
         self.specs: dict[str, TaskSpec] = {}
+        length = edges = 0
         for spec in map(fields.checked, given):
+            # Specs may share one long value, of which each would get a copy.
+            length += len(spec.description) + len(spec.input or "") + len(spec.acceptance or "")
+            edges += len(spec.depends_on)
+            if length > MAX_TOTAL_LENGTH or edges > MAX_EDGES:
+                raise InvalidInput(
+                    f"one call takes tasks with up to {MAX_TOTAL_LENGTH:,} characters and "
+                    f"{MAX_EDGES:,} edges in all"
+                )
             if self.specs.setdefault(spec.id, spec) is not spec:
                 raise DuplicateTask(f"task {spec.id!r} is given twice; ids must differ")
         #: The edges that `chain` added and the caller did not write, as (task, dependency).

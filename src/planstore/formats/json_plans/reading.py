@@ -22,6 +22,7 @@ def read(source: str, fallback_title: str, style: PlanStyle | None, tag: str | N
     """The plan, in the `style` that is given or else in the one that it has."""
     warnings: list[PlanWarning] = []
     title = slug = None
+    validation.json_text(source, "the plan")
     try:
         if style is PlanStyle.BEADS or (style is None and _starts_with_an_issue(source)):
             lines = enumerate(source.split("\n"), 1)

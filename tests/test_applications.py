@@ -1,0 +1,146 @@
+"""An application's own models and sessions, beside the store's."""
+
+import asyncio
+from contextlib import nullcontext
+
+import pytest
+from sqlalchemy import ForeignKeyConstraint, create_engine, func, select
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+from sqlalchemy.orm import (
+    DeclarativeBase,
+    Mapped,
+    Session,
+    mapped_column,
+    relationship,
+    scoped_session,
+    selectinload,
+    sessionmaker,
+)
+
+from planstore import AsyncStore, InvalidState, models
+from planstore.testing import ClaimFactory, TaskFactory, bind
+
+from support.postgres import engine_url
+
+
+class Base(DeclarativeBase):
+    pass
+
+
+class Ticket(Base):
+    __tablename__ = "tickets"
+    __table_args__ = (
+        ForeignKeyConstraint(["plan_id", "task_id"], [models.Task.plan_id, models.Task.id]),
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    plan_id: Mapped[str | None]
+    task_id: Mapped[str | None]
+    task: Mapped[models.Task] = relationship()
+
+
+@pytest.fixture
+def engine(store, url):
+    engine = create_engine(engine_url(url))
+    Base.metadata.create_all(engine)
+    yield engine
+    engine.dispose()
+
+
+@pytest.fixture
+def session(engine):
+    with Session(engine) as session:
+        yield session
+
+
+@pytest.mark.parametrize("is_joined", [False, True])
+def test_a_factorys_row_can_be_given_to_an_applications_row(store, session, plan, is_joined):
+    with bind(store.using(session)) if is_joined else nullcontext():
+        first = TaskFactory(plan=plan, id="first")
+        own_copy = session.get(models.Plan, first.plan.id)
+        session.add(Ticket(task=first))
+        session.commit()
+        assert first.plan is own_copy
+
+        claim = ClaimFactory(task__plan=plan, task__id="second", task__depends_on=[first])
+        session.add(later := Ticket())
+        session.commit()
+        later.task = claim.task
+        session.add(TaskFactory(plan=plan, id="third"))
+        session.commit()
+        assert [task.id for task in plan.tasks] == ["first", "second", "third"]
+
+    tickets = session.scalars(select(Ticket).order_by(Ticket.id))
+    assert [(each.task_id, each.task.status) for each in tickets] == [
+        ("first", "pending"),
+        ("second", "running"),
+    ]
+
+
+def test_bound_to_a_session_the_factories_rows_roll_back_with_it(store, session):
+    with bind(store.using(session)):
+        for _ in range(2):
+            session.add(Ticket(task=TaskFactory()))
+            assert session.scalar(select(func.count()).select_from(Ticket).join(Ticket.task)) == 1
+            session.close()
+    assert store.projects.list() == []
+
+
+@pytest.mark.parametrize("kind", [Session, lambda engine: scoped_session(sessionmaker(engine))])
+def test_a_loaded_row_shows_what_a_call_did_and_keeps_its_own_changes(store, engine, kind):
+    gated, session = TaskFactory(gated=True), kind(engine)
+    task = session.get(models.Task, gated.pk)
+    assert (task.status, task.messages) == ("ready_pending_approval", [])
+    task.description = "Not flushed yet"
+
+    with store.using(session).transaction() as tx:
+        tx.tasks.approve(task.plan_id, task.id, note="Go")
+        assert task.status == "ready"
+    assert (task.description, [each.content for each in task.messages]) == (
+        "Not flushed yet",
+        ["Go"],
+    )
+
+    with pytest.raises(KeyError), store.using(session).transaction() as tx:  # noqa: PT012
+        tx.tasks.cancel(task.plan_id, task.id)
+        assert task.status == "cancelled"
+        raise KeyError
+    assert task.status == "ready"
+
+    store.using(session).plans.delete(task.plan_id)
+    assert session.get(models.Task, gated.pk) is None
+    session.close()
+
+
+def test_a_session_that_does_not_expire_can_read_its_rows_after_it_closes(store, engine):
+    gated, doomed = TaskFactory(gated=True), TaskFactory()
+    with Session(engine, expire_on_commit=False) as session, session.begin():
+        task, gone = session.scalars(select(models.Task).order_by(models.Task.pk))
+        assert task.messages == gone.messages == []
+        store.using(session).plans.delete(doomed.plan_id)
+        store.using(session).tasks.approve(gated.plan_id, gated.id, note="Go")
+    assert (task.status, len(task.messages)) == ("ready", 1)
+
+
+def test_an_async_sessions_rows_show_it_without_loading(store, url):
+    async def approve():
+        engine = create_async_engine(engine_url(url.replace("sqlite:", "sqlite+aiosqlite:")))
+        async with AsyncStore.open(url) as mine, AsyncSession(engine) as session:
+            task = await session.scalar(
+                select(models.Task).options(selectinload(models.Task.messages))
+            )
+            await mine.using(session).tasks.approve(task.plan_id, task.id, note="Go")
+            seen = task.status, len(task.messages)
+        await engine.dispose()
+        return seen
+
+    TaskFactory(gated=True)
+    assert asyncio.run(approve()) == ("ready", 1)
+
+
+def test_an_applications_key_protects_its_task(store, session):
+    session.add(ticket := Ticket(task=TaskFactory()))
+    session.commit()
+    with pytest.raises(InvalidState, match="conflicts"):
+        store.plans.delete(ticket.plan_id)
+    assert len(store.tasks.list(ticket.plan_id)) == 1
