@@ -3,10 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KILLS ?= 2000
 
-# The lowest dependencies are most likely to fail on the newest Python and PostgreSQL.
-NEWEST_PYTHON ?= $(or $(shell PYENV_VERSION=3.13 python3.13 -c \
-	'import sys; print(sys.executable)' 2> /dev/null),$(PYTHON))
-NEWEST_POSTGRES ?= $(abspath $(VENV)-postgres)
+# A prefix with the newest Python, and so the newest SQLite, and the newest PostgreSQL.
+NEWEST ?= $(abspath $(VENV)-programs)
 
 .PHONY: demo environments test test-all test-sdks test-versions soak fuzz bench docs lint format clean
 
@@ -23,11 +21,13 @@ test: $(VENV)/.dev  ## Run the tests. ARGS="-k name" goes to pytest.
 test-all: test test-sdks test-versions  ## Also the SDKs, other versions, and the long forms.
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto -m long --compile-anew
 
-environments: $(VENV)-sdks/.ready $(VENV)-lowest/.ready $(NEWEST_POSTGRES)/bin/initdb
+environments: $(VENV)-sdks/.ready $(VENV)-lowest/.ready $(VENV)-newest/.ready
 
-test-versions: $(VENV)-lowest/.ready $(NEWEST_POSTGRES)/bin/initdb
-	PYTHONDONTWRITEBYTECODE= PLANSTORE_TEST_PROGRAMS=$(NEWEST_POSTGRES)/bin \
-		$(VENV)-lowest/bin/pytest -n auto $(ARGS)
+# Threads inherit their context in the second run, as they do on every free-threaded Python.
+test-versions: $(VENV)-lowest/.ready $(VENV)-newest/.ready
+	PYTHONDONTWRITEBYTECODE= $(VENV)-lowest/bin/pytest -n auto $(ARGS)
+	PYTHONDONTWRITEBYTECODE= PYTHON_THREAD_INHERIT_CONTEXT=1 PLANSTORE_TEST_PROGRAMS=$(NEWEST)/bin \
+		$(VENV)-newest/bin/pytest -n auto $(ARGS)
 
 test-sdks: $(VENV)-sdks/.ready  ## Run the agent SDKs themselves, against scripted models.
 	PYTHONDONTWRITEBYTECODE= $(VENV)-sdks/bin/pytest -n auto tests/sdks $(ARGS)
@@ -72,14 +72,22 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	@touch $@ $(VENV)/.demo
 
 $(VENV)-lowest/.ready: pyproject.toml
-	$(NEWEST_PYTHON) -m venv --clear $(VENV)-lowest
+	$(PYTHON) -m venv --clear $(VENV)-lowest
 	$(VENV)-lowest/bin/pip install --quiet --editable ".[dev]" $$($(PYTHON) .ci/lowest.py)
 	@touch $@
 
-$(NEWEST_POSTGRES)/bin/initdb:
+$(VENV)-newest/.ready: pyproject.toml $(NEWEST)/bin/python
+	$(NEWEST)/bin/python -m venv --clear $(VENV)-newest
+	$(VENV)-newest/bin/pip install --quiet --editable ".[dev]"
+	@touch $@
+
+$(NEWEST)/bin/python:
 	@if command -v micromamba > /dev/null; then \
-		micromamba create --yes --quiet --prefix $(NEWEST_POSTGRES) --channel conda-forge postgresql; \
-	else echo "micromamba is not installed, so the tests use the PostgreSQL that is"; fi
+		micromamba create --yes --quiet --prefix $(NEWEST) --channel conda-forge python postgresql; \
+	else \
+		echo "micromamba is not installed, so the tests use the Python and PostgreSQL that are"; \
+		$(PYTHON) -m venv $(NEWEST); \
+	fi
 
 $(VENV)-sdks/.ready: pyproject.toml tests/sdks/requirements.txt
 	$(PYTHON) -m venv $(VENV)-sdks

@@ -83,8 +83,8 @@ class Queue:
 
 
 @contextmanager
-def queue(size, shape="independent", server=None):
-    with fresh_url(server) as url, Store.open(url) as store:
+def queue(size, shape="independent", server=None, **options):
+    with fresh_url(server) as url, Store.open(url, **options) as store:
         project = store.projects.create("Benchmark")
         plan = store.plans.create(project.id, "p", "P", status="active", tasks=specs(size, shape))
         ready = Queue(store, plan.id)

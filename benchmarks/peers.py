@@ -35,7 +35,7 @@ def bare_sqlite(count):
             event.listen(engine, "commit", lambda _: script.append(("COMMIT", ())))
             recorded.cycles(count)
             with closing(sqlite3.connect(copy, isolation_level=None)) as bare:
-                for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON"):
+                for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
                     bare.execute(f"PRAGMA {pragma}")
                 replay = seconds(lambda: [bare.execute(*each).fetchall() for each in script])
             return count / seconds(ours.cycles, count), count / replay
@@ -62,7 +62,7 @@ def dbos_on_sqlite():
 
         @event.listens_for(engine, "connect")
         def equal_durability(driver, _):
-            driver.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+            driver.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
 
         database = {"system_database_url": url, "system_database_engine": engine}
         DBOS(config={"name": "benchmark", "log_level": "ERROR", **database})
@@ -98,7 +98,7 @@ def huey(count):
     count *= 5
     with fresh_url() as url, queue(count * 6) as ours:
         peer = SqliteHuey(filename=make_url(url).database)
-        peer.storage.sql("PRAGMA synchronous = NORMAL")
+        peer.storage.sql("PRAGMA synchronous = FULL")
 
         @peer.task()
         def job():

@@ -10,6 +10,7 @@ from contextlib import nullcontext
 from importlib.metadata import version
 
 import breakdown
+import durability
 import peers
 import recovery
 import scaling
@@ -33,6 +34,9 @@ TABLES = {
         "huey": (SQLITE, lambda size, server: peers.huey(ROUND)),
         "bare": (SQLITE, lambda size, server: peers.bare_sqlite(ROUND)),
         "contention": (SQLITE, lambda size, server: peers.contention(ROUND)),
+    },
+    "The cost of safety": {
+        "durability": (SQLITE, lambda size, server: durability.cost(ROUND)),
     },
     "Where the time goes": {
         "breakdown": (BOTH, lambda size, server: breakdown.shares(ROUND, server)),

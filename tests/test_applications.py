@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import nullcontext
 
+import factory
 import pytest
 from sqlalchemy import ForeignKeyConstraint, create_engine, func, select
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
@@ -144,3 +145,20 @@ def test_an_applications_key_protects_its_task(store, session):
     with pytest.raises(InvalidState, match="conflicts"):
         store.plans.delete(ticket.plan_id)
     assert len(store.tasks.list(ticket.plan_id)) == 1
+
+
+def test_an_applications_factory_can_pass_rows_records_and_ids_to_ours(store, session, plan):
+    class TicketFactory(factory.Factory):
+        class Meta:
+            model = Ticket
+
+        task = factory.SubFactory(TaskFactory)
+
+    session.add(first := TicketFactory(task__plan=store.plans.get(plan.id)))
+    session.commit()
+    session.add(TicketFactory(task__plan=first.task.plan, task__depends_on=[first.task]))
+    session.add(TicketFactory(task__plan_id=plan.id, task__running=True))
+    session.commit()
+
+    found = sorted((task.status, task.unmet_dependencies) for task in store.tasks.list(plan))
+    assert found == [("pending", 0), ("pending", 1), ("running", 0)]

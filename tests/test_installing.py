@@ -3,6 +3,7 @@
 Installing is slow, so each source has one test, whose environment goes from no extras to all.
 """
 
+import functools
 import json
 import shutil
 import socket
@@ -18,6 +19,7 @@ from support.commands import ROOT, python
 from support.environments import Environment, newest_pip
 from support.git import git
 from support.pages import program
+from support.postgres import engine_url
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
 
@@ -96,6 +98,13 @@ async def main():
             print((await worker.run(handler, plan, max_retries=0)).completed, "completed")
 
 asyncio.run(main())
+"""
+
+OPENS_A_TICKET = """
+from fastapi.testclient import TestClient
+from helpdesk.web import create_app
+
+print(TestClient(create_app()).post("/tickets", json={"subject": "Help"}).json()["status"])
 """
 
 USERS_TESTS = """
@@ -203,6 +212,27 @@ def test_a_wheel(checkout, environment, dead_url):
     check_the_mcp_server(environment)
     offline = ["-x", f"url={dead_url}", "upgrade", "head", "--sql"]
     assert "CREATE TABLE planstore_" in environment.run("alembic", *offline, cwd=checkout).stdout
+
+
+def test_the_example_application(checkout, environment, new_database):
+    app = shutil.copytree(checkout / "examples/app", environment.folder / "app")
+    environment.install(f"{build(checkout, 'wheel')}[postgres,testing]")
+    environment.install(f"--requirement={app / 'requirements.txt'}")
+    shutil.rmtree(checkout)
+
+    def new_url(kind):
+        return engine_url(new_database(kind, migrated=False)).render_as_string(hide_password=False)
+
+    for database in ({}, {"PLANSTORE_URL": new_url("postgres")}):
+        run = functools.partial(environment.run, cwd=app, **database)
+        for history in (["--name", "planstore"], []):
+            run("alembic", *history, "upgrade", "head")
+        for history in (["--name", "planstore"], []):
+            assert "No new upgrade operations" in run("alembic", *history, "check").stdout
+        assert run("python", "-c", OPENS_A_TICKET).stdout == "ready_pending_approval\n"
+
+    for database in ({}, {"TEST_DATABASE_URL": new_url("postgres")}):
+        assert "6 passed" in environment.run("pytest", cwd=app, **database).stdout
 
 
 def build(checkout, kind):

@@ -68,6 +68,8 @@ class RowFactory(Factory[M]):
 
     @classmethod
     def _create(cls, model_class: type[M], *args: Any, **values: Any) -> M:
+        if not values.pop("is_resolved", False):  # A user's own `SubFactory` passes `create` by.
+            values = cls._resolve({k: v for k, v in values.items() if f"{k}_id" not in values})
         session = bound_session()
         try:
             with session.no_autoflush:
@@ -97,7 +99,7 @@ class Related(SubFactory):
 
     def evaluate(self, instance: Any, step: Any, extra: dict[str, Any]) -> Any:
         if step.builder.strategy == "create":
-            extra = self._related._resolve(dict(extra))  # noqa: SLF001
+            extra = self._related._resolve(dict(extra)) | {"is_resolved": True}  # noqa: SLF001
         return SubFactory.evaluate(self, instance, step, extra)
 
 
