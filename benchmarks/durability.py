@@ -21,7 +21,7 @@ def with_sqlites_checkpoints(size, synchronous):
 
 
 def cost(count):
-    size = count * 8
+    size = count * 16
     with (
         queue(size) as default,
         queue(size, synchronous="NORMAL") as unsynced,
@@ -29,7 +29,7 @@ def cost(count):
         with_sqlites_checkpoints(size, "NORMAL") as neither,
     ):
         stores = (default, unsynced, automatic, neither)
-        ours, *others = take_turns(*(rate(each.jobs, count) for each in stores), rounds=7)
+        ours, *others = take_turns(*(rate(each.jobs, count // 2) for each in stores), rounds=31)
     measures = ('`synchronous="NORMAL"`', "SQLite's automatic checkpoints", "both of those")
     for measure, other in zip(measures, others, strict=True):
         figures = f"{ours:,.0f} against {other:,.0f} a second"

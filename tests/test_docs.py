@@ -10,7 +10,7 @@ from planstore import EventKind, Store, WaitReason
 from planstore.models import Base
 
 from support.commands import ROOT, python
-from support.pages import PAGES, SDK_PAGES, program
+from support.pages import PAGES, SDK_PAGES, blocks, program
 
 RUNNABLE = [page for page in PAGES if program(page) and page not in SDK_PAGES]
 
@@ -26,7 +26,16 @@ def test_the_code_runs(run_module, page, tmp_path):
     assert done.stderr == ""
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_readmes_ini_migrates_and_its_test_passes(run_module, tmp_path):
+    (tmp_path / "alembic.ini").write_text(*blocks(ROOT / "README.md", "ini"))
+    run_module("alembic", "upgrade", "head", cwd=tmp_path)
+    Store.open(tmp_path / "agents.db", migrate=False).close()
+
+    (tmp_path / "test_it.py").write_text(*blocks(ROOT / "README.md", "py"))
+    assert "1 passed" in python("-m", "pytest", cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^):#]*)#?([^):]*)\)", page.read_text()):
         target = page.parent / path if path else page
