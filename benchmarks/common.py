@@ -14,7 +14,7 @@ from planstore.core.tasks import specs as task_specs
 from support import postgres
 
 # The largest plans here have more tasks than one call takes. A user's would grow over many calls.
-validation.MAX_ITEMS = task_specs.MAX_EDGES = 10**7
+validation.MAX_ITEMS = task_specs.MAX_TOTAL_NAMES = 10**7
 
 LAYER = 100
 SHAPES = {

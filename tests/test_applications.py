@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 import factory
 import pytest
-from sqlalchemy import ForeignKeyConstraint, create_engine, func, select
+from sqlalchemy import ForeignKeyConstraint, create_engine, event, func, select
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import (
     DeclarativeBase,
@@ -18,7 +18,7 @@ from sqlalchemy.orm import (
     sessionmaker,
 )
 
-from planstore import AsyncStore, InvalidState, models
+from planstore import AsyncStore, InvalidState, TaskSpec, models
 from planstore.testing import ClaimFactory, TaskFactory, bind
 
 from support.postgres import engine_url
@@ -83,7 +83,7 @@ def test_bound_to_a_session_the_factories_rows_roll_back_with_it(store, session)
         for _ in range(2):
             session.add(Ticket(task=TaskFactory()))
             assert session.scalar(select(func.count()).select_from(Ticket).join(Ticket.task)) == 1
-            session.close()
+            session.rollback()
     assert store.projects.list() == []
 
 
@@ -156,9 +156,65 @@ def test_an_applications_factory_can_pass_rows_records_and_ids_to_ours(store, se
 
     session.add(first := TicketFactory(task__plan=store.plans.get(plan.id)))
     session.commit()
-    session.add(TicketFactory(task__plan=first.task.plan, task__depends_on=[first.task]))
+    session.add(TicketFactory(task__depends_on=[first.task]))
     session.add(TicketFactory(task__plan_id=plan.id, task__running=True))
     session.commit()
 
     found = sorted((task.status, task.unmet_dependencies) for task in store.tasks.list(plan))
     assert found == [("pending", 0), ("pending", 1), ("running", 0)]
+    assert len(store.plans.list()) == 1
+
+
+def test_a_session_that_has_its_own_copy_of_a_factorys_row_uses_that(store, session):
+    task = TaskFactory()
+    (loaded,) = session.scalars(select(models.Task))
+    session.add(first := Ticket(task=task))
+    session.commit()
+    session.add(second := Ticket(task=ClaimFactory(task=loaded).task))
+    session.commit()
+    assert first.task is second.task is loaded
+    assert (first.task_id, second.task_id) == (task.id, task.id)
+
+
+def test_a_row_that_a_closed_session_took_can_still_be_given_to_a_factory(store, session):
+    session.add(Ticket(task=(task := TaskFactory(id="a"))))
+    session.commit()
+    session.close()
+    assert ClaimFactory(task=task).task_id == "a"
+
+
+def test_a_test_can_be_rolled_back_though_its_session_commits(store):
+    with store.engine.connect() as connection, connection.begin() as whole_test:
+        session = Session(connection, join_transaction_mode="create_savepoint")
+        with session, bind(store.using(session)):
+            for _ in range(2):
+                TaskFactory()
+                session.commit()
+            assert store.using(session).status().ready == 2
+        whole_test.rollback()
+    assert store.projects.list() == []
+
+
+def test_reading_through_a_session_or_a_factorys_row_keeps_no_writer_out(store):
+    with Session(store.engine) as session, bind(store.using(session)):
+        task = TaskFactory()
+        session.commit()
+        assert (task.claims, store.using(session).status().ready) == ([], 1)
+        store.projects.create("Meanwhile")
+        store.using(session).projects.create("Later")
+        session.commit()
+    assert len(store.projects.list()) == 3
+
+
+@pytest.mark.parametrize("expire_on_commit", [True, False])
+def test_a_loop_of_calls_does_not_reload_every_row_each_time(store, engine, plan, expire_on_commit):
+    store.plans.sync(plan, [TaskSpec(f"{n}", "Work", requires_approval=True) for n in range(30)])
+    expired = []
+    with Session(engine, expire_on_commit=expire_on_commit) as session:
+        tasks = session.scalars(select(models.Task)).all()
+        event.listen(models.Task, "expire", note := lambda *row: expired.append(row))
+        for task in tasks:
+            store.using(session).tasks.approve(task.plan_id, task.id)
+        event.remove(models.Task, "expire", note)
+        assert {task.status for task in tasks} == {"ready"}
+    assert len(expired) <= 2 * len(tasks)

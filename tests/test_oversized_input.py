@@ -23,14 +23,11 @@ ENDLESS = "tr '\\0' x < /dev/zero"
         (ENDLESS, "task fail -", "longer than"),
         (ENDLESS, "mcp", "a message of over"),
         (NESTED_LISTS, "plan import -", "2,000,000 values"),
-        (
-            f"printf -- '- Do it\\n  ```ralph-task\\n  '; {NESTED_LISTS}",
-            "plan import -",
-            "2,000,000 values",
-        ),
+        ("yes -- '- Do it' | head -c 5000000", "plan import -", "4,194,304 characters"),
+        (f"yes -- '{'- ' * 40}a' | head -c 4000000", "plan import -", "too many items"),
         (ENDLESS, "plan import -", "32 MiB"),
     ],
-    ids=["evidence", "reason", "mcp", "json plan", "markdown plan", "endless plan"],
+    ids=["evidence", "reason", "mcp", "json plan", "long plan", "nested plan", "endless plan"],
 )
 def test_the_command_refuses_it_and_the_claim_stays(store, url, tmp_path, source, command, cause):
     claim = ClaimFactory()
@@ -52,8 +49,9 @@ def test_commas_and_brackets_in_text_are_no_values():
 
 def test_specs_cannot_multiply_one_value(store, plan, monkeypatch):
     monkeypatch.setattr("planstore.core.tasks.specs.MAX_TOTAL_LENGTH", 10_000)
-    monkeypatch.setattr("planstore.core.tasks.specs.MAX_EDGES", 1000)
-    for shared in ({"input": {"a": "x" * 200}}, {"depends_on": [f"{n}" for n in range(50)]}):
+    monkeypatch.setattr("planstore.core.tasks.specs.MAX_TOTAL_NAMES", 1000)
+    names = [f"{n}" for n in range(50)]
+    for shared in ({"input": {"a": "x" * 200}}, {"depends_on": names}, {"requires": names}):
         with pytest.raises(InvalidInput, match="in all"):
             store.plans.sync(plan, [TaskSpec(f"t{n}", "Work", **shared) for n in range(100)])
 

@@ -37,7 +37,7 @@ def _key(monkeypatch):
 )
 def test_a_secret_is_known_by_its_name(monkeypatch, name):
     monkeypatch.setenv(name, "hunter2")
-    assert masked("login hunter2 refused") == "login *** refused"
+    assert masked("login hunter2 refused") == f"login [${name}] refused"
 
 
 @pytest.mark.parametrize(
@@ -46,6 +46,7 @@ def test_a_secret_is_known_by_its_name(monkeypatch, name):
         ("PWD", "/srv/app"),
         ("MAX_TOKENS", "200000"),
         ("MONKEY", "banana"),
+        ("DATABASE_URL", "postgresql://postgres:postgres@db"),
         ("SSH_KEY_PATH", "/srv/id"),
         ("USE_TOKEN", "false"),
         ("EMPTY_KEY", ""),
@@ -66,12 +67,12 @@ def test_other_values_stay(monkeypatch, name, value):
 )
 def test_a_secret_is_found_however_it_is_quoted(monkeypatch, secret, spell):
     monkeypatch.setenv("A_SECRET", secret)
-    assert masked(spell(secret)).strip("b'\"") == "***"
+    assert masked(spell(secret)).strip("b'\"") == "[$A_SECRET]"
 
 
 def test_the_password_in_a_url_is_a_secret(monkeypatch):
     monkeypatch.setenv("DATABASE_URL", "postgresql://app:p%40ssw0rd@db/app")
-    assert masked("app:p%40ssw0rd@db, or p@ssw0rd") == "app:***@db, or ***"
+    assert masked("app:p%40ssw0rd@db, or p@ssw0rd") == "app:[$DATABASE_URL]@db, or [$DATABASE_URL]"
 
 
 def run_a_command(job):
@@ -92,7 +93,7 @@ def test_a_handlers_error_is_masked_in_the_store_and_the_log(store, handler, cap
     with caplog.at_level(logging.DEBUG, "planstore"), store.workers.attach("claude") as worker:
         worker.run(handler, max_retries=1, retry_in=0, until="idle")
 
-    assert "***" in store.tasks.get(task.plan_id, task.id).reason
+    assert "[$DEPLOY_API_KEY]" in store.tasks.get(task.plan_id, task.id).reason
     assert "Traceback" in caplog.text
     assert "made-up" not in caplog.text + str(rows(store))
     assert not any(record.exc_info for record in caplog.records)
@@ -109,12 +110,25 @@ def test_every_reason_is_masked(store, plan):
         lambda claim: store.tasks.cancel(plan, claim.task_id, reason=text),
         lambda claim: store.tasks.block(plan, TaskFactory(plan=plan).id, text),
         lambda claim: store.tasks.skip(plan, TaskFactory(plan=plan).id, reason=text),
+        lambda claim: store.tasks.reopen(plan, TaskFactory(plan=plan, done=True).id, note=text),
+        lambda claim: store.tasks.requeue(plan, TaskFactory(plan=plan, failed=True).id, note=text),
+        lambda claim: store.tasks.approve(plan, TaskFactory(plan=plan, gated=True).id, note=text),
         lambda claim: store.claims.send_back(claim, [done.id], text),
     ):
-        before = str(rows(store)).count("denied: ***")
+        before = str(rows(store)).count("denied: [$DEPLOY_API_KEY]")
         report(ClaimFactory(task__plan=plan, task__depends_on=[done]))
-        assert str(rows(store)).count("denied: ***") > before
+        assert str(rows(store)).count("denied: [$DEPLOY_API_KEY]") > before
     assert KEY not in str(rows(store))
+
+
+def test_questions_about_different_secrets_stay_different(store, monkeypatch):
+    monkeypatch.setenv("PRODUCTION_KEY", "another-secret")
+    claim = ClaimFactory()
+    store.claims.ask(claim, f"May I revoke {KEY}?")
+    store.tasks.answer(claim.plan_id, claim.task_id, "Yes")
+    again = store.claims.next(claim.worker_id)
+    assert store.claims.ask(again, f"May I revoke {KEY}?") == "Yes"
+    assert store.claims.ask(again, "May I revoke another-secret?") is None
 
 
 def test_deleting_a_plan_deletes_all_that_it_held(store):

@@ -4,13 +4,11 @@ import json
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
 T = TypeVar("T")
-
-MASK = "***"
 
 #: A shorter value, such as "1" or "false", would be found in any text.
 _SHORTEST_SECRET = 6
@@ -21,25 +19,32 @@ _SECRET_NAME = re.compile(
 )
 #: Such a variable says where a secret is, which is worth seeing in an error.
 _PLACE_NAME = re.compile(r"_(?:FILE|PATH|DIR)$", re.IGNORECASE)
-_PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
+_PASSWORD_IN_URL = re.compile(r"://([^/:@\s]*):([^/\s]+)@")
 
 
 def masked(value: T) -> T:
-    """Text, or JSON with text in it, with `MASK` in place of each secret."""
-    forms = {form for secret in _secrets() for form in _spellings(secret)}
-    # The longest go first, since one secret may hold another.
-    secrets = sorted((f for f in forms if len(f) >= _SHORTEST_SECRET), key=len, reverse=True)
-    result: T = _without(secrets, value) if secrets else value
+    """Text, or JSON with text in it, with `[$NAME]` in place of each variable's secret."""
+    masks = {
+        form: f"[${name}]"
+        for name, secret in _secrets()
+        if len(secret) >= _SHORTEST_SECRET
+        for form in _spellings(secret)
+    }
+    if not masks:
+        return value
+    # The longest come first, since one secret may hold another.
+    secrets = re.compile("|".join(map(re.escape, sorted(masks, key=len, reverse=True))))
+    result: T = _in_each_text(lambda text: secrets.sub(lambda found: masks[found[0]], text), value)
     return result
 
 
-def _secrets() -> Iterator[str]:
+def _secrets() -> Iterator[tuple[str, str]]:
     for name, value in os.environ.copy().items():
         if _SECRET_NAME.search(name) and not _PLACE_NAME.search(name):
-            yield value
-            yield from map(str.strip, value.splitlines())
-        for password in _PASSWORD_IN_URL.findall(value):
-            yield from (password, unquote(password))
+            yield from ((name, each) for each in (value, *map(str.strip, value.splitlines())))
+        for user, password in _PASSWORD_IN_URL.findall(value):
+            if password != user:  # As in postgres:postgres, which hides nothing.
+                yield from ((name, each) for each in (password, unquote(password)))
 
 
 def _spellings(secret: str) -> set[str]:
@@ -50,15 +55,12 @@ def _spellings(secret: str) -> set[str]:
     return {secret, *reprs, json.dumps(secret)[1:-1], quote(as_bytes, safe=""), in_shell}
 
 
-def _without(secrets: list[str], value: Any) -> Any:
+def _in_each_text(change: Callable[[str], str], value: Any) -> Any:
     if isinstance(value, dict):
-        return {_without(secrets, key): _without(secrets, item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without(secrets, item) for item in value]
-    if isinstance(value, str):
-        for secret in secrets:
-            value = value.replace(secret, MASK)
-    return value
+        return {change(key): _in_each_text(change, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_in_each_text(change, item) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _mask_record(record: logging.LogRecord) -> bool:

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import create_engine, text
 
-from planstore import Store, TaskSpec
+from planstore import Store, StoreUnavailable, TaskSpec
 from planstore.testing import ClaimFactory
 
 from support.postgres import engine_url
@@ -148,3 +148,12 @@ def test_processes_share_a_store_that_has_no_wal(tmp_path, mount):
         store.plans.create(store.projects.create("P"), "p", "P", status="active", tasks=tasks)
         assert sum(race(3, work)) == 40
         assert (store.check(), os.listdir(tmp_path)) == ([], ["store.db"])
+
+
+def test_a_network_client_stops_if_a_local_process_starts_a_wal(tmp_path, mount):
+    mount({"/": "nfs4"})
+    with Store.open(tmp_path / "store.db") as client:
+        mount({"/": "ext4"})
+        with Store.open(tmp_path / "store.db"), pytest.raises(StoreUnavailable, match="one side"):
+            client.projects.create("Unsafe")
+        assert client.projects.list() == []

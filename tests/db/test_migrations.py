@@ -1,6 +1,7 @@
 """The revisions, and the alembic command."""
 
 import logging
+import re
 import shutil
 from contextlib import closing
 
@@ -107,6 +108,30 @@ def test_every_command_works_from_a_users_own_ini(
             getattr(driver, "executescript", driver.execute)(script.stdout)
             driver.commit()
         assert schema.stored_revision(backend) is None
+
+
+def test_a_users_ini_neither_adds_to_our_revisions_nor_runs_its_own_as_ours(
+    alembic, checkout, tmp_path
+):
+    ours, place = (
+        checkout / "alembic/versions",
+        {"cwd": tmp_path, "PLANSTORE_URL": tmp_path / "s.db"},
+    )
+    before = set(ours.glob("*.py"))
+    (tmp_path / "alembic.ini").write_text(f"[alembic]\nscript_location = {ours.parent}\n")
+    alembic("upgrade", "head", **place)
+    for options in ([], ["--autogenerate"]):
+        assert "alembic init" in alembic("revision", *options, status=255, **place)
+    assert set(ours.glob("*.py")) == before
+
+    (tmp_path / "theirs").mkdir()
+    (tmp_path / "theirs/one.py").write_text("revision, down_revision = 'one', None")
+    (tmp_path / "pyproject.toml").write_text("[tool.alembic]\nversion_locations = ['theirs']\n")
+    ini = "[alembic]\nscript_location = planstore:alembic\n"
+    (tmp_path / "alembic.ini").write_text(ini)
+    remedy = re.findall("`(.*?)`", alembic("upgrade", "head", status=255, **place))[:2]
+    (tmp_path / "alembic.ini").write_text(ini + "\n".join(remedy))
+    assert "(head)" in alembic("current", **place)
 
 
 def test_the_command_finds_the_default_store_and_odd_paths(alembic, tmp_path):

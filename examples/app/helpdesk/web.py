@@ -4,12 +4,14 @@ import os
 import uuid
 from typing import Annotated
 
-from fastapi import Body, FastAPI, HTTPException, Request
+from fastapi import Body, FastAPI, HTTPException, Path, Request
 from fastapi.responses import JSONResponse
 from sqlalchemy.orm import Session, sessionmaker
 
 from helpdesk.models import Ticket
 from planstore import InvalidInput, Store, TaskSpec
+
+Id = Annotated[int, Path(ge=1, lt=2**31)]
 
 
 def create_app(store: Store | None = None) -> FastAPI:
@@ -39,12 +41,12 @@ def create_app(store: Store | None = None) -> FastAPI:
             return view(ticket)
 
     @app.get("/tickets/{id}")
-    def show_ticket(id: int) -> dict[str, object]:
+    def show_ticket(id: Id) -> dict[str, object]:
         with sessions() as session:
             return view(find(session, id))
 
     @app.post("/tickets/{id}/approval")
-    def approve_ticket(id: int) -> dict[str, object]:
+    def approve_ticket(id: Id) -> dict[str, object]:
         with sessions.begin() as session:
             ticket = find(session, id)
             if not store.using(session).tasks.approve(ticket.plan_id, ticket.task.id):

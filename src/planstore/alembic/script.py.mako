@@ -1,3 +1,8 @@
+<%
+    from planstore.db.migrations import refuse_unless_in_checkout
+
+    refuse_unless_in_checkout(config)
+%>\
 """${message}"""
 
 import sqlalchemy as sa

@@ -79,13 +79,13 @@ class StoreSession(Session):
         self.new_different_from: list[Task] = []
         self.ticked_milestones: list[Task] = []
         self._joined: RootTransaction | None = None
-        self.rejoin()
+        self.rejoin(write=True)
 
-    def rejoin(self) -> None:
+    def rejoin(self, *, write: bool = False) -> None:
         """In a host's transaction, go on to its next one once that has ended."""
         if self.database.joined and not (self._joined and self._joined.is_active):
             self.commit()  # It only lets go of the connection.
-            with self.database.write() as tx:
+            with self.database.write() if write else self.database.read() as tx:
                 self.bind, self._joined = tx.connection, tx.connection.get_transaction()
 
     def store_transaction(self) -> Transaction:

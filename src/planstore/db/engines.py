@@ -29,10 +29,11 @@ def open_backend(
     if isinstance(target, Engine):
         return _for_engine(target)
     url = targets.resolve(target)
-    try:
-        if url.drivername in ("sqlite", "sqlite+pysqlite"):
+    try:  # An application's URL may name its own driver. We use ours.
+        if url.drivername in ("sqlite", "sqlite+pysqlite", "sqlite+aiosqlite"):
+            url = url.set(drivername="sqlite")
             return OwnSqliteBackend(url, synchronous=synchronous, busy_timeout=timeout)
-        if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        if url.get_backend_name() in ("postgres", "postgresql"):
             _require_psycopg()
             from planstore.db.postgres_own_engine import OwnPostgresBackend
 
@@ -44,7 +45,9 @@ def open_backend(
             "the database URL is malformed; write sqlite:///relative.db, sqlite:////absolute.db "
             "or postgresql://user@host/database"
         ) from None
-    raise InvalidInput(f"planstore runs on sqlite and postgresql+psycopg, not {url.drivername}")
+    raise InvalidInput(
+        f"the URL begins with {url.drivername}://, and planstore runs on sqlite and postgresql"
+    )
 
 
 def _for_engine(engine: Engine) -> Backend:

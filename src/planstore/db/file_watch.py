@@ -29,6 +29,10 @@ class FileWatch:
         self._expect_unchanged(str(database), _version)
         self._expect_unchanged(f"{database}-wal", _size)
 
+    def expect_no_wal(self, database: Path) -> None:
+        """From now on, nobody may give the database a WAL, which we could not safely share."""
+        self._expected = self._expected | {f"{database}-wal": (os.path.exists, False)}
+
     def forget(self, path: Path) -> None:
         """Stop watching a file."""
         self._expected = {
@@ -40,10 +44,7 @@ class FileWatch:
         for path, (measure, expected) in self._expected.items():
             # Meanwhile, another thread may have forgotten the WAL and let SQLite delete it.
             if measure(path) != expected and path in self._expected:
-                change = "moved, deleted or replaced" if measure is _identity else "written to"
-                raise StoreUnavailable(
-                    f"{path} was {change} while the store was open; open the store again"
-                )
+                raise StoreUnavailable(f"{path} {_CHANGES.get(measure, _WRITTEN_TO)}")
 
     def _expect_unchanged(self, path: str, measure: Measure) -> None:
         self._expected = self._expected | {path: (measure, measure(path))}
@@ -69,3 +70,13 @@ def _version(path: str) -> object:
 def _size(path: str) -> int:
     status = _stat(path)
     return status.st_size if status else 0
+
+
+_WRITTEN_TO = "was written to while the store was open; open the store again"
+_CHANGES: dict[Measure, str] = {
+    _identity: "was moved, deleted or replaced while the store was open; open the store again",
+    os.path.exists: (
+        "was made by a process for which the file is local, and here it is on a network; open it "
+        "from one side only, or use PostgreSQL"
+    ),
+}

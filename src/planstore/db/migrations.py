@@ -3,17 +3,17 @@
 import logging
 import logging.config
 import os
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any, Literal
 
 import alembic
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.environment import EnvironmentContext
-from alembic.util import CommandError
+from alembic.util import CommandError, err
 from sqlalchemy import MetaData, TypeDecorator
 
 from planstore.db import live_workers, schema
@@ -57,6 +57,7 @@ def run_environment(context: EnvironmentContext, metadata: MetaData) -> None:
         return
     if config.cmd_opts is not None:  # It is the `alembic` command. An application has its own log.
         _set_up_logging(config)
+    _refuse_others_revisions(context)
     try:
         with closing(open_backend(_target(context))) as backend, backend.translating():
             if not context.is_offline_mode():
@@ -67,6 +68,22 @@ def run_environment(context: EnvironmentContext, metadata: MetaData) -> None:
             _run(context, metadata, backend)
     except PlanstoreError as error:
         raise CommandError(str(error)) from error  # Alembic prints these without a traceback.
+
+
+def refuse_unless_in_checkout(config: Config) -> None:
+    """For the template of a new revision. In an installed package, every store would get it."""
+    if not config.get_main_option("revision_environment"):
+        err("these revisions are planstore's; for your own tables, use `alembic init`")
+
+
+def _refuse_others_revisions(context: EnvironmentContext) -> None:
+    """An application's `version_locations` reaches us from pyproject.toml, or from [DEFAULT]."""
+    folders = {Path(each.path).resolve().parent for each in context.script.walk_revisions()}
+    if folders != {Path(context.script.dir, "versions").resolve()}:
+        raise CommandError(
+            "version_locations is not where planstore's revisions are; in its section, add "
+            "`version_locations = planstore:alembic/versions` and `path_separator = newline`"
+        )
 
 
 def _set_up_logging(config: Config) -> None:
@@ -81,14 +98,12 @@ def _set_up_logging(config: Config) -> None:
 def _target(context: EnvironmentContext) -> str | None:
     """The database that the command is for, or None for the default store."""
     ini, section = context.config.file_config, context.config.config_ini_section
-    url = (
+    return (
         context.get_x_argument(as_dictionary=True).get("url")
         or ini.get(section, "sqlalchemy.url", fallback=None)
         or os.environ.get("PLANSTORE_URL")
         or ini.get("alembic", "sqlalchemy.url", fallback=None)  # The application's own section.
     )
-    # An application's URL may name a driver that is not ours, such as asyncpg.
-    return url and re.sub(r"^(sqlite|postgresql)\+\w+:", r"\1:", url)
 
 
 def _run(context: EnvironmentContext, metadata: MetaData, backend: Backend) -> None:

@@ -187,7 +187,16 @@ class SqliteBackend(Backend):
             )
         if write:
             _take_write_lock(connection)
-        yield
+        if driver.in_transaction:
+            yield
+            return
+        # A read has a transaction of its own. One that stayed open could not go on to write.
+        connection.exec_driver_sql("BEGIN")
+        try:
+            yield
+        finally:
+            if not connection.invalidated and driver.in_transaction:
+                connection.exec_driver_sql("ROLLBACK")
 
     def has_outside_references(self, connection: Connection) -> bool:
         found = connection.exec_driver_sql(
@@ -247,7 +256,8 @@ class SqliteBackend(Backend):
         return [
             f"This file has an application's tables too, and SQLite {sqlite3.sqlite_version} has "
             "a rare bug (WAL reset) by which the application's own connections can corrupt it. "
-            "Have it write through store.engine, or use SQLite 3.51.3 or later."
+            "Open the store by its path and write through store.engine, or use SQLite 3.51.3 or "
+            "later."
         ]
 
     def classify(self, error: BaseException) -> PlanstoreError:

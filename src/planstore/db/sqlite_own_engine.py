@@ -77,6 +77,13 @@ class OwnSqliteBackend(SqliteBackend):
             driver.after_write = self.checkpoint_if_due
             set_pragmas(driver, settings)
 
+        @event.listens_for(engine, "savepoint")
+        def begin_first(connection: Connection, _: object) -> None:
+            # The driver would not, and releasing a savepoint that began the transaction commits.
+            driver = driver_of(connection)
+            if driver.isolation_level is not None and not driver.in_transaction:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+
         super().__init__(engine, owned=True)
         # Connecting would create an empty file in place of a deleted one.
         event.listen(engine, "do_connect", lambda *_: self.watch.check())
@@ -90,7 +97,7 @@ class OwnSqliteBackend(SqliteBackend):
         self._busy_timeout = busy_timeout
         self._writer: Connection | None = None
         self._writer_lock = threading.RLock()
-        self._checkout_lock = threading.Lock()
+        self._checkout_lock = threading.RLock()
         self._locked_for_fork = False
         forking.watch(self)
 
@@ -122,8 +129,14 @@ class OwnSqliteBackend(SqliteBackend):
                 pass
 
     def check_out(self) -> Connection:
-        with self._checkout_lock:
+        try:  # On Python 3.14, Ctrl-C can come between a `with` and its block, and keep the lock.
+            self._checkout_lock.acquire()
             return self.engine.connect()
+        finally:
+            try:  # noqa: SIM105
+                self._checkout_lock.release()
+            except RuntimeError:  # It was never acquired.
+                pass
 
     def begin_writing(self, connection: Connection) -> None:
         wait_for_lock(lambda: connection.exec_driver_sql("BEGIN IMMEDIATE"), self._busy_timeout)
@@ -154,6 +167,8 @@ class OwnSqliteBackend(SqliteBackend):
             self.wal_files = wal_files_of(self.file)
             self.checkpointer = Checkpointer(self.file, self.watch)
             self._open_writer()
+        elif self._is_on_a_network:
+            self.watch.expect_no_wal(self.file.resolve())
 
     def check_threads(self) -> None:
         pass

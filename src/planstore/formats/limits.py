@@ -8,6 +8,9 @@ from planstore.formats.findings import PlanSyntaxError
 from planstore.slugs import slugify
 
 MAX_FILE_BYTES = 32 * 2**20
+MAX_MARKDOWN_LENGTH = 4 * 2**20
+#: A list item with its text is five of the parser's tokens.
+MAX_MARKDOWN_TOKENS = 300_000
 MAX_MARKDOWN_LINES = 250_000
 MAX_NESTING = 100
 LONGEST_TITLE = 2_000

@@ -187,7 +187,7 @@ class Tasks(Repository):
             InvalidState: It was blocked or cancelled at the gate; requeue it first.
         """
         plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
-        note = validation.optional_text(note, "note")
+        note = masked(validation.optional_text(note, "note"))
         with self._db.write() as tx:
             return operator_actions.approve(tx, plan_id, id, note, actor)
 
@@ -239,7 +239,10 @@ class Tasks(Repository):
                 parts to reopen instead.
         """
         plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
-        note, cascade = validation.optional_text(note, "note"), validation.flag(cascade, "cascade")
+        note, cascade = (
+            masked(validation.optional_text(note, "note")),
+            validation.flag(cascade, "cascade"),
+        )
         cause = reopening.Cause(actor, event_log.ORCHESTRATOR, note)
         with self._db.write() as tx:
             reopening.reopen_by_hand(tx, plan_id, id, cause, cascade=cascade)
@@ -257,7 +260,7 @@ class Tasks(Repository):
             InvalidState: It has another status, or was skipped and a dependant has started.
         """
         plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
-        note = validation.optional_text(note, "note")
+        note = masked(validation.optional_text(note, "note"))
         with self._db.write() as tx:
             operator_actions.requeue(tx, plan_id, id, note, actor)
 

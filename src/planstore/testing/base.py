@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlalchemy import inspect, select
+from sqlalchemy.orm.attributes import instance_state
 
 from planstore import models
 from planstore.errors import NotFound
@@ -45,7 +46,7 @@ class RowFactory(Factory[M]):
             InvalidState: No store is bound.
             NotFound: A related record or id is not in the store.
         """
-        return super().create(**cls._resolve(given))
+        return super().create(**cls._resolve(given), is_resolved=True)
 
     @classmethod
     def _resolve(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -98,7 +99,14 @@ class Related(SubFactory):
         self._related = related
 
     def evaluate(self, instance: Any, step: Any, extra: dict[str, Any]) -> Any:
-        if step.builder.strategy == "create":
+        builder = step.builder
+        if builder.strategy == "create":
+            # Under a user's own `SubFactory`, other arguments may yet name the row, as an id does.
+            if "is_resolved" not in builder.extras:
+                given = builder.factory_meta.factory._resolve(dict(builder.extras))  # noqa: SLF001
+                for name, declaration in builder.factory_meta.pre_declarations.declarations.items():
+                    if declaration is self and name in given:
+                        return given[name]
             extra = self._related._resolve(dict(extra)) | {"is_resolved": True}  # noqa: SLF001
         return SubFactory.evaluate(self, instance, step, extra)
 
@@ -109,7 +117,9 @@ def row_of(model: type[M], given: Any, plan_id: str | None = None) -> M:
     if isinstance(given, model):
         mapper = inspect(model)
         names = (mapper.get_property_by_column(column).key for column in mapper.primary_key)
-        keys = {name: getattr(given, name) for name in names}
+        # Its attributes may have expired in a session that has closed.
+        identity = instance_state(given).identity or mapper.primary_key_from_instance(given)
+        keys = dict(zip(names, identity, strict=True))
     elif model is models.Claim:
         keys = {"token": getattr(given, "token", given)}
     elif model is models.Task:

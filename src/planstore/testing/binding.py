@@ -4,7 +4,8 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 from sqlalchemy import event
-from sqlalchemy.orm import InstanceState, ORMExecuteState, Session
+from sqlalchemy.orm import InstanceState, ORMExecuteState, Session, object_session
+from sqlalchemy.orm.attributes import instance_state
 
 from planstore import validation
 from planstore.core.orm_session import StoreSession
@@ -23,7 +24,7 @@ def bind(store: Store) -> AbstractContextManager[object]:
     session = StoreSession(database_of(validation.instance(store, Store, "store")))
     event.listen(session, "do_orm_execute", _rejoin)
     _sessions.append(session)
-    Session._before_attach = _take_from_the_factories  # type: ignore[method-assign,assignment]  # noqa: SLF001
+    Session._save_or_update_impl = _add_or_take_over  # type: ignore[method-assign,assignment]  # noqa: SLF001
     undo = ExitStack()
     undo.callback(_unbind, session)
     return undo
@@ -43,7 +44,7 @@ def bound_session() -> StoreSession:
 def _unbind(session: StoreSession) -> None:
     _sessions.remove(session)
     if not _sessions:
-        Session._before_attach = _before_attach  # type: ignore[method-assign]  # noqa: SLF001
+        Session._save_or_update_impl = _add  # type: ignore[method-assign]  # noqa: SLF001
     session.close()
 
 
@@ -52,19 +53,41 @@ def _rejoin(execution: ORMExecuteState) -> None:
     execution.session.rejoin()
 
 
-_before_attach = Session._before_attach  # noqa: SLF001
+_add = Session._save_or_update_impl  # noqa: SLF001
 
 
-def _take_from_the_factories(taker: Session, state: InstanceState[Any], row: object) -> bool:
-    """Let any session take a factory's row, as if it were detached.
+def _add_or_take_over(taker: Session, state: InstanceState[Any]) -> None:
+    """Let any session add a factory's row, which the factories' session has until then.
 
-    Until then the row stays in the factories' session, which loads its relationships. SQLAlchemy
-    has no event before it refuses a row of another session, so this wraps the method that does.
+    It stays there so that its relationships load. SQLAlchemy has no event before it refuses a row
+    of another session, so this wraps the method that adds one.
     """
-    owner = state.session
-    if owner is not None and owner is not taker and owner in _sessions and taker not in _sessions:
-        # Or its relatives would follow, and clash with the taker's own copies of them.
+    if (owner := state.session) in _sessions and owner and taker not in _sessions:
+        # Or its relatives would be added with it.
         if relationships := state.mapper.relationships.keys():
-            owner.expire(row, relationships)
-        owner.expunge(row)
-    return _before_attach(taker, state, row)
+            owner.expire(state.obj(), relationships)
+        if state.key and state.key in taker.identity_map:
+            if not event.contains(taker, "before_flush", _use_own_copies):
+                event.listen(taker, "before_flush", _use_own_copies)
+            return
+        owner.expunge(state.obj())
+    _add(taker, state)
+
+
+def _use_own_copies(session: Session, *_: object) -> None:
+    """Point the session's rows at its own copies of factories' rows, as it cannot hold both."""
+
+    def own(row: Any) -> Any:
+        is_factorys = row is not None and object_session(row) in _sessions
+        return session.get(type(row), instance_state(row).identity) if is_factorys else row
+
+    for row in (*session.new, *session.dirty):
+        state = instance_state(row)
+        for relation in state.mapper.relationships:
+            value = state.dict.get(relation.key)
+            if not relation.uselist and own(value) is not value:
+                setattr(row, relation.key, own(value))
+            elif isinstance(value, list | set) and any(own(each) is not each for each in value):
+                setattr(
+                    row, relation.key, (list if isinstance(value, list) else set)(map(own, value))
+                )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
+from operator import attrgetter
 
 from planstore import validation
 from planstore.core.tasks import fields
@@ -10,7 +11,9 @@ from planstore.errors import DependencyCycle, DuplicateTask, InvalidInput
 from planstore.records import TaskSpec
 
 MAX_TOTAL_LENGTH = 128 * 2**20
-MAX_EDGES = 2_000_000
+MAX_TOTAL_NAMES = 1_000_000
+
+_VALUES = attrgetter(*(field.name for field in fields.FIELDS))
 
 
 class Batch:
@@ -19,15 +22,18 @@ class Batch:
     def __init__(self, specs: Iterable[TaskSpec], *, chain: bool = False) -> None:
         given = validation.items(specs, "tasks")
         self.specs: dict[str, TaskSpec] = {}
-        length = edges = 0
+        length = names = 0
         for spec in map(fields.checked, given):
             # Specs may share one long value, of which each would get a copy.
-            length += len(spec.description) + len(spec.input or "") + len(spec.acceptance or "")
-            edges += len(spec.depends_on)
-            if length > MAX_TOTAL_LENGTH or edges > MAX_EDGES:
+            for value in _VALUES(spec):
+                if isinstance(value, str):
+                    length += len(value)
+                elif isinstance(value, tuple):
+                    length, names = length + sum(map(len, value)), names + len(value)
+            if length > MAX_TOTAL_LENGTH or names > MAX_TOTAL_NAMES:
                 raise InvalidInput(
-                    f"one call takes tasks with up to {MAX_TOTAL_LENGTH:,} characters and "
-                    f"{MAX_EDGES:,} edges in all"
+                    f"one call takes tasks with up to {MAX_TOTAL_LENGTH:,} characters, and "
+                    f"{MAX_TOTAL_NAMES:,} edges, paths and other names, in all"
                 )
             if self.specs.setdefault(spec.id, spec) is not spec:
                 raise DuplicateTask(f"task {spec.id!r} is given twice; ids must differ")

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from planstore.formats.findings import PlanSyntaxError
-from planstore.formats.limits import LONGEST_TITLE, MAX_MARKDOWN_LINES
+from planstore.formats.limits import LONGEST_TITLE, MAX_MARKDOWN_LENGTH, MAX_MARKDOWN_LINES
 from planstore.formats.markdown import numbered_headings, parser, text, vocabulary
 from planstore.formats.markdown.numbered_headings import BARE, STEP, TASK, NumberedHeading
 from planstore.formats.markdown.vocabulary import Topic
@@ -82,6 +82,11 @@ class Section:
 
 def body_of(source: str) -> str:
     """The text to parse. Each line keeps its number."""
+    if len(source) > MAX_MARKDOWN_LENGTH:
+        line = source.count("\n", 0, MAX_MARKDOWN_LENGTH) + 1
+        raise PlanSyntaxError(
+            line, f"the plan is over {MAX_MARKDOWN_LENGTH:,} characters; split it"
+        )
     if source.count("\n") > MAX_MARKDOWN_LINES:
         raise PlanSyntaxError(MAX_MARKDOWN_LINES + 1, "the plan has too many lines; split it")
     if (front := _FRONT_MATTER.match(source)) and not _STEP_NOT_YAML.search(front[0]):

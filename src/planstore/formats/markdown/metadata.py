@@ -30,8 +30,7 @@ def read(block: Node) -> dict[str, Any]:
     """The block's JSON, checked."""
     line = text.line(block)
     try:
-        source = validation.json_text(block.content, "it")
-        found = json.loads(source, object_pairs_hook=_without_repeats_or_nulls)
+        found = json.loads(block.content, object_pairs_hook=_without_repeats_or_nulls)
         validation.document(found, "it")
         _check(found)
     except json.JSONDecodeError as error:

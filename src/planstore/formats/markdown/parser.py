@@ -7,7 +7,7 @@ from markdown_it.rules_block import StateBlock
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from planstore.formats.findings import PlanSyntaxError
-from planstore.formats.limits import MAX_NESTING
+from planstore.formats.limits import MAX_MARKDOWN_TOKENS, MAX_NESTING
 
 
 def blocks_of(body: str) -> list[Node]:
@@ -31,6 +31,14 @@ def _count_quote(state: StateBlock, line: int, _end: int, _silent: bool) -> bool
     return False
 
 
+def _count_blocks(state: StateBlock, line: int, _end: int, _silent: bool) -> bool:
+    """The parser asks if a block begins here. One line can open dozens, which each take memory."""
+    if len(state.tokens) > MAX_MARKDOWN_TOKENS:
+        raise PlanSyntaxError(line + 1, "the plan has too many items and paragraphs; split it")
+    return False
+
+
 # With references on, "[approval]: why" would be a link's definition, and vanish.
 _PARSER = MarkdownIt("commonmark", {"maxNesting": MAX_NESTING}).disable(["inline", "reference"])
 _PARSER.block.ruler.push("count_quote", _count_quote, {"alt": ["blockquote"]})
+_PARSER.block.ruler.before("table", "count_blocks", _count_blocks)

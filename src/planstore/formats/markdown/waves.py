@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from planstore import validation
 from planstore.formats.findings import PlanWarning, listed
 from planstore.formats.markdown import ordering, text
 from planstore.formats.markdown.document import Section
@@ -78,8 +77,7 @@ def _open_steps_in(parent: Step) -> Iterator[Step]:
 def _wave_of_each_id(block: Node) -> dict[str, int]:
     """Empty if the block is not JSON of a shape that we know."""
     try:
-        source = validation.json_text(block.content, "the waves")
-        waves = json.loads(source, parse_int=str, parse_float=str)["waves"]
+        waves = json.loads(block.content, parse_int=str, parse_float=str)["waves"]
         lists = [wave["tasks"] if isinstance(wave, dict) else wave for wave in waves]
         if not all(isinstance(tasks, list) for tasks in lists):
             return {}
