@@ -17,7 +17,7 @@ from planstore.db.sqlite_wal import has_wal_reset_bug
 from planstore.testing import QuestionFactory
 
 from support import ralph
-from support.commands import ROOT, python, without
+from support.commands import ROOT, in_process, python, without
 from support.filled import fill
 
 PLAN = ROOT / "examples/plan.md"
@@ -226,13 +226,16 @@ def test_the_versions_with_the_wal_reset_bug():
 @pytest.mark.sqlite
 @pytest.mark.parametrize(("version", "notes"), [((3, 40, 1), 1), ((3, 51, 3), 0)])
 def test_check_names_that_bug_only_beside_an_applications_tables(
-    run, store, monkeypatch, version, notes
+    store, url, tmp_path, monkeypatch, version, notes
 ):
+    def count_notes():
+        return in_process("db", "check", "--db", url, cwd=tmp_path).count("WAL")
+
     monkeypatch.setattr("sqlite3.sqlite_version_info", version)
-    assert run("db", "check", "--json")["notes"] == []
+    assert count_notes() == 0
     with store.engine.begin() as connection:
         connection.exec_driver_sql("CREATE TABLE tickets (id INTEGER)")
-    assert sum("store.engine" in note for note in run("db", "check", "--json")["notes"]) == notes
+    assert count_notes() == notes
 
 
 def test_spend_shows_every_kind_of_token_and_marks_estimates(run, store, tmp_path):

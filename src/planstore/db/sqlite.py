@@ -108,9 +108,8 @@ class SqliteBackend(Backend):
 
     @contextmanager
     def writing(self, *, durable: bool = True) -> Iterator[Connection]:
-        settings = self.settings_for_writing(durable=durable)
         with self.connect(write=True) as connection:
-            with _pragmas(connection, settings), _transaction(connection):
+            with self.set_up_write(connection, durable=durable), _transaction(connection):
                 if driver_of(connection).in_transaction:
                     _take_write_lock(connection)
                 else:
@@ -125,7 +124,7 @@ class SqliteBackend(Backend):
         # delete its children. The pragma only works outside a transaction.
         with (
             self.connect(write=True) as connection,
-            _pragmas(connection, self.settings_for_writing(durable=True)),
+            self.set_up_write(connection, durable=True),
             _foreign_keys_off(connection),
             _transaction(connection),
         ):
@@ -136,9 +135,11 @@ class SqliteBackend(Backend):
             if broken := _broken_references(connection):
                 raise SchemaError(f"the migration was rolled back: {broken[0]}")
 
-    def settings_for_writing(self, *, durable: bool) -> Mapping[str, object]:
-        """The pragmas that a connection gets for one transaction of ours."""
-        return NO_AUTOMATIC_CHECKPOINTS if self.checkpointer else {}
+    def set_up_write(
+        self, connection: Connection, *, durable: bool
+    ) -> AbstractContextManager[None]:
+        """Give a connection the pragmas for one transaction of ours."""
+        return _pragmas(connection, NO_AUTOMATIC_CHECKPOINTS if self.checkpointer else {})
 
     def checkpoint_if_due(self) -> None:
         """Keep the WAL small. Call this after a commit."""

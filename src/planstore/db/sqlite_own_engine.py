@@ -3,8 +3,8 @@
 import threading
 import time
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from urllib.parse import quote
 
 from sqlalchemy import URL, Connection, QueuePool, create_engine, event
@@ -94,7 +94,7 @@ class OwnSqliteBackend(SqliteBackend):
             self.watch.expect_no_writes(file.resolve())
         # A memory database lasts as long as some connection, and Ctrl-C makes us drop the writer.
         self._keep_alive = engine.connect() if file is None else None
-        self._busy_timeout = busy_timeout
+        self._busy_timeout, self._synchronous = busy_timeout, synchronous
         self._writer: Connection | None = None
         self._writer_lock = threading.RLock()
         self._checkout_lock = threading.RLock()
@@ -141,9 +141,14 @@ class OwnSqliteBackend(SqliteBackend):
     def begin_writing(self, connection: Connection) -> None:
         wait_for_lock(lambda: connection.exec_driver_sql("BEGIN IMMEDIATE"), self._busy_timeout)
 
-    def settings_for_writing(self, *, durable: bool) -> Mapping[str, object]:
-        # Only a WAL stays sound if a commit is not synced.
-        return {} if durable or not self.wal_files else {"synchronous": "NORMAL"}
+    def set_up_write(
+        self, connection: Connection, *, durable: bool
+    ) -> AbstractContextManager[None]:
+        # Each write sets it, since an interrupt could keep a heartbeat from setting it back.
+        if self.wal_files:  # Only a WAL stays sound if a commit is not synced.
+            level = self._synchronous if durable else "NORMAL"
+            set_pragmas(driver_of(connection), {"synchronous": level})
+        return nullcontext()
 
     def exists(self) -> bool:
         return self.file is None or self.file.exists()
