@@ -8,13 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from planstore import Store, TaskSpec, database_url, validation
-from planstore.core.tasks import specs as task_specs
+from planstore import Store, TaskSpec, database_url
 
 from support import postgres
-
-# The largest plans here have more tasks than one call takes. A user's would grow over many calls.
-validation.MAX_ITEMS = task_specs.MAX_TOTAL_NAMES = 10**7
 
 LAYER = 100
 SHAPES = {

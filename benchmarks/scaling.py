@@ -11,7 +11,11 @@ from typing import NamedTuple
 from common import Result, fresh_url, queue, seconds, specs, take_turns
 from sqlalchemy import NullPool, create_engine, func, insert, select
 
-from planstore import Store, TaskSpec, WireFrame, models
+from planstore import Store, TaskSpec, WireFrame, models, validation
+from planstore.core.tasks import specs as task_specs
+
+# The largest plans here have more tasks than one call takes. A user's would grow over many calls.
+validation.MAX_ITEMS = task_specs.MAX_TOTAL_NAMES = 10**7
 
 SMALL = 1000
 
