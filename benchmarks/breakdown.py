@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 from common import Result, queue, seconds
 
-from planstore.db.postgres_pipeline import PipelinedConnection
+from planstore.db.postgres.pipeline import PipelinedConnection
 from planstore.db.precompiled import PrecompiledChannel
 
 

@@ -6,7 +6,7 @@ from unittest.mock import patch
 from common import Result, queue, take_turns
 from peers import rate
 
-from planstore.db.sqlite_wal import NO_AUTOMATIC_CHECKPOINTS
+from planstore.db.sqlite.wal import NO_AUTOMATIC_CHECKPOINTS
 
 
 @contextmanager

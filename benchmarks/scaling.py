@@ -11,8 +11,9 @@ from typing import NamedTuple
 from common import Result, fresh_url, queue, seconds, specs, take_turns
 from sqlalchemy import NullPool, create_engine, func, insert, select
 
-from planstore import Store, TaskSpec, WireFrame, models, validation
+from planstore import Store, TaskSpec, WireFrame, models
 from planstore.core.tasks import specs as task_specs
+from planstore.records import validation
 
 # The largest plans here have more tasks than one call takes. A user's would grow over many calls.
 validation.MAX_ITEMS = task_specs.MAX_TOTAL_NAMES = 10**7

@@ -8,13 +8,13 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 import planstore
-from planstore.core.claiming import fence, taking_back
-from planstore.core.claiming.rules.provider_limit import ProviderLimitRule
+from planstore.core import prune
+from planstore.core.claims import fence, revocation
+from planstore.core.claims.rules.provider_limit import ProviderLimitRule
 from planstore.core.runs import states
 from planstore.core.spend import budget_usage, reservations
 from planstore.core.tasks import editing, hand_edits, milestones, readiness, reopening, routing_keys
 from planstore.core.tasks.rewriting import Edit
-from planstore.maintenance import prune
 
 from support.machines.ledger import LedgerMachine
 from support.machines.queue import Machine
@@ -96,7 +96,7 @@ SABOTAGE = {
     "routing": (Machine, routing_keys, "refresh", nothing),
     "milestones": (Machine, milestones, "lock_due", lambda *_: []),
     "a provider's limit": (Machine, ProviderLimitRule, "count_claim", nothing),
-    "deadlines": (Machine, taking_back, "time_out", nothing),
+    "deadlines": (Machine, revocation, "time_out", nothing),
     "the budget check": (Machine, budget_usage, "room", lambda *_: 100),
     "reserved tokens": (Machine, reservations, "draw_down", draw_down_dollars_only),
     "an edit's gate": (SteeringMachine, Edit, "moves_task", False),

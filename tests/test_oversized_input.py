@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from planstore import InvalidInput, TaskSpec, validation
+from planstore import InvalidInput, TaskSpec
+from planstore.records import validation
 from planstore.testing import ClaimFactory
 
 pytestmark = pytest.mark.sqlite

@@ -9,18 +9,10 @@ import pytest
 from sqlalchemy import bindparam, false, select
 
 import planstore
-from planstore import (
-    Fork,
-    InvalidInput,
-    PlanstoreError,
-    Store,
-    TaskSpec,
-    WireFrame,
-    models,
-    validation,
-)
+from planstore import Fork, InvalidInput, PlanstoreError, Store, TaskSpec, WireFrame, models
 from planstore.db.statements import query
 from planstore.ralph import import_database
+from planstore.records import validation
 from planstore.records.tasks import EditableFields
 from planstore.repositories import frames
 from planstore.repositories.base import Repository

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import pytest
 
 from planstore import EventPayload, InvalidInput
-from planstore.masking import masked
+from planstore.core.masking import masked
 from planstore.testing import ClaimFactory, TaskFactory
 
 from support.filled import rows

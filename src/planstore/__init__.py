@@ -78,28 +78,27 @@ from planstore.records import (
 # The pytest plugin and `planstore --help` import this package, and must not pay for SQLAlchemy.
 _LAZY = {
     "AsyncAttachment": "planstore.aio.attachment",
-    "AsyncJob": "planstore.aio.job",
+    "AsyncJob": "planstore.worker.async_job",
     "AsyncStore": "planstore.aio.store",
-    "Attachment": "planstore.repositories.attachment",
-    "Job": "planstore.jobs.job",
+    "Attachment": "planstore.worker.attachment",
+    "Job": "planstore.worker.job",
     "Store": "planstore.store",
     "database_url": "planstore.db.targets",
-    "fingerprints": "planstore.folder_fingerprints",
+    "fingerprints": "planstore.core.projects.folders",
     "migrate": "planstore.db.schema",
-    "restore": "planstore.maintenance.restore",
+    "restore": "planstore.store",
 }
 
 if TYPE_CHECKING:
     from planstore.aio.attachment import AsyncAttachment
-    from planstore.aio.job import AsyncJob
     from planstore.aio.store import AsyncStore
+    from planstore.core.projects.folders import fingerprints
     from planstore.db.schema import migrate
     from planstore.db.targets import database_url
-    from planstore.folder_fingerprints import fingerprints
-    from planstore.jobs.job import Job
-    from planstore.maintenance.restore import restore
-    from planstore.repositories.attachment import Attachment
-    from planstore.store import Store
+    from planstore.store import Store, restore
+    from planstore.worker.async_job import AsyncJob
+    from planstore.worker.attachment import Attachment
+    from planstore.worker.job import Job
 else:
 
     def __getattr__(name: str) -> object:

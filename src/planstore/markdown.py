@@ -1,10 +1,10 @@
 """Plans written in Markdown. It needs the extra `planstore[markdown]`."""
 
-from planstore import validation
 from planstore.errors import InvalidInput
 from planstore.formats import ParsedPlan, PlanStyle, PlanSyntaxError, PlanWarning, encoding
-from planstore.formats.markdown.reading import MarkdownPlan
+from planstore.formats.markdown.styles import MarkdownPlan
 from planstore.formats.parsed import MARKDOWN_STYLES
+from planstore.records import validation
 
 __all__ = ["ParsedPlan", "PlanSyntaxError", "PlanWarning", "parse_plan"]
 

@@ -10,19 +10,20 @@ from typing import Literal, Self
 from sqlalchemy import Connection, Engine
 from sqlalchemy.orm import Session
 
-from planstore import validation
+from planstore.core import arguments, check, prune, status
+from planstore.core.arguments import ProjectRef
 from planstore.core.orm_session import StoreSession
 from planstore.core.shared_state import SharedState
-from planstore.db import copying, files, schema, snapshots, upgraded_copy
+from planstore.db import backups, files, opening, restoring, schema, snapshots
 from planstore.db.database import Database, OwnDatabase
 from planstore.db.engines import DEFAULT_BUSY_TIMEOUT, open_backend
+from planstore.db.ids import uuid7
 from planstore.db.retrying import write_retrying
 from planstore.db.targets import Target
 from planstore.errors import InvalidInput
-from planstore.ids import uuid7
-from planstore.maintenance import check, prune, status
 from planstore.models import Base
-from planstore.records import Problem, Pruned, StatusCounts
+from planstore.records import Problem, Pruned, StatusCounts, validation
+from planstore.records.validation import Duration
 from planstore.repositories import (
     Budgets,
     Claims,
@@ -39,10 +40,7 @@ from planstore.repositories import (
     Steps,
     Tasks,
     Workers,
-    arguments,
 )
-from planstore.repositories.arguments import ProjectRef
-from planstore.validation import Duration
 
 
 class Store:
@@ -110,7 +108,7 @@ class Store:
         migrate = validation.flag(migrate, "migrate")
         backend = open_backend(target, synchronous=synchronous, busy_timeout=busy_timeout)
         try:
-            backend = upgraded_copy.if_needed(backend)
+            backend = opening.if_needed(backend)
             schema.ensure_current(backend, migrate=migrate)
         except BaseException:
             backend.close()
@@ -240,7 +238,7 @@ class Store:
         folder = files.folder(directory)
         with self._db.read() as tx:
             now = tx.now
-        return copying.backup(self._db.backend, folder, Base.metadata, now)
+        return backups.backup(self._db.backend, folder, Base.metadata, now)
 
     def copy_to(
         self, target: Target, *, on_progress: Callable[[int, int], object] | None = None
@@ -258,7 +256,23 @@ class Store:
         if target is None:
             raise InvalidInput("copy_to needs a target: a path, a URL or an Engine")
         on_progress = validation.optional_function(on_progress, "on_progress")
-        return copying.copy(self._db.backend, target, Base.metadata, on_progress)
+        return backups.copy(self._db.backend, target, Base.metadata, on_progress)
+
+
+def restore(backup: str | os.PathLike[str], target: Target = None) -> Path | None:
+    """Put a file from `Store.backup` in the place of a store, however damaged that is.
+
+    A SQLite file is replaced whole, and kept under another name, which is returned. A PostgreSQL
+    database must be empty. Never copy a backup over a store by hand: SQLite would apply the old
+    store's WAL to it.
+
+    Raises:
+        InvalidInput: `backup` is no file or is the target, or the target is no file or PostgreSQL.
+        SchemaError: The backup is damaged, is not a store, or is newer than this planstore.
+        InvalidState: A process has the SQLite store open, or the PostgreSQL one holds data.
+        StoreUnavailable: The target cannot be reached or written.
+    """
+    return restoring.restore(backup, target, Base.metadata)
 
 
 def database_of(store: Store) -> Database:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from planstore import validation
 from planstore.errors import InvalidInput
+from planstore.records import validation
 
 
 class TokenCounts(NamedTuple):

@@ -13,11 +13,11 @@ from typer.main import get_command
 
 from planstore import ClaimLost, Store, TaskSpec, models
 from planstore.cli.app import app
-from planstore.core.claiming.request import ClaimScope
-from planstore.jobs import outages
+from planstore.core.claims.request import ClaimScope
 from planstore.operations.claiming import LeasedRequest
 from planstore.operations.held_claim import HeldClaim
 from planstore.operations.no_task import NoTask
+from planstore.worker import outages
 
 from support.agents import CONTROLS, HOSTILE, fall_silent, outcomes
 from support.commands import in_process
@@ -249,7 +249,7 @@ def test_a_wait_goes_on_through_an_outage(own_server):
         waiting = in_thread(claim_until_finished, store, plan)
         until_waiting(store)
         own_server.stop()
-        with patch("planstore.jobs.outages.pause", return_value=0.05) as pause:
+        with patch("planstore.worker.outages.pause", return_value=0.05) as pause:
             eventually(lambda: pause.called or waiting.done())
         own_server.start()
         outages.wait_out(lambda: store.tasks.approve(plan, "a"))

@@ -13,7 +13,7 @@ from sqlalchemy import text
 
 import planstore.cli.app  # noqa: F401  So that no fork has to import it.
 from planstore import EventPayload, Store, TaskSpec, Usage
-from planstore.db.sqlite_wal import has_wal_reset_bug
+from planstore.db.sqlite.wal import has_wal_reset_bug
 from planstore.testing import QuestionFactory
 
 from support import ralph

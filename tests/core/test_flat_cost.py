@@ -8,12 +8,12 @@ import pytest
 from sqlalchemy import create_engine, insert, select, text
 
 from planstore import Store, TaskSpec, WireFrame, models
-from planstore.core.claiming.request import Claimant, ClaimScope
+from planstore.core.claims.request import Claimant, ClaimScope
 from planstore.core.waiting.for_jobs import ClaimIsLost
-from planstore.db import postgres_pipeline
+from planstore.db.postgres import pipeline
 from planstore.integrations.claude import RunSessionStore
 from planstore.integrations.openai import RunSession
-from planstore.jobs.finishing import Finishing
+from planstore.worker.finishing import Finishing
 
 from support import postgres
 from support.postgres import engine_url
@@ -370,7 +370,7 @@ def test_a_plan_that_was_made_for_a_small_table_is_not_kept(store, url, worker, 
             connection.commit()  # At a rollback, psycopg would drop its prepared statements.
             return read
 
-    monkeypatch.setattr(postgres_pipeline, "PLAN_LIFETIME", 0)
+    monkeypatch.setattr(pipeline, "PLAN_LIFETIME", 0)
     lent = create_engine(engine_url(url))
     with Store.open(url if way == "own" else lent) as mine:
         engine, small = mine.engine, create("Small", 70)

@@ -114,7 +114,7 @@ def test_commits_inside_a_checkpoint_do_no_harm(path, way):
 
 @pytest.mark.skipif(sqlite3.sqlite_version_info >= (3, 44, 6), reason="this SQLite may be mended")
 def test_that_order_does_corrupt_a_file_that_sqlite_checkpoints_itself(path, monkeypatch):
-    monkeypatch.setattr("planstore.db.sqlite_wal.WAL_LIMIT", MIB)  # So ours follows its commit.
+    monkeypatch.setattr("planstore.db.sqlite.wal.WAL_LIMIT", MIB)  # So ours follows its commit.
     assert harm_of_commits_inside_a_checkpoint(path, by_an_applications_engine)
 
 

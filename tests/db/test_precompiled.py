@@ -15,7 +15,7 @@ from support.postgres import engine_url
 def test_every_way_stores_the_same_rows(database, new_database, clock, monkeypatch, caplog):
     def filled(target):
         numbers = map(str, itertools.count())
-        monkeypatch.setattr("planstore.core.claiming.starting.new_token", numbers.__next__)
+        monkeypatch.setattr("planstore.core.claims.dequeue.new_token", numbers.__next__)
         with Store.open(target, clock=clock, ids=numbers.__next__) as store:
             claim = fill(store)
             return rows(store), store.claims.check(claim), store.runs.interrupted()

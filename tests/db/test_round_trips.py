@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from planstore import ClaimLost, Store, TaskSpec
-from planstore.core.claiming.request import ClaimScope
+from planstore.core.claims.request import ClaimScope
 from planstore.core.spend.amounts import Amounts
 
 from support.proxy import SYNC, Proxy

@@ -9,7 +9,7 @@ import pytest
 from sqlalchemy import create_engine, event
 
 from planstore import Store, StoreUnavailable, TaskSpec
-from planstore.db import postgres
+from planstore.db.postgres import backend
 from planstore.ralph import import_database
 from planstore.testing import BudgetFactory, TaskFactory, WorkerFactory
 
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.postgres
     ("way", "limit"),
     [
         *((way, "300ms") for way in ("direct", "pooled", "lent")),
-        pytest.param("direct", postgres.IDLE_LIMIT, marks=pytest.mark.long),
+        pytest.param("direct", backend.IDLE_LIMIT, marks=pytest.mark.long),
     ],
 )
 def test_a_stopped_worker_holds_up_nobody_for_long(
@@ -35,7 +35,7 @@ def test_a_stopped_worker_holds_up_nobody_for_long(
     target = request.getfixturevalue("through_pooler")(url) if way == "pooled" else url
 
     def stop_before_commit():
-        monkeypatch.setattr(postgres, "IDLE_LIMIT", limit)
+        monkeypatch.setattr("planstore.db.postgres.backend.IDLE_LIMIT", limit)
         with Store.open(create_engine(engine_url(url)) if way == "lent" else target) as mine:
             event.listen(mine.engine, "commit", lambda _: os.kill(os.getpid(), signal.SIGSTOP))
             with pytest.raises(StoreUnavailable):

@@ -6,10 +6,9 @@ from enum import StrEnum
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 
-from planstore import validation
+from planstore.core import arguments
 from planstore.db import targets
-from planstore.records import enum_literals
-from planstore.repositories import arguments
+from planstore.records import enum_literals, validation
 from planstore_docs import surface
 
 #: The unions that are easier to read by name. types.rst explains each.

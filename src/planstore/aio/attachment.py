@@ -1,12 +1,12 @@
 """What `workers.attach` gives on an `AsyncStore`."""
 
-from planstore.aio.handler_tasks import AsyncHandler, HandlerTasks
-from planstore.aio.runners import Runner
+from planstore.core.arguments import PlanRef, ProjectRef
+from planstore.core.async_runners import Runner
 from planstore.records import JobCounts
 from planstore.records.jobs import DEFAULT_MAX_RETRIES
-from planstore.repositories.arguments import PlanRef, ProjectRef
-from planstore.repositories.attachment import Attachment, UntilName, checked_options
-from planstore.validation import Amount, Duration
+from planstore.records.validation import Amount, Duration
+from planstore.worker.async_handlers import AsyncHandler, HandlerTasks
+from planstore.worker.attachment import Attachment, UntilName, checked_options
 
 
 class AsyncAttachment(Attachment):

@@ -9,6 +9,7 @@ from types import EllipsisType
 from typing import Any, Unpack
 
 from planstore.aio.waiting_calls import AsyncCalls, WaitingClaims, WaitingEvents, WaitingWorkers
+from planstore.core.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
 from planstore.core.workers.reaper import DEFAULT_MAX_RECLAIMS
 from planstore.models.workers import DEFAULT_STALE_AFTER
 from planstore.records import (
@@ -51,7 +52,7 @@ from planstore.records.enum_literals import (
     TaskStatusName,
 )
 from planstore.records.tasks import EditableFields
-from planstore.repositories.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
+from planstore.records.validation import Amount, Duration
 from planstore.repositories.budgets import Budgets
 from planstore.repositories.config import Config
 from planstore.repositories.forks import Forks
@@ -64,7 +65,6 @@ from planstore.repositories.sessions import Sessions
 from planstore.repositories.spend import Spending
 from planstore.repositories.steps import Steps
 from planstore.repositories.tasks import Tasks
-from planstore.validation import Amount, Duration
 
 
 class AsyncBudgets(AsyncCalls[Budgets]):

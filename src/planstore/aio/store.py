@@ -10,8 +10,8 @@ from sqlalchemy import Engine
 from sqlalchemy.orm import Session
 
 from planstore.aio import repositories
-from planstore.aio.runners import OnHost, Runner, Threads
 from planstore.aio.store_calls import StoreCalls
+from planstore.core.async_runners import OnHost, Runner, Threads
 from planstore.db.database import JoinedDatabase
 from planstore.errors import InvalidInput
 from planstore.store import Store

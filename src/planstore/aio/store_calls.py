@@ -6,11 +6,11 @@ from datetime import datetime
 from pathlib import Path
 
 from planstore.aio.waiting_calls import AsyncCalls
+from planstore.core.arguments import ProjectRef
 from planstore.db.targets import Target
 from planstore.records import Problem, Pruned, StatusCounts
-from planstore.repositories.arguments import ProjectRef
+from planstore.records.validation import Duration
 from planstore.store import Store
-from planstore.validation import Duration
 
 
 class StoreCalls(AsyncCalls[Store]):

@@ -6,21 +6,21 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager, asyn
 from typing import Generic, TypeVar
 
 from planstore.aio.attachment import AsyncAttachment
-from planstore.aio.runners import Runner
-from planstore.core.claiming.claimer import Claimer
+from planstore.core import arguments
+from planstore.core.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
+from planstore.core.async_runners import Runner
+from planstore.core.claims.claimer import Claimer
 from planstore.core.spend.amounts import Amounts
 from planstore.core.waiting import loops
 from planstore.core.waiting.for_events import NewEvents
 from planstore.errors import InvalidState
 from planstore.models.workers import DEFAULT_STALE_AFTER
 from planstore.records import Claim, Event
-from planstore.repositories import arguments
-from planstore.repositories.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
-from planstore.repositories.attachment import Attachment
+from planstore.records.validation import Amount, Duration
 from planstore.repositories.claims import Claims
 from planstore.repositories.events import Events
 from planstore.repositories.workers import Workers
-from planstore.validation import Amount, Duration
+from planstore.worker.attachment import Attachment
 
 B = TypeVar("B")
 

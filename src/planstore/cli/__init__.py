@@ -9,9 +9,9 @@ from typing import NoReturn
 
 from planstore.cli import exit_status
 from planstore.cli.argument_order import rearranged
+from planstore.display import views
+from planstore.display.escaping import one_line
 from planstore.errors import ClaimLost, PlanstoreError
-from planstore.escaping import one_line
-from planstore.operations import views
 
 
 def main() -> NoReturn:

@@ -17,7 +17,7 @@ from planstore.cli import (
     workers,
 )
 from planstore.cli.selection import Json, Selection, group, selection_of
-from planstore.operations import views
+from planstore.display import views
 
 app = group("See and steer the work of coding agents. The current folder picks the project.")
 projects = group("List the store's projects.")

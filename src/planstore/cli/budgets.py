@@ -7,8 +7,8 @@ import typer
 
 from planstore.cli import output
 from planstore.cli.selection import Json, Selection, Yes, actor, confirm, group, selection_of
+from planstore.display import views
 from planstore.errors import InvalidInput, NotFound
-from planstore.operations import views
 from planstore.records import Budget, BudgetPeriod
 
 app = group("Cap dollars or tokens.")

@@ -9,8 +9,8 @@ import planstore
 from planstore.cli import output
 from planstore.cli.inputs import duration
 from planstore.cli.selection import Json, Yes, confirm, group, selection_of
+from planstore.display import views
 from planstore.errors import InvalidInput, InvalidState
-from planstore.operations import views
 from planstore.records import Pruned
 
 app = group("Upgrade, check, back up, restore, move and prune the store.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from planstore.escaping import mermaid
+from planstore.display.escaping import mermaid
 from planstore.records import Task, TaskStatus
 
 MERMAID_EDGE_LIMIT = 500

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from planstore import validation
 from planstore.errors import InvalidInput
+from planstore.records import validation
 
 TOKEN_VARIABLE = "PLANSTORE_CLAIM"
 _TOKEN_OPTION = typer.Option(

@@ -2,10 +2,10 @@
 
 import typer
 
-from planstore import validation
 from planstore.cli.inputs import Capabilities, MaxRetries, OptionalToken, Provider
 from planstore.cli.selection import selection_of
 from planstore.errors import InvalidState
+from planstore.records import validation
 from planstore.records.jobs import DEFAULT_MAX_RETRIES
 
 

@@ -14,8 +14,8 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.text import Text
 
-from planstore.escaping import multiline, one_line
-from planstore.operations import views
+from planstore.display import views
+from planstore.display.escaping import multiline, one_line
 
 P = ParamSpec("P")
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from planstore import Store
 from planstore.errors import InvalidInput
 from planstore.formats import ParsedPlan, PlanStyle, encoding, files
-from planstore.formats.json_plans.reading import is_json
-from planstore.formats.markdown.reading import MarkdownPlan
+from planstore.formats.json_plans.tools import is_json
 from planstore.formats.markdown.steps import Step
+from planstore.formats.markdown.styles import MarkdownPlan
 from planstore.formats.parsed import MARKDOWN_STYLES
 from planstore.records import Plan, Task
 

@@ -9,8 +9,8 @@ import planstore
 from planstore.cli import output, plan_preview
 from planstore.cli.plan_source import Source
 from planstore.cli.selection import Selection, actor, selection_of
+from planstore.display import views
 from planstore.errors import DuplicateSlug, PlanNotFound
-from planstore.operations import views
 from planstore.records import Plan, PlanChanges, Progress
 
 if TYPE_CHECKING:

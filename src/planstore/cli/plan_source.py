@@ -6,8 +6,8 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from planstore.errors import DuplicateSlug, InvalidInput
+from planstore.formats.slugs import slugify
 from planstore.records import Plan, TaskStatus
-from planstore.slugs import slugify
 
 if TYPE_CHECKING:
     from planstore import Store

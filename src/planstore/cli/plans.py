@@ -8,7 +8,7 @@ from planstore.cli import diagram, output
 from planstore.cli.plan_export import export_plan
 from planstore.cli.plan_import import import_plan
 from planstore.cli.selection import Json, Slug, Yes, actor, confirm, group, selection_of
-from planstore.operations import views
+from planstore.display import views
 from planstore.records import (
     Explanation,
     Plan,

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import planstore
-from planstore import folder_fingerprints
+from planstore.core.projects import folders
+from planstore.display.escaping import one_line
 from planstore.errors import InvalidInput, InvalidState, PlanNotFound, ProjectNotFound, TaskNotFound
-from planstore.escaping import one_line
 from planstore.records import Plan, Project, Task
 
 if TYPE_CHECKING:
@@ -120,8 +120,8 @@ class Selection:
     def _checkout_for(self, file: Path) -> Path | None:
         """The top of the project's checkout in which to look for the file, if one is known."""
         if self._named_project is None:
-            return folder_fingerprints.checkout_of(Path.cwd())
-        projects, files_checkout = self.store.projects, folder_fingerprints.checkout_of(file.parent)
+            return folders.checkout_of(Path.cwd())
+        projects, files_checkout = self.store.projects, folders.checkout_of(file.parent)
         if projects.resolve(planstore.fingerprints(files_checkout)) == self.project:
             return files_checkout
         last_seen_in = projects.path(self.project.id)

@@ -11,7 +11,7 @@ import typer
 from planstore.cli import output, spend_record
 from planstore.cli.inputs import duration
 from planstore.cli.selection import Json, group, selection_of
-from planstore.operations import views
+from planstore.display import views
 from planstore.records import SpendTotal
 
 _CENTURY = timedelta(days=36_500)

@@ -5,12 +5,11 @@ from typing import Annotated
 
 import typer
 
-from planstore import validation
 from planstore.cli import inputs, output
 from planstore.cli.inputs import OptionalToken
 from planstore.cli.selection import Json, selection_of
 from planstore.errors import InvalidInput
-from planstore.records import Usage
+from planstore.records import Usage, validation
 
 
 def record(

@@ -13,8 +13,8 @@ from rich.text import Text
 from planstore.cli import budgets, output, plans
 from planstore.cli.selection import Json, Selection, selection_of
 from planstore.cli.workers import host_and_pid
+from planstore.display import views
 from planstore.errors import TRANSIENT_ERRORS
-from planstore.operations import views
 
 if TYPE_CHECKING:
     from planstore.operations.status import Status, StuckTask

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
 
 import typer
 
-from planstore import validation
 from planstore.cli import exit_status, inputs, output
 from planstore.cli.inputs import Capabilities, MaxRetries, OptionalToken, Provider, Token
 from planstore.cli.selection import Json, Selection, actor, selection_of
+from planstore.display import views
+from planstore.display.escaping import one_line
 from planstore.errors import TRANSIENT_ERRORS, ClaimNotFound, InvalidInput, InvalidState
-from planstore.escaping import one_line
-from planstore.operations import views
-from planstore.records import TaskSpec, prompt_text
+from planstore.records import TaskSpec, prompt_text, validation
 from planstore.records.jobs import DEFAULT_MAX_RETRIES
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ def claim(
     Give the token to the other commands as --claim or $PLANSTORE_CLAIM. With nothing to claim, the
     exit status is 3. Once the claim is lost, theirs is 4.
     """
-    from planstore.core.claiming.request import ClaimScope
+    from planstore.core.claims.request import ClaimScope
     from planstore.operations.claiming import LeasedRequest
     from planstore.operations.no_task import NoTask
 
@@ -232,7 +231,7 @@ def _once_the_store_answers(
     call: Callable[[], T], wait: timedelta | None
 ) -> tuple[T, timedelta | None]:
     """The call's result, and what is left of the wait. A wait of None is endless."""
-    from planstore.jobs import outages
+    from planstore.worker import outages
 
     try:
         return call(), wait

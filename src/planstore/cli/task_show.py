@@ -7,7 +7,7 @@ import typer
 
 from planstore.cli import output
 from planstore.cli.selection import Id, Json, Slug, selection_of
-from planstore.operations import views
+from planstore.display import views
 from planstore.records import Run, TaskStatus
 
 

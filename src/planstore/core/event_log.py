@@ -10,7 +10,7 @@ from planstore import records
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Event
-from planstore.validation import EncodedJson
+from planstore.records.validation import EncodedJson
 
 #: Who caused an event: a claim's holder, the supervisor or an operator, or the store itself.
 WORKER, ORCHESTRATOR, SERVICE = "worker", "orch", "service"

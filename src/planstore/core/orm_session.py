@@ -15,8 +15,8 @@ from planstore.core.tasks import (
     fields,
     hand_edits,
     milestones,
+    spawners,
     transitions,
-    waking_spawners,
 )
 from planstore.db.channel import Channel
 from planstore.db.database import Database
@@ -198,7 +198,7 @@ def _refresh_derived_columns(session: StoreSession, *_: object) -> None:
     )
     derived_columns.reroute_dependants(tx, rewired)
     for plan_id in _plans_of.all(tx, rewired) if rewired else ():
-        waking_spawners.review(tx, plan_id)
+        spawners.review(tx, plan_id)
     for pk in touched | moved.keys():
         if (task := session.identity_map.get(Session.identity_key(Task, pk))) is not None:
             session.expire(task, _OF_MILESTONE if pk in moved else _DERIVED)

@@ -1,8 +1,8 @@
 """What a store keeps in memory, and shares with its transactions and its `using` views."""
 
-from planstore.core.claiming.fruitless_searches import FruitlessSearches
-from planstore.core.claiming.unreceived_tokens import UnreceivedClaims
-from planstore.core.waiting.watcher import Watcher
+from planstore.core.claims.fruitless_searches import FruitlessSearches
+from planstore.core.claims.unreceived_tokens import UnreceivedClaims
+from planstore.core.watcher import Watcher
 from planstore.db.database import Database
 
 

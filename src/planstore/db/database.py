@@ -12,12 +12,12 @@ from sqlalchemy import Transaction as SqlTransaction
 from sqlalchemy.exc import InvalidRequestError, SQLAlchemyError
 from sqlalchemy.orm import Session, scoped_session
 
-from planstore import validation
 from planstore.db import loaded_rows
 from planstore.db.backend import Backend, summary
 from planstore.db.channel import Channel
 from planstore.db.transaction import Clock, Transaction
 from planstore.errors import InvalidInput, InvalidState, PlanstoreError
+from planstore.records import validation
 
 T = TypeVar("T")
 

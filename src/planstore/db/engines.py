@@ -3,12 +3,12 @@
 from sqlalchemy import Engine
 from sqlalchemy.exc import ArgumentError
 
-from planstore import validation
 from planstore.db import targets
 from planstore.db.backend import Backend
-from planstore.db.sqlite import SqliteBackend
-from planstore.db.sqlite_own_engine import OwnSqliteBackend
+from planstore.db.sqlite.backend import SqliteBackend
+from planstore.db.sqlite.own_engine import OwnSqliteBackend
 from planstore.errors import InvalidInput, StoreUnavailable
+from planstore.records import validation
 
 DEFAULT_BUSY_TIMEOUT = 30
 _LONGEST_BUSY_TIMEOUT = 24 * 86_400  # Both databases count milliseconds in 32 bits.
@@ -35,7 +35,7 @@ def open_backend(
             return OwnSqliteBackend(url, synchronous=synchronous, busy_timeout=timeout)
         if url.get_backend_name() in ("postgres", "postgresql"):
             _require_psycopg()
-            from planstore.db.postgres_own_engine import OwnPostgresBackend
+            from planstore.db.postgres.own_engine import OwnPostgresBackend
 
             return OwnPostgresBackend(url, busy_timeout=timeout)
     except InvalidInput:
@@ -55,7 +55,7 @@ def _for_engine(engine: Engine) -> Backend:
     if dialect.name == "sqlite" and not dialect.is_async:
         return SqliteBackend(engine)
     if dialect.driver == "psycopg" and not dialect.is_async:
-        from planstore.db.postgres import PostgresBackend
+        from planstore.db.postgres.backend import PostgresBackend
 
         return PostgresBackend(engine, owned=False)
     driver = engine.url.drivername

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from planstore.db.interrupts import raise_if_interrupt
 from planstore.errors import InvalidInput
-from planstore.interrupts import raise_if_interrupt
 
 # Closing any descriptor of a file drops all of the process's POSIX locks on it. So no thread may
 # connect to a new file until the descriptor that created it is closed.

@@ -6,11 +6,11 @@ from typing import Any
 
 from sqlalchemy import Connection, column, inspect, null, select, table
 
-from planstore import processes
 from planstore.db.backend import Backend
 from planstore.db.channel import Channel
 from planstore.db.types import Microseconds, UtcDateTime
 from planstore.errors import SchemaError
+from planstore.worker import processes
 
 _MOST_NAMED = 10
 

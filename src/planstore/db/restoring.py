@@ -11,11 +11,11 @@ from pathlib import Path
 
 from sqlalchemy import MetaData
 
-from planstore.db import copying, files, schema
+from planstore.db import backups, files, schema
 from planstore.db.engines import open_backend
-from planstore.db.sqlite import Damaged, SqliteBackend
-from planstore.db.sqlite_driver import is_busy, is_damage
-from planstore.db.sqlite_own_engine import OwnSqliteBackend
+from planstore.db.sqlite.backend import Damaged, SqliteBackend
+from planstore.db.sqlite.driver import is_busy, is_damage
+from planstore.db.sqlite.own_engine import OwnSqliteBackend
 from planstore.db.targets import Target
 from planstore.errors import InvalidInput, InvalidState, SchemaError, StoreUnavailable
 
@@ -30,7 +30,7 @@ def restore(backup: str | os.PathLike[str], target: Target, metadata: MetaData) 
             with tempfile.TemporaryDirectory() as folder, _draft(source, Path(folder)) as draft:
                 schema.migrate_copy(draft)
                 with closing(open_backend(draft)) as upgraded:
-                    copying.copy(upgraded, target, metadata, None)
+                    backups.copy(upgraded, target, metadata, None)
             return None
         if not isinstance(destination, OwnSqliteBackend) or destination.file is None:
             raise InvalidInput("a SQLite store is restored by its path or URL")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
-from planstore import interrupts
+from planstore.db import interrupts
 from planstore.db.backend import Deadlock
 from planstore.db.database import Database
 from planstore.db.transaction import Transaction

@@ -11,8 +11,8 @@ from planstore.db.backend import VERSION_TABLE, Backend
 from planstore.db.channel import Channel
 from planstore.db.database import Database, JoinedDatabase
 from planstore.db.engines import DEFAULT_BUSY_TIMEOUT
-from planstore.db.sqlite import SqliteBackend
-from planstore.db.sqlite_own_engine import OwnSqliteBackend
+from planstore.db.sqlite.backend import SqliteBackend
+from planstore.db.sqlite.own_engine import OwnSqliteBackend
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidState, PlanstoreError, StoreUnavailable
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Executable
 
-from planstore import validation
 from planstore.db.backend import Backend
 from planstore.db.channel import Channel
+from planstore.records import validation
 
 Clock = Callable[[], datetime]
 

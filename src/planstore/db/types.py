@@ -10,9 +10,9 @@ from typing import Any
 
 from sqlalchemy import BigInteger, DateTime, Dialect, Enum, Integer, Text, TypeDecorator
 
-from planstore import validation
 from planstore.db.operators import MICROSECOND, JsonPaths, MicrosecondsOperators, TimeOperators
 from planstore.errors import SchemaError
+from planstore.records import validation
 
 # SQLite numbers rows by itself only in a column that is spelled INTEGER.
 RowNumber = BigInteger().with_variant(Integer(), "sqlite")

@@ -3,9 +3,9 @@
 import codecs
 import re
 
-from planstore import validation
 from planstore.errors import InvalidInput
 from planstore.formats.findings import PlanSyntaxError
+from planstore.records import validation
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),

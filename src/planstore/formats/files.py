@@ -4,14 +4,14 @@ import os
 from pathlib import Path
 from typing import BinaryIO
 
-from planstore import validation
 from planstore.core.tasks.fields import MAX_PATH_LENGTH
+from planstore.db.interrupts import raise_if_interrupt
 from planstore.errors import InvalidInput
 from planstore.formats import encoding
-from planstore.formats.json_plans import reading as json_reading
+from planstore.formats.json_plans import tools
 from planstore.formats.limits import MAX_FILE_BYTES
 from planstore.formats.parsed import MARKDOWN_STYLES, ParsedPlan, PlanStyle
-from planstore.interrupts import raise_if_interrupt
+from planstore.records import validation
 
 
 def read_plan(
@@ -38,13 +38,13 @@ def read_source(
     """The plan in a file's text."""
     chosen = None if style is None else validation.member(style, PlanStyle, "style")
     tag = validation.optional_identifier(tag, "tag")
-    if chosen in MARKDOWN_STYLES or (chosen is None and not json_reading.is_json(source)):
-        from planstore.formats.markdown.reading import MarkdownPlan  # It needs an extra.
+    if chosen in MARKDOWN_STYLES or (chosen is None and not tools.is_json(source)):
+        from planstore.formats.markdown.styles import MarkdownPlan  # It needs an extra.
 
         plan = MarkdownPlan(source, fallback_title)
         parsed = plan.read(chosen or plan.style())
     else:
-        parsed = json_reading.read(source, fallback_title, chosen, tag)
+        parsed = tools.read(source, fallback_title, chosen, tag)
     if tag is not None and parsed.style is not PlanStyle.TASKMASTER:
         raise InvalidInput(
             f"only Taskmaster's plans have tags, and this is in the style {parsed.style}"

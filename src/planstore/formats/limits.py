@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from planstore.formats.findings import PlanSyntaxError
-from planstore.slugs import slugify
+from planstore.formats.slugs import slugify
 
 MAX_FILE_BYTES = 32 * 2**20
 MAX_MARKDOWN_LENGTH = 4 * 2**20

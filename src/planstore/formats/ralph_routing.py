@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
-from planstore import validation
 from planstore.errors import InvalidInput
+from planstore.records import validation
 
 _BINDING_KEYS = (
     "provider",

@@ -6,9 +6,9 @@ from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar, overload
 
-from planstore import validation
 from planstore.aio.store import AsyncStore
-from planstore.core.claiming import fence
+from planstore.core.arguments import ClaimRef
+from planstore.core.claims import fence
 from planstore.core.runs import transcripts
 from planstore.core.runs.transcripts import Conversation, Entry
 from planstore.core.spend import usage_reports
@@ -17,10 +17,9 @@ from planstore.db.transaction import Transaction
 from planstore.errors import TRANSIENT_ERRORS, ClaimLost, InvalidInput, InvalidState
 from planstore.integrations import claude_usage
 from planstore.integrations.run_calls import RunCalls
-from planstore.jobs import outages
-from planstore.records import Spend
-from planstore.repositories.arguments import ClaimRef
+from planstore.records import Spend, validation
 from planstore.store import Store
+from planstore.worker import outages
 
 __all__ = ["RunSessionStore"]
 

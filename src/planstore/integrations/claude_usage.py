@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from planstore import validation, vendor_usage
+from planstore import vendor_usage
 from planstore.core.runs.digests import digest
 from planstore.core.spend.usage_reports import NewReport
+from planstore.db.ids import uuid7
 from planstore.errors import InvalidInput
-from planstore.ids import uuid7
 from planstore.models.spend import ReportKind
-from planstore.records import Usage
+from planstore.records import Usage, validation
 from planstore.vendor_usage import field
 
 _logger = logging.getLogger("planstore")

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from planstore import validation
 from planstore.aio.store import AsyncStore
+from planstore.core.arguments import ClaimRef
 from planstore.core.runs import transcripts
 from planstore.core.runs.transcripts import Conversation, Entry
-from planstore.ids import uuid7
+from planstore.db.ids import uuid7
 from planstore.integrations.run_calls import RunCalls
-from planstore.repositories.arguments import ClaimRef
+from planstore.records import validation
 from planstore.store import Store
 
 __all__ = ["RunSession"]

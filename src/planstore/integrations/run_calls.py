@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
-from planstore.aio.runners import Lane
 from planstore.aio.store import AsyncStore, runner_of
+from planstore.core import arguments
+from planstore.core.arguments import ClaimRef
+from planstore.core.async_runners import Lane
 from planstore.core.runs import lifecycle
 from planstore.db.retrying import write_retrying
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput
-from planstore.repositories import arguments
-from planstore.repositories.arguments import ClaimRef
 from planstore.store import Store, database_of
 
 P = ParamSpec("P")

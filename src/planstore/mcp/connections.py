@@ -6,15 +6,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
-from planstore.core.claiming.request import Claimant, ClaimScope
+from planstore.core.claims.request import Claimant, ClaimScope
 from planstore.core.spend.amounts import Amounts
-from planstore.core.workers.attachment import keep_alive_of
 from planstore.errors import InvalidState, WorkerLost
 from planstore.operations.claiming import AttachedRequest
 from planstore.operations.held_claim import HeldClaim
 from planstore.operations.no_task import NoTask
-from planstore.repositories.attachment import Attachment
 from planstore.store import Store
+from planstore.worker.attachment import Attachment
 
 #: It raises if the client has cancelled the call, or has gone.
 CheckCancelled = Callable[[], None]
@@ -65,7 +64,7 @@ class WorkerConnection(Connection):
     next_step = "Call claim_task for another task."
 
     def __init__(self, store: Store, worker: Attachment, project_id: Callable[[], str]) -> None:
-        self._keep_alive, self._project_id = keep_alive_of(worker), project_id
+        self._keep_alive, self._project_id = worker._keep_alive, project_id  # noqa: SLF001
         self._claiming = threading.Lock()
         super().__init__(store, Claimant.of(self._keep_alive.worker, Amounts()), None)
 

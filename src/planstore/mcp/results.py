@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from planstore.operations import views
-from planstore.operations.views import View
+from planstore.display import views
+from planstore.display.views import View
 from planstore.records import Explanation, Plan, Progress, Task, TaskContext
 
 MOST_TASKS = 25

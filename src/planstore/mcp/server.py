@@ -11,12 +11,11 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, InputRequiredResult, TextContent, Tool, ToolAnnotations
 from pydantic import ValidationError
 
-from planstore import escaping
+from planstore.display import escaping, views
 from planstore.errors import TRANSIENT_ERRORS, ClaimLost, PlanNotFound, PlanstoreError, TaskNotFound
 from planstore.mcp import results
 from planstore.mcp.connections import Connection
 from planstore.mcp.tools import INSTRUCTIONS, Tools
-from planstore.operations import views
 
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 # None is idempotent: after the next claim, the same call acts on another task.

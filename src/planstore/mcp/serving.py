@@ -11,12 +11,12 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from planstore.core.waiting.wakeup import Wakeup
-from planstore.core.workers.attachment import heartbeat_interval
 from planstore.errors import InvalidInput, PlanstoreError
 from planstore.mcp.connections import ClaimConnection, WorkerConnection
 from planstore.mcp.server import Server
 from planstore.operations.held_claim import HeldClaim
 from planstore.store import Store
+from planstore.worker.keep_alive import heartbeat_interval
 
 #: Some clients send one of these, where others close the input.
 _STOP_SIGNALS = [

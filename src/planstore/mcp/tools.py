@@ -6,14 +6,15 @@ from typing import Annotated, Any
 from anyio.from_thread import check_cancelled
 from pydantic import Field
 
-from planstore.core.claiming.request import ClaimScope
+from planstore.core.claims.request import ClaimScope
+from planstore.display import views
+from planstore.display.views import View
 from planstore.errors import InvalidInput, PlanNotFound
 from planstore.mcp import results
 from planstore.mcp.connections import Connection
-from planstore.operations import adding, listing, views
+from planstore.operations import adding, listing
 from planstore.operations.held_claim import CallResult
 from planstore.operations.no_task import NoTask
-from planstore.operations.views import View
 from planstore.records import Plan, TaskSpec, TaskStatus
 from planstore.records.tasks import SUCCEEDED
 

@@ -9,8 +9,8 @@ from sqlalchemy import BigInteger, CheckConstraint, ForeignKey, MetaData, Text, 
 from sqlalchemy.orm import DeclarativeBase, mapped_column
 
 from planstore.db import types
+from planstore.db.ids import uuid7
 from planstore.db.sql import one_of
-from planstore.ids import uuid7
 
 
 def _utc_now() -> datetime:

@@ -8,9 +8,9 @@ from sqlalchemy import CheckConstraint, ForeignKey, Index, UniqueConstraint, col
 from sqlalchemy.ext.associationproxy import AssociationProxy, association_proxy
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from planstore.db.ids import new_token
 from planstore.db.sql import constant, partial_index
 from planstore.db.types import by_value
-from planstore.ids import new_token
 from planstore.models.base import Base, Json, RowNumber, Timestamp, owned_by
 from planstore.models.tasks import Task
 from planstore.records import ClaimOutcome

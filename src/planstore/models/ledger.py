@@ -13,9 +13,9 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from planstore.db.ids import uuid7
 from planstore.db.sql import constant, partial_index
 from planstore.db.types import by_value
-from planstore.ids import uuid7
 from planstore.models.base import Base, Json, RowNumber, Timestamp, holds_member, owned_by
 from planstore.models.tasks import Task
 from planstore.records import ForkStatus, RunStatus, StepStatus

@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 from sqlalchemy import ForeignKey, case, column, exists, type_coerce
 from sqlalchemy.orm import Mapped, column_property, mapped_column, relationship
 
+from planstore.db.ids import uuid7
 from planstore.db.sql import constant, partial_index
 from planstore.db.types import by_value
-from planstore.ids import uuid7
 from planstore.models.base import Base, Id, Strings, Timestamp, owned_by
 from planstore.models.claims import IS_LIVE, Claim
 from planstore.records import WorkerStatus

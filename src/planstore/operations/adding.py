@@ -6,9 +6,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from planstore.core import lookups
-from planstore.core.claiming import context, fence
+from planstore.core.claims import context, fence
 from planstore.core.runs.digests import digest
-from planstore.core.tasks import creating, reading
+from planstore.core.tasks import creating, listing
 from planstore.core.tasks.specs import Batch
 from planstore.db.retrying import write_retrying
 from planstore.db.transaction import Transaction
@@ -57,7 +57,7 @@ def _add_once(tx: Transaction, plan_id: str, spec: TaskSpec, actor: str) -> Adde
             return Added(same, is_new=False)
         spec = replace(spec, id=id)
     pks = creating.add_by_hand(tx, plan_id, Batch([spec]), actor)
-    return Added(reading.by_keys.one(tx, pks), is_new=True)
+    return Added(listing.by_keys.one(tx, pks), is_new=True)
 
 
 def _find_by_content(tx: Transaction, plan_id: str, spec: TaskSpec) -> tuple[str, Task | None]:
@@ -72,7 +72,7 @@ def _find_by_content(tx: Transaction, plan_id: str, spec: TaskSpec) -> tuple[str
     numbers = itertools.count(2)
     while True:
         try:
-            task = reading.by_keys.one(tx, [lookups.task(tx, plan_id, id).pk])
+            task = listing.by_keys.one(tx, [lookups.task(tx, plan_id, id).pk])
         except TaskNotFound:
             return id, None
         is_outdated = rework_began and task.finished_at and task.finished_at < rework_began

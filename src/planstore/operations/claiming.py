@@ -8,20 +8,20 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 
-from planstore.core.claiming.choosing import Refusal
-from planstore.core.claiming.request import Claimant, ClaimScope
+from planstore.core.claims.choice import Refusal
+from planstore.core.claims.conditions import Work
+from planstore.core.claims.request import Claimant, ClaimScope
 from planstore.core.spend.amounts import Amounts
 from planstore.core.waiting import loops
-from planstore.core.waiting.for_work import Work
 from planstore.core.workers import leases, reaper, recovery
-from planstore.core.workers.attachment import KeepAlive
 from planstore.db.retrying import retrying
-from planstore.jobs import outages
 from planstore.operations import no_task
 from planstore.operations.held_claim import HeldClaim
 from planstore.operations.no_task import NoTask
 from planstore.records import Claim
 from planstore.store import Store, database_of, shared_state_of
+from planstore.worker import outages
+from planstore.worker.keep_alive import KeepAlive
 
 
 class _Finished(Exception):

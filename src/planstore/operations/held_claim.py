@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Self
 
-from planstore import validation
-from planstore.core.claiming import endings, fence, reading
-from planstore.core.claiming.asker import Asker
-from planstore.core.claiming.endings import Reason
-from planstore.core.claiming.retry_policy import RetryPolicy
+from planstore.core import arguments
+from planstore.core.claims import fence, outcomes, reading
+from planstore.core.claims.asker import Asker
+from planstore.core.claims.outcomes import Reason
+from planstore.core.claims.retries import RetryPolicy
 from planstore.core.tasks import messages
 from planstore.core.workers import leases, reaper
 from planstore.db.retrying import write_retrying
+from planstore.display import views
 from planstore.errors import TRANSIENT_ERRORS, ClaimLost, ClaimNotFound, PlanstoreError
-from planstore.operations import adding, views
-from planstore.records import Claim, ClaimOutcome, Spend, TaskSpec, Usage
-from planstore.repositories import arguments
+from planstore.operations import adding
+from planstore.records import Claim, ClaimOutcome, Spend, TaskSpec, Usage, validation
 from planstore.store import Store, database_of, shared_state_of
 
 
@@ -89,7 +89,7 @@ class HeldClaim:
     def give_back(self) -> None:
         """Release a claim that its agent never received, if the store can be reached."""
         with suppress(PlanstoreError), self._in_use():
-            write_retrying(self._database, endings.release_unreceived, [self.claim.token])
+            write_retrying(self._database, outcomes.release_unreceived, [self.claim.token])
 
     def heartbeat(self) -> CallResult:
         """Keep the worker alive. It ends an overdue claim, since there may be no reaper."""
@@ -116,7 +116,9 @@ class HeldClaim:
             policy = self._supervisors_policy() or requested
             if retry_in:
                 policy = policy._replace(retry_in=requested.retry_in)
-            is_retried = write_retrying(self._database, endings.fail, self.claim.token, why, policy)
+            is_retried = write_retrying(
+                self._database, outcomes.fail, self.claim.token, why, policy
+            )
         if is_retried:
             return report(ClaimOutcome.RETRIED, f"{id} has failed, and will be retried.")
         return report(ClaimOutcome.FAILED, f"{id} has failed for good, and needs a person.")

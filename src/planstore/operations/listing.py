@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from planstore.core import lookups
-from planstore.core.claiming import claimable, context, explaining
-from planstore.core.claiming.request import Claimant
-from planstore.core.tasks import reading
+from planstore.core.claims import claimable, context, explanations
+from planstore.core.claims.request import Claimant
+from planstore.core.tasks import listing
 from planstore.records import Explanation, Plan, PlanStatus, Task, TaskContext, TaskStatus
 from planstore.records.tasks import SUCCEEDED
 from planstore.store import Store, database_of
@@ -56,13 +56,13 @@ def explained(store: Store, plan_id: str, task_id: str) -> tuple[TaskContext, Ex
         found = context.of_task(tx, plan_id, task.pk)
         if task.status in SUCCEEDED:
             return found, None
-        return found, explaining.explain_task(tx, plan, Claimant(), task.pk, lock=False)
+        return found, explanations.explain_task(tx, plan, Claimant(), task.pk, lock=False)
 
 
 def direct_dependencies(store: Store, plan_id: str, task_id: str) -> list[str]:
     """One task's entry of `tasks.dependencies`."""
     with database_of(store).read() as tx:
-        return reading.dependencies_of.all(tx, lookups.task(tx, plan_id, task_id).pk)
+        return listing.dependencies_of.all(tx, lookups.task(tx, plan_id, task_id).pk)
 
 
 def _matches_in(store: Store, plan: Plan, filters: Filters) -> Iterator[Task]:

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from planstore.core import lookups
-from planstore.core.claiming import explaining
-from planstore.core.claiming.request import Claimant, ClaimScope
+from planstore.core.claims import explanations
+from planstore.core.claims.request import Claimant, ClaimScope
 from planstore.core.lookups import PlanRow
 from planstore.core.plans import unfinished
 from planstore.db.transaction import Transaction
-from planstore.operations import status, views
+from planstore.display import views
+from planstore.operations import status
 from planstore.records import Plan, PlanStatus, WaitReason
 from planstore.records.tasks import SUCCEEDED
 from planstore.store import Store, database_of
@@ -66,7 +67,7 @@ def _why_not_this_task(tx: Transaction, plan_id: str, task_id: str, claimant: Cl
     plan, task = lookups.plan(tx, plan_id), lookups.task(tx, plan_id, task_id)
     if task.status in SUCCEEDED:
         return f"{task_id} is {task.status}"
-    why = explaining.explain_task(tx, plan, claimant, task.pk, lock=False)
+    why = explanations.explain_task(tx, plan, claimant, task.pk, lock=False)
     return _listed([f"{task_id} {why}"])
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
-from planstore.core.claiming.explaining import tasks_without_a_worker
+from planstore.core import attention
+from planstore.core.claims.explanations import tasks_without_a_worker
 from planstore.core.lookups import PlanRow
-from planstore.maintenance import needing_people
-from planstore.operations import listing, views
+from planstore.display import views
+from planstore.operations import listing
 from planstore.records import Budget, Plan, Progress, Project, StatusCounts, Worker
 from planstore.store import Store, database_of
 
@@ -69,7 +70,7 @@ def needing_a_person(store: Store, plans: Sequence[Plan]) -> list[StuckTask]:
     """Gates, open questions, blocked and failed tasks, and cancelled ones that others wait for."""
     slugs = {plan.id: plan.slug for plan in plans}
     with database_of(store).read(snapshot=True) as tx:
-        needs = needing_people.in_plans(tx, list(slugs))
+        needs = attention.in_plans(tx, list(slugs))
     return [StuckTask(each.kind, slugs[each.plan_id], each.task_id, each.about) for each in needs]
 
 

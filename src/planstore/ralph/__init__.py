@@ -3,10 +3,10 @@
 import os
 from collections.abc import Callable
 
-from planstore import validation
 from planstore.db.retrying import retrying
 from planstore.ralph.importer import Importer, ImportReport
 from planstore.ralph.source import open_source
+from planstore.records import validation
 from planstore.store import Store, database_of
 
 __all__ = ["ImportReport", "import_database"]

@@ -8,9 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from planstore import validation
 from planstore.db import files
-from planstore.db.sqlite_driver import (
+from planstore.db.sqlite.driver import (
     LOCK_WAIT_SLICE,
     copy_pages,
     is_busy,
@@ -19,6 +18,7 @@ from planstore.db.sqlite_driver import (
 )
 from planstore.errors import SchemaError, StoreBusy
 from planstore.foreign_databases import has_ralph_tables
+from planstore.records import validation
 
 VERSIONS = range(1, 6)
 #: Stands in for a time that cannot be read.

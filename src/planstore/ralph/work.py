@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, update
 
-from planstore import models, validation
+from planstore import models
 from planstore.core import lookups
 from planstore.core.tasks import creating, derived_columns, questions
 from planstore.core.tasks.specs import Batch
@@ -16,7 +16,14 @@ from planstore.db.transaction import Transaction
 from planstore.formats.ralph_routing import Routing
 from planstore.ralph import routing
 from planstore.ralph.source import LONG_AGO, Row, Source, parse_json
-from planstore.records import ClaimOutcome, EventKind, TaskSpec, TaskStatus, WorkerStatus
+from planstore.records import (
+    ClaimOutcome,
+    EventKind,
+    TaskSpec,
+    TaskStatus,
+    WorkerStatus,
+    validation,
+)
 
 Key = tuple[str, str]
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from planstore import validation
-from planstore.records import prompt_text
+from planstore.records import prompt_text, validation
 from planstore.records.claims import Attempt
 from planstore.records.events import Message
 from planstore.records.plans import Plan

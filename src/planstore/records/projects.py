@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from planstore.git_remotes import respell
+from planstore.core.projects.git_remotes import respell
 
 
 class FingerprintKind(StrEnum):

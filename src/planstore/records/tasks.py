@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, TypedDict
 
-from planstore import validation
+from planstore.records import validation
 
 _LIST_FIELDS = ("depends_on", "resources", "requires", "providers", "different_from", "labels")
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Self
 
-from planstore import validation, vendor_usage
+from planstore import vendor_usage
 from planstore.errors import InvalidInput
-from planstore.validation import Amount
+from planstore.records import validation
+from planstore.records.validation import Amount
 from planstore.vendor_usage import field
 
 

@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
-from planstore import validation
 from planstore.core.shared_state import SharedState
 from planstore.db.database import Database
 from planstore.db.retrying import retrying
+from planstore.records import validation
 
 F = TypeVar("F", bound=Callable[..., Any])
 

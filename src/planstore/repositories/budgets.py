@@ -2,18 +2,18 @@
 
 import builtins
 
-from planstore import validation
+from planstore.core import arguments
+from planstore.core.arguments import ClaimRef, PlanRef, ProjectRef
 from planstore.core.spend import budgets, reservations
 from planstore.errors import InvalidInput
 from planstore.records import (
     Budget,
     BudgetPeriod,
+    validation,
 )
 from planstore.records.enum_literals import BudgetPeriodName
-from planstore.repositories import arguments
-from planstore.repositories.arguments import ClaimRef, PlanRef, ProjectRef
+from planstore.records.validation import Amount
 from planstore.repositories.base import Repository, writes
-from planstore.validation import Amount
 
 
 class Budgets(Repository):

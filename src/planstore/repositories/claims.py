@@ -5,20 +5,19 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
-from planstore import validation
-from planstore.core import lookups
-from planstore.core.claiming import context, endings, fence, reading, sending_back
-from planstore.core.claiming.asker import Asker
-from planstore.core.claiming.claimer import Claimer, Completions
-from planstore.core.claiming.endings import Reason
-from planstore.core.claiming.request import ClaimScope, Request
+from planstore.core import arguments, lookups
+from planstore.core.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
+from planstore.core.claims import context, fence, outcomes, reading, reviews
+from planstore.core.claims.asker import Asker
+from planstore.core.claims.claimer import Claimer, Completions
+from planstore.core.claims.outcomes import Reason
+from planstore.core.claims.request import ClaimScope, Request
+from planstore.core.masking import masked
 from planstore.core.spend.amounts import Amounts
-from planstore.core.tasks import reading as task_reading
-from planstore.core.tasks import subtasks
+from planstore.core.tasks import listing, subtasks
 from planstore.core.tasks.specs import Batch
 from planstore.core.workers import heartbeats
 from planstore.errors import InvalidInput
-from planstore.masking import masked
 from planstore.records import (
     Claim,
     ClaimOutcome,
@@ -26,11 +25,10 @@ from planstore.records import (
     Task,
     TaskContext,
     TaskSpec,
+    validation,
 )
-from planstore.repositories import arguments
-from planstore.repositories.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
+from planstore.records.validation import Amount, Duration
 from planstore.repositories.base import Repository, writes
-from planstore.validation import Amount, Duration
 
 
 class Claims(Repository):
@@ -224,7 +222,7 @@ class Claims(Repository):
         token, why = arguments.token(claim), Reason.given(reason)
         policy = arguments.retry_policy(max_retries, 0 if retry_in is None else retry_in, resume)
         with self._db.write() as tx:
-            return endings.fail(tx, token, why, policy)
+            return outcomes.fail(tx, token, why, policy)
 
     @writes
     def block(self, claim: ClaimRef, reason: str | EventPayload) -> None:
@@ -235,7 +233,7 @@ class Claims(Repository):
         """
         token, why = arguments.token(claim), Reason.given(reason)
         with self._db.write() as tx:
-            endings.end(tx, [token], ClaimOutcome.BLOCKED, why)
+            outcomes.end(tx, [token], ClaimOutcome.BLOCKED, why)
 
     @writes
     def release(
@@ -253,7 +251,7 @@ class Claims(Repository):
         token, why = arguments.token(claim), Reason.given(reason)
         delay = 0 if retry_in is None else validation.seconds(retry_in, "retry_in")
         with self._db.write() as tx:
-            endings.release(tx, token, why, timedelta(seconds=delay))
+            outcomes.release(tx, token, why, timedelta(seconds=delay))
 
     @writes
     def send_back(
@@ -278,7 +276,7 @@ class Claims(Repository):
         note = masked(validation.text(note, "note"))
         max_rounds = validation.integer(max_rounds, "max_rounds")
         with self._db.write() as tx:
-            return sending_back.send_back(tx, token, ids, note, max_rounds)
+            return reviews.send_back(tx, token, ids, note, max_rounds)
 
     @writes
     def decompose(self, claim: ClaimRef, tasks: Iterable[TaskSpec]) -> builtins.list[Task]:
@@ -293,7 +291,7 @@ class Claims(Repository):
         if not batch.specs:
             raise InvalidInput("decompose needs at least one task; with none, use complete")
         with self._db.write() as tx:
-            return task_reading.by_keys.all(tx, subtasks.decompose(tx, token, batch))
+            return listing.by_keys.all(tx, subtasks.decompose(tx, token, batch))
 
     @writes
     def spawn(
@@ -324,7 +322,7 @@ class Claims(Repository):
             raise InvalidInput("spawn needs tasks or depends_on; with neither, use release")
         with self._db.write() as tx:
             pks = subtasks.spawn(tx, token, batch, existing, max_depth)
-            return task_reading.by_keys.all(tx, pks)
+            return listing.by_keys.all(tx, pks)
 
     def list(self, plan_id: PlanRef, task_id: str) -> builtins.list[Claim]:
         """Every attempt at a task, oldest first, each with how it ended.
@@ -370,7 +368,7 @@ class Claims(Repository):
 
     def _complete(self, evidence: Completions) -> builtins.list[Task]:
         with self._db.write() as tx:
-            made_ready = endings.complete(tx, evidence)
+            made_ready = outcomes.complete(tx, evidence)
             # Its rows come back with the commit.
-            ready = task_reading.by_keys.send(tx, made_ready) if made_ready else None
+            ready = listing.by_keys.send(tx, made_ready) if made_ready else None
         return ready.all() if ready else []

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from planstore import validation
+from planstore.core import arguments
+from planstore.core.arguments import ProjectRef
 from planstore.core.projects import settings
-from planstore.repositories import arguments
-from planstore.repositories.arguments import ProjectRef
+from planstore.records import validation
 from planstore.repositories.base import Repository, writes
 
 

@@ -5,17 +5,15 @@ import time
 from collections.abc import Generator
 from typing import Any
 
-from planstore import validation
-from planstore.core import event_log, event_reading, lookups
+from planstore.core import arguments, event_log, event_reading, lookups
+from planstore.core.arguments import PlanRef, ProjectRef
 from planstore.core.event_log import Entry, Subject
 from planstore.core.waiting import loops
 from planstore.core.waiting.for_events import NewEvents
 from planstore.errors import InvalidInput, PlanstoreError
-from planstore.records import Event
-from planstore.repositories import arguments
-from planstore.repositories.arguments import PlanRef, ProjectRef
+from planstore.records import Event, validation
+from planstore.records.validation import Duration
 from planstore.repositories.base import Repository, writes
-from planstore.validation import Duration
 
 
 class Events(Repository):

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterable
 
-from planstore import validation
+from planstore.core import arguments
+from planstore.core.arguments import ClaimRef
 from planstore.core.runs import forks
 from planstore.core.runs.forks import Suspension
 from planstore.errors import InvalidInput
-from planstore.records import Fork, ForkStatus
+from planstore.records import Fork, ForkStatus, validation
 from planstore.records.enum_literals import ForkResolution
-from planstore.repositories import arguments
-from planstore.repositories.arguments import ClaimRef
 from planstore.repositories.base import Repository, writes
 
 _SUSPENSION_ID = re.compile(r"(?P<fork_id>.+)#(?P<epoch>[1-9][0-9]{0,15})", re.DOTALL)

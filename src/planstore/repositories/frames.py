@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 
-from planstore import validation
+from planstore.core import arguments
+from planstore.core.arguments import ClaimRef
 from planstore.core.runs import frames, run_lookups
 from planstore.core.runs.digests import digest
 from planstore.core.runs.frames import FrameContent, FrameRow, Tombstones
 from planstore.errors import InvalidInput
-from planstore.records import WireFrame
-from planstore.repositories import arguments
-from planstore.repositories.arguments import ClaimRef
+from planstore.records import WireFrame, validation
 from planstore.repositories.base import Repository, writes
 
 MAX_RAW_BYTES = 128 * 2**20

@@ -3,15 +3,14 @@
 import builtins
 from typing import Any
 
-from planstore import validation
-from planstore.core import lookups
+from planstore.core import arguments, lookups
+from planstore.core.arguments import PlanRef, WorkerRef
 from planstore.core.tasks import messages
 from planstore.errors import InvalidInput
 from planstore.records import (
     Message,
+    validation,
 )
-from planstore.repositories import arguments
-from planstore.repositories.arguments import PlanRef, WorkerRef
 from planstore.repositories.base import Repository, writes
 
 

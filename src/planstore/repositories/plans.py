@@ -4,11 +4,11 @@ import builtins
 from collections.abc import Iterable
 from contextlib import suppress
 
-from planstore import validation
-from planstore.core import lookups
-from planstore.core.claiming import explaining
-from planstore.core.claiming.request import Claimant
-from planstore.core.plans import lifecycle, reading, sync
+from planstore.core import arguments, lookups
+from planstore.core.arguments import PlanRef, ProjectRef, WorkerRef
+from planstore.core.claims import explanations
+from planstore.core.claims.request import Claimant
+from planstore.core.plans import lifecycle, progress, sync
 from planstore.core.plans.lifecycle import NewPlan, PlanUpdate
 from planstore.core.spend.amounts import Amounts
 from planstore.core.tasks.specs import Batch
@@ -21,12 +21,11 @@ from planstore.records import (
     PlanStatus,
     Progress,
     TaskSpec,
+    validation,
 )
 from planstore.records.enum_literals import PlanStatusName
-from planstore.repositories import arguments
-from planstore.repositories.arguments import PlanRef, ProjectRef, WorkerRef
+from planstore.records.validation import Amount
 from planstore.repositories.base import Repository, writes
-from planstore.validation import Amount
 
 
 class _DryRun(Exception):
@@ -124,7 +123,7 @@ class Plans(Repository):
         """
         id = arguments.plan(id)
         with self._db.read(snapshot=True) as tx:
-            return reading.by_id.one(tx, lookups.plan(tx, id).id)
+            return progress.by_id.one(tx, lookups.plan(tx, id).id)
 
     def find(self, project_id: ProjectRef, slug: str) -> Plan | None:
         """The project's plan with this slug, or None.
@@ -134,7 +133,7 @@ class Plans(Repository):
         """
         project_id, slug = arguments.project(project_id), validation.identifier(slug, "slug")
         with self._db.read() as tx:
-            return reading.by_slug.first(tx, lookups.project(tx, project_id), slug)
+            return progress.by_slug.first(tx, lookups.project(tx, project_id), slug)
 
     @writes
     def update(
@@ -186,7 +185,7 @@ class Plans(Repository):
         """
         id = arguments.plan(id)
         with self._db.read() as tx:
-            return reading.progress(tx, id)
+            return progress.progress(tx, id)
 
     def explain(
         self,
@@ -211,7 +210,7 @@ class Plans(Repository):
             claimant = Claimant(reservation=reservation)
             if worker_id is not None:
                 claimant = Claimant.of(lookups.worker(tx, worker_id), reservation)
-            return explaining.explain_plan(tx, lookups.plan(tx, id), claimant)
+            return explanations.explain_plan(tx, lookups.plan(tx, id), claimant)
 
     @writes
     def delete(self, id: PlanRef, *, actor: str | None = None) -> None:
@@ -237,4 +236,4 @@ class Plans(Repository):
         project_id = arguments.optional_project(project_id)
         wanted = validation.members(statuses, PlanStatus, "statuses")
         with self._db.read() as tx:
-            return reading.with_statuses(tx, project_id, wanted)
+            return progress.with_statuses(tx, project_id, wanted)

@@ -5,15 +5,14 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from planstore import folder_fingerprints, validation
-from planstore.core import lookups
-from planstore.core.projects import fingerprint_matching, registration
+from planstore.core import arguments, lookups
+from planstore.core.arguments import ProjectRef
+from planstore.core.projects import fingerprint_matching, folders, registration
 from planstore.records import (
     Fingerprint,
     Project,
+    validation,
 )
-from planstore.repositories import arguments
-from planstore.repositories.arguments import ProjectRef
 from planstore.repositories.base import Repository, writes
 
 
@@ -52,7 +51,7 @@ class Projects(Repository):
             InvalidState: git cannot start, is killed, or refuses to read the repository, as when
                 another user owns it.
         """
-        found = fingerprint_matching.checked(folder_fingerprints.fingerprints(directory))
+        found = fingerprint_matching.checked(folders.fingerprints(directory))
         if name is None:
             folder = found[0].value
             name = Path(folder).name.strip() or folder

@@ -5,19 +5,18 @@ from collections.abc import Iterable
 from types import EllipsisType
 from typing import Any
 
-from planstore import validation
-from planstore.core import lookups
-from planstore.core.runs import lifecycle, reading, receipts, run_lookups, states
+from planstore.core import arguments, lookups
+from planstore.core.arguments import ClaimRef, PlanRef, ProjectRef
+from planstore.core.runs import history, lifecycle, receipts, run_lookups, states
 from planstore.core.runs.lifecycle import NewRun
 from planstore.core.runs.states import RunChanges
 from planstore.records import (
     Receipt,
     Run,
+    validation,
 )
-from planstore.repositories import arguments
-from planstore.repositories.arguments import ClaimRef, PlanRef, ProjectRef
+from planstore.records.validation import Amount
 from planstore.repositories.base import Repository, writes
-from planstore.validation import Amount
 
 
 class Runs(Repository):
@@ -61,7 +60,7 @@ class Runs(Repository):
         """
         run_id = arguments.run(run_id)
         with self._db.read(snapshot=True) as tx:
-            return reading.one(tx, run_lookups.get(tx, run_id).pk)
+            return history.one(tx, run_lookups.get(tx, run_id).pk)
 
     @writes
     def update_input(
@@ -116,7 +115,7 @@ class Runs(Repository):
         """
         project_id = arguments.optional_project(project_id)
         with self._db.read(snapshot=True) as tx:
-            return reading.live(tx, project_id)
+            return history.live(tx, project_id)
 
     @writes
     def compact(self, run_id: str) -> int:
@@ -138,4 +137,4 @@ class Runs(Repository):
         """
         plan_id, task_id = arguments.plan(plan_id), arguments.task(task_id)
         with self._db.read(snapshot=True) as tx:
-            return reading.of_task(tx, lookups.task(tx, plan_id, task_id).pk)
+            return history.of_task(tx, lookups.task(tx, plan_id, task_id).pk)

@@ -2,13 +2,13 @@
 
 import builtins
 
-from planstore import validation
-from planstore.core.workers import reading, registration
-from planstore.core.workers.registration import NewSession
+from planstore.core import arguments
+from planstore.core.workers import reading, registry
+from planstore.core.workers.registry import NewSession
 from planstore.records import (
     Session,
+    validation,
 )
-from planstore.repositories import arguments
 from planstore.repositories.base import Repository, writes
 
 
@@ -37,7 +37,7 @@ class Sessions(Repository):
             *arguments.process(pid, pid_start_time),
         )
         with self._db.write() as tx:
-            return registration.create_session(tx, new, id)
+            return registry.create_session(tx, new, id)
 
     @writes
     def heartbeat(self, id: str) -> None:
@@ -49,7 +49,7 @@ class Sessions(Repository):
         """
         id = validation.identifier(id, "session_id")
         with self._db.write(durable=False) as tx:
-            registration.beat_live_session(tx, id)
+            registry.beat_live_session(tx, id)
 
     @writes
     def close(self, id: str) -> None:
@@ -60,7 +60,7 @@ class Sessions(Repository):
         """
         id = validation.identifier(id, "session_id")
         with self._db.write() as tx:
-            registration.close_session(tx, id)
+            registry.close_session(tx, id)
 
     def list(self, *, live: bool = False) -> builtins.list[Session]:
         """Every session, or only the `live` ones, oldest first."""

@@ -5,16 +5,15 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from planstore import validation
+from planstore.core import arguments
+from planstore.core.arguments import ClaimRef, ProjectRef, WorkerRef
 from planstore.core.spend import charges, summaries
 from planstore.core.spend.charges import Charge, Used
 from planstore.errors import InvalidInput
-from planstore.records import Claim, Spend, SpendTotal, Usage
+from planstore.records import Claim, Spend, SpendTotal, Usage, validation
 from planstore.records.enum_literals import SpendGrouping
-from planstore.repositories import arguments
-from planstore.repositories.arguments import ClaimRef, ProjectRef, WorkerRef
+from planstore.records.validation import Amount
 from planstore.repositories.base import Repository, writes
-from planstore.validation import Amount
 
 
 class Spending(Repository):

@@ -3,16 +3,16 @@
 import builtins
 from typing import Any
 
-from planstore import validation
+from planstore.core import arguments
+from planstore.core.arguments import ClaimRef
 from planstore.core.runs import run_lookups, steps
 from planstore.core.runs.steps import NewStep, StepChanges
 from planstore.records import (
     StepExecution,
     StepStatus,
+    validation,
 )
 from planstore.records.enum_literals import StepStatusName
-from planstore.repositories import arguments
-from planstore.repositories.arguments import ClaimRef
 from planstore.repositories.base import Repository, writes
 
 

@@ -4,23 +4,22 @@ import builtins
 from collections.abc import Iterable
 from typing import Unpack
 
-from planstore import validation
-from planstore.core import event_log, lookups
-from planstore.core.claiming import context
-from planstore.core.tasks import creating, editing, finding, operator_actions, reading, reopening
+from planstore.core import arguments, event_log, lookups
+from planstore.core.arguments import PlanRef, ProjectRef
+from planstore.core.claims import context
+from planstore.core.masking import masked
+from planstore.core.tasks import creating, editing, finding, listing, operator_actions, reopening
 from planstore.core.tasks.fields import checked_edit
 from planstore.core.tasks.specs import Batch
-from planstore.masking import masked
 from planstore.records import (
     Attempt,
     Task,
     TaskSpec,
     TaskStatus,
+    validation,
 )
 from planstore.records.enum_literals import TaskStatusName
 from planstore.records.tasks import EditableFields
-from planstore.repositories import arguments
-from planstore.repositories.arguments import PlanRef, ProjectRef
 from planstore.repositories.base import Repository, writes
 
 
@@ -38,7 +37,7 @@ class Tasks(Repository):
         """
         plan_id, batch, actor = arguments.plan(plan_id), Batch([spec]), arguments.actor(actor)
         with self._db.write() as tx:
-            return reading.by_keys.one(tx, creating.add_by_hand(tx, plan_id, batch, actor))
+            return listing.by_keys.one(tx, creating.add_by_hand(tx, plan_id, batch, actor))
 
     @writes
     def update(
@@ -64,7 +63,7 @@ class Tasks(Repository):
         plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
         changes = checked_edit(fields)
         with self._db.write() as tx:
-            return reading.by_keys.one(tx, [editing.update(tx, plan_id, id, changes, actor)])
+            return listing.by_keys.one(tx, [editing.update(tx, plan_id, id, changes, actor)])
 
     @writes
     def add_dependency(
@@ -108,7 +107,7 @@ class Tasks(Repository):
         """
         plan_id, id = arguments.plan(plan_id), arguments.task(id)
         with self._db.read(snapshot=True) as tx:
-            return reading.by_keys.one(tx, [lookups.task(tx, plan_id, id).pk])
+            return listing.by_keys.one(tx, [lookups.task(tx, plan_id, id).pk])
 
     def find(
         self,
@@ -163,7 +162,7 @@ class Tasks(Repository):
         """
         plan_id = arguments.plan(plan_id)
         with self._db.read() as tx:
-            return reading.ready.all(tx, lookups.plan(tx, plan_id).id)
+            return listing.ready.all(tx, lookups.plan(tx, plan_id).id)
 
     def dependencies(self, plan_id: PlanRef) -> dict[str, builtins.list[str]]:
         """For every task of the plan, the ids of those that it waits for, met or not.
@@ -173,7 +172,7 @@ class Tasks(Repository):
         """
         plan_id = arguments.plan(plan_id)
         with self._db.read() as tx:
-            return reading.dependencies(tx, lookups.plan(tx, plan_id).id)
+            return listing.dependencies(tx, lookups.plan(tx, plan_id).id)
 
     @writes
     def approve(
@@ -304,4 +303,4 @@ class Tasks(Repository):
         plan_id = arguments.plan(plan_id)
         wanted = validation.members(statuses, TaskStatus, "statuses")
         with self._db.read() as tx:
-            return reading.of_plan(tx, lookups.plan(tx, plan_id).id, wanted)
+            return listing.of_plan(tx, lookups.plan(tx, plan_id).id, wanted)

@@ -5,34 +5,33 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, timedelta
 
-from planstore import validation
-from planstore.core import lookups
+from planstore.core import arguments, lookups
+from planstore.core.arguments import PlanRef, WorkerRef
 from planstore.core.workers import (
     agents,
-    attachment,
     heartbeats,
-    pauses,
     provider_limits,
+    providers,
     reading,
     reaper,
     recovery,
-    registration,
+    registry,
 )
 from planstore.core.workers.reaper import DEFAULT_MAX_RECLAIMS
-from planstore.core.workers.registration import NewWorker
+from planstore.core.workers.registry import NewWorker
 from planstore.errors import InvalidInput, WorkerNotFound
 from planstore.models.workers import DEFAULT_STALE_AFTER
 from planstore.records import (
     Orphan,
     Worker,
     WorkerStatus,
+    validation,
 )
 from planstore.records.enum_literals import TasklessWorkerStatus
-from planstore.repositories import arguments
-from planstore.repositories.arguments import PlanRef, WorkerRef
-from planstore.repositories.attachment import Attachment
+from planstore.records.validation import Duration
 from planstore.repositories.base import Repository, writes
-from planstore.validation import Duration
+from planstore.worker import keep_alive
+from planstore.worker.attachment import Attachment
 
 
 class Workers(Repository):
@@ -62,7 +61,7 @@ class Workers(Repository):
         """
         self._db.refuse_waiting("workers.attach")
         self._db.backend.check_threads()
-        interval = attachment.heartbeat_interval(heartbeat, stale_after)
+        interval = keep_alive.heartbeat_interval(heartbeat, stale_after)
         new = _new_worker(provider, capabilities, model, native_fanout, stale_after)
         return self._attached(new, interval, reap=validation.flag(reap, "reap"))
 
@@ -92,7 +91,7 @@ class Workers(Repository):
             provider, capabilities, model, native_fanout, stale_after, pid, pid_start_time
         )
         with self._db.write() as tx:
-            return registration.create_worker(tx, session_id, new)
+            return registry.create_worker(tx, session_id, new)
 
     def get(self, id: WorkerRef) -> Worker:
         """One worker, live or ended.
@@ -138,7 +137,7 @@ class Workers(Repository):
         id, plan_id = arguments.worker(id), arguments.plan(plan_id)
         task_id = arguments.task(task_id)
         with self._db.write() as tx:
-            registration.show_as_running(tx, id, plan_id, task_id)
+            registry.show_as_running(tx, id, plan_id, task_id)
 
     @writes
     def clear_task(self, id: WorkerRef, status: TasklessWorkerStatus = WorkerStatus.IDLE) -> None:
@@ -156,7 +155,7 @@ class Workers(Repository):
                 heartbeats.send_beat(tx, id, assigned_task_pk=None).worker()
             else:
                 crashed, actor = to == WorkerStatus.CRASHED, lookups.worker(tx, id).session_id
-                registration.end_workers(tx, [id], f"worker_{to}", crashed=crashed, actor=actor)
+                registry.end_workers(tx, [id], f"worker_{to}", crashed=crashed, actor=actor)
 
     def running(self) -> builtins.list[Worker]:
         """The workers that have a task, oldest first."""
@@ -181,7 +180,7 @@ class Workers(Repository):
                 lookups.worker(tx, id)
             except WorkerNotFound:
                 return False
-            registration.end_workers(tx, [id], "worker_reclaimed", actor=actor)
+            registry.end_workers(tx, [id], "worker_reclaimed", actor=actor)
             return True
 
     @writes
@@ -229,19 +228,19 @@ class Workers(Repository):
         """
         provider, end = validation.identifier(provider, "provider"), validation.when(until, "until")
         with self._db.write() as tx:
-            return pauses.extend(tx, provider, end)
+            return providers.extend(tx, provider, end)
 
     @writes
     def resume(self, provider: str) -> bool:
         """End a provider's pause. False if it had none."""
         provider = validation.identifier(provider, "provider")
         with self._db.write() as tx:
-            return pauses.end(tx, provider)
+            return providers.end(tx, provider)
 
     def pauses(self) -> dict[str, datetime]:
         """When each paused provider may go on."""
         with self._db.read() as tx:
-            return pauses.in_force(tx)
+            return providers.in_force(tx)
 
     @writes
     def set_limit(self, provider: str, n: int | None) -> None:
@@ -270,8 +269,8 @@ class Workers(Repository):
 
     @contextmanager
     def _attached(self, new: NewWorker, interval: float, *, reap: bool) -> Iterator[Attachment]:
-        with attachment.kept_alive(self._db, new, interval, reap=reap) as keep_alive:
-            yield Attachment(keep_alive, self._shared)
+        with keep_alive.kept_alive(self._db, new, interval, reap=reap) as kept:
+            yield Attachment(kept, self._shared)
 
 
 def _new_worker(

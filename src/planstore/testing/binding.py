@@ -7,9 +7,9 @@ from sqlalchemy import event
 from sqlalchemy.orm import InstanceState, ORMExecuteState, Session, object_session
 from sqlalchemy.orm.attributes import instance_state
 
-from planstore import validation
 from planstore.core.orm_session import StoreSession
 from planstore.errors import InvalidState
+from planstore.records import validation
 from planstore.store import Store, database_of
 
 _sessions: list[StoreSession] = []

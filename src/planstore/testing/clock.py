@@ -3,7 +3,7 @@
 import threading
 from datetime import UTC, datetime, timedelta
 
-from planstore import validation
+from planstore.records import validation
 
 
 class FakeClock:

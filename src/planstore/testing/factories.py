@@ -3,11 +3,11 @@
 from datetime import timedelta
 from typing import Any
 
-from planstore import models, validation
+from planstore import models
 from planstore.core.runs.run_lookups import run_of_attempt
 from planstore.errors import InvalidState
 from planstore.models.tasks import Listing
-from planstore.records import ClaimOutcome, FingerprintKind, PlanStatus, TaskStatus
+from planstore.records import ClaimOutcome, FingerprintKind, PlanStatus, TaskStatus, validation
 from planstore.testing.base import Related, RowFactory, row_of
 from planstore.testing.binding import bound_session
 

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from planstore import PlanstoreError, validation
+from planstore import PlanstoreError
 from planstore.core.tasks.specs import Batch
 from planstore.formats import PlanStyle, encoding, read_plan
 from planstore.formats.files import read_source
 from planstore.markdown import parse_plan
+from planstore.records import validation
 
 from support.fuzzing import mutations, samples
 

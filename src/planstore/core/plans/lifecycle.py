@@ -9,7 +9,7 @@ from planstore import records
 from planstore.core import event_log, locks, lookups
 from planstore.core.event_log import Entry, Subject
 from planstore.core.lookups import PlanRow
-from planstore.core.plans import reading
+from planstore.core.plans import progress
 from planstore.core.tasks import creating
 from planstore.core.tasks.specs import Batch
 from planstore.db.cascade import delete_rows
@@ -69,14 +69,14 @@ def create(tx: Transaction, new: NewPlan, batch: Batch, actor: str | None) -> re
     plan = PlanRow(tx.new_id(), lookups.project(tx, new.project_id), new.status)
     row = new._asdict() | {"id": plan.id, "created_at": tx.now, "updated_at": tx.now}
     if not tx.insert_if_new(Plan, row):
-        if not reading.by_slug.first(tx, new.project_id, new.slug):
+        if not progress.by_slug.first(tx, new.project_id, new.slug):
             raise InvalidState(f"ids() gave {plan.id!r}, which a plan already has")
         raise slug_is_taken(new.slug)
     pks = creating.add_tasks(tx, plan, batch)
     payload = {"slug": new.slug, "status": str(new.status), "tasks": len(batch.specs)}
     log(tx, plan, EventKind.PLAN_CREATED, actor, payload)
     creating.finish_adding(tx, batch, pks)
-    return reading.by_id.one(tx, plan.id)
+    return progress.by_id.one(tx, plan.id)
 
 
 def slug_is_taken(slug: str | None) -> DuplicateSlug:
@@ -87,7 +87,7 @@ def slug_is_taken(slug: str | None) -> DuplicateSlug:
 def edit(tx: Transaction, id: str, wanted: PlanUpdate, actor: str | None) -> records.Plan:
     """Set columns of a plan, and log those that this changes. A taken slug is a `Conflict`."""
     plan = lookups.plan(tx, id, lock=True)
-    before = reading.by_id.one(tx, id)
+    before = progress.by_id.one(tx, id)
     changes = {
         name: {"from": getattr(before, name), "to": value}
         for name, value in wanted.items()
@@ -96,7 +96,7 @@ def edit(tx: Transaction, id: str, wanted: PlanUpdate, actor: str | None) -> rec
     if changes:
         update_plan(tx, id, tx.now, **wanted)
         log(tx, plan, EventKind.PLAN_UPDATED, actor, changes)
-    return reading.by_id.one(tx, id)
+    return progress.by_id.one(tx, id)
 
 
 def set_status(tx: Transaction, id: str, to: PlanStatus, actor: str | None) -> None:
@@ -114,7 +114,7 @@ def delete(tx: Transaction, id: str, actor: str | None) -> None:
     for task in _lock_tasks.all(tx, id):
         if task.status == TaskStatus.RUNNING:
             raise InvalidState(f"task {task.id!r} is running; cancel it, or let it end")
-    slug = reading.by_id.one(tx, id).slug
+    slug = progress.by_id.one(tx, id).slug
     delete_rows(tx, Plan.__table__, Plan.id == id)
     delete_rows(tx, Event.__table__, Event.plan_id == id)
     log(tx, plan, EventKind.PLAN_DELETED, actor, {"slug": slug})

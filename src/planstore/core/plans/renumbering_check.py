@@ -6,10 +6,9 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from difflib import SequenceMatcher
 from typing import Protocol
 
-from planstore import validation
 from planstore.core.plans.sync_tasks import StoredTask
 from planstore.errors import InvalidState
-from planstore.records import Task, TaskSpec, TaskStatus
+from planstore.records import Task, TaskSpec, TaskStatus, validation
 from planstore.records.tasks import SUCCEEDED
 
 _Step = Task | TaskSpec

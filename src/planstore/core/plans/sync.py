@@ -8,11 +8,10 @@ from typing import Any, Unpack
 
 from sqlalchemy import Executable, update
 
-from planstore import validation
 from planstore.core import event_log, locks
-from planstore.core.claiming import interrupting
+from planstore.core.claims import interrupting
 from planstore.core.lookups import PlanRow
-from planstore.core.plans import lifecycle, reading, renumbering_check, sync_edges, sync_tasks
+from planstore.core.plans import lifecycle, progress, renumbering_check, sync_edges, sync_tasks
 from planstore.core.plans.lifecycle import PlanUpdate
 from planstore.core.plans.renumbering_check import Numbering
 from planstore.core.plans.sync_edges import EdgeOutcome
@@ -24,8 +23,8 @@ from planstore.core.tasks import (
     milestones,
     rewriting,
     routing_keys,
+    spawners,
     transitions,
-    waking_spawners,
 )
 from planstore.core.tasks.fields import Field
 from planstore.core.tasks.readiness import Effects
@@ -37,7 +36,7 @@ from planstore.db.transaction import Transaction
 from planstore.errors import DuplicateTask, UnknownDependency
 from planstore.models import Task, TaskOrigin
 from planstore.models.tasks import Listing
-from planstore.records import ClaimOutcome, EventKind, PlanChanges, TaskSpec, TaskStatus
+from planstore.records import ClaimOutcome, EventKind, PlanChanges, TaskSpec, TaskStatus, validation
 from planstore.records.tasks import SUCCEEDED
 
 _REMOVED = "removed from the plan"
@@ -64,7 +63,7 @@ def sync(
     """Make the changes, note where the list came from, and say what changed."""
     plan = locks.whole_plan(tx, plan_id)
     changes = _Sync(tx, plan, batch, actor).run(numbering)
-    stored = reading.by_id.one(tx, plan_id)
+    stored = progress.by_id.one(tx, plan_id)
     if changes or any(getattr(stored, name) != text for name, text in source.items()):
         lifecycle.update_plan(tx, plan_id, tx.now, **source)
     if changes:
@@ -108,7 +107,7 @@ class _Sync:
         rewriting.store(tx, self._edits, self._actor)
         self._remove([stored for stored in gone if not stored.was_removed])
         self._make_moves()
-        waking_spawners.review(tx, self._plan.id)
+        spawners.review(tx, self._plan.id)
         return self._changes
 
     def _make_moves(self) -> None:

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Executable, select
 
-from planstore import records, validation
+from planstore import records
 from planstore.core.tasks import fields, gates, hand_edits
 from planstore.core.tasks.edges import EdgeTarget
 from planstore.core.tasks.hand_edits import LastListed
-from planstore.core.tasks.reading import TASK_COLUMNS
+from planstore.core.tasks.listing import TASK_COLUMNS
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Task, TaskOrigin
 from planstore.models.tasks import QUEUED, RUNNING_OR_SUCCEEDED, Listing
-from planstore.records import TaskSpec, TaskStatus
+from planstore.records import TaskSpec, TaskStatus, validation
 from planstore.records.tasks import SUCCEEDED
 
 

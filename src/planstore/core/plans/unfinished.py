@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Executable, func, or_, select
 
-from planstore.core.claiming import explaining, queues
-from planstore.core.claiming.explaining import WaitingTask
-from planstore.core.claiming.request import Claimant
+from planstore.core.claims import explanations, queues
+from planstore.core.claims.explanations import WaitingTask
+from planstore.core.claims.request import Claimant
 from planstore.core.lookups import PlanRow
 from planstore.core.tasks import questions
 from planstore.db.sql import among, constant, one_of
@@ -100,8 +100,8 @@ def samples(tx: Transaction, plan: PlanRow, claimant: Claimant) -> Iterator[Wait
     for status in (TaskStatus.RUNNING, *_WAITING):
         task = _least_waiting_task.first(tx, plan.id, status)
         if task and (status == TaskStatus.RUNNING or not task.unmet_dependencies):
-            why = explaining.explain_task(tx, plan, claimant, task.pk, lock=False)
+            why = explanations.explain_task(tx, plan, claimant, task.pk, lock=False)
             if why.reason == WaitReason.WRONG_WORKER:
-                for_anyone = explaining.explain_task(tx, plan, Claimant(), task.pk, lock=False)
+                for_anyone = explanations.explain_task(tx, plan, Claimant(), task.pk, lock=False)
                 why = for_anyone if for_anyone.reason == WaitReason.NO_CAPABLE_WORKER else why
             yield WaitingTask(plan.id, task.id, why)

@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 from sqlalchemy import Executable, delete, select
 
-from planstore import validation
 from planstore.core import locks
+from planstore.core.projects.git_remotes import by_hosts_rules
 from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput
-from planstore.git_remotes import by_hosts_rules
 from planstore.models import ProjectIdentifier
-from planstore.records import Fingerprint, FingerprintKind
+from planstore.records import Fingerprint, FingerprintKind, validation
 
 PATH, ROOT, REMOTE = (
     FingerprintKind.ABS_PATH,

@@ -9,7 +9,7 @@ from planstore.core import locks, lookups
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.models import ProjectConfig as Setting
-from planstore.validation import EncodedJson
+from planstore.records.validation import EncodedJson
 
 
 class _KeyAndValue(NamedTuple):

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Executable, select, update
 
-from planstore import records, validation
+from planstore import records
 from planstore.core.runs import run_lookups, steps
 from planstore.db.sql import constant
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.errors import ForkNotFound, InvalidState
 from planstore.models import Fork
-from planstore.records import ForkStatus
+from planstore.records import ForkStatus, validation
 
 _IS_OPEN = Fork.status == constant(ForkStatus.SUSPENDED)
 

@@ -14,7 +14,7 @@ from planstore.db.transaction import Transaction
 from planstore.errors import FrameNotFound, InvalidState, UnknownParent
 from planstore.models import Run
 from planstore.models import WireFrame as Frame
-from planstore.validation import EncodedJson
+from planstore.records.validation import EncodedJson
 
 Tombstones = dict[str, str]
 

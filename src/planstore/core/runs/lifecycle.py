@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Executable, select, update
 
-from planstore import records, validation
-from planstore.core.claiming import fence
-from planstore.core.claiming.fence import ClaimRow
-from planstore.core.runs import reading, run_lookups, states
+from planstore import records
+from planstore.core.claims import fence
+from planstore.core.claims.fence import ClaimRow
+from planstore.core.runs import history, run_lookups, states
 from planstore.core.runs.states import RunRow
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput, InvalidState
 from planstore.models import Run, Spend, Task, WireFrame
-from planstore.records import EventKind, RunStatus
-from planstore.validation import EncodedJson
+from planstore.records import EventKind, RunStatus, validation
+from planstore.records.validation import EncodedJson
 
 
 class NewRun(NamedTuple):
@@ -71,10 +71,10 @@ def start(tx: Transaction, token: str, new: NewRun) -> records.Run:
         if named.status == RunStatus.FINISHED:
             raise InvalidState(f"run {new.id!r} is finished; choose another run_id, or give none")
     if (run := run_lookups.resume(tx, claim)) is None:
-        return replace(reading.one(tx, _create(tx, claim, new).pk), created=True)
+        return replace(history.one(tx, _create(tx, claim, new).pk), created=True)
     if new.max_cost_usd is not None:
         states.update_run(tx, run.pk, tx.now, max_cost_usd=new.max_cost_usd)
-    return reading.one(tx, run.pk)
+    return history.one(tx, run.pk)
 
 
 def finish(tx: Transaction, token: str, outcome: str, receipt: EncodedJson | None) -> records.Run:
@@ -82,11 +82,11 @@ def finish(tx: Transaction, token: str, outcome: str, receipt: EncodedJson | Non
     claim = fence.enter(tx, token)
     if run := run_lookups.resume(tx, claim):
         states.finish(tx, run, outcome, receipt, claim.session_id)
-        return reading.one(tx, run.pk)
+        return history.one(tx, run.pk)
     last = _last_finished_in_attempt.first(tx, claim.task_pk, claim.attempt)
     if last is None or last.outcome != outcome or not validation.same_json(last.receipt, receipt):
         raise run_lookups.no_live_run(claim)
-    return reading.one(tx, last.pk)
+    return history.one(tx, last.pk)
 
 
 def compact(tx: Transaction, run_id: str) -> int:

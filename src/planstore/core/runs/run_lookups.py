@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Executable, func, select
 
-from planstore.core.claiming import fence
-from planstore.core.claiming.fence import ClaimRow
+from planstore.core.claims import fence
+from planstore.core.claims.fence import ClaimRow
 from planstore.core.runs import states
 from planstore.core.runs.states import RUNS, RunRow
 from planstore.db.sql import one_of

@@ -15,7 +15,7 @@ from planstore.db.transaction import Transaction
 from planstore.models import Fork, Run, StepExecution, Task
 from planstore.models.ledger import OPEN, RUN_IS_LIVE
 from planstore.records import EventKind, ForkStatus, RunStatus, StepStatus, TaskStatus
-from planstore.validation import EncodedJson
+from planstore.records.validation import EncodedJson
 
 
 class RunRow(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypedDict, Unpack
 from sqlalchemy import Executable, case, func, insert, select, update
 from sqlalchemy.orm import aliased
 
-from planstore import records, validation
+from planstore import records
 from planstore.core.runs import run_lookups, states
 from planstore.core.runs.digests import digest
 from planstore.core.runs.states import RunChanges, RunRow
@@ -17,8 +17,8 @@ from planstore.db.transaction import Transaction
 from planstore.errors import InvalidState, StepNotFound
 from planstore.models import StepExecution as Step
 from planstore.models.ledger import OPEN
-from planstore.records import RunStatus, StepStatus
-from planstore.validation import EncodedJson
+from planstore.records import RunStatus, StepStatus, validation
+from planstore.records.validation import EncodedJson
 
 STEP_COLUMNS = columns_of(records.StepExecution, Step)
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 
 from sqlalchemy import Executable, delete, insert, select, update
 
-from planstore.core.claiming import fence
-from planstore.core.claiming.fence import ClaimRow
+from planstore.core.claims import fence
+from planstore.core.claims.fence import ClaimRow
 from planstore.core.runs import frames, run_lookups
 from planstore.core.runs.digests import digest
 from planstore.core.runs.frames import FrameRow
@@ -17,7 +17,7 @@ from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidState
 from planstore.models import Transcript
-from planstore.validation import EncodedJson
+from planstore.records.validation import EncodedJson
 
 
 class Conversation(NamedTuple):

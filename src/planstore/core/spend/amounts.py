@@ -3,8 +3,8 @@
 from decimal import Decimal
 from typing import NamedTuple
 
-from planstore import validation
-from planstore.validation import MONEY
+from planstore.records import validation
+from planstore.records.validation import MONEY
 
 NO_DOLLARS = Decimal("0.00")
 

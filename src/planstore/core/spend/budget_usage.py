@@ -23,7 +23,7 @@ from planstore.db.types import ALL_TIME, WholeSum
 from planstore.models import Budget, Claim, Spend, Task, Worker
 from planstore.models.claims import HAS_RESERVATION
 from planstore.records import BudgetPeriod, EventKind
-from planstore.validation import MAX_INTEGER, MONEY
+from planstore.records.validation import MAX_INTEGER, MONEY
 
 
 class Spender(NamedTuple):

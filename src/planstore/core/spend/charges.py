@@ -9,8 +9,8 @@ from sqlalchemy import Executable, insert, select
 
 from planstore import records
 from planstore.core import lookups
-from planstore.core.claiming import fence
-from planstore.core.claiming.fence import ClaimRow
+from planstore.core.claims import fence
+from planstore.core.claims.fence import ClaimRow
 from planstore.core.runs.run_lookups import run_of_attempt
 from planstore.core.spend import budget_usage, reservations
 from planstore.core.spend.amounts import NO_DOLLARS, Amounts

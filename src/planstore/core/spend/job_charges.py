@@ -2,7 +2,7 @@
 
 from planstore import records
 from planstore.core import lookups
-from planstore.core.claiming import fence
+from planstore.core.claims import fence
 from planstore.core.runs import lifecycle, run_lookups
 from planstore.core.runs.digests import digest
 from planstore.core.spend import charges

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from sqlalchemy import Executable, func, select, update
 
 from planstore.core import locks, lookups
-from planstore.core.claiming import fence
-from planstore.core.claiming.fence import ClaimRow
+from planstore.core.claims import fence
+from planstore.core.claims.fence import ClaimRow
 from planstore.core.spend import budget_usage
 from planstore.core.spend.amounts import Amounts
 from planstore.db.statements import columns_of, command, query
@@ -15,7 +15,7 @@ from planstore.db.transaction import Transaction
 from planstore.errors import BudgetExceeded
 from planstore.models import Claim, Run, Spend
 from planstore.models.ledger import RUN_IS_LIVE
-from planstore.validation import MONEY
+from planstore.records.validation import MONEY
 
 
 class _CappedRun(NamedTuple):

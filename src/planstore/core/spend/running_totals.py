@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from planstore.models.spend import ReportKind
 from planstore.records import Usage
-from planstore.validation import MONEY
+from planstore.records.validation import MONEY
 
 #: Amounts by model and unit. `Counter` subtracts down to zero, and its `<=` compares each amount.
 _Amounts = Counter[tuple[str | None, str]]

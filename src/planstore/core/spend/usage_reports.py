@@ -10,8 +10,8 @@ from sqlalchemy import Executable, func, select, update
 
 from planstore import records
 from planstore.core import locks, lookups
-from planstore.core.claiming import fence
-from planstore.core.claiming.fence import ClaimRow
+from planstore.core.claims import fence
+from planstore.core.claims.fence import ClaimRow
 from planstore.core.spend import charges, running_totals
 from planstore.core.spend.running_totals import Report
 from planstore.db.sql import among, constant, one_of

@@ -15,13 +15,13 @@ from planstore.core.tasks import (
     milestones,
     readiness,
     rewriting,
+    spawners,
     specs,
     transitions,
-    waking_spawners,
 )
 from planstore.core.tasks.edges import EdgeTarget
+from planstore.core.tasks.listing import TASK_COLUMNS
 from planstore.core.tasks.readiness import Effects
-from planstore.core.tasks.reading import TASK_COLUMNS
 from planstore.core.tasks.rewriting import SAME_EDGES, EdgeEdit, Edit
 from planstore.core.tasks.transitions import Move
 from planstore.db.statements import columns_of, query
@@ -68,7 +68,7 @@ def update(
         edit = Edit(locked.pk, locked.task, spec, EdgeEdit(added))
     _store(tx, locked, edit, actor)
     if edit.edges.added:
-        waking_spawners.review(tx, plan_id)
+        spawners.review(tx, plan_id)
     return locked.pk
 
 
@@ -86,7 +86,7 @@ def add_dependency(
         milestones.forget_tick(tx, locked.pk)
         transitions.settle_milestones(tx, [locked.pk])
         derived_columns.reroute_dependants(tx, [locked.pk])
-    waking_spawners.review(tx, plan_id)
+    spawners.review(tx, plan_id)
 
 
 def add_edges_for_reopening(
@@ -121,7 +121,7 @@ def remove_dependency(
     transitions.follow_recounts(tx, readiness.add_to_counts(tx, {locked.pk: -unmet}))
     if task.milestone:
         derived_columns.reroute_dependants(tx, [locked.pk])
-    waking_spawners.review(tx, plan_id)
+    spawners.review(tx, plan_id)
     return True
 
 

@@ -6,12 +6,11 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
-from planstore import validation
 from planstore.core.tasks import routing_keys
 from planstore.errors import InvalidInput
 from planstore.models.tasks import UNORDERED
-from planstore.records import Task, TaskSpec
-from planstore.validation import MAX_INTEGER
+from planstore.records import Task, TaskSpec, validation
+from planstore.records.validation import MAX_INTEGER
 
 MAX_PATH_LENGTH = 4096
 

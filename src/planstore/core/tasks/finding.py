@@ -24,10 +24,10 @@ from sqlalchemy.orm import InstrumentedAttribute
 
 from planstore import records
 from planstore.core import lookups
-from planstore.core.claiming import explaining
-from planstore.core.claiming.request import Claimant
+from planstore.core.claims import explanations
+from planstore.core.claims.request import Claimant
 from planstore.core.lookups import PlanRow
-from planstore.core.tasks import reading
+from planstore.core.tasks import listing
 from planstore.db.sql import among, is_true
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
@@ -119,7 +119,7 @@ def find(
         for row in _matching(tx, filters, plan_of, rows)
     )
     page = list(itertools.islice(matches, limit))
-    tasks = {(t.plan_id, t.id): t for t in reading.by_keys.all(tx, [row.pk for row in page])}
+    tasks = {(t.plan_id, t.id): t for t in listing.by_keys.all(tx, [row.pk for row in page])}
     keys = ((row.plan_id, row.id) for row in page)
     return [tasks[key] for key in keys if key in tasks]
 
@@ -150,7 +150,7 @@ def _matching(
         text = _caseless(filters.text)
         rows = [r for r in rows if text in _caseless(r.description) or text in _caseless(r.id)]
     if rows and filters.claimable is not None:
-        reasons = explaining.reasons_of_ready(tx, plan_of, [row.pk for row in rows], Claimant())
+        reasons = explanations.reasons_of_ready(tx, plan_of, [row.pk for row in rows], Claimant())
         claimable = {pk for pk, reason in reasons.items() if reason == WaitReason.CLAIMABLE}
         rows = [row for row in rows if (row.pk in claimable) == filters.claimable]
     return rows

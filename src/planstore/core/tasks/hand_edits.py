@@ -11,7 +11,7 @@ from sqlalchemy import Executable, select, update
 
 from planstore import records
 from planstore.core.tasks import fields
-from planstore.core.tasks.reading import TASK_COLUMNS
+from planstore.core.tasks.listing import TASK_COLUMNS
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.models import Dependency, Task

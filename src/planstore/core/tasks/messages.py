@@ -7,7 +7,7 @@ from sqlalchemy import Executable, insert, select
 
 from planstore import records
 from planstore.core import event_log, lookups
-from planstore.core.claiming import fence
+from planstore.core.claims import fence
 from planstore.core.event_log import Entry
 from planstore.core.lookups import TaskRow
 from planstore.db.statements import columns_of, query

@@ -6,17 +6,10 @@ from typing import Unpack
 from sqlalchemy import Executable, exists, select
 
 from planstore.core import event_log, locks, lookups
-from planstore.core.claiming import interrupting
+from planstore.core.claims import interrupting
 from planstore.core.event_log import Entry
 from planstore.core.lookups import TaskRow
-from planstore.core.tasks import (
-    gates,
-    messages,
-    milestones,
-    questions,
-    transitions,
-    waking_spawners,
-)
+from planstore.core.tasks import gates, messages, milestones, questions, spawners, transitions
 from planstore.core.tasks.transitions import Move, TaskChanges
 from planstore.db.sql import among, constant
 from planstore.db.statements import query
@@ -72,7 +65,7 @@ def requeue(tx: Transaction, plan_id: str, id: str, note: str | None, actor: str
     questions.withdraw(tx, task.pk)
     to = gates.queued_status(task.is_gated)
     _move(tx, task, to, EventKind.TASK_REQUEUED, actor, **transitions.ZEROED_COUNTERS)
-    waking_spawners.review(tx, plan_id)
+    spawners.review(tx, plan_id)
 
 
 def skip(tx: Transaction, plan_id: str, id: str, reason: str | None, actor: str | None) -> None:
@@ -83,7 +76,7 @@ def skip(tx: Transaction, plan_id: str, id: str, reason: str | None, actor: str 
     if task.status in RUNNING_OR_SUCCEEDED:
         raise InvalidState(f"task {id!r} is {task.status}, so it cannot be skipped")
     _move(tx, task, TaskStatus.SKIPPED, EventKind.TASK_SKIPPED, actor, reason)
-    waking_spawners.review(tx, plan_id)
+    spawners.review(tx, plan_id)
 
 
 def cancel(tx: Transaction, plan_id: str, id: str, reason: str | None, actor: str | None) -> None:
@@ -96,7 +89,7 @@ def cancel(tx: Transaction, plan_id: str, id: str, reason: str | None, actor: st
         return
     interrupting.end_claims_on(tx, [task.pk], ClaimOutcome.CANCELLED, reason)
     _move(tx, task, TaskStatus.CANCELLED, EventKind.TASK_CANCELLED, actor, reason)
-    waking_spawners.review(tx, plan_id)
+    spawners.review(tx, plan_id)
 
 
 def block(tx: Transaction, plan_id: str, id: str, reason: str, actor: str | None) -> None:
@@ -106,7 +99,7 @@ def block(tx: Transaction, plan_id: str, id: str, reason: str, actor: str | None
         raise InvalidState(f"task {id!r} is {task.status}; block takes {', '.join(_CAN_BLOCK)}")
     questions.withdraw(tx, task.pk)  # An answer to it must not undo this.
     _move(tx, task, TaskStatus.BLOCKED, EventKind.TASK_BLOCKED, actor, reason)
-    waking_spawners.review(tx, plan_id)
+    spawners.review(tx, plan_id)
 
 
 def answer(tx: Transaction, plan_id: str, id: str, text: str, actor: str | None) -> None:
@@ -125,7 +118,7 @@ def answer(tx: Transaction, plan_id: str, id: str, text: str, actor: str | None)
     if task.status == TaskStatus.BLOCKED:
         to = gates.queued_status(task.is_gated)
         _move(tx, task, to, EventKind.TASK_REQUEUED, actor, _WAS_ANSWERED, reason=_WAS_ANSWERED)
-        waking_spawners.review(tx, plan_id)
+        spawners.review(tx, plan_id)
 
 
 def _lock_with_plan(tx: Transaction, plan_id: str, id: str) -> TaskRow:

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Executable, func, null, select, update
 
-from planstore import validation
 from planstore.core import locks, lookups
-from planstore.core.claiming import interrupting
+from planstore.core.claims import interrupting
 from planstore.core.lookups import TaskRow
 from planstore.core.runs import states
 from planstore.core.tasks import (
@@ -19,9 +18,9 @@ from planstore.core.tasks import (
     milestones,
     questions,
     routing_keys,
+    spawners,
     transitions,
     underlying_work,
-    waking_spawners,
 )
 from planstore.core.tasks.transitions import Move, TaskChanges
 from planstore.db.sql import AnySelect, among, constant, one_of, sealed
@@ -31,7 +30,7 @@ from planstore.errors import InvalidState
 from planstore.models import Claim, Dependency, Task
 from planstore.models.claims import IS_LAST_COMPLETION
 from planstore.models.tasks import QUEUED, Listing
-from planstore.records import ClaimOutcome, EventKind, TaskStatus
+from planstore.records import ClaimOutcome, EventKind, TaskStatus, validation
 
 _MOST_NAMED = 10
 _HAS_STARTED = (TaskStatus.RUNNING, TaskStatus.DONE, TaskStatus.FAILED, TaskStatus.DECOMPOSED)
@@ -150,7 +149,7 @@ def reopen_by_hand(tx: Transaction, plan_id: str, id: str, cause: Cause, *, casc
     if cause.note:
         messages.append(tx, task, messages.OPERATOR, cause.note, actor=cause.actor)
     reopen(tx, plan_id, pks, cause, cascade=cascade)
-    waking_spawners.review(tx, plan_id)
+    spawners.review(tx, plan_id)
 
 
 def refuse_unless_done(tx: Transaction, task: TaskRow) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Executable, update
 
-from planstore import records, validation
+from planstore import records
 from planstore.core import event_log
 from planstore.core.event_log import Entry
 from planstore.core.tasks import fields, gates, hand_edits, routing_keys
@@ -14,7 +14,7 @@ from planstore.db.statements import command
 from planstore.db.transaction import Transaction
 from planstore.models import Task
 from planstore.models.tasks import QUEUED
-from planstore.records import EventKind, TaskSpec, TaskStatus
+from planstore.records import EventKind, TaskSpec, TaskStatus, validation
 
 
 class EdgeEdit(NamedTuple):

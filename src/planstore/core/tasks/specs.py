@@ -5,10 +5,9 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from operator import attrgetter
 
-from planstore import validation
 from planstore.core.tasks import fields
 from planstore.errors import DependencyCycle, DuplicateTask, InvalidInput
-from planstore.records import TaskSpec
+from planstore.records import TaskSpec, validation
 
 MAX_TOTAL_LENGTH = 128 * 2**20
 MAX_TOTAL_NAMES = 1_000_000

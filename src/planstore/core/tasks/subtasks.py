@@ -5,12 +5,11 @@ from collections.abc import Collection
 
 from sqlalchemy import Executable, select
 
-from planstore import validation
 from planstore.core import lookups
-from planstore.core.claiming import endings, fence
-from planstore.core.claiming.fence import ClaimRow
+from planstore.core.claims import fence, outcomes
+from planstore.core.claims.fence import ClaimRow
 from planstore.core.lookups import PlanRow, TaskRow
-from planstore.core.tasks import creating, edges, gates, routing_keys, waking_spawners
+from planstore.core.tasks import creating, edges, gates, routing_keys, spawners
 from planstore.core.tasks.specs import Batch
 from planstore.db.sql import among, one_of
 from planstore.db.statements import query
@@ -18,7 +17,7 @@ from planstore.db.transaction import Transaction
 from planstore.errors import DepthExceeded, InvalidInput, UnknownDependency
 from planstore.models import Dependency, Task, TaskOrigin
 from planstore.models.tasks import SETTLED
-from planstore.records import ClaimOutcome
+from planstore.records import ClaimOutcome, validation
 
 _ON_OPEN_SPAWNED_EDGES = select(Task.pk).where(Dependency.spawned, ~one_of(Task.status, SETTLED))
 
@@ -60,8 +59,8 @@ def decompose(tx: Transaction, token: str, batch: Batch) -> list[int]:
         routing_keys.set_reviewer_providers(tx, pks, whole.reviewer_providers)
     edges.extend_to_parts(tx, claim.plan_id, claim.task_pk, batch.specs)
     payload = validation.document({"tasks": list(batch.specs)}, "tasks")
-    endings.end(tx, [token], ClaimOutcome.DECOMPOSED, endings.Reason(payload=payload))
-    waking_spawners.review(tx, claim.plan_id)
+    outcomes.end(tx, [token], ClaimOutcome.DECOMPOSED, outcomes.Reason(payload=payload))
+    spawners.review(tx, claim.plan_id)
     return pks
 
 
@@ -88,10 +87,10 @@ def spawn(
             f"{claim.task_id!r}; do the work without spawning, or raise max_depth"
         )
     payload = validation.document({"tasks": ids}, "tasks")
-    endings.end(tx, [token], ClaimOutcome.SPAWNED, endings.Reason(payload=payload))
+    outcomes.end(tx, [token], ClaimOutcome.SPAWNED, outcomes.Reason(payload=payload))
     # If a dependency was reopened while the spawner ran, whatever needs the spawner is affected.
     affected = None if spawner.unmet_dependencies else [target.pk for target in targets]
-    waking_spawners.review(tx, claim.plan_id, affected)
+    spawners.review(tx, claim.plan_id, affected)
     return pks
 
 

@@ -12,16 +12,16 @@ from planstore.core import event_log, locks
 from planstore.core.event_log import Entry, about_task
 from planstore.core.runs import states
 from planstore.core.tasks import gates, milestones, readiness
+from planstore.core.tasks.listing import TASK_COLUMNS
 from planstore.core.tasks.milestones import Milestone
 from planstore.core.tasks.readiness import Edge, EdgeChange, Effects
-from planstore.core.tasks.reading import TASK_COLUMNS
 from planstore.db.sql import AnySelect, among, constant
 from planstore.db.statements import Pending, columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.models import Task, Worker
 from planstore.models.tasks import IS_GATED, QUEUED, SETTLED, Listing
 from planstore.records import EventKind, TaskStatus
-from planstore.validation import EncodedJson
+from planstore.records.validation import EncodedJson
 
 _IS_REACHED = "the milestone's dependencies are met"
 _WAITS_AGAIN = "a dependency of the milestone is open"

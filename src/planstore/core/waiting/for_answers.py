@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from sqlalchemy import Executable, select
 
 from planstore.core.tasks.questions import IS_UNANSWERED
-from planstore.core.waiting.watcher import Condition
+from planstore.core.watcher import Condition
 from planstore.db.database import Database
 from planstore.db.sql import among
 from planstore.db.statements import columns_of, query

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from planstore.core import event_reading
-from planstore.core.waiting.watcher import Condition
+from planstore.core.watcher import Condition
 from planstore.db.database import Database
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 
 from sqlalchemy import Executable, select
 
-from planstore.core.claiming.endings import HOLDERS_OUTCOMES
+from planstore.core.claims.outcomes import HOLDERS_OUTCOMES
 from planstore.core.plans import unfinished
-from planstore.core.waiting.watcher import Condition
+from planstore.core.watcher import Condition
 from planstore.db.database import Database
 from planstore.db.sql import among
 from planstore.db.statements import columns_of, query

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from planstore.core.waiting.wakeup import LONGEST_SLEEP, Wakeup
-from planstore.core.waiting.watcher import POLL_INTERVAL, Condition, Waiter, Watcher
+from planstore.core.watcher import POLL_INTERVAL, Condition, Waiter, Watcher
 
 T = TypeVar("T")
 

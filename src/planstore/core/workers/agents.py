@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 from sqlalchemy import Executable, delete, select
 
-from planstore import processes, records
-from planstore.core.claiming import fence
+from planstore import records
+from planstore.core.claims import fence
 from planstore.db.sql import among
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.models import AgentProcess, Claim, Session, Task
 from planstore.models.claims import IS_LIVE
-from planstore.processes import Process
+from planstore.worker import processes
+from planstore.worker.processes import Process
 
 
 class Agent(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypedDict, Unpack
 from sqlalchemy import Executable, select, update
 
 from planstore.core import lookups
-from planstore.core.claiming import fence
+from planstore.core.claims import fence
 from planstore.db import schema
 from planstore.db.database import Database
 from planstore.db.sql import among

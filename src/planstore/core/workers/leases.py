@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from sqlalchemy import Executable, select
 
-from planstore.core.workers import registration
+from planstore.core.workers import registry
 from planstore.db.database import Database
 from planstore.db.sql import among, constant
 from planstore.db.statements import query
@@ -52,4 +52,4 @@ def end_workers_past_their_claim(database: Database) -> None:
     if worker_ids:
         with database.write() as tx:
             for session_id in _sessions_of_lockable_workers.all(tx, worker_ids):
-                registration.close_session(tx, session_id)
+                registry.close_session(tx, session_id)

@@ -9,7 +9,7 @@ from sqlalchemy import Executable, func, null, select
 
 from planstore import records
 from planstore.core import lookups
-from planstore.core.tasks.reading import TASK_COLUMNS
+from planstore.core.tasks.listing import TASK_COLUMNS
 from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction

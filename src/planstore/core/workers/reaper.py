@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Executable, exists, select, update
 
-from planstore.core.claiming import fence, taking_back
-from planstore.core.claiming.fence import ClaimRow
-from planstore.core.workers import heartbeats, leases, registration
+from planstore.core.claims import fence, revocation
+from planstore.core.claims.fence import ClaimRow
+from planstore.core.workers import heartbeats, leases, registry
 from planstore.core.workers.heartbeats import LIVE_WORKERS, LiveWorker
 from planstore.db.database import Database
 from planstore.db.sql import AnySelect, among, constant
@@ -179,10 +179,10 @@ def _end_overdue_and_silent(
             stalls.note_run(tx.now)
         due_by = stalls.reports_due_by if stalls else tx.now
         overdue = _lock_overdue_claims_not_in_a_call.all(tx, tx.now, due_by) if has_overdue else []
-        taking_back.time_out(tx, overdue, max_reclaims)
+        revocation.time_out(tx, overdue, max_reclaims)
         dead = without_busy_claims(tx, silent(tx, lock_workers_not_in_a_call.all(tx, suspects)))
-        taken = registration.end_workers(
-            tx, dead, taking_back.STALE_HEARTBEAT, crashed=True, max_reclaims=max_reclaims
+        taken = registry.end_workers(
+            tx, dead, revocation.STALE_HEARTBEAT, crashed=True, max_reclaims=max_reclaims
         )
         _end_silent_sessions(tx, sessions_cutoff(tx), tx.now)
         return len(overdue) + taken
@@ -192,7 +192,7 @@ def end_if_live(tx: Transaction, overdue_token: str) -> None:
     """End one claim that is past its deadline, as a reap would."""
     claim = fence.find(tx, overdue_token, lock=True)
     if claim.outcome is None:
-        taking_back.time_out(tx, [claim], DEFAULT_MAX_RECLAIMS)
+        revocation.time_out(tx, [claim], DEFAULT_MAX_RECLAIMS)
 
 
 def without_busy_claims(tx: Transaction, ids: list[str]) -> list[str]:

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from sqlalchemy import Executable, select
 
-from planstore import processes
-from planstore.core.workers import agents, reaper, registration
+from planstore.core.workers import agents, reaper, registry
 from planstore.db.database import Database
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Session, Worker
 from planstore.models.workers import WORKER_IS_LIVE
-from planstore.processes import Process
+from planstore.worker import processes
+from planstore.worker.processes import Process
 
 _REASON = "its worker's process ended"
 
@@ -62,7 +62,7 @@ def recover(database: Database) -> Recovery:
         # Again, since a dead process's last write may have committed before we had the locks.
         found = _look_at_agents(tx, machine)
         to_end = [id for id in locked if id not in found.of_workers]
-        taken = registration.end_workers(
+        taken = registry.end_workers(
             tx, to_end, _REASON, crashed=True, max_reclaims=reaper.DEFAULT_MAX_RECLAIMS
         )
         agents.forget(tx, found.gone)

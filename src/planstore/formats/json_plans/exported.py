@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from planstore import validation
 from planstore.core.tasks import fields
 from planstore.core.tasks.specs import Batch
 from planstore.errors import InvalidInput, PlanstoreError
 from planstore.formats.findings import WHOLE_FILE, PlanSyntaxError
 from planstore.formats.json_plans.rows import Row
-from planstore.records import Plan, Task, TaskSpec, TaskStatus
+from planstore.records import Plan, Task, TaskSpec, TaskStatus, validation
 from planstore.records.tasks import SUCCEEDED
 
 VERSION_KEY, _VERSION = "planstore", 1

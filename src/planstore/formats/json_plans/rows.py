@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from planstore.formats.findings import WHOLE_FILE, PlanSyntaxError, PlanWarning, listed
-from planstore.validation import MAX_ID_LENGTH
+from planstore.records.validation import MAX_ID_LENGTH
 
 
 class Row:

@@ -6,10 +6,10 @@ from typing import Any
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from planstore import validation
 from planstore.formats import ralph_routing
 from planstore.formats.findings import PlanSyntaxError
 from planstore.formats.markdown import text
+from planstore.records import validation
 
 _NEARLY_THE_NAME = re.compile(r"\s*ralph.?task", re.IGNORECASE)
 _FILE_LISTS = {"inputs": {"path", "sha256"}, "outputs": {"path", "mode"}}

@@ -1,0 +1,104 @@
+"""A holder's question from beginning to end: asking, waiting, and giving up."""
+
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from planstore.core import event_log, lookups
+from planstore.core.claims import fence, outcomes
+from planstore.core.claims.conditions import WorkerNews
+from planstore.core.claims.fence import ClaimRow
+from planstore.core.claims.outcomes import Reason
+from planstore.core.event_log import Entry
+from planstore.core.lookups import TaskRow
+from planstore.core.masking import masked
+from planstore.core.shared_state import SharedState
+from planstore.core.tasks import messages, questions
+from planstore.core.waiting import loops
+from planstore.core.waiting.for_answers import AnswerOrEnd
+from planstore.core.watcher import Condition
+from planstore.core.workers import heartbeats
+from planstore.core.workers.heartbeats import LiveWorker
+from planstore.db.database import Database
+from planstore.db.retrying import write_retrying
+from planstore.db.transaction import Transaction
+from planstore.errors import ClaimLost, InvalidState
+from planstore.records import ClaimOutcome, EventKind
+
+#: Empty while the wait goes on. Then it has the answer, or None if the task was blocked.
+Result = list[str | None]
+
+
+class Asker:
+    """Asks one question, and waits up to `wait` seconds for its answer."""
+
+    #: As the last attempt found it.
+    _worker: LiveWorker
+
+    def __init__(
+        self, database: Database, shared: SharedState, token: str, question: str, *, wait: float
+    ) -> None:
+        self._database, self._shared = database, shared
+        self._token, self._question = token, masked(question)
+        self._deadline = time.monotonic() + wait
+        self._has_asked = False
+
+    def ask(self, on_tick: Callable[[], None] | None = None) -> str | None:
+        """The answer. If time runs out, the task is blocked on the question."""
+        result = self._attempt() or loops.wait(
+            self._shared.watcher, self._conditions(), self._attempt, self._deadline, on_tick=on_tick
+        )
+        return (result or self._attempt())[0]
+
+    async def ask_async(
+        self, run: Callable[[Callable[[], Result]], Awaitable[Result]]
+    ) -> str | None:
+        """`ask`, for a coroutine. `run` makes an attempt where it cannot block the loop."""
+        result = await run(self._attempt) or await loops.wait_async(
+            self._shared.watcher, self._conditions(), lambda: run(self._attempt), self._deadline
+        )
+        return (result or await run(self._attempt))[0]
+
+    def _conditions(self) -> list[Condition]:
+        news = WorkerNews(self._worker.id, self._worker.stale_after, self._shared.unreceived)
+        return [AnswerOrEnd(self._token, self._question), news]
+
+    def _attempt(self) -> Result:
+        result = write_retrying(self._database, self._ask_or_give_up)
+        self._has_asked = True
+        self._shared.unreceived.clear([self._token])
+        return result
+
+    def _ask_or_give_up(self, tx: Transaction) -> Result:
+        is_out_of_time = time.monotonic() >= self._deadline
+        if not is_out_of_time:
+            with suppress(ClaimLost):  # The fence below tells a repeat from a lost claim.
+                self._worker = heartbeats.beat_for_claim(tx, self._token)
+        claim = fence.enter(tx, self._token, repeats=[ClaimOutcome.BLOCKED])
+        if claim.outcome is not None:
+            if claim.reason != self._question:
+                raise fence.lost(claim)
+            return [None]
+        # An answer takes this lock too, so it is either seen here or finds the task blocked.
+        task = lookups.task(tx, claim.plan_id, claim.task_id, lock=True)
+        asked = questions.by_text.first(tx, task.pk, self._question)
+        if asked and asked.answer is not None:
+            return [asked.answer]
+        if asked is None and self._has_asked:
+            raise InvalidState("another question under this claim has replaced this one")
+        if asked is None:
+            messages.append(
+                tx, task, messages.QUESTION, self._question, claim.worker_id, claim.session_id
+            )
+        if asked is None or asked.attempt != claim.attempt:
+            self._put(tx, claim, task)
+        if not is_out_of_time:
+            return []
+        outcomes.end(tx, [self._token], ClaimOutcome.BLOCKED, Reason.given(self._question))
+        return [None]
+
+    def _put(self, tx: Transaction, claim: ClaimRow, task: TaskRow) -> None:
+        questions.put(tx, task.pk, self._question)
+        payload, subject = {"question": self._question}, event_log.about_task(task)
+        kind, stream = EventKind.TASK_QUESTION, event_log.WORKER
+        event_log.write(tx, Entry(kind, stream, claim.session_id, payload, subject))

@@ -1,0 +1,111 @@
+"""What a claim with `wait=` waits for."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Self
+
+from planstore.core.claims import queued_tasks, queues
+from planstore.core.claims.fruitless_searches import FruitlessSearches
+from planstore.core.claims.queued_tasks import QueuedTask
+from planstore.core.claims.queues import PlanQueue
+from planstore.core.claims.request import Claimant, ClaimScope
+from planstore.core.claims.rules import RULES, ClaimRules
+from planstore.core.claims.search import Search
+from planstore.core.claims.unreceived_tokens import UnreceivedClaims
+from planstore.core.spend.amounts import Amounts
+from planstore.core.watcher import Condition
+from planstore.core.workers import heartbeats
+from planstore.db.database import Database
+from planstore.db.transaction import Transaction
+
+
+@dataclass(frozen=True)
+class Work(Condition):
+    """A claim would get a task, or would find that its plan is gone."""
+
+    is_used_up = True
+
+    claimant: Claimant
+    scope: ClaimScope
+    fruitless: FruitlessSearches = field(compare=False)
+
+    @classmethod
+    def look(cls, database: Database, conditions: Collection[Self]) -> Iterable[Self]:
+        """Those that the claim rules would let through. It takes no lock."""
+        by_kind_of_worker: defaultdict[Claimant, list[Self]] = defaultdict(list)
+        for each in conditions:
+            by_kind_of_worker[each.claimant.without_reservation()].append(each)
+        met = []
+        with database.read() as tx:
+            for claimant, alike in by_kind_of_worker.items():
+                look = _Look(tx, claimant, [each.scope for each in alike], alike[0].fruitless)
+                met += [each for each in alike if look.finds(each.scope, each.claimant.reservation)]
+        return met
+
+
+@dataclass(frozen=True)
+class WorkerNews(Condition):
+    """The worker has ended, or has a claim to give back. Looking beats for it."""
+
+    worker_id: str
+    stale_after: timedelta
+    unreceived: UnreceivedClaims = field(compare=False)
+
+    @property
+    def look_interval(self) -> float:
+        """Often enough to beat in time."""
+        return min(super().look_interval, self.stale_after.total_seconds() / 4)
+
+    @classmethod
+    def look(cls, database: Database, conditions: Collection[Self]) -> Iterable[Self]:
+        """Those whose worker's next claim has something to find out."""
+        live = heartbeats.keep_alive(database, [each.worker_id for each in conditions])
+        return [
+            each
+            for each in conditions
+            if each.worker_id not in live or each.unreceived.of(each.worker_id)
+        ]
+
+
+class _Look:
+    """All that waiters with one provider and the same capabilities need to know, read once."""
+
+    def __init__(
+        self,
+        tx: Transaction,
+        claimant: Claimant,
+        scopes: list[ClaimScope],
+        fruitless: FruitlessSearches,
+    ) -> None:
+        plan_ids = {scope.plan_id for scope in scopes if scope.plan_id is not None}
+        self._named = {queue.plan.id: queue for queue in queues.of_plans(tx, claimant, plan_ids)}
+        self._active: list[PlanQueue] = []
+        if project_ids := {scope.project_id for scope in scopes if scope.plan_id is None}:
+            only_project = project_ids.pop() if len(project_ids) == 1 else None
+            self._active = queues.of_active_plans(tx, claimant, only_project)
+        every_queue = [*self._named.values(), *self._active]
+        self._search = Search(tx, claimant, every_queue, lock=False, fruitless=fruitless)
+
+        # A task that is asked for by name may be delayed, and so in no queue.
+        self._ready: dict[tuple[str, str], QueuedTask] = {}
+        if task_ids := {scope.task_id for scope in scopes if scope.task_id is not None}:
+            found = queued_tasks.ready_by_id.all(tx, self._named, task_ids)
+            self._ready = {(task.plan_id, task.candidate.id): task for task in found}
+        plans = {self._named[plan_id].plan: RULES for plan_id, _ in self._ready}
+        self._rules_of_ready = ClaimRules(tx, claimant, plans, lock=False)
+
+    def finds(self, scope: ClaimScope, reservation: Amounts) -> bool:
+        """Whether a claim would get a task, or find that its plan is gone."""
+        self._search.rules.answer_for(reservation)
+        self._rules_of_ready.answer_for(reservation)
+        if scope.plan_id is None:
+            in_scope = (q for q in self._active if scope.project_id in (None, q.plan.project_id))
+            return any(map(self._search.has_allowed_task, in_scope))
+        if (queue := self._named.get(scope.plan_id)) is None:
+            return True
+        if scope.task_id is None:
+            return self._search.has_allowed_task(queue)
+        task = self._ready.get((scope.plan_id, scope.task_id))
+        return task is not None and not self._rules_of_ready.why_not(queue.plan, task.candidate)

@@ -1,0 +1,66 @@
+"""What a holder needs to know of its task, and the attempts at a task as anyone may see them."""
+
+from sqlalchemy import Executable, case, func, select
+
+from planstore import records
+from planstore.core.claims import fence
+from planstore.core.plans import progress
+from planstore.core.tasks import listing, messages, milestones, underlying_work
+from planstore.db.sql import among, constant
+from planstore.db.statements import columns_of, query
+from planstore.db.transaction import Transaction
+from planstore.models import Claim, Dependency, Spend, Task, Worker
+from planstore.models.claims import IS_LAST_COMPLETION
+
+
+@query(records.Attempt)
+def attempts(task_pk: int) -> Executable:
+    """The attempts at a task, the first first."""
+    # Subqueries, since a planner might serve a join by reading a whole table.
+    is_its_worker, is_its_charge = Worker.id == Claim.worker_id, Spend.claim_pk == Claim.pk
+    charged_models = select(Spend.model).where(is_its_charge, Spend.model.is_not(None))
+    last_charged = charged_models.order_by(Spend.occurred_at.desc(), Spend.id.desc())
+    columns = columns_of(
+        records.Attempt,
+        Claim,
+        provider=select(Worker.provider).where(is_its_worker).scalar_subquery(),
+        model=func.coalesce(
+            select(Worker.model).where(is_its_worker).scalar_subquery(),
+            last_charged.limit(constant(1)).scalar_subquery(),
+        ),
+        cost_usd=select(func.sum(Spend.cost_usd)).where(is_its_charge).scalar_subquery(),
+        evidence=func.coalesce(Claim.evidence, case((IS_LAST_COMPLETION, Task.evidence))),
+    )
+    claims = select(*columns).join_from(Claim, Task).where(Task.pk == task_pk)
+    return claims.order_by(Claim.attempt)
+
+
+@query(records.Task, replan=True)
+def _dependencies(plan_id: str, task_pk: int) -> Executable:
+    direct = select(Dependency.depends_on_pk).where(Dependency.task_pk == task_pk)
+    work = underlying_work.behind(plan_id, among(Task.pk, direct), milestones.stands_for_others)
+    pks = select(work.c.pk).where(~work.c.is_milestone, ~work.c.is_decomposed)
+    return select(*listing.TASK_COLUMNS).where(among(Task.pk, pks)).order_by(Task.pk)
+
+
+def of_claim(tx: Transaction, token: str) -> records.TaskContext:
+    """The context of a live claim."""
+    claim = fence.read(tx, token)
+    return of_task(tx, claim.plan_id, claim.task_pk)
+
+
+def of_task(tx: Transaction, plan_id: str, task_pk: int) -> records.TaskContext:
+    """The context of a task, claimed or not."""
+    # These are sent before any reply is asked for, so that they share a round trip.
+    task = listing.by_keys.send(tx, [task_pk])
+    plan = progress.by_id.send(tx, plan_id)
+    dependencies = _dependencies.send(tx, plan_id, task_pk)
+    its_attempts = attempts.send(tx, task_pk)
+    its_messages = messages.of_task.send(tx, task_pk)
+    return records.TaskContext(
+        task.all()[0],
+        plan.all()[0],
+        tuple(dependencies.all()),
+        tuple(its_attempts.all()),
+        tuple(its_messages.all()),
+    )

@@ -1,0 +1,192 @@
+"""Why a task is not running: for `plans.explain`, `planstore status`, and a `take` that refuses."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from sqlalchemy import Executable, select
+
+from planstore.core.claims import queued_tasks
+from planstore.core.claims.request import Claimant
+from planstore.core.claims.rules import RULES, ClaimRules
+from planstore.core.claims.rules.rule import Candidate
+from planstore.core.lookups import PlanRow
+from planstore.core.tasks import questions, readiness
+from planstore.db.sql import among, one_of, sealed
+from planstore.db.statements import columns_of, query
+from planstore.db.transaction import Transaction
+from planstore.models import Dependency, Task
+from planstore.models.tasks import IS_READY
+from planstore.records import Explanation, TaskStatus, WaitReason
+from planstore.records.tasks import SUCCEEDED
+
+_NEEDS_A_PERSON = (TaskStatus.BLOCKED, TaskStatus.FAILED, TaskStatus.CANCELLED)
+_MOST_NAMED = 5
+_CLAIMABLE = Explanation(WaitReason.CLAIMABLE, "can be claimed")
+
+
+class WaitingTask(NamedTuple):
+    """A task, and why it waits."""
+
+    plan_id: str
+    task_id: str
+    why: Explanation
+    tasks_behind: int = 0
+
+
+class _UnfinishedTask(NamedTuple):
+    candidate: Candidate
+    pk: int
+    plan_id: str
+    status: TaskStatus
+    level: int
+    reason: str | None
+    claimed_by_worker_id: str | None
+
+
+class _Edge(NamedTuple):
+    """An edge, with the task that it leads to."""
+
+    task_pk: int
+    depends_on_pk: int
+    spawned: bool
+    target_id: str
+    target_status: TaskStatus
+    failed_ancestor: str | None
+
+
+_TASKS = select(*columns_of(_UnfinishedTask, Task, candidate=columns_of(Candidate, Task)))
+_EDGES_TO_UNFINISHED = (
+    select(*columns_of(_Edge, Dependency, Task, target_id=Task.id, target_status=Task.status))
+    .join(Task, Task.pk == Dependency.depends_on_pk)
+    .where(~one_of(Task.status, SUCCEEDED))
+    .order_by(Task.pk)
+)
+
+
+@query(_UnfinishedTask)
+def _unfinished_tasks(plan_id: str) -> Executable:
+    return _TASKS.where(Task.plan_id == plan_id, ~one_of(Task.status, SUCCEEDED))
+
+
+@query(_UnfinishedTask)
+def _get_task(pk: int) -> Executable:
+    return _TASKS.where(Task.pk == pk)
+
+
+@query(_UnfinishedTask)
+def _ready_tasks(pks: Collection[int]) -> Executable:
+    return _TASKS.where(among(Task.pk, pks), sealed(IS_READY))
+
+
+@query(_Edge)
+def _edges_of_plan(plan_id: str) -> Executable:
+    return _EDGES_TO_UNFINISHED.where(Task.plan_id == plan_id)
+
+
+@query(_Edge)
+def _edges_of_task(pk: int) -> Executable:
+    return _EDGES_TO_UNFINISHED.where(Dependency.task_pk == pk)
+
+
+def explain_plan(tx: Transaction, plan: PlanRow, claimant: Claimant) -> dict[str, Explanation]:
+    """The explanation of each unfinished task, in the order of their creation."""
+    rules = ClaimRules(tx, claimant, {plan: RULES}, lock=False)
+    tasks = _unfinished_tasks.all(tx, plan.id)
+    edges = defaultdict(list)
+    for edge in _edges_of_plan.all(tx, plan.id):
+        edges[edge.task_pk].append(edge)
+    found: dict[int, Explanation] = {}
+    for task in sorted(tasks, key=lambda task: task.level):
+        why = _why_not_ready(task, edges[task.pk], found) or rules.why_not(plan, task.candidate)
+        found[task.pk] = why or _CLAIMABLE
+    for question in questions.open_in_plans.all(tx, [plan.id]):
+        if why := found.get(question.task_pk):
+            asks = f", and asks: {question.text}" if why.reason == WaitReason.RUNNING else ""
+            found[question.task_pk] = replace(why, message=f"{why}{asks}", question=question.text)
+    return {task.candidate.id: found[task.pk] for task in sorted(tasks, key=lambda task: task.pk)}
+
+
+def reasons_of_ready(
+    tx: Transaction, plan_of: Mapping[str, PlanRow], pks: Collection[int], claimant: Claimant
+) -> dict[int, WaitReason]:
+    """What `explain_plan` would say of those of the tasks whose dependencies and gates are met."""
+    tasks = _ready_tasks.all(tx, pks)
+    plans = {plan_of[task.plan_id]: RULES for task in tasks}
+    rules = ClaimRules(tx, claimant, plans, lock=False)
+    return {
+        task.pk: (rules.why_not(plan_of[task.plan_id], task.candidate) or _CLAIMABLE).reason
+        for task in tasks
+    }
+
+
+def tasks_without_a_worker(tx: Transaction, plans: Collection[PlanRow]) -> list[WaitingTask]:
+    """The queued tasks that no live worker fits, and then those that wait for a free slot.
+
+    Long lines for a slot are usual, so each is given by its first task alone.
+    """
+    plan_of = {plan.id: plan for plan in plans}
+    rules = ClaimRules(tx, Claimant(), dict.fromkeys(plans, RULES), lock=False)
+    firsts = queued_tasks.first_of_each_routing.all(tx, plan_of)
+    unfit, in_line = [], []
+    for first in sorted(firsts, key=lambda task: (task.plan_id, task.claim_order())):
+        why = rules.why_not(plan_of[first.plan_id], first.candidate)
+        if why and why.reason == WaitReason.NO_CAPABLE_WORKER:
+            alike = queued_tasks.in_claim_order(tx, first.plan_id, first.routing, first)
+            unfit += [WaitingTask(task.plan_id, task.candidate.id, why) for task in alike]
+        elif why and why.reason == WaitReason.PROVIDER_FULL:
+            behind = queued_tasks.count.one(tx, first.plan_id, first.routing) - 1
+            in_line.append(WaitingTask(first.plan_id, first.candidate.id, why, behind))
+    return unfit + in_line
+
+
+def explain_task(
+    tx: Transaction, plan: PlanRow, claimant: Claimant, task_pk: int, *, lock: bool
+) -> Explanation:
+    """The explanation of an unfinished task. With its lock and `lock`, a claimable one stays so."""
+    edges = _edges_of_task.send(tx, task_pk)
+    rules = ClaimRules(tx, claimant, {plan: RULES}, lock=lock)
+    task = _get_task.one(tx, task_pk)
+    return (
+        _why_not_ready(task, edges.all(), {}) or rules.why_not(plan, task.candidate) or _CLAIMABLE
+    )
+
+
+def _why_not_ready(
+    task: _UnfinishedTask, edges: Sequence[_Edge], explained: Mapping[int, Explanation]
+) -> Explanation | None:
+    if task.status == TaskStatus.RUNNING:
+        worker_id = task.claimed_by_worker_id
+        return Explanation(WaitReason.RUNNING, f"is running on {worker_id}", worker_id=worker_id)
+    if task.status in _NEEDS_A_PERSON:
+        why = f": {task.reason}" if task.reason else ""
+        return Explanation(WaitReason(task.status), f"{_in_words(task.status)}{why}")
+    if unmet := list(filter(_is_unmet, edges)):
+        return _waiting_for(unmet, explained)
+    if task.status == TaskStatus.READY_PENDING_APPROVAL:
+        return Explanation(WaitReason.AWAITING_APPROVAL, "awaits approval")
+    return None
+
+
+def _is_unmet(edge: _Edge) -> bool:
+    status = readiness.edge_status(edge.target_status, edge.failed_ancestor)
+    return readiness.is_unmet(status, edge.spawned)
+
+
+def _waiting_for(unmet: Sequence[_Edge], explained: Mapping[int, Explanation]) -> Explanation:
+    for edge in unmet:
+        if edge.target_status in _NEEDS_A_PERSON:
+            message = f"is unreachable, as {edge.target_id!r} {_in_words(edge.target_status)}"
+            return Explanation(WaitReason.UNREACHABLE, message, (edge.target_id,))
+        of_target = explained.get(edge.depends_on_pk)
+        if of_target and of_target.reason == WaitReason.UNREACHABLE:
+            return of_target
+    ids = tuple(edge.target_id for edge in unmet)
+    more = f" and {len(ids) - _MOST_NAMED} more" if len(ids) > _MOST_NAMED else ""
+    named = ", ".join(map(repr, ids[:_MOST_NAMED]))
+    return Explanation(WaitReason.WAITING, f"waits for {named}{more}", ids)
+
+
+def _in_words(status: TaskStatus) -> str:
+    return "has failed" if status == TaskStatus.FAILED else f"is {status}"

@@ -1,0 +1,147 @@
+"""How sessions and workers begin and end."""
+
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import Executable, select, update
+
+from planstore import records
+from planstore.core import event_log, locks, lookups
+from planstore.core.claims import fence, revocation
+from planstore.core.claims.fence import ClaimRow
+from planstore.core.event_log import Entry
+from planstore.core.lookups import WorkerRow
+from planstore.core.workers import heartbeats, reading
+from planstore.db.sql import among
+from planstore.db.statements import columns_of, command, query
+from planstore.db.transaction import Transaction
+from planstore.errors import InvalidState, SessionNotFound
+from planstore.models import Claim, Session, Worker
+from planstore.models.claims import IS_LIVE
+from planstore.models.workers import SESSION_IS_LIVE, WORKER_IS_LIVE
+from planstore.records import EventKind
+
+
+class NewSession(NamedTuple):
+    """What a caller says of a session."""
+
+    role: str
+    host: str | None
+    pid: int | None
+    pid_start_time: str | None = None
+
+
+class NewWorker(NamedTuple):
+    """What a caller says of a worker."""
+
+    provider: str
+    capabilities: list[str]
+    model: str | None
+    native_fanout: bool
+    stale_after: timedelta
+    pid: int | None
+    pid_start_time: str | None
+    machine: str | None = None
+
+
+@query(str)
+def _lock_workers_of(session_id: str) -> Executable:
+    live = select(Worker.id).where(Worker.session_id == session_id, WORKER_IS_LIVE)
+    return live.order_by(Worker.id).with_for_update(key_share=True)
+
+
+@command
+def _end_session(id: str, now: datetime) -> Executable:
+    return update(Session).where(Session.id == id, SESSION_IS_LIVE).values(ended_at=now)
+
+
+@query(WorkerRow)
+def _end_workers(ids: Collection[str], crashed: bool, now: datetime) -> Executable:
+    return (
+        update(Worker)
+        .where(among(Worker.id, ids), WORKER_IS_LIVE)
+        .values(ended_at=now, crashed=crashed, assigned_task_pk=None)
+        .returning(*columns_of(WorkerRow, Worker))
+    )
+
+
+@query(ClaimRow)
+def _lock_claims_of(worker_ids: Collection[str]) -> Executable:
+    return fence.LOCKED_CLAIMS.where(among(Claim.worker_id, worker_ids), IS_LIVE)
+
+
+@query(str)
+def _holder_of(task_pk: int) -> Executable:
+    return select(Claim.worker_id).where(Claim.task_pk == task_pk, IS_LIVE)
+
+
+def create_session(tx: Transaction, new: NewSession, id: str | None = None) -> records.Session:
+    """Register a process."""
+    if id is not None and reading.session.first(tx, id):
+        raise InvalidState(f"there is already a session {id!r}; leave the id out")
+    id = id or tx.new_id()
+    tx.insert(Session, [new._asdict() | {"id": id, "started_at": tx.now, "last_heartbeat": tx.now}])
+    return reading.session.one(tx, id)
+
+
+def beat_live_session(tx: Transaction, id: str) -> None:
+    """Lock and beat a session, or say why not."""
+    if not heartbeats.beat_session.count(tx, id, tx.now):
+        _refuse_unknown_session(tx, id)
+        raise InvalidState(f"session {id!r} has ended; create a new one")
+
+
+def close_session(tx: Transaction, id: str) -> None:
+    """End a session and its workers."""
+    _refuse_unknown_session(tx, id)
+    _lock_workers_of.send(tx, id)
+    _end_session(tx, id, tx.now)
+    # Asked again, since a worker may have joined before we had the session's lock.
+    end_workers(tx, _lock_workers_of.all(tx, id), "session_closed", actor=id)
+
+
+def create_worker(tx: Transaction, session_id: str, new: NewWorker) -> records.Worker:
+    """Register a worker in a live session."""
+    locks.provider_for_new_worker(tx, new.provider)
+    beat_live_session(tx, session_id)
+    id = tx.new_id()
+    row = {"id": id, "session_id": session_id, "started_at": tx.now, "last_heartbeat": tx.now}
+    tx.insert(Worker, [new._asdict() | row])
+    payload = {"worker_id": id, "provider": new.provider}
+    event_log.write(tx, Entry(EventKind.WORKER_STARTED, event_log.SERVICE, session_id, payload))
+    return reading.worker(tx, id)
+
+
+def show_as_running(tx: Transaction, worker_id: str, plan_id: str, task_id: str) -> None:
+    """Assign a task to a worker, unless its claim already shows that."""
+    task = lookups.task(tx, plan_id, task_id)
+    is_holder = _holder_of.first(tx, task.pk) == worker_id
+    heartbeats.send_beat(tx, worker_id, assigned_task_pk=None if is_holder else task.pk).worker()
+
+
+def end_workers(
+    tx: Transaction,
+    ids: Collection[str],
+    reason: str,
+    *,
+    crashed: bool = False,
+    actor: str | None = None,
+    max_reclaims: int | None = None,
+) -> int:
+    """End those of the workers that are live. Returns how many tasks they gave back."""
+    if not ids:
+        return 0
+    ended = _end_workers.send(tx, ids, crashed, tx.now)
+    claims = _lock_claims_of.all(tx, ids)
+    revocation.take_back(tx, claims, reason, max_reclaims=max_reclaims)
+    kind = EventKind.WORKER_CRASHED if crashed else EventKind.WORKER_TERMINATED
+    for worker in sorted(ended.all()):
+        payload = {"worker_id": worker.id, "provider": worker.provider, "reason": reason}
+        event_log.write(tx, Entry(kind, event_log.SERVICE, actor, payload))
+    return len(claims)
+
+
+def _refuse_unknown_session(tx: Transaction, id: str) -> None:
+    if not reading.session.first(tx, id):
+        raise SessionNotFound(f"no session has the id {id!r}; see sessions.list()")

@@ -1,0 +1,1 @@
+"""PostgreSQL, on an engine of ours or of the caller's."""

@@ -1,0 +1,1 @@
+"""SQLite, on an engine of ours or of the caller's."""

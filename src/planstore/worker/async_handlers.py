@@ -1,0 +1,104 @@
+"""Runs a loop's handlers as asyncio tasks, for `AsyncStore`."""
+
+import asyncio
+import contextvars
+import inspect
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from planstore.core.async_runners import Runner
+from planstore.errors import InvalidInput
+from planstore.records import JobCounts
+from planstore.worker import reports
+from planstore.worker.async_job import AsyncJob
+from planstore.worker.loop import TIMEOUT_AFTER_INTERRUPT, Loop
+from planstore.worker.options import check_handler
+from planstore.worker.reports import Report
+from planstore.worker.slots import Slot
+
+AsyncHandler = Callable[[AsyncJob], Awaitable[object]]
+
+_NOT_ASYNC = "the handler must be async, or give something to await; for threads, use Store"
+
+
+class HandlerTasks:
+    """They run on the event loop on which this was made."""
+
+    def __init__(self, handler: AsyncHandler, runner: Runner) -> None:
+        check_handler(handler)
+        if _is_plain_function(handler):
+            raise InvalidInput(_NOT_ASYNC)
+        self._handler, self._runner = handler, runner
+        self._event_loop = asyncio.get_running_loop()
+        self._caller = asyncio.current_task()
+        self._context = contextvars.copy_context()
+        #: The event loop keeps only weak references to its tasks.
+        self._tasks: set[asyncio.Task[Report]] = set()
+
+    async def run(self, loop: Loop) -> JobCounts:
+        """Start the loop, and wait for its end."""
+        ended = asyncio.Event()
+        loop.result.add_done_callback(lambda _: self._call_soon(ended.set))
+        try:
+            loop.start()
+            await ended.wait()
+        except BaseException as error:
+            loop.interrupt()
+            if isinstance(error, asyncio.CancelledError):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(ended.wait(), TIMEOUT_AFTER_INTERRUPT)
+            raise
+        return loop.result.result()
+
+    def start(self, loop: Loop, slot: Slot) -> None:
+        """From the loop's thread, have a task call the handler."""
+        self._event_loop.call_soon_threadsafe(self._create_task, loop, slot)
+
+    def _create_task(self, loop: Loop, slot: Slot) -> None:
+        lost = asyncio.Event()
+        job = AsyncJob(loop.database, slot, self._runner, lost)
+        task = asyncio.create_task(self._call_handler(loop, job), context=self._context.copy())
+        self._tasks.add(task)
+
+        def cancel() -> None:
+            if not lost.is_set():
+                lost.set()
+                task.cancel()
+
+        def finish(_: object) -> None:
+            self._tasks.discard(task)
+            slot.finish(reports.INTERRUPTED if task.cancelled() else task.result())
+            loop.wake()
+
+        task.add_done_callback(finish)
+        slot.on_lost = lambda: self._call_soon(cancel)
+        if slot.lost:
+            cancel()
+
+    async def _call_handler(self, loop: Loop, job: AsyncJob) -> Report:
+        try:
+            if inspect.isawaitable(result := self._handler(job)):
+                return reports.of_result(await result)
+            loop.interrupt(InvalidInput(_NOT_ASYNC))
+        except KeyboardInterrupt as error:
+            loop.interrupt(error)
+        except BaseException as error:
+            # A cancellation that did not come from the loop or its caller is the handler's failure.
+            if not (isinstance(error, asyncio.CancelledError) and self._is_caller_cancelled()):
+                return reports.of_error(error)
+        return reports.INTERRUPTED
+
+    def _is_caller_cancelled(self) -> bool:
+        """At its end, `asyncio.run` cancels all tasks at once, and ours may hear of it first."""
+        return self._caller is not None and self._caller.cancelling() > 0
+
+    def _call_soon(self, call: Callable[[], object]) -> None:
+        with suppress(RuntimeError):  # The event loop is closed.
+            self._event_loop.call_soon_threadsafe(call)
+
+
+def _is_plain_function(handler: AsyncHandler) -> bool:
+    """It would block the event loop. A lambda or a wrapper, though, may give a coroutine."""
+    inner = inspect.unwrap(handler, stop=inspect.iscoroutinefunction)
+    is_function = inspect.isfunction(inner) or inspect.ismethod(inner)
+    return is_function and inner.__name__ != "<lambda>" and not inspect.iscoroutinefunction(inner)

@@ -1,0 +1,101 @@
+"""What an async handler is given."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, TypeVar, overload
+
+from planstore.core.async_runners import Runner
+from planstore.db.database import Database
+from planstore.records import Spend, TaskContext, Usage, validation
+from planstore.records.validation import Duration
+from planstore.worker.job import BaseJob
+from planstore.worker.slots import Lost, Slot
+
+T = TypeVar("T")
+
+
+class AsyncLost:
+    """Whether a job is lost. Any thread may test it, and a coroutine may wait for it."""
+
+    def __init__(self, blocking: Lost, event: asyncio.Event) -> None:
+        self._blocking, self._event = blocking, event
+
+    def __bool__(self) -> bool:
+        return self.is_set()
+
+    def is_set(self) -> bool:
+        """Whether the job is lost."""
+        return self._blocking.is_set()
+
+    async def wait(self, timeout: Duration | None = None) -> bool:
+        """Wait until the job is lost, or until the timeout. Returns whether it is lost."""
+        seconds = None if timeout is None else validation.seconds(timeout, "timeout", endless=True)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._event.wait(), seconds)
+        return self.is_set()
+
+
+class AsyncJob(BaseJob):
+    """One attempt at a `task`, under a `claim`. `lost` turns true once the handler should stop.
+
+    While the store is unavailable, its calls wait.
+    """
+
+    def __init__(self, database: Database, slot: Slot, runner: Runner, lost: asyncio.Event) -> None:
+        super().__init__(database, slot)
+        #: True once the handler is being cancelled; its result no longer counts.
+        self.lost = AsyncLost(slot.lost, lost)
+        self._runner = runner
+
+    async def context(self) -> TaskContext:
+        """All that bears on the task, from one moment. `as_markdown` makes a prompt of it.
+
+        Raises:
+            ClaimLost: The claim has ended.
+        """
+        return await self._runner.run(self._calls.context, "read")
+
+    @overload
+    async def step(self, name: str, function: Callable[[], Awaitable[T]]) -> T: ...
+    @overload
+    async def step(self, name: str, function: Callable[[], T]) -> T: ...
+    async def step(self, name: str, function: Callable[[], object]) -> Any:
+        """As `Job.step`. What the function gives is awaited, if it can be.
+
+        Raises:
+            ClaimLost: The job is lost, or its claim has ended. Nothing was recorded.
+            InvalidInput: The result is not JSON.
+        """
+        step = self._steps.next(name, function)
+        if await self._runner.run(step.begin, "write"):
+            try:
+                with step.enclosing():
+                    result = function()
+                    if inspect.isawaitable(result):
+                        result = await result
+                await self._runner.run(lambda: step.complete(result), "write")
+            except Exception:
+                await self._runner.run(step.fail, "write")
+                raise
+        return step.result
+
+    async def spend(self, usage: Usage, *, key: str | None = None) -> Spend:
+        """Record a charge to this claim and its worker's provider, even if the job is lost.
+
+        With a `key` that the task's run has seen, return that charge instead.
+
+        Raises:
+            InvalidInput: `usage` is not a `Usage`.
+            ClaimLost: The job was lost while the store was unavailable.
+        """
+        return await self._runner.insist(lambda: self._calls.spend(usage, key), "write")
+
+    async def track(self, pid: int) -> None:
+        """Record an agent's process, so that `workers.orphans` lists it if it outlives this job.
+
+        Raises:
+            InvalidInput: `pid` is not a process id. One whose process has ended is fine.
+        """
+        await self._runner.insist(lambda: self._calls.track(pid), "write")

@@ -1,0 +1,158 @@
+"""What `workers.attach` gives."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+from planstore.core import arguments
+from planstore.core.arguments import AttachedWorker, PlanRef, ProjectRef
+from planstore.core.shared_state import SharedState
+from planstore.core.spend.amounts import Amounts
+from planstore.errors import InvalidState
+from planstore.records import JobCounts, validation
+from planstore.records.jobs import DEFAULT_MAX_RETRIES
+from planstore.records.validation import Amount, Duration
+from planstore.worker.handlers import HandlerThreads
+from planstore.worker.job import Job
+from planstore.worker.keep_alive import KeepAlive
+from planstore.worker.loop import Loop, StartHandler
+from planstore.worker.options import MAX_CONCURRENCY, Options, Until
+
+UntilName = Literal["finished", "idle", "stopped"]
+
+
+class Attachment(AttachedWorker):
+    """The worker that `workers.attach` keeps alive."""
+
+    def __init__(self, keep_alive: KeepAlive, shared: SharedState) -> None:
+        self._keep_alive, self._shared = keep_alive, shared
+        self._loops: list[Loop] = []
+        self._is_asked_to_stop = False
+
+    @property
+    def id(self) -> str:
+        """The worker's id. It changes if `run` attaches again."""
+        return self._keep_alive.worker.id
+
+    @property
+    def session_id(self) -> str:
+        """The id of the worker's session."""
+        return self._keep_alive.worker.session_id
+
+    @property
+    def provider(self) -> str:
+        """The worker's provider."""
+        return self._keep_alive.worker.provider
+
+    @property
+    def lost(self) -> bool:
+        """True once the worker is found to have been ended. Its claims are gone."""
+        return self._keep_alive.is_lost
+
+    def __repr__(self) -> str:
+        fields = f"id={self.id!r}, provider={self.provider!r}, lost={self.lost}"
+        return f"{type(self).__name__}({fields})"
+
+    def run(
+        self,
+        handler: Callable[[Job], object],
+        plan_id: PlanRef | None = None,
+        *,
+        project_id: ProjectRef | None = None,
+        concurrency: int = 1,
+        max_retries: int = DEFAULT_MAX_RETRIES,
+        retry_in: Duration | None = None,
+        resume: bool = False,
+        time_limit: Duration | None = None,
+        reserve_usd: Amount | None = None,
+        reserve_tokens: int | None = None,
+        until: UntilName = "finished",
+    ) -> JobCounts:
+        """Claim tasks as `claims.next` does, and call `handler(job)` for each, on other threads.
+
+        What it returns completes the task, as JSON evidence. If it raises, overruns its time limit
+        or returns anything else, the attempt has failed. The loop waits out an outage of the store,
+        and attaches again if it was reaped. Ctrl-C sets `job.lost`, and releases tasks uncharged.
+
+        Args:
+            concurrency: The most handlers at once.
+            retry_in: The delay before a retry. By default it is 1 to 2 seconds, and doubles.
+            resume: Whether a retry keeps the steps that the failed attempt recorded.
+            reserve_usd, reserve_tokens: Held against budgets for each job. It waits until they fit.
+            until: `"finished"` ends once nothing more can run in the plans, and no question is
+                open. `"idle"` ends when there is nothing for this worker just now. Any loop ends
+                by `stop` or `workers.reclaim`.
+
+        Raises:
+            InvalidInput: The handler is async, or does not take a job. No task is charged for that.
+            PlanNotFound, ProjectNotFound: An id is unknown, or the plan is deleted meanwhile.
+            WorkerLost: The worker was already known to have been ended on purpose.
+            SchemaError: The store has been migrated since it was opened.
+            InvalidState: It is called inside a transaction, or outside the `attach` block or its
+                process.
+        """
+        threads = HandlerThreads(handler)
+        options = checked_options(
+            plan_id=plan_id,
+            project_id=project_id,
+            concurrency=concurrency,
+            max_retries=max_retries,
+            retry_in=retry_in,
+            resume=resume,
+            time_limit=time_limit,
+            reserve_usd=reserve_usd,
+            reserve_tokens=reserve_tokens,
+            until=until,
+        )
+        with self._new_loop(options, threads.start) as loop:
+            return threads.run(loop)
+
+    def stop(self) -> None:
+        """Have `run` claim no more, and return once its handlers have. This does not wait for that.
+
+        Any thread or signal handler may call it. With no `run` under way, it stops the next.
+        """
+        self._is_asked_to_stop = True
+        for loop in self._loops.copy():
+            loop.stop()
+
+    @contextmanager
+    def _new_loop(self, options: Options, start: StartHandler) -> Iterator[Loop]:
+        self._keep_alive.database.refuse_waiting("worker.run")
+        if self._keep_alive.is_stopped or self._keep_alive.pid != os.getpid():
+            raise InvalidState("call run inside the attach block, in the process that attached")
+        loop = Loop(self._keep_alive, self._shared, options, start)
+        self._loops.append(loop)
+        try:
+            if self._is_asked_to_stop:
+                loop.stop()
+            yield loop
+        finally:
+            self._loops.remove(loop)
+            if not self._loops:
+                self._is_asked_to_stop = False
+
+
+def checked_options(
+    *,
+    plan_id: PlanRef | None,
+    project_id: ProjectRef | None,
+    concurrency: int,
+    max_retries: int,
+    retry_in: Duration | None,
+    resume: bool,
+    time_limit: Duration | None,
+    reserve_usd: Amount | None,
+    reserve_tokens: int | None,
+    until: str,
+) -> Options:
+    """The arguments of `run`."""
+    return Options(
+        arguments.scope(project_id, plan_id),
+        validation.integer(concurrency, "concurrency", 1, MAX_CONCURRENCY),
+        arguments.retry_policy(max_retries, retry_in, resume),
+        validation.optional_time_limit(time_limit, "time_limit"),
+        Amounts.to_reserve(reserve_usd, reserve_tokens),
+        validation.member(until, Until, "until"),
+    )

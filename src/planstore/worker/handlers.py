@@ -1,0 +1,86 @@
+"""Runs a loop's handlers on threads, for `Store`."""
+
+import contextvars
+import inspect
+import queue
+import threading
+from collections.abc import Callable
+from concurrent import futures
+
+from planstore.core.waiting.wakeup import LONGEST_MAIN_THREAD_SLEEP
+from planstore.errors import InvalidInput
+from planstore.records import JobCounts
+from planstore.worker import reports
+from planstore.worker.job import Job
+from planstore.worker.loop import TIMEOUT_AFTER_INTERRUPT, Loop
+from planstore.worker.options import check_handler
+from planstore.worker.slots import Slot
+
+_NOT_FOR_THREADS = "the handler is async; give it to a worker of AsyncStore, and await run"
+
+
+class HandlerThreads:
+    """They are daemons, unlike an executor's, so a stuck handler cannot outlast Ctrl-C."""
+
+    def __init__(self, handler: Callable[[Job], object]) -> None:
+        check_handler(handler)
+        if is_async(handler):
+            raise InvalidInput(_NOT_FOR_THREADS)
+        self._handler = handler
+        self._context = contextvars.copy_context()
+        self._waiting: queue.SimpleQueue[tuple[Loop, Slot] | None] = queue.SimpleQueue()
+        #: One item for each thread that has no job.
+        self._free: list[None] = []
+        self._thread_count = 0
+
+    def run(self, loop: Loop) -> JobCounts:
+        """Start the loop, and wait for its end."""
+        try:
+            loop.start()
+            while not futures.wait([loop.result], LONGEST_MAIN_THREAD_SLEEP).done:
+                pass
+        except BaseException:
+            loop.interrupt()
+            futures.wait([loop.result], TIMEOUT_AFTER_INTERRUPT)
+            raise
+        finally:
+            for _ in range(self._thread_count):
+                self._waiting.put(None)
+        return loop.result.result()
+
+    def start(self, loop: Loop, slot: Slot) -> None:
+        """Have a free thread, or a new one, call the handler."""
+        if self._free:
+            self._free.pop()
+        else:
+            threading.Thread(None, self._serve, "planstore-handler", daemon=True).start()
+            self._thread_count += 1
+        self._waiting.put((loop, slot))
+
+    def _serve(self) -> None:
+        while work := self._waiting.get():
+            loop, slot = work
+            report = self._context.copy().run(self._call_handler, loop, slot)
+            self._free.append(None)
+            slot.finish(report)
+            loop.take_turn_here()
+
+    def _call_handler(self, loop: Loop, slot: Slot) -> reports.Report:
+        try:
+            result = self._handler(Job(loop.database, slot))
+            if not inspect.isawaitable(result):
+                return reports.of_result(result)
+        except KeyboardInterrupt as error:
+            loop.interrupt(error)
+            return reports.INTERRUPTED
+        except BaseException as error:
+            return reports.of_error(error)
+        if inspect.iscoroutine(result):
+            result.close()
+        loop.interrupt(InvalidInput(_NOT_FOR_THREADS))
+        return reports.INTERRUPTED
+
+
+def is_async(handler: Callable[..., object]) -> bool:
+    """Whether calling it is known to give a coroutine."""
+    return any(map(inspect.iscoroutinefunction, (handler, type(handler).__call__)))

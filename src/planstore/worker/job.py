@@ -1,0 +1,87 @@
+"""What a handler is given."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from planstore.db.database import Database
+from planstore.records import Spend, TaskContext, Usage
+from planstore.worker.calls import JobCalls
+from planstore.worker.slots import Slot
+from planstore.worker.steps import Steps
+
+T = TypeVar("T")
+
+
+class BaseJob:
+    """What `Job` and `AsyncJob` have in common."""
+
+    def __init__(self, database: Database, slot: Slot) -> None:
+        #: The `Claim`, for the store's own calls, such as `claims.ask` and `claims.spawn`.
+        self.claim = slot.claim
+        #: The `Task`, as it was claimed.
+        self.task = slot.claim.task
+        self._calls = JobCalls(database, slot)
+        self._steps = Steps(self._calls)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.task.id!r}, attempt {self.claim.attempt}>"
+
+
+class Job(BaseJob):
+    """One attempt at a `task`, under a `claim`. `lost` turns true once the handler should stop.
+
+    While the store is unavailable, its calls wait.
+    """
+
+    def __init__(self, database: Database, slot: Slot) -> None:
+        super().__init__(database, slot)
+        #: True once the handler should stop; its result no longer counts. It has `wait(timeout)`.
+        self.lost = slot.lost
+
+    def context(self) -> TaskContext:
+        """All that bears on the task, from one moment. `as_markdown` makes a prompt of it.
+
+        Raises:
+            ClaimLost: The claim has ended.
+        """
+        return self._calls.context()
+
+    def step(self, name: str, function: Callable[[], T]) -> T:
+        """Run a function and record its JSON result, or in a resumed run, give the recorded one.
+
+        The n-th call with one name is its own step. The result is always as JSON gives it back,
+        with lists for tuples. The function runs again if a crash came before the record.
+
+        Raises:
+            ClaimLost: The job is lost, or its claim has ended. Nothing was recorded.
+            InvalidInput: The result is not JSON.
+        """
+        step = self._steps.next(name, function)
+        if step.begin():
+            try:
+                with step.enclosing():
+                    result = function()
+                step.complete(result)
+            except Exception:
+                step.fail()
+                raise
+        return cast(T, step.result)
+
+    def spend(self, usage: Usage, *, key: str | None = None) -> Spend:
+        """Record a charge to this claim and its worker's provider, even if the job is lost.
+
+        With a `key` that the task's run has seen, return that charge instead.
+
+        Raises:
+            InvalidInput: `usage` is not a `Usage`.
+            ClaimLost: The job was lost while the store was unavailable.
+        """
+        return self._calls.spend(usage, key)
+
+    def track(self, pid: int) -> None:
+        """Record an agent's process, so that `workers.orphans` lists it if it outlives this job.
+
+        Raises:
+            InvalidInput: `pid` is not a process id. One whose process has ended is fine.
+        """
+        self._calls.track(pid)

@@ -1,0 +1,282 @@
+"""The worker's loop. It has a thread of its own, which Ctrl-C cannot cut into."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from planstore.core.claims import outcomes
+from planstore.core.claims.claimer import Claimer
+from planstore.core.claims.request import Claimant
+from planstore.core.shared_state import SharedState
+from planstore.core.waiting import loops
+from planstore.core.waiting.wakeup import Wakeup
+from planstore.core.watcher import POLL_INTERVAL, Condition
+from planstore.db.retrying import write_retrying
+from planstore.errors import TRANSIENT_ERRORS, InvalidState, PlanstoreError, WorkerLost
+from planstore.records import Claim, ClaimOutcome, JobCounts
+from planstore.worker import outages, reports
+from planstore.worker.finishing import Finishing
+from planstore.worker.keep_alive import KeepAlive
+from planstore.worker.losses import LossMonitor
+from planstore.worker.options import Options, Until
+from planstore.worker.reports import Completion, Report
+from planstore.worker.slots import Slot
+from planstore.worker.tally import Tally
+
+#: The seconds that handlers have to end their agents after an interruption. Their tasks are
+#: released only then, so that no other worker starts on one beside its old agent.
+_GRACE = 3
+#: The seconds for which a caller then waits for the loop, which may be stuck in the database.
+TIMEOUT_AFTER_INTERRUPT = _GRACE + 2
+#: The most seconds between two looks at why a loop waits.
+_EXPLAIN_INTERVAL = 5
+_TICK = 0.1
+
+_logger = logging.getLogger("planstore")
+
+#: Starts the handler for a slot without waiting for it. It must see to the slot's `finish`.
+StartHandler = Callable[["Loop", Slot], None]
+
+
+class Loop:
+    """Each turn reports on the jobs that are over, and claims for the free slots."""
+
+    def __init__(
+        self, keep_alive: KeepAlive, shared: SharedState, options: Options, start: StartHandler
+    ) -> None:
+        self.database = keep_alive.database
+        self.result: Future[JobCounts] = Future()
+        self._keep_alive, self._shared, self._options = keep_alive, shared, options
+        self._start_handler = start
+        self._slots: list[Slot] = []
+        self._wakeup, self._turning = Wakeup(), threading.Lock()
+        self._tally = Tally(options.retry_policy)
+        self._finishing = Finishing(self.database, options.scope)
+        #: What the last claim would wait for, if it left slots free.
+        self._work_to_wait_for: list[Condition] = []
+        self._was_lost_before = keep_alive.is_lost
+        self._is_stopping = self._is_over = False
+        self._grace_ends_at = math.inf
+        self._error: BaseException | None = None
+        self._failed_turns = 0
+
+    def start(self) -> None:
+        """Begin. `result` says how it ends."""
+        self.result.set_running_or_notify_cancel()
+        threading.Thread(None, self._run, "planstore-loop", daemon=True).start()
+
+    def wake(self) -> None:
+        """Have the loop's thread take a turn."""
+        self._wakeup.set()
+
+    def take_turn_here(self) -> None:
+        """For a thread whose handler has returned. It spares a busy loop two changes of thread."""
+        is_still_busy = False
+        if self._turning.acquire(blocking=False):
+            try:
+                if self._is_busy():
+                    self._locked_turn()
+                    is_still_busy = self._is_busy()
+            except Exception:  # The loop's thread repeats the turn, and sees to its error.
+                _logger.debug("a turn on a handler's thread has failed", exc_info=True)
+            finally:
+                self._turning.release()
+        if not is_still_busy:
+            self.wake()
+
+    def stop(self) -> None:
+        """Claim no more, and end once the handlers have. It is safe in a signal handler."""
+        self._is_stopping = True
+        self.wake()
+
+    def interrupt(self, error: BaseException | None = None) -> None:
+        """Tell the handlers to stop, and release their tasks. `result` then has the error."""
+        self._error = self._error or error
+        self._grace_ends_at = min(self._grace_ends_at, time.monotonic() + _GRACE)
+        self.stop()
+        for slot in self._slots.copy():
+            slot.lose(reports.INTERRUPTED)
+
+    def _is_busy(self) -> bool:
+        """Whether every slot is taken, and all is well. Only then may any thread take a turn."""
+        is_ending = self._is_stopping or self._is_over
+        return not (self._work_to_wait_for or self._failed_turns or is_ending)
+
+    def _run(self) -> None:
+        try:
+            with LossMonitor(self._shared.watcher, self._slots.copy):
+                self.wake()
+                while not self._is_over:
+                    self._take_next_turn()
+        except BaseException as error:  # Or the caller would wait for ever.
+            self.interrupt(error)
+        if self._error:
+            self.result.set_exception(self._error)
+        else:
+            self.result.set_result(self._tally.counts())
+
+    def _take_next_turn(self) -> None:
+        try:
+            # Short jobs follow each other without the watcher, which would poll beside them.
+            if self._wakeup.wait(POLL_INTERVAL if self._work_to_wait_for else _TICK):
+                self._wakeup.clear()
+                self._turn()
+            elif conditions := self._work_to_wait_for:
+                self._wait_for_work(conditions)
+            else:
+                self._turn()
+        except TRANSIENT_ERRORS as error:
+            self._wait_out(error)
+        except Exception as error:
+            self.interrupt(error)
+
+    def _wait_for_work(self, conditions: list[Condition]) -> None:
+        deadline, ends_when_finished = math.inf, self._options.until == Until.FINISHED
+        if ends_when_finished:
+            self._finishing.note_waiting()
+        if ends_when_finished and not self._slots:
+            worker = self._keep_alive.worker
+            self._finishing.log_reasons(Claimant.of(worker, self._options.reservation))
+            conditions = [*conditions, self._finishing.condition()]
+            deadline = time.monotonic() + _EXPLAIN_INTERVAL
+        loops.wait(self._shared.watcher, conditions, self._turn, deadline, self._wakeup)
+
+    def _wait_out(self, error: PlanstoreError) -> None:
+        if not self._failed_turns:
+            _logger.warning("waiting for the store, and keeping what has finished: %s", error)
+        self._failed_turns += 1
+        if time.monotonic() >= self._grace_ends_at:
+            self._is_over = True
+        else:
+            self._wakeup.wait(outages.pause(self._failed_turns))
+            self.wake()
+
+    def _turn(self) -> bool:
+        """Returns whether what the loop waits for may have changed."""
+        with self._turning:
+            return self._is_over or self._locked_turn()
+
+    def _locked_turn(self) -> bool:
+        if self.database.closed and not self._error:
+            raise InvalidState("the store is closed; stop its workers first")
+        is_out_of_grace = time.monotonic() >= self._grace_ends_at
+        # Handlers return at any moment, so the whole turn goes by this one reading.
+        leaving = {slot for slot in self._slots if slot.has_returned or is_out_of_grace}
+        due, free_slots = self._reports_due(leaving), self._free_slots(leaving)
+        self._work_to_wait_for = []
+        worker_id = self._keep_alive.worker.id
+        try:
+            claims, conditions = self._report_and_claim(due, worker_id, free_slots)
+        except WorkerLost as error:
+            self._attach_again(worker_id, error)
+            return True
+        self._slots[:] = [slot for slot in self._slots if slot not in leaving]
+        self._start_jobs(claims)
+        self._is_over = not self._slots and self._has_reached_its_end()
+        self._work_to_wait_for = conditions  # Last, since the loop's thread reads it with no lock.
+        if self._failed_turns:
+            _logger.info("the store is back")
+            self._failed_turns = 0
+        have_jobs_changed = bool(claims or leaving)
+        return have_jobs_changed or self._is_over or not conditions
+
+    def _reports_due(self, leaving: set[Slot]) -> dict[Slot, Report]:
+        """An interrupted job's task is released only once its slot is left."""
+        due = {}
+        for slot in self._slots:
+            report = slot.report
+            must_wait = report is reports.INTERRUPTED and slot not in leaving
+            if report is not None and not (slot.is_reported or must_wait):
+                due[slot] = report
+        return due
+
+    def _free_slots(self, leaving: set[Slot]) -> int:
+        staying = len(self._slots) - len(leaving)
+        return 0 if self._is_stopping else self._options.concurrency - staying
+
+    def _report_and_claim(
+        self, due: dict[Slot, Report], worker_id: str, free_slots: int
+    ) -> tuple[list[Claim], list[Condition]]:
+        """Completions share the claim's transaction. If that fails, each is sent alone."""
+        if free_slots == 0:
+            self._send(due)
+            return [], []
+        completions = {slot: each for slot, each in due.items() if isinstance(each, Completion)}
+        self._send({slot: each for slot, each in due.items() if slot not in completions})
+        evidence = {slot.claim.token: each.evidence for slot, each in completions.items()}
+        wait = 0 if self._options.until == Until.IDLE else math.inf
+        request = self._options.request(worker_id, free_slots)
+        claimer = Claimer(self.database, self._shared, request, wait=wait)
+        try:
+            claims = claimer.attempt(evidence)
+        except PlanstoreError:
+            if not completions:
+                raise
+            self._send(dict(completions))
+            claims = claimer.attempt()
+        else:
+            for slot, report in completions.items():
+                self._note_reported(slot, report, ClaimOutcome.COMPLETED)
+        return claims, claimer.conditions() if len(claims) < free_slots else []
+
+    def _send(self, due: dict[Slot, Report]) -> None:
+        policy = self._options.retry_policy
+        for slot, report in due.items():
+            token = slot.claim.token
+            try:
+                outcome = write_retrying(self.database, reports.send, token, report, policy)
+            except TRANSIENT_ERRORS:
+                raise
+            except Exception as error:  # Leaving `attach` gives this task back. The rest are sent.
+                slot.is_reported = True
+                self.interrupt(error)
+            else:
+                self._note_reported(slot, report, outcome)
+
+    def _note_reported(self, slot: Slot, report: Report, outcome: ClaimOutcome | None) -> None:
+        slot.is_reported = True
+        self._tally.add(slot.claim, report, outcome)
+
+    def _start_jobs(self, claims: list[Claim]) -> None:
+        self._finishing.note(claims)
+        for claim in claims:
+            slot = Slot(claim, self.wake)
+            self._slots.append(slot)  # Before the check, so that `interrupt` cannot miss it.
+            try:
+                if not self._is_stopping:
+                    self._start_handler(self, slot)
+                    continue
+            except RuntimeError as error:  # There are no more threads, or the event loop is closed.
+                self.interrupt(error)
+            slot.finish(reports.NEVER_STARTED)
+            self.wake()
+
+    def _attach_again(self, ended_id: str, error: WorkerLost) -> None:
+        if self._keep_alive.replace_if_reaped(ended_id):
+            new_id = self._keep_alive.worker.id
+            _logger.warning("worker %s was reaped, and goes on as %s", ended_id, new_id)
+            self.wake()
+        elif self._was_lost_before:
+            raise error
+        else:
+            _logger.warning("worker %s was ended, so its loop ends", ended_id)
+            self.stop()
+
+    def _has_reached_its_end(self) -> bool:
+        """With no job left, and just after a claim that got nothing."""
+        if self._is_stopping:
+            self._release_unreceived()
+            return True
+        if self._options.until == Until.FINISHED:
+            return self._finishing.is_finished()
+        return self._options.until == Until.IDLE
+
+    def _release_unreceived(self) -> None:
+        """The next claim would, and there will be none."""
+        unreceived = self._shared.unreceived
+        if not self._error and (tokens := unreceived.of(self._keep_alive.worker.id)):
+            write_retrying(self.database, outcomes.release_unreceived, tokens)
+            unreceived.clear(tokens)

@@ -1,0 +1,51 @@
+"""The checked arguments of `worker.run`."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from enum import StrEnum
+from typing import NamedTuple
+
+from planstore.core.claims.request import ClaimScope, Request
+from planstore.core.claims.retries import RetryPolicy
+from planstore.core.spend.amounts import Amounts
+from planstore.errors import InvalidInput
+from planstore.records import validation
+
+MAX_CONCURRENCY = 10_000
+
+
+class Until(StrEnum):
+    """When a loop ends by itself."""
+
+    FINISHED = "finished"
+    IDLE = "idle"
+    STOPPED = "stopped"
+
+
+class Options(NamedTuple):
+    """What a loop claims, how much at once, and for how long it goes on."""
+
+    scope: ClaimScope
+    concurrency: int
+    retry_policy: RetryPolicy
+    time_limit: timedelta | None
+    reservation: Amounts
+    until: Until
+
+    def request(self, worker_id: str, limit: int) -> Request:
+        """What to ask of the queue."""
+        return Request(
+            worker_id, self.scope, self.reservation, limit, self.time_limit, self.retry_policy
+        )
+
+
+def check_handler(handler: Callable[..., object]) -> None:
+    """Refuse at once what would fail every task."""
+    validation.function(handler, "handler")
+    try:
+        with suppress(ValueError):  # Some built-in functions have no signature.
+            inspect.signature(handler, follow_wrapped=False).bind("job")
+    except TypeError:
+        raise InvalidInput("handler must take one argument, the job") from None
