@@ -77,7 +77,7 @@ from planstore.records import (
 
 # The pytest plugin and `planstore --help` import this package, and must not pay for SQLAlchemy.
 _LAZY = {
-    "AsyncAttachment": "planstore.aio.attachment",
+    "AsyncAttachment": "planstore.worker.async_handlers",
     "AsyncJob": "planstore.worker.async_job",
     "AsyncStore": "planstore.aio.store",
     "Attachment": "planstore.worker.attachment",
@@ -85,17 +85,17 @@ _LAZY = {
     "Store": "planstore.store",
     "database_url": "planstore.db.targets",
     "fingerprints": "planstore.core.projects.folders",
-    "migrate": "planstore.db.schema",
+    "migrate": "planstore.db.opening",
     "restore": "planstore.store",
 }
 
 if TYPE_CHECKING:
-    from planstore.aio.attachment import AsyncAttachment
     from planstore.aio.store import AsyncStore
     from planstore.core.projects.folders import fingerprints
-    from planstore.db.schema import migrate
+    from planstore.db.opening import migrate
     from planstore.db.targets import database_url
     from planstore.store import Store, restore
+    from planstore.worker.async_handlers import AsyncAttachment
     from planstore.worker.async_job import AsyncJob
     from planstore.worker.attachment import Attachment
     from planstore.worker.job import Job

@@ -1,7 +1,7 @@
 """Plans written in Markdown. It needs the extra `planstore[markdown]`."""
 
 from planstore.errors import InvalidInput
-from planstore.formats import ParsedPlan, PlanStyle, PlanSyntaxError, PlanWarning, encoding
+from planstore.formats import ParsedPlan, PlanStyle, PlanSyntaxError, PlanWarning, files
 from planstore.formats.markdown.styles import MarkdownPlan
 from planstore.formats.parsed import MARKDOWN_STYLES
 from planstore.records import validation
@@ -25,7 +25,7 @@ def parse_plan(
     if style is not None and style not in MARKDOWN_STYLES:
         raise InvalidInput(f"style must be one of: {', '.join(MARKDOWN_STYLES)}")
     fallback_title = validation.text(fallback_title, "fallback_title")
-    plan = MarkdownPlan(encoding.decode(text_or_bytes), fallback_title)
+    plan = MarkdownPlan(files.decode(text_or_bytes), fallback_title)
     if style is None:
         return plan.read(plan.style_by_boxes(), as_released=True)
     return plan.read(PlanStyle(style))

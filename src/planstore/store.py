@@ -14,7 +14,7 @@ from planstore.core import arguments, check, prune, status
 from planstore.core.arguments import ProjectRef
 from planstore.core.orm_session import StoreSession
 from planstore.core.shared_state import SharedState
-from planstore.db import backups, files, opening, restoring, schema, snapshots
+from planstore.db import backups, files, opening, snapshots
 from planstore.db.database import Database, OwnDatabase
 from planstore.db.engines import DEFAULT_BUSY_TIMEOUT, open_backend
 from planstore.db.ids import uuid7
@@ -108,8 +108,8 @@ class Store:
         migrate = validation.flag(migrate, "migrate")
         backend = open_backend(target, synchronous=synchronous, busy_timeout=busy_timeout)
         try:
-            backend = opening.if_needed(backend)
-            schema.ensure_current(backend, migrate=migrate)
+            backend = opening.upgraded_copy_if_needed(backend)
+            opening.ensure_current(backend, migrate=migrate)
         except BaseException:
             backend.close()
             raise
@@ -272,7 +272,7 @@ def restore(backup: str | os.PathLike[str], target: Target = None) -> Path | Non
         InvalidState: A process has the SQLite store open, or the PostgreSQL one holds data.
         StoreUnavailable: The target cannot be reached or written.
     """
-    return restoring.restore(backup, target, Base.metadata)
+    return backups.restore(backup, target, Base.metadata)
 
 
 def database_of(store: Store) -> Database:

@@ -14,10 +14,10 @@ from typer.main import get_command
 from planstore import ClaimLost, Store, TaskSpec, models
 from planstore.cli.app import app
 from planstore.core.claims.request import ClaimScope
+from planstore.db import retrying
 from planstore.operations.claiming import LeasedRequest
 from planstore.operations.held_claim import HeldClaim
 from planstore.operations.no_task import NoTask
-from planstore.worker import outages
 
 from support.agents import CONTROLS, HOSTILE, fall_silent, outcomes
 from support.commands import in_process
@@ -249,10 +249,10 @@ def test_a_wait_goes_on_through_an_outage(own_server):
         waiting = in_thread(claim_until_finished, store, plan)
         until_waiting(store)
         own_server.stop()
-        with patch("planstore.worker.outages.pause", return_value=0.05) as pause:
+        with patch("planstore.db.retrying.outage_pause", return_value=0.05) as pause:
             eventually(lambda: pause.called or waiting.done())
         own_server.start()
-        outages.wait_out(lambda: store.tasks.approve(plan, "a"))
+        retrying.wait_out_outage(lambda: store.tasks.approve(plan, "a"))
         assert waiting.result().claim.task_id == "a"
 
 
@@ -427,7 +427,7 @@ def test_the_command_can_begin_to_wait_while_the_server_is_down(own_server, tmp_
         own_server.start()
         return 0
 
-    with patch.object(outages, "pause", restart_instead):
+    with patch("planstore.db.retrying.outage_pause", restart_instead):
         assert "Token: " in in_process(*command, "--wait", "finished", cwd=tmp_path)
 
 
@@ -435,7 +435,10 @@ def test_the_command_can_begin_to_wait_while_the_server_is_down(own_server, tmp_
 def test_a_wait_can_begin_during_an_outage(url, store, plan_of):
     plan = plan_of("a")
     with Store.open(url, busy_timeout=0.01) as other:
-        with store.transaction(), patch.object(outages, "pause", return_value=0.01) as pause:
+        with (
+            store.transaction(),
+            patch("planstore.db.retrying.outage_pause", return_value=0.01) as pause,
+        ):
             waiting = in_thread(claim_until_finished, other, plan)
             eventually(lambda: pause.called or waiting.done())
         assert waiting.result().claim.task_id == "a"

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from planstore.core.waiting.wakeup import Wakeup
+from planstore.core.waiting import Wakeup
 
 
 @contextmanager

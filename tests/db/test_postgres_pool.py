@@ -6,8 +6,8 @@ from contextlib import ExitStack
 import pytest
 
 from planstore import Store, StoreBusy
+from planstore.db.postgres.own_engine import MAX_CONNECTIONS
 from planstore.db.postgres.pipeline import PipelinedConnection
-from planstore.db.postgres.pool import MAX_CONNECTIONS
 
 from support.interrupts import between, interrupting
 from support.processes import in_thread

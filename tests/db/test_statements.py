@@ -12,7 +12,7 @@ from sqlalchemy import Column, Integer, MetaData, Table, bindparam, insert, sele
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import InvalidRequestError
 
-from planstore import core, maintenance, operations
+from planstore import core, operations
 from planstore.db.precompiled import Precompiled
 from planstore.db.statements import Query, _Statement, column_names
 from planstore.models import Base
@@ -21,7 +21,7 @@ from support.commands import ROOT
 
 
 def statements(kind):
-    for package in (core, maintenance, operations):
+    for package in (core, operations):
         for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             for name, value in vars(importlib.import_module(found.name)).items():
                 for each in value.values() if isinstance(value, dict) else [value]:

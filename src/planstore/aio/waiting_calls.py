@@ -5,14 +5,12 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
 from typing import Generic, TypeVar
 
-from planstore.aio.attachment import AsyncAttachment
-from planstore.core import arguments
+from planstore.core import arguments, waiting
 from planstore.core.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
 from planstore.core.async_runners import Runner
 from planstore.core.claims.claimer import Claimer
 from planstore.core.spend.amounts import Amounts
-from planstore.core.waiting import loops
-from planstore.core.waiting.for_events import NewEvents
+from planstore.core.waiting import NewEvents
 from planstore.errors import InvalidState
 from planstore.models.workers import DEFAULT_STALE_AFTER
 from planstore.records import Claim, Event
@@ -20,6 +18,7 @@ from planstore.records.validation import Amount, Duration
 from planstore.repositories.claims import Claims
 from planstore.repositories.events import Events
 from planstore.repositories.workers import Workers
+from planstore.worker.async_handlers import AsyncAttachment
 from planstore.worker.attachment import Attachment
 
 B = TypeVar("B")
@@ -203,7 +202,7 @@ class WaitingEvents(AsyncCalls[Events]):
             if (page := await read()) or not seconds:
                 return page
             watcher, conditions = events._shared.watcher, [NewEvents(project_id, cursor)]
-            return await loops.wait_async(watcher, conditions, read, deadline) or await read()
+            return await waiting.wait_async(watcher, conditions, read, deadline) or await read()
         except InvalidState:
             if events._db.closed or self._runner.is_draining:
                 return []

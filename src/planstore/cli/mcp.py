@@ -6,7 +6,7 @@ from planstore.cli.inputs import Capabilities, MaxRetries, OptionalToken, Provid
 from planstore.cli.selection import selection_of
 from planstore.errors import InvalidState
 from planstore.records import validation
-from planstore.records.jobs import DEFAULT_MAX_RETRIES
+from planstore.records.workers import DEFAULT_MAX_RETRIES
 
 
 def serve(

@@ -35,8 +35,8 @@ def export_plan(
 
 
 def _print_json(store: "Store", plan: Plan) -> None:
-    from planstore.formats.findings import listed
     from planstore.formats.json_plans import exported
+    from planstore.formats.parsed import listed
 
     with store.snapshot() as view:
         tasks, edges = view.tasks.list(plan.id), view.tasks.dependencies(plan.id)
@@ -48,8 +48,8 @@ def _print_json(store: "Store", plan: Plan) -> None:
 
 def _tick(store: "Store", plan: Plan, file: Path) -> None:
     from planstore.cli.plan_file import PlanFile
-    from planstore.formats.findings import listed
     from planstore.formats.markdown import ticks
+    from planstore.formats.parsed import listed
 
     if str(file) == "-" or (file.exists() and not file.is_file()):
         raise InvalidInput(f"{file} is not a file; give the plan's Markdown file")

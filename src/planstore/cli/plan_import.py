@@ -1,21 +1,26 @@
-"""`planstore plan import`."""
+"""`planstore plan import`, and its preview."""
 
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import planstore
-from planstore.cli import output, plan_preview
-from planstore.cli.plan_source import Source
+from planstore.cli import output
+from planstore.cli.plan_file import Source
 from planstore.cli.selection import Selection, actor, selection_of
 from planstore.display import views
 from planstore.errors import DuplicateSlug, PlanNotFound
-from planstore.records import Plan, PlanChanges, Progress
+from planstore.records import Plan, PlanChanges, Progress, Task, TaskStatus
 
 if TYPE_CHECKING:
     from planstore import Store
     from planstore.cli.plan_file import PlanFile, Reading
+
+_MOST_NAMED = 3
 
 
 def import_plan(
@@ -113,7 +118,7 @@ def _add(
                 output.say(f"Would import {slug}: {_counts(trial.plans.progress(plan.id))}.")
                 output.say(f"It is read in the style {parsed.style}.")
                 output.say()
-                plan_preview.show(trial.tasks.list(plan.id), trial.tasks.dependencies(plan.id))
+                _preview(trial.tasks.list(plan.id), trial.tasks.dependencies(plan.id))
                 return
     project = selection.create_project()
     plan = create(selection.store, project.id)
@@ -132,3 +137,44 @@ def _report(slug: str, changes: PlanChanges, dry_run: bool) -> None:
     lists = views.jsonable(changes).items()
     rows = [(labels.get(name, name), len(ids), ", ".join(ids)) for name, ids in lists if ids]
     output.table(rows, indent="  ", right=[1], uncut=[0])
+
+
+def _preview(tasks: Sequence[Task], edges: Mapping[str, Sequence[str]]) -> None:
+    """List the tasks in the order in which one worker would come to them."""
+    by_id = {task.id: task for task in tasks}
+    rows = []
+    for task in _in_running_order(by_id, edges):
+        waits_for = [id for id in edges[task.id] if by_id[id].status != TaskStatus.DONE]
+        rows.append((task.id, output.status(_state(task)), _names(waits_for), task.description))
+    output.table(rows, ("TASK", "STATE", "WAITS FOR", "DESCRIPTION"), uncut=[0, 1])
+
+
+def _in_running_order(
+    tasks: Mapping[str, Task], edges: Mapping[str, Sequence[str]]
+) -> Iterator[Task]:
+    """What is done comes first. `edges` has the tasks in the order of their creation."""
+    positions = {id: position for position, id in enumerate(edges)}
+    sorter = TopologicalSorter(edges)
+    sorter.prepare()
+    ready: list[tuple[bool, int, int, str]] = []
+    while sorter.is_active():
+        for task in (tasks[id] for id in sorter.get_ready()):
+            needs_worker = task.status != TaskStatus.DONE and not task.milestone
+            urgency = -task.priority if needs_worker else 0
+            heapq.heappush(ready, (needs_worker, urgency, positions[task.id], task.id))
+        id = heapq.heappop(ready)[-1]
+        sorter.done(id)
+        yield tasks[id]
+
+
+def _state(task: Task) -> str:
+    if task.status != TaskStatus.PENDING:
+        return task.status
+    if task.milestone:
+        return "milestone"
+    return "waits" if task.unmet_dependencies or task.start_after else "ready"
+
+
+def _names(ids: Sequence[str]) -> str:
+    more = f" +{len(ids) - _MOST_NAMED:,}" if len(ids) > _MOST_NAMED else ""
+    return ", ".join(ids[:_MOST_NAMED]) + more

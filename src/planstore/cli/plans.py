@@ -1,19 +1,23 @@
 """`planstore plan`."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated
 
 import typer
 
-from planstore.cli import diagram, output
+from planstore.cli import output
 from planstore.cli.plan_export import export_plan
 from planstore.cli.plan_import import import_plan
 from planstore.cli.selection import Json, Slug, Yes, actor, confirm, group, selection_of
 from planstore.display import views
+from planstore.display.escaping import mermaid
 from planstore.records import (
     Explanation,
     Plan,
     PlanStatus,
     Progress,
+    Task,
+    TaskStatus,
     WaitReason,
 )
 
@@ -32,6 +36,20 @@ _LISTED_FIRST = [
 
 app.command("import")(import_plan)
 app.command("export")(export_plan)
+
+_MERMAID_EDGE_LIMIT = 500
+_LONGEST_LABEL = 40
+
+_FILLS = {
+    TaskStatus.DONE: "#b7e4c7",
+    TaskStatus.RUNNING: "#a9d6f5",
+    TaskStatus.READY_PENDING_APPROVAL: "#ffe8a3",
+    TaskStatus.BLOCKED: "#ffc98b",
+    TaskStatus.FAILED: "#f5a9a9",
+    TaskStatus.PENDING: "#ffffff",
+    TaskStatus.READY: "#ffffff",
+}
+_DEFAULT_FILL = "#dddddd"
 
 
 @app.command("list")
@@ -88,9 +106,9 @@ def graph(context: typer.Context, slug: Slug, json: Json = False) -> None:
             [{"id": id, "status": tasks[id].status, "depends_on": edges[id]} for id in edges]
         )
         return
-    print("\n".join(diagram.flowchart([tasks[id] for id in edges], edges)))
-    if sum(map(len, edges.values())) > diagram.MERMAID_EDGE_LIMIT:
-        output.warn(f"Mermaid draws {diagram.MERMAID_EDGE_LIMIT} edges unless maxEdges is raised")
+    print("\n".join(_flowchart([tasks[id] for id in edges], edges)))
+    if sum(map(len, edges.values())) > _MERMAID_EDGE_LIMIT:
+        output.warn(f"Mermaid draws {_MERMAID_EDGE_LIMIT} edges unless maxEdges is raised")
 
 
 @app.command()
@@ -151,3 +169,18 @@ def _set_status(context: typer.Context, slug: str, status: PlanStatus) -> None:
     selection = selection_of(context)
     selection.store.plans.set_status(selection.plan(slug).id, status, actor=actor())
     output.say(f"{slug} is {status}.")
+
+
+def _flowchart(tasks: Sequence[Task], edges: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """The lines of the diagram. Nodes are named by number, so no id is ever read as syntax."""
+    names = {task.id: f"t{number}" for number, task in enumerate(tasks)}
+    yield "flowchart TD"
+    for task in tasks:
+        words = " ".join(task.description.partition("`accept")[0].split())
+        short = words if len(words) <= _LONGEST_LABEL else f"{words[: _LONGEST_LABEL - 3]}..."
+        yield f'    {names[task.id]}["{mermaid(task.id)}<br>{mermaid(short)}"]:::{task.status}'
+    for task in tasks:
+        for target in edges[task.id]:
+            yield f"    {names[target]} --> {names[task.id]}"
+    for status in sorted({task.status for task in tasks}):
+        yield f"    classDef {status} fill:{_FILLS.get(status, _DEFAULT_FILL)},color:#000000"

@@ -16,7 +16,7 @@ from planstore.display import views
 from planstore.display.escaping import one_line
 from planstore.errors import TRANSIENT_ERRORS, ClaimNotFound, InvalidInput, InvalidState
 from planstore.records import TaskSpec, prompt_text, validation
-from planstore.records.jobs import DEFAULT_MAX_RETRIES
+from planstore.records.workers import DEFAULT_MAX_RETRIES
 
 if TYPE_CHECKING:
     from planstore.operations.held_claim import CallResult, HeldClaim
@@ -231,7 +231,7 @@ def _once_the_store_answers(
     call: Callable[[], T], wait: timedelta | None
 ) -> tuple[T, timedelta | None]:
     """The call's result, and what is left of the wait. A wait of None is endless."""
-    from planstore.worker import outages
+    from planstore.db import retrying
 
     try:
         return call(), wait
@@ -241,9 +241,9 @@ def _once_the_store_answers(
         # Or a mistyped URL would be waited for in silence.
         output.warn(f"waiting for the store: {error}")
     if wait is None:
-        return outages.wait_out(call), None
+        return retrying.wait_out_outage(call), None
     deadline = time.monotonic() + wait.total_seconds()
-    result = outages.wait_out(call, wait.total_seconds())
+    result = retrying.wait_out_outage(call, wait.total_seconds())
     return result, timedelta(seconds=max(deadline - time.monotonic(), 0))
 
 

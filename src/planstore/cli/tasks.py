@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from planstore.cli import inputs, output, task_claims, task_edit, task_lists, task_show
+from planstore.cli import inputs, output, task_claims, task_edit, task_views
 from planstore.cli.selection import Id, Slug, actor, group, selection_of
 
 app = group("Find tasks, work on one, or decide what becomes of it.")
@@ -13,9 +13,9 @@ Reason = Annotated[str | None, typer.Option(help="Why, for the log; - reads stdi
 Note = Annotated[str | None, typer.Option(help="A message for the next attempt; - reads stdin.")]
 
 for command in (
-    task_lists.ready,
-    task_lists.find,
-    task_show.show,
+    task_views.ready,
+    task_views.find,
+    task_views.show,
     task_claims.claim,
     task_claims.heartbeat,
     task_claims.done,

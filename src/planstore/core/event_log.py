@@ -1,21 +1,29 @@
-"""Writes events, in the transaction of the change that they tell of."""
+"""The event log. An event is written in the transaction of the change that it tells of.
 
-from collections.abc import Iterable
+A read by cursor stops at the horizon, below which no event can still appear.
+"""
+
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol, TypedDict, Unpack
 
-from sqlalchemy import Executable, insert
+from sqlalchemy import Executable, func, insert, select
 
 from planstore import records
+from planstore.core import lookups
+from planstore.db.sql import AnySelect, EventHorizon, among
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
-from planstore.models import Event
+from planstore.models import Event, Project
 from planstore.records.validation import EncodedJson
 
 #: Who caused an event: a claim's holder, the supervisor or an operator, or the store itself.
 WORKER, ORCHESTRATOR, SERVICE = "worker", "orch", "service"
 
 _NO_PAYLOAD = EncodedJson("{}")
+
+_EVENTS = select(*columns_of(records.Event, Event))
+_HIGHEST_ID = 2**63 - 1
 
 
 class Subject(NamedTuple):
@@ -92,3 +100,122 @@ def _values(tx: Transaction, entry: Entry) -> _EventValues:
         task_id=entry.subject.task_id,
         occurred_at=tx.now,
     )
+
+
+class LogPosition(NamedTuple):
+    """It changes when a transaction that has logged commits, or soon after."""
+
+    last_id: int | None
+    horizon: int | None
+
+
+class _LastOfProject(NamedTuple):
+    project_id: str
+    last_id: int | None
+
+
+@query(LogPosition)
+def position() -> Executable:
+    """Where the log stands."""
+    return select(func.max(Event.id).label("last_id"), EventHorizon().label("horizon"))
+
+
+def _after(cursor: int, horizon: int, limit: int) -> AnySelect:
+    return _EVENTS.where(Event.id > cursor, Event.id <= horizon).order_by(Event.id).limit(limit)
+
+
+def _newest(horizon: int, limit: int) -> AnySelect:
+    return _EVENTS.where(Event.id <= horizon).order_by(Event.id.desc()).limit(limit)
+
+
+_events_after = query(records.Event)(_after)
+_newest_events = query(records.Event)(_newest)
+
+
+@query(records.Event)
+def _projects_events_after(project_id: str, cursor: int, horizon: int, limit: int) -> Executable:
+    return _after(cursor, horizon, limit).where(Event.project_id == project_id)
+
+
+@query(records.Event)
+def _projects_newest_events(project_id: str, horizon: int, limit: int) -> Executable:
+    return _newest(horizon, limit).where(Event.project_id == project_id)
+
+
+def _last_id(horizon: int) -> AnySelect:
+    return select(Event.id).where(Event.id <= horizon).order_by(Event.id.desc()).limit(1)
+
+
+_last_id_of_log = query(int)(_last_id)
+
+
+@query(_LastOfProject)
+def _last_ids_of_projects(project_ids: Collection[str], horizon: int) -> Executable:
+    last = _last_id(horizon).where(Event.project_id == Project.id).scalar_subquery()
+    columns = columns_of(_LastOfProject, project_id=Project.id, last_id=last)
+    return select(*columns).where(among(Project.id, project_ids))
+
+
+@query(records.Event)
+def _newest_of_task(plan_id: str, task_id: str, limit: int) -> Executable:
+    of_task = _EVENTS.where(Event.plan_id == plan_id, Event.task_id == task_id)
+    return of_task.order_by(Event.id.desc()).limit(limit)
+
+
+def after(tx: Transaction, project_id: str | None, cursor: int, limit: int) -> list[records.Event]:
+    """The events past a cursor, oldest first."""
+    horizon = _horizon(tx, for_cursor=True)
+    if project_id is None:
+        return _events_after.all(tx, cursor, horizon, limit)
+    if not (events := _projects_events_after.all(tx, project_id, cursor, horizon, limit)):
+        lookups.project(tx, project_id)
+    return events
+
+
+def recent(tx: Transaction, project_id: str | None, limit: int) -> list[records.Event]:
+    """The latest events, newest first."""
+    horizon = _horizon(tx, for_cursor=False)
+    if project_id is None:
+        return _newest_events.all(tx, horizon, limit)
+    if not (events := _projects_newest_events.all(tx, project_id, horizon, limit)):
+        lookups.project(tx, project_id)
+    return events
+
+
+def of_task(tx: Transaction, plan_id: str, task_id: str, limit: int) -> list[records.Event]:
+    """A task's latest events, newest first."""
+    if not (events := _newest_of_task.all(tx, plan_id, task_id, limit)):
+        lookups.task(tx, plan_id, task_id)
+    return events
+
+
+def cursor(tx: Transaction, project_id: str | None) -> int:
+    """The cursor for the present, in a project or in the whole log."""
+    found = cursors(tx, [project_id])
+    if project_id is not None and project_id not in found:
+        lookups.project(tx, project_id)
+    return found.get(project_id, 0)
+
+
+def cursors(tx: Transaction, project_ids: Collection[str | None]) -> dict[str | None, int]:
+    """The cursor for the present, in each of the projects that exists. None is the whole log."""
+    horizon = _horizon(tx, for_cursor=True)
+    found: dict[str | None, int] = {}
+    if named := [id for id in project_ids if id is not None]:
+        found.update(last_ids(tx, named, horizon).items())
+    if None in project_ids:
+        found[None] = _last_id_of_log.first(tx, horizon) or 0
+    return found
+
+
+def last_ids(
+    tx: Transaction, project_ids: Collection[str], horizon: int = _HIGHEST_ID
+) -> dict[str, int]:
+    """The id of each project's last event, or 0."""
+    rows = _last_ids_of_projects.all(tx, project_ids, horizon)
+    return {row.project_id: row.last_id or 0 for row in rows}
+
+
+def _horizon(tx: Transaction, *, for_cursor: bool) -> int:
+    horizon = tx.event_horizon(for_cursor=for_cursor)
+    return _HIGHEST_ID if horizon is None else horizon

@@ -11,12 +11,11 @@ from sqlalchemy import ColumnElement, Executable, delete, exists, func, select, 
 from planstore.core import event_log
 from planstore.core.event_log import Entry, Subject
 from planstore.db.backend import Conflict
-from planstore.db.cascade import delete_rows
 from planstore.db.database import Database
 from planstore.db.retrying import write_retrying
 from planstore.db.sql import among, constant, one_of
 from planstore.db.statements import columns_of, command, query
-from planstore.db.transaction import Transaction
+from planstore.db.transaction import Transaction, delete_rows
 from planstore.models import Claim, Event, Plan, Run, Session, Task, Worker
 from planstore.records import EventKind, PlanStatus, Pruned, TaskStatus
 

@@ -14,8 +14,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import ClassVar, Self
 
-from planstore.core import event_reading
-from planstore.core.event_reading import LogPosition
+from planstore.core import event_log
+from planstore.core.event_log import LogPosition
 from planstore.db import forking
 from planstore.db.database import Database
 from planstore.errors import InvalidState, PlanstoreError
@@ -168,7 +168,7 @@ class Watcher:
 
     def _look(self) -> list[Condition]:
         with self._database.read() as tx:
-            position = event_reading.position.one(tx)
+            position = event_log.position.one(tx)
         by_kind: defaultdict[type[Condition], list[Condition]] = defaultdict(list)
         for condition in self._due(position):
             by_kind[type(condition)].append(condition)

@@ -1,4 +1,4 @@
-"""Reads an older store that cannot be written, such as a backup on a read-only disk."""
+"""Brings a database to the latest revision, or a private copy if it cannot be written."""
 
 import os
 import shutil
@@ -11,8 +11,10 @@ from sqlalchemy import URL
 
 from planstore.db import schema
 from planstore.db.backend import Backend
-from planstore.db.engines import DEFAULT_BUSY_TIMEOUT
+from planstore.db.engines import DEFAULT_BUSY_TIMEOUT, open_backend
 from planstore.db.sqlite.own_engine import OwnSqliteBackend
+from planstore.db.targets import Target
+from planstore.errors import SchemaError
 
 
 class UpgradedCopy(OwnSqliteBackend):
@@ -35,7 +37,7 @@ def _remove(folder: Path, owner_pid: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def if_needed(backend: Backend) -> Backend:
+def upgraded_copy_if_needed(backend: Backend) -> Backend:
     """The backend itself, unless it needs an upgrade that it cannot be given."""
     if not (isinstance(backend, OwnSqliteBackend) and backend.file and backend.is_read_only):
         return backend
@@ -45,8 +47,56 @@ def if_needed(backend: Backend) -> Backend:
         copy = Path(tempfile.mkdtemp(prefix="planstore-"), "store.db")
         try:
             backend.backup(copy)
-            schema.migrate_copy(copy)
+            migrate_copy(copy)
         except BaseException:
             shutil.rmtree(copy.parent)
             raise
         return UpgradedCopy(copy, of=backend.file)
+
+
+def ensure_current(backend: Backend, *, migrate: bool, is_copy: bool = False) -> None:
+    """Bring the database to the latest revision, or raise `SchemaError`.
+
+    If it `is_copy`, made just now for our own use, it needs no backup and has no workers.
+    """
+    with backend.translating():
+        if migrate:
+            backend.create()
+        found, latest = schema.stored_revision(backend), schema.revisions()[-1]
+        if found is not None and found not in schema.revisions():
+            raise SchemaError(
+                f"{backend.name} is at revision {found!r}, which is newer than this planstore "
+                f"(revision {latest}); upgrade the planstore package"
+            )
+        if found != latest and not migrate:
+            state = f"is at revision {found}, not {latest}" if found else "holds no store"
+            raise SchemaError(
+                f"{backend.name} {state}; run `planstore db upgrade` or `alembic upgrade head`, "
+                "or call planstore.migrate()"
+            )
+        backend.prepare()
+        if found != latest:
+            from planstore.db import migrations
+
+            migrations.upgrade(backend, is_copy=is_copy)
+
+
+def migrate(target: Target = None) -> None:
+    """Create the store at `target`, or bring it to the latest revision. Processes may race.
+
+    A SQLite file such as `store.db` is first copied to `store-revision-0010.db`, by its revision.
+
+    Raises:
+        InvalidInput: `target` names no database that planstore runs on.
+        SchemaError: The database is newer than this planstore, is not a database, or needs an
+            upgrade while attached workers still run.
+        StoreBusy, StoreUnavailable: It is locked, or cannot be reached or written.
+    """
+    with closing(open_backend(target)) as backend:
+        ensure_current(backend, migrate=True)
+
+
+def migrate_copy(file: Path) -> None:
+    """Upgrade a copy that we have just made for our own use."""
+    with closing(open_backend(file)) as backend:
+        ensure_current(backend, migrate=True, is_copy=True)

@@ -1,5 +1,7 @@
-"""Runs a write again if the database rolled it back to end a deadlock."""
+"""Tries again: after a deadlock, and through an outage of the store."""
 
+import itertools
+import math
 import random
 import time
 from collections.abc import Callable
@@ -9,11 +11,14 @@ from planstore.db import interrupts
 from planstore.db.backend import Deadlock
 from planstore.db.database import Database
 from planstore.db.transaction import Transaction
+from planstore.errors import TRANSIENT_ERRORS
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _RETRIES = 5
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1
 
 
 def retrying(database: Database, write: Callable[[], T]) -> T:
@@ -43,3 +48,28 @@ def write_retrying(
             return work(tx, *given, **named)
 
     return retrying(database, write)
+
+
+def backoff(failures: int, first: float, longest: float) -> float:
+    """It doubles with each failure, and is jittered so that those who failed together part."""
+    most = min(first * 2 ** min(failures, 32), longest)
+    return random.uniform(most / 2, most)
+
+
+def outage_pause(failures: int) -> float:
+    """The seconds to wait after so many tries in a row have failed."""
+    return backoff(failures, _FIRST_PAUSE, _LONGEST_PAUSE)
+
+
+def wait_out_outage(
+    call: Callable[[], T], seconds: float = math.inf, sleep: Callable[[float], None] = time.sleep
+) -> T:
+    """The result of a call that is safe to repeat, tried for so long or until `sleep` raises."""
+    deadline, failures = time.monotonic() + seconds, itertools.count()
+    while True:
+        try:
+            return call()
+        except TRANSIENT_ERRORS:
+            if time.monotonic() >= deadline:
+                raise
+            sleep(outage_pause(next(failures)))

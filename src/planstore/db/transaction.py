@@ -4,9 +4,18 @@ import itertools
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
-from sqlalchemy import Connection, Executable
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    FromClause,
+    Table,
+    delete,
+    select,
+    update,
+)
 
 from planstore.db.backend import Backend
 from planstore.db.channel import Channel
@@ -81,3 +90,18 @@ class Transaction:
             send(chunk)
             if len(chunk) == _ROWS_AT_ONCE:  # Rows that are held back take memory.
                 self.channel.flush()
+
+
+def delete_rows(tx: Transaction, rows_of: FromClause, where: ColumnElement[Any]) -> int:
+    """Delete the rows as their `ON DELETE` rules say, and count them."""
+    table = cast(Table, rows_of)
+    for child in reversed(table.metadata.sorted_tables):
+        for key in child.foreign_keys:
+            if key.column.table is not table or child is table:
+                continue
+            refers = key.parent.in_(select(key.column).where(where))
+            if key.ondelete == "CASCADE":
+                delete_rows(tx, child, refers)
+            elif key.ondelete == "SET NULL":
+                tx.connection.execute(update(child).where(refers).values({key.parent: None}))
+    return tx.connection.execute(delete(table).where(where)).rowcount

@@ -4,8 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
 
-from planstore.formats.findings import PlanSyntaxError
-from planstore.formats.slugs import slugify
+from planstore.formats.parsed import PlanSyntaxError, slugify
 
 MAX_FILE_BYTES = 32 * 2**20
 MAX_MARKDOWN_LENGTH = 4 * 2**20

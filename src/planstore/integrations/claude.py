@@ -13,13 +13,13 @@ from planstore.core.runs import transcripts
 from planstore.core.runs.transcripts import Conversation, Entry
 from planstore.core.spend import usage_reports
 from planstore.core.spend.usage_reports import NewReport
+from planstore.db import retrying
 from planstore.db.transaction import Transaction
 from planstore.errors import TRANSIENT_ERRORS, ClaimLost, InvalidInput, InvalidState
 from planstore.integrations import claude_usage
 from planstore.integrations.run_calls import RunCalls
 from planstore.records import Spend, validation
 from planstore.store import Store
-from planstore.worker import outages
 
 __all__ = ["RunSessionStore"]
 
@@ -94,7 +94,7 @@ class RunSessionStore(Generic[S]):
             return self._calls.write(_settle, agent_has_stopped=result is None)
 
         def through_outages() -> list[Spend]:
-            return outages.wait_out(settle, _OUTAGE_TIMEOUT)
+            return retrying.wait_out_outage(settle, _OUTAGE_TIMEOUT)
 
         return (
             self._calls.on_thread(through_outages, "write")

@@ -5,14 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from planstore import vendor_usage
-from planstore.core.runs.digests import digest
 from planstore.core.spend.usage_reports import NewReport
-from planstore.db.ids import uuid7
+from planstore.db.ids import digest, uuid7
 from planstore.errors import InvalidInput
 from planstore.models.spend import ReportKind
 from planstore.records import Usage, validation
-from planstore.vendor_usage import field
+from planstore.records.usage import claude_code_models, field, of_claude_code_model, without_variant
 
 _logger = logging.getLogger("planstore")
 
@@ -89,9 +87,9 @@ def _of_entry(session_id: str, entry: Mapping[str, Any]) -> NewReport | None:
 def _by_model(report: object) -> list[Usage]:
     """A report's running totals, which include its subagents and its compactions."""
     usages = []
-    for model, totals in vendor_usage.claude_code_models(report).items():
-        counts = vendor_usage.of_claude_code_model(totals)
-        usage = Usage(*counts, field(totals, "costUSD"), vendor_usage.without_variant(model))
+    for model, totals in claude_code_models(report).items():
+        counts = of_claude_code_model(totals)
+        usage = Usage(*counts, field(totals, "costUSD"), without_variant(model))
         # For a model that it does not know, Claude Code takes the price of another.
         if field(totals, "costBasis") == "unknown" or field(report, "hasUnknownModelCost"):
             usage = replace(usage, cost_usd=usage.cost_usd or None, estimated=True)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from planstore.core.waiting.wakeup import Wakeup
+from planstore.core.waiting import Wakeup
 from planstore.errors import InvalidInput, PlanstoreError
 from planstore.mcp.connections import ClaimConnection, WorkerConnection
 from planstore.mcp.server import Server

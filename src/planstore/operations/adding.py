@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from planstore.core import lookups
 from planstore.core.claims import context, fence
-from planstore.core.runs.digests import digest
 from planstore.core.tasks import creating, listing
 from planstore.core.tasks.specs import Batch
+from planstore.db.ids import digest
 from planstore.db.retrying import write_retrying
 from planstore.db.transaction import Transaction
 from planstore.errors import TaskNotFound

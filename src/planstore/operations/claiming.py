@@ -8,19 +8,18 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 
+from planstore.core import waiting
 from planstore.core.claims.choice import Refusal
 from planstore.core.claims.conditions import Work
 from planstore.core.claims.request import Claimant, ClaimScope
 from planstore.core.spend.amounts import Amounts
-from planstore.core.waiting import loops
 from planstore.core.workers import leases, reaper, recovery
-from planstore.db.retrying import retrying
+from planstore.db.retrying import retrying, wait_out_outage
 from planstore.operations import no_task
 from planstore.operations.held_claim import HeldClaim
 from planstore.operations.no_task import NoTask
 from planstore.records import Claim
 from planstore.store import Store, database_of, shared_state_of
-from planstore.worker import outages
 from planstore.worker.keep_alive import KeepAlive
 
 
@@ -55,7 +54,7 @@ class TaskRequest(ABC):
             while_waiting()
             time.sleep(seconds)
 
-        claim = outages.wait_out(first_attempt, deadline - time.monotonic(), sleep)
+        claim = wait_out_outage(first_attempt, deadline - time.monotonic(), sleep)
         if claim is None and time.monotonic() < deadline:
             with suppress(_Finished):
                 claim = self._wait(deadline, while_waiting)
@@ -76,7 +75,7 @@ class TaskRequest(ABC):
         store, shared = self._store, shared_state_of(self._store)
         if self._stalls is None:
             with self._database.read() as tx:
-                self._stalls = reaper.Stalls(tx.now, loops.TICK)
+                self._stalls = reaper.Stalls(tx.now, waiting.TICK)
         work = Work(self._claimant, self._scope, shared.fruitless_searches)
 
         def on_tick() -> None:
@@ -87,9 +86,9 @@ class TaskRequest(ABC):
 
         def wait() -> Claim | None:
             on_tick()
-            return loops.wait(shared.watcher, [work], self._attempt, deadline, on_tick=on_tick)
+            return waiting.wait(shared.watcher, [work], self._attempt, deadline, on_tick=on_tick)
 
-        return outages.wait_out(wait, deadline - time.monotonic())
+        return wait_out_outage(wait, deadline - time.monotonic())
 
     def _reap(self) -> None:
         self._store.workers.recover()

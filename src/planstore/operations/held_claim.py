@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Any, Self
 
 from planstore.core import arguments
-from planstore.core.claims import fence, outcomes, reading
+from planstore.core.claims import context, fence, outcomes
 from planstore.core.claims.asker import Asker
 from planstore.core.claims.outcomes import Reason
 from planstore.core.claims.retries import RetryPolicy
@@ -52,7 +52,7 @@ class HeldClaim:
     def of_token(cls, store: Store, token: str) -> Self:
         """The claim with this token, live or not."""
         with database_of(store).read() as tx:
-            found = reading.by_token.first(tx, arguments.token(token))
+            found = context.claim_by_token.first(tx, arguments.token(token))
         if found is None:
             raise ClaimNotFound(
                 "no claim has this token; if it is the one that `task claim` printed, and this is "

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from planstore.core import lookups
-from planstore.core.claims import claimable, context, explanations
+from planstore.core.claims import context, explanations
 from planstore.core.claims.request import Claimant
 from planstore.core.tasks import listing
 from planstore.records import Explanation, Plan, PlanStatus, Task, TaskContext, TaskStatus
@@ -40,7 +40,7 @@ def ready(
 ) -> list[Task]:
     """The best tasks that a claim could get now. With no claimant, that of any fitting worker."""
     with database_of(store).read(snapshot=True) as tx:
-        return claimable.best_first(tx, project_id, plan_id, claimant, limit)
+        return explanations.claimable_tasks(tx, project_id, plan_id, claimant, limit)
 
 
 def find(store: Store, plans: Iterable[Plan], filters: Filters, limit: int | None) -> list[Task]:

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import func, select, update
 
 from planstore import models
-from planstore.core.projects import fingerprint_matching
+from planstore.core.projects import registry
 from planstore.db.transaction import Transaction
 from planstore.ralph.source import Row, Source, parse_json
 from planstore.ralph.work import Work
@@ -52,7 +52,7 @@ class Importer:
     def run(self) -> ImportReport:
         """Copy everything."""
         tx, report = self._tx, self._report
-        fingerprint_matching.lock(tx)
+        registry.lock_fingerprints(tx)
         self._import_projects()
         if not self._projects:
             return report
@@ -79,8 +79,8 @@ class Importer:
         projects = [
             (
                 row,
-                fingerprint_matching.resolve(tx, [Fingerprint(IMPORTED, row["id"])]),
-                fingerprint_matching.resolve(tx, signs[row["id"]]),
+                registry.resolve(tx, [Fingerprint(IMPORTED, row["id"])]),
+                registry.resolve(tx, signs[row["id"]]),
             )
             for row in self._source.rows("projects")
         ]
@@ -97,8 +97,8 @@ class Importer:
                 own = [sign for sign in own if sign.kind != FingerprintKind.ABS_PATH]
             else:
                 tx.insert(models.Project, [row | {"name": name}])
-            own = fingerprint_matching.checked([*own, Fingerprint(IMPORTED, id)])
-            for sign in fingerprint_matching.add(tx, known or id, own):
+            own = registry.checked_fingerprints([*own, Fingerprint(IMPORTED, id)])
+            for sign in registry.add_fingerprints(tx, known or id, own):
                 report.warnings.append(
                     f"{name!r} does not get {sign.value!r}: another project has it"
                 )

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from planstore.db import files
+from planstore.db.schema import has_ralph_tables
 from planstore.db.sqlite.driver import (
     LOCK_WAIT_SLICE,
     copy_pages,
@@ -17,7 +18,6 @@ from planstore.db.sqlite.driver import (
     wait_for_lock,
 )
 from planstore.errors import SchemaError, StoreBusy
-from planstore.foreign_databases import has_ralph_tables
 from planstore.records import validation
 
 VERSIONS = range(1, 6)

@@ -3,7 +3,6 @@
 from planstore.records.claims import Attempt, Claim, ClaimOutcome
 from planstore.records.context import TaskContext
 from planstore.records.events import Event, EventKind, EventPayload, Message
-from planstore.records.jobs import JobCounts, Orphan
 from planstore.records.ledger import (
     Fork,
     ForkStatus,
@@ -21,7 +20,7 @@ from planstore.records.spend import Spend, SpendTotal
 from planstore.records.store import Problem, Pruned, StatusCounts
 from planstore.records.tasks import Task, TaskSpec, TaskStatus
 from planstore.records.usage import Usage
-from planstore.records.workers import Session, Worker, WorkerStatus
+from planstore.records.workers import JobCounts, Orphan, Session, Worker, WorkerStatus
 
 __all__ = [
     "Attempt",

@@ -7,7 +7,7 @@ from typing import Any
 
 from planstore.core import arguments, lookups
 from planstore.core.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
-from planstore.core.claims import context, fence, outcomes, reading, reviews
+from planstore.core.claims import context, fence, outcomes, reviews
 from planstore.core.claims.asker import Asker
 from planstore.core.claims.claimer import Claimer, Completions
 from planstore.core.claims.outcomes import Reason
@@ -117,7 +117,7 @@ class Claims(Repository):
         """
         token = arguments.token(claim)
         with self._db.read() as tx:
-            live = fence.admit(reading.by_token.first(tx, token))
+            live = fence.admit(context.claim_by_token.first(tx, token))
         self._shared.unreceived.clear([token])
         return live
 
@@ -169,7 +169,7 @@ class Claims(Repository):
         """
         worker_id = arguments.worker(worker_id)
         with self._db.read() as tx:
-            claims = reading.live_of_worker.all(tx, lookups.worker(tx, worker_id).id)
+            claims = context.live_claims_of_worker.all(tx, lookups.worker(tx, worker_id).id)
         self._shared.unreceived.clear(claim.token for claim in claims)
         return claims
 
@@ -335,7 +335,7 @@ class Claims(Repository):
         """
         plan_id, task_id = arguments.plan(plan_id), arguments.task(task_id)
         with self._db.read(snapshot=True) as tx:
-            return reading.of_task.all(tx, lookups.task(tx, plan_id, task_id).pk)
+            return context.claims_of_task.all(tx, lookups.task(tx, plan_id, task_id).pk)
 
     def _claimer(
         self,

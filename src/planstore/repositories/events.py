@@ -5,11 +5,10 @@ import time
 from collections.abc import Generator
 from typing import Any
 
-from planstore.core import arguments, event_log, event_reading, lookups
+from planstore.core import arguments, event_log, lookups, waiting
 from planstore.core.arguments import PlanRef, ProjectRef
 from planstore.core.event_log import Entry, Subject
-from planstore.core.waiting import loops
-from planstore.core.waiting.for_events import NewEvents
+from planstore.core.waiting import NewEvents
 from planstore.errors import InvalidInput, PlanstoreError
 from planstore.records import Event, validation
 from planstore.records.validation import Duration
@@ -71,7 +70,7 @@ class Events(Repository):
         project_id, limit = arguments.optional_project(project_id), validation.page_size(limit)
         cursor = validation.integer(after_id, "after_id")
         with self._db.read() as tx:
-            return event_reading.after(tx, project_id, cursor, limit)
+            return event_log.after(tx, project_id, cursor, limit)
 
     def last_id(self, project_id: ProjectRef | None) -> int:
         """The cursor for the present, or 0 if there are no events.
@@ -82,7 +81,7 @@ class Events(Repository):
         """
         project_id = arguments.optional_project(project_id)
         with self._db.read() as tx:
-            return event_reading.cursor(tx, project_id)
+            return event_log.cursor(tx, project_id)
 
     def follow(
         self, project_id: ProjectRef | None, after_id: int = 0, *, timeout: Duration | None = None
@@ -107,7 +106,7 @@ class Events(Repository):
         """
         project_id, limit = arguments.optional_project(project_id), validation.page_size(limit)
         with self._db.read() as tx:
-            return event_reading.recent(tx, project_id, limit)
+            return event_log.recent(tx, project_id, limit)
 
     def for_task(self, plan_id: PlanRef, task_id: str, limit: int = 20) -> list[Event]:
         """A task's latest events, newest first. They outlive the task.
@@ -118,7 +117,7 @@ class Events(Repository):
         plan_id, task_id = arguments.plan(plan_id), arguments.task(task_id)
         limit = validation.page_size(limit)
         with self._db.read() as tx:
-            return event_reading.of_task(tx, plan_id, task_id, limit)
+            return event_log.of_task(tx, plan_id, task_id, limit)
 
     def _begin_following(
         self, project_id: ProjectRef | None, timeout: Duration | None
@@ -146,7 +145,7 @@ class Events(Repository):
             if (page := read()) or not seconds:
                 return page
             conditions = [NewEvents(project_id, cursor)]
-            return loops.wait(self._shared.watcher, conditions, read, deadline) or read()
+            return waiting.wait(self._shared.watcher, conditions, read, deadline) or read()
         except PlanstoreError:
             if self._db.closed:
                 return []

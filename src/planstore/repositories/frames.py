@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from planstore.core import arguments
 from planstore.core.arguments import ClaimRef
 from planstore.core.runs import frames, run_lookups
-from planstore.core.runs.digests import digest
 from planstore.core.runs.frames import FrameContent, FrameRow, Tombstones
+from planstore.db.ids import digest
 from planstore.errors import InvalidInput
 from planstore.records import WireFrame, validation
 from planstore.repositories.base import Repository, writes

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from planstore.core import arguments, lookups
 from planstore.core.arguments import ProjectRef
-from planstore.core.projects import fingerprint_matching, folders, registration
+from planstore.core.projects import folders, registry
 from planstore.records import (
     Fingerprint,
     Project,
@@ -27,9 +27,9 @@ class Projects(Repository):
             InvalidState: A path or remote among the fingerprints is another project's.
             InvalidInput: The name is blank, or a fingerprint is malformed.
         """
-        name, checked = validation.text(name, "name"), fingerprint_matching.checked(fingerprints)
+        name, checked = validation.text(name, "name"), registry.checked_fingerprints(fingerprints)
         with self._db.write() as tx:
-            return registration.create(tx, name, checked)
+            return registry.create(tx, name, checked)
 
     def resolve(self, fingerprints: Iterable[Fingerprint]) -> Project | None:
         """The project that these fingerprints identify, or None.
@@ -37,10 +37,10 @@ class Projects(Repository):
         Raises:
             InvalidInput: A fingerprint is malformed.
         """
-        checked = fingerprint_matching.checked(fingerprints)
+        checked = registry.checked_fingerprints(fingerprints)
         with self._db.read(snapshot=True) as tx:
-            id = fingerprint_matching.resolve(tx, checked)
-            return None if id is None else registration.by_id.one(tx, id)
+            id = registry.resolve(tx, checked)
+            return None if id is None else registry.by_id.one(tx, id)
 
     @writes
     def ensure(self, directory: str | os.PathLike[str], *, name: str | None = None) -> Project:
@@ -51,13 +51,13 @@ class Projects(Repository):
             InvalidState: git cannot start, is killed, or refuses to read the repository, as when
                 another user owns it.
         """
-        found = fingerprint_matching.checked(folders.fingerprints(directory))
+        found = registry.checked_fingerprints(folders.fingerprints(directory))
         if name is None:
             folder = found[0].value
             name = Path(folder).name.strip() or folder
         name = validation.text(name, "name")
         with self._db.write() as tx:
-            return registration.ensure(tx, name, found)
+            return registry.ensure(tx, name, found)
 
     def get(self, id: ProjectRef) -> Project:
         """One project.
@@ -67,7 +67,7 @@ class Projects(Repository):
         """
         id = arguments.project(id)
         with self._db.read() as tx:
-            return registration.by_id.one(tx, lookups.project(tx, id))
+            return registry.by_id.one(tx, lookups.project(tx, id))
 
     @writes
     def add_identifiers(
@@ -78,10 +78,10 @@ class Projects(Repository):
         Raises:
             ProjectNotFound: The id is unknown.
         """
-        id, checked = arguments.project(id), fingerprint_matching.checked(fingerprints)
+        id, checked = arguments.project(id), registry.checked_fingerprints(fingerprints)
         with self._db.write() as tx:
-            fingerprint_matching.lock(tx)
-            return fingerprint_matching.add(tx, lookups.project(tx, id), checked)
+            registry.lock_fingerprints(tx)
+            return registry.add_fingerprints(tx, lookups.project(tx, id), checked)
 
     @writes
     def touch(self, id: ProjectRef) -> None:
@@ -92,7 +92,7 @@ class Projects(Repository):
         """
         id = arguments.project(id)
         with self._db.write() as tx:
-            registration.mark_seen.one(tx, lookups.project(tx, id), tx.now)
+            registry.mark_seen.one(tx, lookups.project(tx, id), tx.now)
 
     def path(self, id: ProjectRef) -> str | None:
         """The folder in which the project was seen last, or None.
@@ -102,9 +102,9 @@ class Projects(Repository):
         """
         id = arguments.project(id)
         with self._db.read() as tx:
-            return registration.last_path.first(tx, lookups.project(tx, id))
+            return registry.last_path.first(tx, lookups.project(tx, id))
 
     def list(self) -> builtins.list[Project]:
         """Every project, oldest first."""
         with self._db.read() as tx:
-            return registration.oldest_first.all(tx)
+            return registry.oldest_first.all(tx)

@@ -7,7 +7,7 @@ from typing import Any
 
 from planstore.core import arguments, lookups
 from planstore.core.arguments import ClaimRef, PlanRef, ProjectRef
-from planstore.core.runs import history, lifecycle, receipts, run_lookups, states
+from planstore.core.runs import history, lifecycle, run_lookups, states
 from planstore.core.runs.lifecycle import NewRun
 from planstore.core.runs.states import RunChanges
 from planstore.records import (
@@ -105,7 +105,7 @@ class Runs(Repository):
         """
         plan_id, ids = arguments.plan(plan_id), validation.identifiers(task_ids, "task_ids")
         with self._db.read(snapshot=True) as tx:
-            return receipts.of_tasks(tx, plan_id, ids)
+            return history.receipts(tx, plan_id, ids)
 
     def interrupted(self, project_id: ProjectRef | None = None) -> builtins.list[Run]:
         """The live runs, oldest first. Those without `has_live_claim` await a claimant.

@@ -3,7 +3,7 @@
 import builtins
 
 from planstore.core import arguments
-from planstore.core.workers import reading, registry
+from planstore.core.workers import registry
 from planstore.core.workers.registry import NewSession
 from planstore.records import (
     Session,
@@ -64,6 +64,8 @@ class Sessions(Repository):
 
     def list(self, *, live: bool = False) -> builtins.list[Session]:
         """Every session, or only the `live` ones, oldest first."""
-        sessions = reading.live_sessions if validation.flag(live, "live") else reading.all_sessions
+        sessions = (
+            registry.live_sessions if validation.flag(live, "live") else registry.all_sessions
+        )
         with self._db.read() as tx:
             return sessions.all(tx)

@@ -7,16 +7,7 @@ from datetime import datetime, timedelta
 
 from planstore.core import arguments, lookups
 from planstore.core.arguments import PlanRef, WorkerRef
-from planstore.core.workers import (
-    agents,
-    heartbeats,
-    provider_limits,
-    providers,
-    reading,
-    reaper,
-    recovery,
-    registry,
-)
+from planstore.core.workers import heartbeats, providers, reaper, recovery, registry
 from planstore.core.workers.reaper import DEFAULT_MAX_RECLAIMS
 from planstore.core.workers.registry import NewWorker
 from planstore.errors import InvalidInput, WorkerNotFound
@@ -101,7 +92,7 @@ class Workers(Repository):
         """
         id = arguments.worker(id)
         with self._db.read(snapshot=True) as tx:
-            return reading.worker(tx, id)
+            return registry.get_worker(tx, id)
 
     @writes
     def set_process(self, id: WorkerRef, pid: int, pid_start_time: str | None = None) -> None:
@@ -160,12 +151,12 @@ class Workers(Repository):
     def running(self) -> builtins.list[Worker]:
         """The workers that have a task, oldest first."""
         with self._db.read(snapshot=True) as tx:
-            return reading.running(tx)
+            return registry.running_workers(tx)
 
     def count_running(self) -> int:
         """How many workers have a task."""
         with self._db.read() as tx:
-            return reading.count_running.one(tx)
+            return registry.count_running.one(tx)
 
     @writes
     def reclaim(self, id: WorkerRef, *, actor: str | None = None) -> bool:
@@ -215,7 +206,7 @@ class Workers(Repository):
         They are alive just now, and it is for you to end them.
         """
         with self._db.read() as tx:
-            return agents.orphans(tx)
+            return recovery.orphans(tx)
 
     @writes
     def pause(self, provider: str, until: datetime | Duration) -> datetime:
@@ -228,19 +219,19 @@ class Workers(Repository):
         """
         provider, end = validation.identifier(provider, "provider"), validation.when(until, "until")
         with self._db.write() as tx:
-            return providers.extend(tx, provider, end)
+            return providers.pause(tx, provider, end)
 
     @writes
     def resume(self, provider: str) -> bool:
         """End a provider's pause. False if it had none."""
         provider = validation.identifier(provider, "provider")
         with self._db.write() as tx:
-            return providers.end(tx, provider)
+            return providers.resume(tx, provider)
 
     def pauses(self) -> dict[str, datetime]:
         """When each paused provider may go on."""
         with self._db.read() as tx:
-            return providers.in_force(tx)
+            return providers.pauses(tx)
 
     @writes
     def set_limit(self, provider: str, n: int | None) -> None:
@@ -254,18 +245,18 @@ class Workers(Repository):
         provider = validation.identifier(provider, "provider")
         max_claims = validation.optional_integer(n, "the limit")
         with self._db.write() as tx:
-            provider_limits.change(tx, provider, max_claims)
+            providers.set_limit(tx, provider, max_claims)
 
     def limits(self) -> dict[str, int]:
         """The most live claims that each limited provider may have."""
         with self._db.read() as tx:
-            return provider_limits.in_force(tx)
+            return providers.limits(tx)
 
     def list(self, *, live: bool = False) -> builtins.list[Worker]:
         """Every worker, or only the `live` ones, oldest first."""
         live = validation.flag(live, "live")
         with self._db.read(snapshot=True) as tx:
-            return reading.workers(tx, live=live)
+            return registry.list_workers(tx, live=live)
 
     @contextmanager
     def _attached(self, new: NewWorker, interval: float, *, reap: bool) -> Iterator[Attachment]:

@@ -11,8 +11,8 @@ from planstore.core.shared_state import SharedState
 from planstore.core.spend.amounts import Amounts
 from planstore.errors import InvalidState
 from planstore.records import JobCounts, validation
-from planstore.records.jobs import DEFAULT_MAX_RETRIES
 from planstore.records.validation import Amount, Duration
+from planstore.records.workers import DEFAULT_MAX_RETRIES
 from planstore.worker.handlers import HandlerThreads
 from planstore.worker.job import Job
 from planstore.worker.keep_alive import KeepAlive

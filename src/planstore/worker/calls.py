@@ -4,15 +4,16 @@ from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
 from planstore.core.claims import context
-from planstore.core.spend import charges, job_charges
-from planstore.core.workers import agents
+from planstore.core.spend import charges
+from planstore.core.workers import recovery
+from planstore.db import retrying
 from planstore.db.database import Database
 from planstore.db.ids import uuid7
 from planstore.db.retrying import write_retrying
 from planstore.db.transaction import Transaction
 from planstore.errors import ClaimLost
 from planstore.records import Spend, TaskContext, Usage, validation
-from planstore.worker import outages, processes
+from planstore.worker import processes
 from planstore.worker.slots import Slot
 
 P = ParamSpec("P")
@@ -38,14 +39,14 @@ class JobCalls:
         """Record an agent, unless it has ended already."""
         process = processes.find(validation.integer(pid, "pid", 1, processes.MAX_PID))
         if process and (machine := processes.machine()):
-            self.write(agents.track, self.token, machine, process)
+            self.write(recovery.track_agent, self.token, machine, process)
 
     def spend(self, usage: Usage, key: str | None) -> Spend:
         """Record a charge. Without a key it gets one, as it may be sent again after an outage."""
         usage, key = charges.checked_usage(usage), validation.optional_identifier(key, "key")
         if key is None:
-            return self.write(job_charges.record, self._slot.claim, usage, uuid7())
-        return self.write(job_charges.record_in_run, self._slot.claim, usage, key)
+            return self.write(charges.record_for_job, self._slot.claim, usage, uuid7())
+        return self.write(charges.record_for_jobs_run, self._slot.claim, usage, key)
 
     def write(
         self, work: Callable[Concatenate[Transaction, P], T], *given: P.args, **named: P.kwargs
@@ -60,7 +61,7 @@ class JobCalls:
             raise ClaimLost(f"the job for task {task_id!r} is lost; stop working on it")
 
     def _through_outages(self, call: Callable[[], T]) -> T:
-        return outages.wait_out(call, sleep=self._sleep_unless_lost)
+        return retrying.wait_out_outage(call, sleep=self._sleep_unless_lost)
 
     def _sleep_unless_lost(self, seconds: float) -> None:
         self._slot.lost.wait(seconds)

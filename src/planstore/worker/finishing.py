@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Iterable
 
+from planstore.core.claims.conditions import Finished
 from planstore.core.claims.explanations import WaitingTask
 from planstore.core.claims.request import Claimant, ClaimScope
 from planstore.core.plans import unfinished
-from planstore.core.waiting.for_jobs import Finished
 from planstore.db.database import Database
 from planstore.records import Claim, WaitReason
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from concurrent import futures
 
-from planstore.core.waiting.wakeup import LONGEST_MAIN_THREAD_SLEEP
+from planstore.core.waiting import LONGEST_MAIN_THREAD_SLEEP
 from planstore.errors import InvalidInput
 from planstore.records import JobCounts
 from planstore.worker import reports

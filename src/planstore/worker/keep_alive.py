@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 
-from planstore.core.workers import heartbeats, reading, reaper, recovery, registry
+from planstore.core.workers import heartbeats, reaper, recovery, registry
 from planstore.core.workers.registry import NewSession, NewWorker
 from planstore.db import interrupts
 from planstore.db.database import Database
@@ -186,7 +186,7 @@ def _register(tx: Transaction, new: NewWorker) -> Worker:
 
 def _replace_if_reaped(tx: Transaction, ended: Worker, new: NewWorker) -> Worker:
     try:
-        if reading.worker(tx, ended.id).status != WorkerStatus.CRASHED:
+        if registry.get_worker(tx, ended.id).status != WorkerStatus.CRASHED:
             return ended
         registry.close_session(tx, ended.session_id)
     except NotFound:  # It has been pruned since.

@@ -7,24 +7,23 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 
+from planstore.core import waiting
 from planstore.core.claims import outcomes
 from planstore.core.claims.claimer import Claimer
 from planstore.core.claims.request import Claimant
 from planstore.core.shared_state import SharedState
-from planstore.core.waiting import loops
-from planstore.core.waiting.wakeup import Wakeup
+from planstore.core.waiting import Wakeup
 from planstore.core.watcher import POLL_INTERVAL, Condition
+from planstore.db import retrying
 from planstore.db.retrying import write_retrying
 from planstore.errors import TRANSIENT_ERRORS, InvalidState, PlanstoreError, WorkerLost
 from planstore.records import Claim, ClaimOutcome, JobCounts
-from planstore.worker import outages, reports
+from planstore.worker import reports
 from planstore.worker.finishing import Finishing
 from planstore.worker.keep_alive import KeepAlive
-from planstore.worker.losses import LossMonitor
 from planstore.worker.options import Options, Until
-from planstore.worker.reports import Completion, Report
-from planstore.worker.slots import Slot
-from planstore.worker.tally import Tally
+from planstore.worker.reports import Completion, Report, Tally
+from planstore.worker.slots import LossMonitor, Slot
 
 #: The seconds that handlers have to end their agents after an interruption. Their tasks are
 #: released only then, so that no other worker starts on one beside its old agent.
@@ -142,7 +141,7 @@ class Loop:
             self._finishing.log_reasons(Claimant.of(worker, self._options.reservation))
             conditions = [*conditions, self._finishing.condition()]
             deadline = time.monotonic() + _EXPLAIN_INTERVAL
-        loops.wait(self._shared.watcher, conditions, self._turn, deadline, self._wakeup)
+        waiting.wait(self._shared.watcher, conditions, self._turn, deadline, self._wakeup)
 
     def _wait_out(self, error: PlanstoreError) -> None:
         if not self._failed_turns:
@@ -151,7 +150,7 @@ class Loop:
         if time.monotonic() >= self._grace_ends_at:
             self._is_over = True
         else:
-            self._wakeup.wait(outages.pause(self._failed_turns))
+            self._wakeup.wait(retrying.outage_pause(self._failed_turns))
             self.wake()
 
     def _turn(self) -> bool:

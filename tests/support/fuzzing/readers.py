@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from planstore import PlanstoreError
 from planstore.core.tasks.specs import Batch
-from planstore.formats import PlanStyle, encoding, read_plan
+from planstore.formats import PlanStyle, files, read_plan
 from planstore.formats.files import read_source
 from planstore.markdown import parse_plan
 from planstore.records import validation
@@ -23,7 +23,7 @@ class Reader(NamedTuple):
 
     def mutated(self, content, random):
         try:
-            text = encoding.decode(content)
+            text = files.decode(content)
         except PlanstoreError:
             text = content.decode(errors="replace")
         text = mutations.of_text(text, random)
@@ -67,7 +67,7 @@ def check_in_store(plan, store):
 
 
 def _in_style(style):
-    return lambda content: read_source(encoding.decode(content), "Plan", style=style, tag=None)
+    return lambda content: read_source(files.decode(content), "Plan", style=style, tag=None)
 
 
 def _from_file(content):

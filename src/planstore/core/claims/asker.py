@@ -1,10 +1,14 @@
-"""A holder's question from beginning to end: asking, waiting, and giving up."""
+"""What a holder that has asked a question waits for."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
-from planstore.core import event_log, lookups
+from sqlalchemy import Executable, select
+
+from planstore.core import event_log, lookups, waiting
 from planstore.core.claims import fence, outcomes
 from planstore.core.claims.conditions import WorkerNews
 from planstore.core.claims.fence import ClaimRow
@@ -14,19 +18,48 @@ from planstore.core.lookups import TaskRow
 from planstore.core.masking import masked
 from planstore.core.shared_state import SharedState
 from planstore.core.tasks import messages, questions
-from planstore.core.waiting import loops
-from planstore.core.waiting.for_answers import AnswerOrEnd
+from planstore.core.tasks.questions import IS_UNANSWERED
 from planstore.core.watcher import Condition
 from planstore.core.workers import heartbeats
 from planstore.core.workers.heartbeats import LiveWorker
 from planstore.db.database import Database
 from planstore.db.retrying import write_retrying
+from planstore.db.sql import among
+from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.errors import ClaimLost, InvalidState
+from planstore.models import Claim, Question
+from planstore.models.claims import IS_LIVE
 from planstore.records import ClaimOutcome, EventKind
 
 #: Empty while the wait goes on. Then it has the answer, or None if the task was blocked.
 Result = list[str | None]
+
+
+class _Asked(NamedTuple):
+    token: str
+    text: str
+
+
+@query(_Asked)
+def _still_waiting(tokens: Collection[str]) -> Executable:
+    asked = select(*columns_of(_Asked, Claim, Question)).where(Question.task_pk == Claim.task_pk)
+    return asked.where(among(Claim.token, tokens), IS_LIVE, IS_UNANSWERED)
+
+
+@dataclass(frozen=True)
+class AnswerOrEnd(Condition):
+    """A claim's question has been answered or replaced, or the claim has ended."""
+
+    token: str = field(repr=False)
+    question: str
+
+    @classmethod
+    def look(cls, database: Database, conditions: Collection[Self]) -> Iterable[Self]:
+        """Those that have nothing left to wait for."""
+        with database.read() as tx:
+            waiting = set(_still_waiting.all(tx, [each.token for each in conditions]))
+        return [each for each in conditions if (each.token, each.question) not in waiting]
 
 
 class Asker:
@@ -45,7 +78,7 @@ class Asker:
 
     def ask(self, on_tick: Callable[[], None] | None = None) -> str | None:
         """The answer. If time runs out, the task is blocked on the question."""
-        result = self._attempt() or loops.wait(
+        result = self._attempt() or waiting.wait(
             self._shared.watcher, self._conditions(), self._attempt, self._deadline, on_tick=on_tick
         )
         return (result or self._attempt())[0]
@@ -54,7 +87,7 @@ class Asker:
         self, run: Callable[[Callable[[], Result]], Awaitable[Result]]
     ) -> str | None:
         """`ask`, for a coroutine. `run` makes an attempt where it cannot block the loop."""
-        result = await run(self._attempt) or await loops.wait_async(
+        result = await run(self._attempt) or await waiting.wait_async(
             self._shared.watcher, self._conditions(), lambda: run(self._attempt), self._deadline
         )
         return (result or await run(self._attempt))[0]

@@ -6,11 +6,10 @@ from typing import NamedTuple
 from planstore import records
 from planstore.core import locks, lookups
 from planstore.core.claims import dequeue, explanations, queues
-from planstore.core.claims.fruitless_searches import FruitlessSearches
 from planstore.core.claims.queues import ANY_PRIORITY, PlanQueue
 from planstore.core.claims.request import Claimant, Request
 from planstore.core.claims.rules import delay
-from planstore.core.claims.search import Search
+from planstore.core.claims.search import FruitlessSearches, Search
 from planstore.core.lookups import PlanRow
 from planstore.core.tasks.transitions import StartedTask
 from planstore.core.workers.heartbeats import LiveWorker

@@ -4,11 +4,11 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 
 from planstore import records
+from planstore.core import waiting
 from planstore.core.claims import choice, dequeue, outcomes
 from planstore.core.claims.conditions import Work, WorkerNews
 from planstore.core.claims.request import Claimant, Request
 from planstore.core.shared_state import SharedState
-from planstore.core.waiting import loops
 from planstore.core.watcher import Condition
 from planstore.core.workers import heartbeats
 from planstore.core.workers.heartbeats import LiveWorker
@@ -40,7 +40,7 @@ class Claimer:
         """The claims. If time runs out there are none, or for a task by name, a `Refusal`."""
         if (claims := self.attempt()) or not self._will_wait:
             return claims
-        found = loops.wait(self._shared.watcher, self.conditions(), self.attempt, self._deadline)
+        found = waiting.wait(self._shared.watcher, self.conditions(), self.attempt, self._deadline)
         return found or self._last_attempt()
 
     async def claim_async(
@@ -49,7 +49,7 @@ class Claimer:
         """`claim`, for a coroutine. `run` makes an attempt where it cannot block the loop."""
         if (claims := await run(self.attempt)) or not self._will_wait:
             return claims
-        found = await loops.wait_async(
+        found = await waiting.wait_async(
             self._shared.watcher, self.conditions(), lambda: run(self.attempt), self._deadline
         )
         return found or await run(self._last_attempt)

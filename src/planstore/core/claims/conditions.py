@@ -1,24 +1,30 @@
-"""What a claim with `wait=` waits for."""
+"""What a claim with `wait=` waits for, and what else `worker.run` does."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from datetime import timedelta
-from typing import Self
+from datetime import datetime, timedelta
+from typing import NamedTuple, Self
 
-from planstore.core.claims import queued_tasks, queues
-from planstore.core.claims.fruitless_searches import FruitlessSearches
-from planstore.core.claims.queued_tasks import QueuedTask
-from planstore.core.claims.queues import PlanQueue
+from sqlalchemy import Executable, select
+
+from planstore.core.claims import queues
+from planstore.core.claims.outcomes import HOLDERS_OUTCOMES
+from planstore.core.claims.queues import PlanQueue, QueuedTask
 from planstore.core.claims.request import Claimant, ClaimScope
 from planstore.core.claims.rules import RULES, ClaimRules
-from planstore.core.claims.search import Search
-from planstore.core.claims.unreceived_tokens import UnreceivedClaims
+from planstore.core.claims.search import FruitlessSearches, Search
+from planstore.core.plans import unfinished
+from planstore.core.shared_state import UnreceivedClaims
 from planstore.core.spend.amounts import Amounts
 from planstore.core.watcher import Condition
 from planstore.core.workers import heartbeats
 from planstore.db.database import Database
+from planstore.db.sql import among
+from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
+from planstore.models import Claim
+from planstore.records import ClaimOutcome
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,7 @@ class _Look:
         # A task that is asked for by name may be delayed, and so in no queue.
         self._ready: dict[tuple[str, str], QueuedTask] = {}
         if task_ids := {scope.task_id for scope in scopes if scope.task_id is not None}:
-            found = queued_tasks.ready_by_id.all(tx, self._named, task_ids)
+            found = queues.ready_by_id.all(tx, self._named, task_ids)
             self._ready = {(task.plan_id, task.candidate.id): task for task in found}
         plans = {self._named[plan_id].plan: RULES for plan_id, _ in self._ready}
         self._rules_of_ready = ClaimRules(tx, claimant, plans, lock=False)
@@ -109,3 +115,52 @@ class _Look:
             return self._search.has_allowed_task(queue)
         task = self._ready.get((scope.plan_id, scope.task_id))
         return task is not None and not self._rules_of_ready.why_not(queue.plan, task.candidate)
+
+
+class _ClaimState(NamedTuple):
+    token: str
+    outcome: ClaimOutcome | None
+    deadline: datetime | None
+
+
+@query(_ClaimState)
+def _states(tokens: Collection[str]) -> Executable:
+    return select(*columns_of(_ClaimState, Claim)).where(among(Claim.token, tokens))
+
+
+@dataclass(frozen=True)
+class ClaimIsLost(Condition):
+    """Somebody other than its holder has ended or deleted a claim, or it is overdue."""
+
+    token: str = field(repr=False)
+
+    @property
+    def look_interval(self) -> float:
+        """A handler must know within a second, also while the log is held back."""
+        return 0.4
+
+    @classmethod
+    def look(cls, database: Database, conditions: Collection[Self]) -> Iterable[Self]:
+        """Those that are surely met."""
+        with database.read() as tx:
+            kept = {
+                claim.token
+                for claim in _states.all(tx, [each.token for each in conditions])
+                if claim.outcome is None or claim.outcome in HOLDERS_OUTCOMES
+                if claim.deadline is None or claim.deadline >= tx.now
+            }
+        return [each for each in conditions if each.token not in kept]
+
+
+@dataclass(frozen=True)
+class Finished(Condition):
+    """Nothing more can run in some plans, and no question is open."""
+
+    plans: unfinished.Plans
+
+    @classmethod
+    def look(cls, database: Database, conditions: Collection[Self]) -> Iterable[Self]:
+        """Those that are met. It takes a statement for each, and one round trip."""
+        with database.read() as tx:
+            replies = {each: unfinished.send_query(tx, each.plans) for each in conditions}
+            return [each for each, reply in replies.items() if not reply.all()]

@@ -1,16 +1,42 @@
-"""What a holder needs to know of its task, and the attempts at a task as anyone may see them."""
+"""Claims, attempts and a task's context, as callers see them."""
 
 from sqlalchemy import Executable, case, func, select
 
 from planstore import records
 from planstore.core.claims import fence
 from planstore.core.plans import progress
-from planstore.core.tasks import listing, messages, milestones, underlying_work
+from planstore.core.tasks import listing, messages, milestones
+from planstore.core.tasks.listing import TASK_COLUMNS
 from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Claim, Dependency, Spend, Task, Worker
-from planstore.models.claims import IS_LAST_COMPLETION
+from planstore.models.claims import IS_LAST_COMPLETION, IS_LIVE
+
+_CLAIMS = (
+    select(*columns_of(records.Claim, Claim, task=TASK_COLUMNS))
+    .join_from(Claim, Task)
+    .order_by(Claim.pk)
+)
+
+
+@query(records.Claim)
+def claim_by_token(token: str) -> Executable:
+    """A claim, live or not."""
+    return _CLAIMS.where(Claim.token == token)
+
+
+@query(records.Claim)
+def live_claims_of_worker(worker_id: str) -> Executable:
+    """A worker's live claims, oldest first."""
+    return _CLAIMS.where(Claim.worker_id == worker_id, IS_LIVE)
+
+
+@query(records.Claim)
+def claims_of_task(task_pk: int) -> Executable:
+    """Every claim on a task, oldest first, without its token."""
+    columns = columns_of(records.Claim, Claim, task=TASK_COLUMNS, token=constant(""))
+    return _CLAIMS.with_only_columns(*columns).where(Claim.task_pk == task_pk)
 
 
 @query(records.Attempt)
@@ -38,7 +64,7 @@ def attempts(task_pk: int) -> Executable:
 @query(records.Task, replan=True)
 def _dependencies(plan_id: str, task_pk: int) -> Executable:
     direct = select(Dependency.depends_on_pk).where(Dependency.task_pk == task_pk)
-    work = underlying_work.behind(plan_id, among(Task.pk, direct), milestones.stands_for_others)
+    work = milestones.work_behind(plan_id, among(Task.pk, direct), milestones.stands_for_others)
     pks = select(work.c.pk).where(~work.c.is_milestone, ~work.c.is_decomposed)
     return select(*listing.TASK_COLUMNS).where(among(Task.pk, pks)).order_by(Task.pk)
 

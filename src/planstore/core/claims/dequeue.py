@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Executable, Text, and_, case, select, type
 
 from planstore import records
 from planstore.core import locks
-from planstore.core.claims import queued_tasks, queues
+from planstore.core.claims import queues
 from planstore.core.claims.request import Request
 from planstore.core.claims.retries import RetryPolicy
 from planstore.core.claims.rules import RULES, delay
@@ -139,7 +139,7 @@ def start_if_unchanged(
         for rule in RULES
         if rule.never_stops is not None
     ]
-    has_same_needs = queued_tasks.needs_of(Task).is_not_distinct_from(type_coerce(needs, Text))
+    has_same_needs = queues.needs_of(Task).is_not_distinct_from(type_coerce(needs, Text))
     is_unchanged = and_(IS_CLAIMABLE, Task.routing == routing, has_same_needs, *was_judged)
     chosen = _UNLOCKED.where(Task.pk == task_pk, sealed(is_unchanged))
     return transitions.starting(chosen.where(locks.is_free_of_sync(plan_id)), worker_id, now)

@@ -1,4 +1,4 @@
-"""Why a task is not running: for `plans.explain`, `planstore status`, and a `take` that refuses."""
+"""Why a task is not running, and which tasks a claim would get now."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -7,23 +7,27 @@ from typing import NamedTuple
 
 from sqlalchemy import Executable, select
 
-from planstore.core.claims import queued_tasks
+from planstore import records
+from planstore.core import lookups
+from planstore.core.claims import queues
 from planstore.core.claims.request import Claimant
 from planstore.core.claims.rules import RULES, ClaimRules
 from planstore.core.claims.rules.rule import Candidate
 from planstore.core.lookups import PlanRow
-from planstore.core.tasks import questions, readiness
+from planstore.core.tasks import listing, questions, readiness
 from planstore.db.sql import among, one_of, sealed
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Dependency, Task
-from planstore.models.tasks import IS_READY
+from planstore.models.tasks import CLAIM_ORDER, IS_READY
 from planstore.records import Explanation, TaskStatus, WaitReason
 from planstore.records.tasks import SUCCEEDED
 
 _NEEDS_A_PERSON = (TaskStatus.BLOCKED, TaskStatus.FAILED, TaskStatus.CANCELLED)
 _MOST_NAMED = 5
 _CLAIMABLE = Explanation(WaitReason.CLAIMABLE, "can be claimed")
+
+_JUDGED_AT_ONCE = 500
 
 
 class WaitingTask(NamedTuple):
@@ -128,15 +132,15 @@ def tasks_without_a_worker(tx: Transaction, plans: Collection[PlanRow]) -> list[
     """
     plan_of = {plan.id: plan for plan in plans}
     rules = ClaimRules(tx, Claimant(), dict.fromkeys(plans, RULES), lock=False)
-    firsts = queued_tasks.first_of_each_routing.all(tx, plan_of)
+    firsts = queues.first_of_each_routing.all(tx, plan_of)
     unfit, in_line = [], []
     for first in sorted(firsts, key=lambda task: (task.plan_id, task.claim_order())):
         why = rules.why_not(plan_of[first.plan_id], first.candidate)
         if why and why.reason == WaitReason.NO_CAPABLE_WORKER:
-            alike = queued_tasks.in_claim_order(tx, first.plan_id, first.routing, first)
+            alike = queues.in_claim_order(tx, first.plan_id, first.routing, first)
             unfit += [WaitingTask(task.plan_id, task.candidate.id, why) for task in alike]
         elif why and why.reason == WaitReason.PROVIDER_FULL:
-            behind = queued_tasks.count.one(tx, first.plan_id, first.routing) - 1
+            behind = queues.count_of_routing.one(tx, first.plan_id, first.routing) - 1
             in_line.append(WaitingTask(first.plan_id, first.candidate.id, why, behind))
     return unfit + in_line
 
@@ -190,3 +194,48 @@ def _waiting_for(unmet: Sequence[_Edge], explained: Mapping[int, Explanation]) -
 
 def _in_words(status: TaskStatus) -> str:
     return "has failed" if status == TaskStatus.FAILED else f"is {status}"
+
+
+class _ReadyTask(NamedTuple):
+    pk: int
+    plan_id: str
+    id: str
+    priority: int
+
+
+@query(_ReadyTask, replan=True)
+def _ready_in_plans(plan_ids: Collection[str]) -> Executable:
+    ready = select(*columns_of(_ReadyTask, Task)).where(among(Task.plan_id, plan_ids), IS_READY)
+    return ready.order_by(*CLAIM_ORDER)
+
+
+def claimable_tasks(
+    tx: Transaction,
+    project_id: str,
+    plan_id: str | None,
+    claimant: Claimant | None,
+    limit: int | None,
+) -> list[records.Task]:
+    """In a plan, or in a project's active ones. With no claimant, a worker that fits is assumed."""
+    if plan_id is None:
+        plans = [queue.plan for queue in queues.of_active_plans(tx, Claimant(), project_id)]
+    else:
+        plans = [lookups.plan_in(tx, project_id, plan_id)]
+    plan_of = {plan.id: plan for plan in plans}
+    rank_by_age = {plan.id: rank for rank, plan in enumerate(plans)}
+    ready = _ready_in_plans.all(tx, plan_of)
+    ready.sort(key=lambda task: (-task.priority, rank_by_age[task.plan_id]))
+
+    allowed = {WaitReason.CLAIMABLE} | (set() if claimant else {WaitReason.NO_CAPABLE_WORKER})
+    found: list[_ReadyTask] = []
+    for start in range(0, len(ready), _JUDGED_AT_ONCE):
+        some = ready[start : start + _JUDGED_AT_ONCE]
+        pks = [task.pk for task in some]
+        reasons = reasons_of_ready(tx, plan_of, pks, claimant or Claimant())
+        found += [task for task in some if reasons.get(task.pk) in allowed]
+        if limit is not None and len(found) >= limit:
+            del found[limit:]
+            break
+    tasks = listing.by_keys.all(tx, [task.pk for task in found])
+    by_key = {(task.plan_id, task.id): task for task in tasks}
+    return [by_key[task.plan_id, task.id] for task in found]

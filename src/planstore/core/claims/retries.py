@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import NamedTuple
 
-from planstore.core import backoff
+from planstore.db import retrying
 
 _FIRST_DELAY, _LONGEST_DELAY = 2, 300
 
@@ -24,4 +24,4 @@ class RetryPolicy(NamedTuple):
         """How long a task that has been retried so often waits for its next try."""
         if self.retry_in is not None:
             return timedelta(seconds=self.retry_in)
-        return timedelta(seconds=backoff.seconds(retry_count, _FIRST_DELAY, _LONGEST_DELAY))
+        return timedelta(seconds=retrying.backoff(retry_count, _FIRST_DELAY, _LONGEST_DELAY))

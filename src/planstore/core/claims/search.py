@@ -1,21 +1,105 @@
-"""Searches plans' queues for the tasks that the claim rules allow."""
+"""Searches plans' queues for the tasks that the claim rules allow.
+
+A search that found nothing is remembered, so that an idle store does not repeat it.
+"""
 
 import heapq
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
 
-from planstore.core.claims import queued_tasks
-from planstore.core.claims.fruitless_searches import FruitlessSearches, SearchNotes
-from planstore.core.claims.queued_tasks import FIRST_PAGE, QueuedTask
-from planstore.core.claims.queues import ANY_PRIORITY, PlanQueue
+from sqlalchemy import Executable, func, select
+
+from planstore.core import event_log
+from planstore.core.claims import queues
+from planstore.core.claims.queues import ANY_PRIORITY, FIRST_PAGE, PlanQueue, QueuedTask
 from planstore.core.claims.request import Claimant
 from planstore.core.claims.rules import ClaimRules
 from planstore.core.claims.rules.routing import fits
+from planstore.db.statements import query
 from planstore.db.transaction import Transaction
+from planstore.models import Task
 from planstore.models.tasks import UNROUTED
+
+#: The seconds after which a queue is searched anyway, since an edit through the ORM logs nothing.
+_TRUSTED_FOR = 30
 
 #: For each routing that fits the claimant, its first task, if that has been read.
 _Firsts = dict[str, QueuedTask | None]
+
+
+class _Circumstances(NamedTuple):
+    """While these stay the same, no call has let a stopped task through, nor has a delay ended."""
+
+    queue: PlanQueue
+    last_event_id: int
+    last_task_pk: int
+
+
+class _Note(NamedTuple):
+    circumstances: _Circumstances
+    trusted_until: float
+
+
+@query(int)
+def _last_task_pk() -> Executable:
+    return select(func.max(Task.pk))
+
+
+class FruitlessSearches:
+    """By plan and kind of worker, a store's last search in which the rules stopped every task."""
+
+    def __init__(self) -> None:
+        # Replaced and never changed, so that threads need no lock.
+        self.notes: dict[tuple[str, Claimant], _Note] = {}
+
+
+class SearchNotes:
+    """One transaction's use of `FruitlessSearches`. It must be made before the rules read."""
+
+    def __init__(
+        self,
+        tx: Transaction,
+        searches: FruitlessSearches | None,
+        claimant: Claimant,
+        queues: Collection[PlanQueue],
+    ) -> None:
+        self._searches = searches or FruitlessSearches()
+        self._claimant = claimant.without_reservation()
+        self._circumstances = _read_circumstances(tx, queues) if searches and queues else {}
+
+    def was_fruitless(self, queue: PlanQueue) -> bool:
+        """Whether a search of the queue would find nothing again."""
+        note = self._searches.notes.get((queue.plan.id, self._claimant))
+        if note is None or note.trusted_until < time.monotonic():
+            return False
+        return note.circumstances == self._circumstances.get(queue.plan.id)
+
+    def note_fruitless(self, queue: PlanQueue) -> None:
+        """Remember that a search of the whole queue has found nothing."""
+        if circumstances := self._circumstances.get(queue.plan.id):
+            now, searches = time.monotonic(), self._searches
+            notes = {key: note for key, note in searches.notes.items() if note.trusted_until > now}
+            notes[queue.plan.id, self._claimant] = _Note(circumstances, now + _TRUSTED_FOR)
+            searches.notes = notes
+
+
+def _read_circumstances(
+    tx: Transaction, queues: Collection[PlanQueue]
+) -> dict[str, _Circumstances]:
+    """By plan. A plan has none while an earlier event of its project may be still to commit."""
+    position, last_task = event_log.position.send(tx), _last_task_pk.send(tx)
+    last_event_ids = event_log.last_ids(tx, {queue.plan.project_id for queue in queues})
+    horizon, last_task_pk = position.all()[0].horizon, last_task.all()[0]
+    found = {}
+    for queue in queues:
+        last_event_id = last_event_ids.get(queue.plan.project_id, 0)
+        if horizon is None or last_event_id <= horizon:
+            # A reservation alone switches the budget rule on, and that changes no search.
+            without_rules = queue._replace(rule_bits=0)
+            found[queue.plan.id] = _Circumstances(without_rules, last_event_id, last_task_pk)
+    return found
 
 
 class Search:
@@ -25,22 +109,22 @@ class Search:
         self,
         tx: Transaction,
         claimant: Claimant,
-        queues: Collection[PlanQueue],
+        in_scope: Collection[PlanQueue],
         *,
         lock: bool,
         fruitless: FruitlessSearches | None,
     ) -> None:
         self._tx, self._claimant = tx, claimant
-        self._to_search = [queue for queue in queues if queue.needs_search]
+        self._to_search = [queue for queue in in_scope if queue.needs_search]
         self._notes = SearchNotes(tx, fruitless, claimant, self._to_search)
-        #: The queues that are known to have no allowed task.
-        self._ruled_out = {q for q in queues if q.is_empty or self._notes.was_fruitless(q)}
+        #: The in_scope that are known to have no allowed task.
+        self._ruled_out = {q for q in in_scope if q.is_empty or self._notes.was_fruitless(q)}
         self._has_ruled_out_short_queues = False
-        open_queues = [queue for queue in queues if queue not in self._ruled_out]
+        open_queues = [queue for queue in in_scope if queue not in self._ruled_out]
         self.rules = ClaimRules(tx, claimant, {q.plan: q.rules for q in open_queues}, lock=lock)
         self._firsts_by_plan: Callable[[], dict[str, _Firsts]] = dict
         if routed := [queue.plan.id for queue in open_queues if queue.has_routed_tasks]:
-            firsts = queued_tasks.first_of_each_routing.send(tx, routed)
+            firsts = queues.first_of_each_routing.send(tx, routed)
             self._firsts_by_plan = firsts.into(self._fitting_by_plan)
 
     def room(self, queue: PlanQueue) -> int:
@@ -56,7 +140,7 @@ class Search:
     def highest_priority_below(self, queue: PlanQueue, priority: int) -> int | None:
         """Among the plan's tasks that fit the claimant."""
         replies = [
-            queued_tasks.highest_priority_below.send(self._tx, queue.plan.id, routing, priority)
+            queues.highest_priority_below.send(self._tx, queue.plan.id, routing, priority)
             for routing in self._firsts(queue)
         ]
         return max((found for reply in replies for found in reply.all()), default=None)
@@ -74,7 +158,7 @@ class Search:
         tx, plan = self._tx, queue.plan
         stopped_needs: set[str] = set()
         of_each_routing = [
-            queued_tasks.in_claim_order(tx, plan.id, routing, first, lowest_priority, stopped_needs)
+            queues.in_claim_order(tx, plan.id, routing, first, lowest_priority, stopped_needs)
             for routing, first in self._firsts(queue).items()
         ]
         has_allowed_one, stopped = False, 0
@@ -109,12 +193,11 @@ class Search:
     def _rule_out_short_queues(self) -> None:
         """One path can stop many plans, and a statement for each would add up."""
         self._has_ruled_out_short_queues = True
-        queues = {q.plan.id: q for q in self._to_search if self.room(q) and not q.has_due_tasks}
+        queue_of = {q.plan.id: q for q in self._to_search if self.room(q) and not q.has_due_tasks}
         tasks_of = defaultdict(list)
-        for task in (
-            queued_tasks.some_of_each_plan.all(self._tx, queues, FIRST_PAGE) if queues else ()
-        ):
-            tasks_of[queues[task.plan_id]].append(task.candidate)
+        some = queues.some_of_each_plan.all(self._tx, queue_of, FIRST_PAGE) if queue_of else []
+        for task in some:
+            tasks_of[queue_of[task.plan_id]].append(task.candidate)
         for queue, tasks in tasks_of.items():
             is_whole_queue = len(tasks) < FIRST_PAGE
             if is_whole_queue and all(self.rules.why_not(queue.plan, task) for task in tasks):

@@ -12,9 +12,8 @@ from planstore.core.lookups import PlanRow
 from planstore.core.plans import progress
 from planstore.core.tasks import creating
 from planstore.core.tasks.specs import Batch
-from planstore.db.cascade import delete_rows
 from planstore.db.statements import columns_of, command, query
-from planstore.db.transaction import Transaction
+from planstore.db.transaction import Transaction, delete_rows
 from planstore.errors import DuplicateSlug, InvalidState
 from planstore.models import Event, Plan, Task
 from planstore.records import EventKind, PlanStatus, TaskStatus

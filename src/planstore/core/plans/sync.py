@@ -9,7 +9,7 @@ from typing import Any, Unpack
 from sqlalchemy import Executable, update
 
 from planstore.core import event_log, locks
-from planstore.core.claims import interrupting
+from planstore.core.claims import revocation
 from planstore.core.lookups import PlanRow
 from planstore.core.plans import lifecycle, progress, renumbering_check, sync_edges, sync_tasks
 from planstore.core.plans.lifecycle import PlanUpdate
@@ -215,7 +215,7 @@ class _Sync:
     def _remove(self, gone: list[StoredTask]) -> None:
         """Cancel those that are still open. The list has no further say over the others."""
         pks = [stored.pk for stored in gone]
-        interrupting.end_claims_on(self._tx, pks, ClaimOutcome.CANCELLED, _REMOVED)
+        revocation.end_claims_on(self._tx, pks, ClaimOutcome.CANCELLED, _REMOVED)
         removal = TaskChanges(reason=_REMOVED, listing=Listing.REMOVED)
         for stored in gone:
             if stored.task.status in (*SUCCEEDED, TaskStatus.CANCELLED):

@@ -1,4 +1,4 @@
-"""Puts together a run's record from its rows."""
+"""A run's record, put together from its rows, and receipts of how tasks last ended."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -17,7 +17,8 @@ from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Dependency, Run, Spend, StepExecution, Task
 from planstore.models.ledger import OPEN, RUN_IS_LIVE
-from planstore.records import StepStatus, TaskStatus
+from planstore.models.tasks import SETTLED
+from planstore.records import Receipt, StepStatus, TaskStatus, WaitReason
 
 
 class _BareRun(NamedTuple):
@@ -156,3 +157,63 @@ def _filled_in(tx: Transaction, rows: list[_BareRun]) -> list[records.Run]:
         )
         for row in sorted(rows, key=lambda row: row.pk)
     ]
+
+
+class _Ending(NamedTuple):
+    """A task, with one of its finished runs if it has any."""
+
+    id: str
+    status: TaskStatus
+    attempts: int
+    evidence: Any
+    reason: str | None
+    failed_ancestor: str | None
+    run_id: str | None
+    outcome: str | None
+    receipt: Any
+    last_attempt: int | None
+    finished_by_holder: bool | None
+
+    @property
+    def run_ended_with_task(self) -> bool:
+        """Whether the run's outcome tells how the task came by its status."""
+        if self.last_attempt != self.attempts:
+            return False
+        if self.finished_by_holder:
+            return self.status not in (TaskStatus.SKIPPED, TaskStatus.CANCELLED)
+        return self.outcome == self.status
+
+
+@query(_Ending)
+def _endings(plan_id: str, ids: Collection[str]) -> Executable:
+    reopened_after = Task.attempts_before_reopening
+    is_of_this_opening = reopened_after.is_(None) | (Run.first_attempt > reopened_after)
+    return (
+        select(*columns_of(_Ending, Task, Run, run_id=Run.id))
+        .outerjoin_from(Task, Run, (Run.task_pk == Task.pk) & ~RUN_IS_LIVE & is_of_this_opening)
+        .where(Task.plan_id == plan_id, among(Task.id, ids))
+        .order_by(Run.pk)
+    )
+
+
+def receipts(tx: Transaction, plan_id: str, ids: list[str]) -> dict[str, Receipt]:
+    """The receipts of those of the tasks that have one, in the order asked."""
+    latest = {row.id: row for row in _endings.all(tx, lookups.plan(tx, plan_id).id, ids)}
+    for id in ids:
+        if id not in latest:
+            lookups.task(tx, plan_id, id)
+    found = (_receipt(latest[id]) for id in ids if id in latest)
+    return {receipt.task_id: receipt for receipt in found if receipt}
+
+
+def _receipt(row: _Ending) -> Receipt | None:
+    if row.failed_ancestor is not None:
+        why = {"reason": f"cannot run, as {row.failed_ancestor!r} has failed"}
+        return Receipt(row.id, row.status, None, str(WaitReason.UNREACHABLE), why)
+    if row.status in SETTLED and not row.run_ended_with_task:
+        reason = {"reason": row.reason} if row.reason else None
+        receipt = row.evidence if row.status == TaskStatus.DONE else reason
+        return Receipt(row.id, row.status, None, str(row.status), receipt)
+    if row.outcome is None:
+        return None
+    return Receipt(row.id, row.status, row.run_id, row.outcome, row.receipt)

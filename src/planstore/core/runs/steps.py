@@ -9,8 +9,8 @@ from sqlalchemy.orm import aliased
 
 from planstore import records
 from planstore.core.runs import run_lookups, states
-from planstore.core.runs.digests import digest
 from planstore.core.runs.states import RunChanges, RunRow
+from planstore.db.ids import digest
 from planstore.db.sql import among, constant, one_of
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction

@@ -10,8 +10,8 @@ from sqlalchemy import Executable, delete, insert, select, update
 from planstore.core.claims import fence
 from planstore.core.claims.fence import ClaimRow
 from planstore.core.runs import frames, run_lookups
-from planstore.core.runs.digests import digest
 from planstore.core.runs.frames import FrameRow
+from planstore.db.ids import digest
 from planstore.db.sql import among
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction

@@ -11,14 +11,17 @@ from planstore import records
 from planstore.core import lookups
 from planstore.core.claims import fence
 from planstore.core.claims.fence import ClaimRow
+from planstore.core.runs import lifecycle, run_lookups
 from planstore.core.runs.run_lookups import run_of_attempt
 from planstore.core.spend import budget_usage, reservations
 from planstore.core.spend.amounts import NO_DOLLARS, Amounts
 from planstore.core.spend.budget_usage import Spender
+from planstore.db.ids import digest
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput
 from planstore.models import Spend
+from planstore.records import Usage
 
 
 class Used(TypedDict):
@@ -130,3 +133,30 @@ def _store(
     if claim and claim.outcome is None:
         reservations.draw_down(tx, claim, amounts)
     return spend
+
+
+def record_for_job(tx: Transaction, claim: records.Claim, usage: Usage, key: str) -> records.Spend:
+    """Store a charge under a key of the project's. The claim's plan may have been deleted."""
+    lookups.project(tx, claim.project_id)
+    provider = lookups.worker(tx, claim.worker_id).provider
+    owner = fence.lock_claim.first(tx, claim.token) or claim
+    return record_usage(tx, owner, provider, usage, key)
+
+
+def record_for_jobs_run(
+    tx: Transaction, claim: records.Claim, usage: Usage, key: str
+) -> records.Spend:
+    """Store a charge under a key of the run's, or of the claim's if that can start no run."""
+    run_pk = _run_of(tx, claim.token)
+    scope = f"claim-{digest(claim.token)}" if run_pk is None else f"run-{run_pk}"
+    return record_for_job(tx, claim, usage, f"{scope}/{key}")
+
+
+def _run_of(tx: Transaction, token: str) -> int | None:
+    if (claim := fence.lock_claim.first(tx, token)) is None:
+        return None
+    run_pk = run_lookups.run_of_attempt.first(tx, claim.task_pk, claim.attempt)
+    if run_pk is not None or claim.outcome is not None:
+        return run_pk
+    lifecycle.start(tx, token, lifecycle.NewRun())
+    return run_lookups.run_of_attempt.first(tx, claim.task_pk, claim.attempt)

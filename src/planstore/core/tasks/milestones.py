@@ -1,20 +1,19 @@
-"""Finds the milestones that must become done, or open again. `transitions` then moves them.
+"""Milestones: which must become done or open again, and the work that they stand for.
 
-A whole chain of them is found by one query. One that waits for several others is found in a later
-round, once its count has come down.
+`transitions` moves them.
 """
 
 from collections.abc import Callable, Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Executable, false, select, update
+from sqlalchemy import CTE, ColumnElement, Executable, false, select, union_all, update
 from sqlalchemy.orm import aliased
 
 from planstore.core import locks
 from planstore.db.sql import among, constant, one_of, sealed
 from planstore.db.statements import Query, columns_of, command, query
 from planstore.db.transaction import Transaction
-from planstore.models import Dependency, Task
+from planstore.models import Dependency, Task, TaskOrigin
 from planstore.models.tasks import QUEUED
 from planstore.records import TaskStatus
 
@@ -137,3 +136,43 @@ def _lock(
             return found
         locks.tasks_against_new_edges(tx, unlocked)
         locked |= unlocked
+
+
+def work_behind(
+    plan_id: str,
+    first: ColumnElement[bool],
+    looks_through: Callable[[type[Task]], ColumnElement[bool]],
+    **labels: Any,
+) -> CTE:
+    """The `first` tasks, the parts of the decomposed ones, and so on.
+
+    For a milestone that it `looks_through`, it also has the dependencies. Each row has the `labels`
+    of the first task that it was reached from.
+    """
+
+    def columns(task: type[Task]) -> list[Any]:
+        is_decomposed = task.status == constant(TaskStatus.DECOMPOSED)
+        return [
+            task.pk,
+            task.id,
+            task.status,
+            task.attempts_before_reopening,
+            looks_through(task).label("is_milestone"),
+            is_decomposed.label("is_decomposed"),
+        ]
+
+    labelled = (column.label(name) for name, column in labels.items())
+    work = select(*columns(Task), *labelled).where(first).cte("work", recursive=True)
+    dependencies = select(Dependency.depends_on_pk).where(
+        Dependency.task_pk == work.c.pk, work.c.is_milestone
+    )
+    parts = select(Task.pk).where(
+        Task.parent_task_id == work.c.id,
+        Task.plan_id == plan_id,
+        Task.origin == constant(TaskOrigin.DECOMPOSE),
+        work.c.is_decomposed,
+    )
+    next_pks = union_all(dependencies.correlate(work), parts.correlate(work))
+    task = aliased(Task, name="behind")
+    further = select(*columns(task), *(work.c[name] for name in labels))
+    return work.union(further.join_from(work, task, among(task.pk, next_pks)))

@@ -6,7 +6,7 @@ from typing import Unpack
 from sqlalchemy import Executable, exists, select
 
 from planstore.core import event_log, locks, lookups
-from planstore.core.claims import interrupting
+from planstore.core.claims import revocation
 from planstore.core.event_log import Entry
 from planstore.core.lookups import TaskRow
 from planstore.core.tasks import gates, messages, milestones, questions, spawners, transitions
@@ -81,13 +81,13 @@ def skip(tx: Transaction, plan_id: str, id: str, reason: str | None, actor: str 
 
 def cancel(tx: Transaction, plan_id: str, id: str, reason: str | None, actor: str | None) -> None:
     """Stop a task, ending any live claim."""
-    interrupting.lock_claims_on(tx, [lookups.task(tx, plan_id, id).pk])
+    revocation.lock_claims_on(tx, [lookups.task(tx, plan_id, id).pk])
     task = locks.task_and_dependants(tx, plan_id, id)
     if task.status in SUCCEEDED:
         raise InvalidState(f"task {id!r} is {task.status}, so it cannot be cancelled")
     if task.status == TaskStatus.CANCELLED and task.listing != Listing.REMOVED:
         return
-    interrupting.end_claims_on(tx, [task.pk], ClaimOutcome.CANCELLED, reason)
+    revocation.end_claims_on(tx, [task.pk], ClaimOutcome.CANCELLED, reason)
     _move(tx, task, TaskStatus.CANCELLED, EventKind.TASK_CANCELLED, actor, reason)
     spawners.review(tx, plan_id)
 

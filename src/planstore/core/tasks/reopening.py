@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Executable, func, null, select, update
 
 from planstore.core import locks, lookups
-from planstore.core.claims import interrupting
+from planstore.core.claims import revocation
 from planstore.core.lookups import TaskRow
 from planstore.core.runs import states
 from planstore.core.tasks import (
@@ -20,7 +20,6 @@ from planstore.core.tasks import (
     routing_keys,
     spawners,
     transitions,
-    underlying_work,
 )
 from planstore.core.tasks.transitions import Move, TaskChanges
 from planstore.db.sql import AnySelect, among, constant, one_of, sealed
@@ -103,7 +102,7 @@ def _blocked_dependants(pks: Collection[int]) -> Executable:
 
 @query(str, replan=True)
 def _parts_of(plan_id: str, pk: int) -> Executable:
-    work = underlying_work.behind(plan_id, Task.pk == pk, lambda t: t.milestone.expression)
+    work = milestones.work_behind(plan_id, Task.pk == pk, lambda t: t.milestone.expression)
     parts = select(work.c.id).where(~work.c.is_milestone, ~work.c.is_decomposed)
     return parts.order_by(work.c.pk).limit(constant(_MOST_NAMED + 1))
 
@@ -142,7 +141,7 @@ def reopen_by_hand(tx: Transaction, plan_id: str, id: str, cause: Cause, *, casc
     """Reopen a task and, with `cascade`, all that has started since it was done."""
     pks = [lookups.task(tx, plan_id, id).pk]
     if cascade and tx.backend.has_row_locks:
-        interrupting.lock_claims_on(tx, [each.pk for each in _with_started_dependants.all(tx, pks)])
+        revocation.lock_claims_on(tx, [each.pk for each in _with_started_dependants.all(tx, pks)])
     lookups.plan(tx, plan_id, lock=True)
     task = lookups.task(tx, plan_id, id)  # A done task stays so while the plan is locked.
     refuse_unless_done(tx, task)
@@ -176,7 +175,7 @@ def reopen(
     further_reason = ": ".join(filter(None, [f"{affected[0].id!r} was reopened", cause.note]))
     reasons = {pk: cause.note if pk in pks else further_reason for pk in task_pks}
 
-    interrupting.end_claims_on(tx, task_pks, ClaimOutcome.REOPENED, further_reason)
+    revocation.end_claims_on(tx, task_pks, ClaimOutcome.REOPENED, further_reason)
     blocked = _blocked_dependants.all(tx, [each.pk for each in affected]) if cascade else []
     states.finish_with_tasks(tx, ClaimOutcome.REOPENED, dict.fromkeys([*task_pks, *blocked]))
     _move_evidence_to_claims(tx, task_pks)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Executable, func, select, update
 
-from planstore.core.tasks import milestones, underlying_work
+from planstore.core.tasks import milestones
 from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
@@ -65,13 +65,13 @@ def _named(plan_id: str, ids: Collection[str]) -> ColumnElement[bool]:
 def work_to_differ_from(plan_id: str, different_from: Collection[str]) -> Executable:
     """The named tasks, and those behind the ones that are milestones or were decomposed."""
     named = _named(plan_id, different_from)
-    return select(underlying_work.behind(plan_id, named, milestones.stands_for_others).c.pk)
+    return select(milestones.work_behind(plan_id, named, milestones.stands_for_others).c.pk)
 
 
 @query(_Author, replan=True)
 def _authors_of(plan_id: str, ids: Collection[str]) -> Executable:
     named = _named(plan_id, ids)
-    work = underlying_work.behind(plan_id, named, milestones.is_reached, named_id=Task.id)
+    work = milestones.work_behind(plan_id, named, milestones.is_reached, named_id=Task.id)
     last_completer = (
         select(Claim.worker_id)
         .where(Claim.task_pk == work.c.pk, Claim.outcome == constant(ClaimOutcome.COMPLETED))

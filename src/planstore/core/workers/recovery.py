@@ -1,20 +1,96 @@
-"""Ends this machine's attached workers whose processes are gone, without waiting for staleness."""
+"""This machine's dead workers, which are ended at once, and the agents that outlive them."""
 
+from collections.abc import Collection
 from datetime import timedelta
 from typing import NamedTuple
 
-from sqlalchemy import Executable, select
+from sqlalchemy import Executable, delete, select
 
-from planstore.core.workers import agents, reaper, registry
+from planstore import records
+from planstore.core.claims import fence
+from planstore.core.workers import reaper, registry
 from planstore.db.database import Database
-from planstore.db.statements import columns_of, query
+from planstore.db.sql import among
+from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
-from planstore.models import Session, Worker
+from planstore.models import AgentProcess, Claim, Session, Task, Worker
+from planstore.models.claims import IS_LIVE
 from planstore.models.workers import WORKER_IS_LIVE
 from planstore.worker import processes
 from planstore.worker.processes import Process
 
 _REASON = "its worker's process ended"
+
+
+class Agent(NamedTuple):
+    """A tracked process, with its claim."""
+
+    pk: int
+    pid: int
+    pid_start_time: str
+    has_live_claim: bool
+    worker_id: str
+    plan_id: str
+    task_id: str
+    supervisor_pid: int
+    supervisor_start_time: str
+
+    @property
+    def process(self) -> Process:
+        """The agent's own."""
+        return Process(self.pid, self.pid_start_time)
+
+    @property
+    def supervisor(self) -> Process:
+        """The process that made the claim."""
+        return Process(self.supervisor_pid, self.supervisor_start_time)
+
+
+@query(Agent)
+def _agents_on(machine: str) -> Executable:
+    """The agents that were tracked on a machine, oldest first."""
+    columns = columns_of(
+        Agent,
+        AgentProcess,
+        Claim,
+        Task,
+        has_live_claim=IS_LIVE,
+        task_id=Task.id,
+        supervisor_pid=Session.pid,
+        supervisor_start_time=Session.pid_start_time,
+    )
+    agents = select(*columns).join_from(AgentProcess, Claim).join(Task)
+    with_sessions = agents.join(Session, Session.id == Claim.session_id)
+    return with_sessions.where(AgentProcess.machine == machine).order_by(AgentProcess.pk)
+
+
+@command
+def _forget_agents(pks: Collection[int]) -> Executable:
+    """Drop the records of agents."""
+    return delete(AgentProcess).where(among(AgentProcess.pk, pks))
+
+
+def track_agent(tx: Transaction, token: str, machine: str, process: Process) -> None:
+    """Record a claim's agent. If the claim has just ended, that makes it an orphan."""
+    if claim := fence.lock_claim.first(tx, token):
+        row = {"machine": machine, "pid": process.pid, "pid_start_time": process.start_time}
+        tx.insert_if_new(AgentProcess, row | {"claim_pk": claim.pk})
+
+
+def orphans(tx: Transaction) -> list[records.Orphan]:
+    """The live agents of this machine whose claims have ended, or whose supervisors are gone."""
+    machine = processes.machine()
+    agents = _agents_on.all(tx, machine) if machine else []
+    # A process can be tracked for several claims, one after another or at once.
+    at_work = {
+        a.process for a in agents if a.has_live_claim and not processes.is_gone(a.supervisor)
+    }
+    latest = {agent.process: agent for agent in agents if agent.process not in at_work}
+    return [
+        records.Orphan(process.pid, agent.plan_id, agent.task_id, agent.worker_id)
+        for process, agent in latest.items()
+        if processes.is_alive(process)
+    ]
 
 
 class Recovery(NamedTuple):
@@ -65,7 +141,7 @@ def recover(database: Database) -> Recovery:
         taken = registry.end_workers(
             tx, to_end, _REASON, crashed=True, max_reclaims=reaper.DEFAULT_MAX_RECLAIMS
         )
-        agents.forget(tx, found.gone)
+        _forget_agents(tx, found.gone)
         return Recovery(taken, len(dead) - len(to_end))
 
 
@@ -80,7 +156,7 @@ def stale_periods_of_live_processes(database: Database) -> dict[str, timedelta]:
 
 def _look_at_agents(tx: Transaction, machine: str) -> _Agents:
     found = _Agents([], set())
-    for agent in agents.on_machine.all(tx, machine):
+    for agent in _agents_on.all(tx, machine):
         if processes.is_gone(agent.process):
             found.gone.append(agent.pk)
         elif agent.has_live_claim:

@@ -1,10 +1,12 @@
-"""How sessions and workers begin and end."""
+"""Sessions and workers: how they begin and end, and how callers see them."""
 
+from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import Executable, select, update
+from sqlalchemy import Executable, func, null, select, update
 
 from planstore import records
 from planstore.core import event_log, locks, lookups
@@ -12,15 +14,111 @@ from planstore.core.claims import fence, revocation
 from planstore.core.claims.fence import ClaimRow
 from planstore.core.event_log import Entry
 from planstore.core.lookups import WorkerRow
-from planstore.core.workers import heartbeats, reading
-from planstore.db.sql import among
+from planstore.core.tasks.listing import TASK_COLUMNS
+from planstore.core.workers import heartbeats
+from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidState, SessionNotFound
-from planstore.models import Claim, Session, Worker
+from planstore.models import Claim, Session, Task, Worker
 from planstore.models.claims import IS_LIVE
 from planstore.models.workers import SESSION_IS_LIVE, WORKER_IS_LIVE
-from planstore.records import EventKind
+from planstore.records import EventKind, WorkerStatus
+
+_SESSIONS = select(*columns_of(records.Session, Session)).order_by(Session.started_at, Session.id)
+_WORKERS = (
+    select(*columns_of(records.Worker, Worker, Session, tasks=null()))
+    .join_from(Worker, Session)
+    .order_by(Worker.started_at, Worker.id)
+)
+_IS_RUNNING = WORKER_IS_LIVE & (Worker.status == constant(WorkerStatus.RUNNING))
+
+
+class _WorkersTask(NamedTuple):
+    worker_id: str
+    task: records.Task
+
+
+@query(records.Session)
+def get_session(id: str) -> Executable:
+    """One session."""
+    return _SESSIONS.where(Session.id == id)
+
+
+@query(records.Session)
+def all_sessions() -> Executable:
+    """Every session, oldest first."""
+    return _SESSIONS
+
+
+@query(records.Session)
+def live_sessions() -> Executable:
+    """The live sessions, oldest first."""
+    return _SESSIONS.where(SESSION_IS_LIVE)
+
+
+@query(int)
+def count_running() -> Executable:
+    """How many workers have a task."""
+    return select(func.count()).select_from(Worker).where(_IS_RUNNING)
+
+
+@query(records.Worker)
+def _find_worker(id: str) -> Executable:
+    return _WORKERS.where(Worker.id == id)
+
+
+@query(records.Worker)
+def _all_workers() -> Executable:
+    return _WORKERS
+
+
+@query(records.Worker)
+def _live_workers() -> Executable:
+    return _WORKERS.where(WORKER_IS_LIVE)
+
+
+@query(records.Worker)
+def _workers_with_tasks() -> Executable:
+    return _WORKERS.where(_IS_RUNNING)
+
+
+@query(_WorkersTask)
+def _claimed_tasks(worker_ids: Collection[str]) -> Executable:
+    tasks = select(*columns_of(_WorkersTask, Claim, task=TASK_COLUMNS)).join_from(Claim, Task)
+    return tasks.where(among(Claim.worker_id, worker_ids), IS_LIVE).order_by(Claim.pk)
+
+
+@query(_WorkersTask)
+def _assigned_tasks(worker_ids: Collection[str]) -> Executable:
+    return (
+        select(*columns_of(_WorkersTask, worker_id=Worker.id, task=TASK_COLUMNS))
+        .join_from(Worker, Task, Task.pk == Worker.assigned_task_pk)
+        .where(among(Worker.id, worker_ids))
+    )
+
+
+def get_worker(tx: Transaction, id: str) -> records.Worker:
+    """One worker."""
+    return _with_tasks(tx, _find_worker.all(tx, lookups.worker(tx, id).id))[0]
+
+
+def list_workers(tx: Transaction, *, live: bool) -> list[records.Worker]:
+    """Every worker, or only the live ones, oldest first."""
+    return _with_tasks(tx, (_live_workers if live else _all_workers).all(tx))
+
+
+def running_workers(tx: Transaction) -> list[records.Worker]:
+    """The workers that have a task, oldest first."""
+    return _with_tasks(tx, _workers_with_tasks.all(tx))
+
+
+def _with_tasks(tx: Transaction, found: list[records.Worker]) -> list[records.Worker]:
+    tasks = defaultdict(list)
+    if ids := [each.id for each in found if each.status == WorkerStatus.RUNNING]:
+        for row in (*_claimed_tasks.all(tx, ids), *_assigned_tasks.all(tx, ids)):
+            tasks[row.worker_id].append(row.task)
+    return [replace(each, tasks=tuple(tasks[each.id])) for each in found]
 
 
 class NewSession(NamedTuple):
@@ -78,11 +176,11 @@ def _holder_of(task_pk: int) -> Executable:
 
 def create_session(tx: Transaction, new: NewSession, id: str | None = None) -> records.Session:
     """Register a process."""
-    if id is not None and reading.session.first(tx, id):
+    if id is not None and get_session.first(tx, id):
         raise InvalidState(f"there is already a session {id!r}; leave the id out")
     id = id or tx.new_id()
     tx.insert(Session, [new._asdict() | {"id": id, "started_at": tx.now, "last_heartbeat": tx.now}])
-    return reading.session.one(tx, id)
+    return get_session.one(tx, id)
 
 
 def beat_live_session(tx: Transaction, id: str) -> None:
@@ -110,7 +208,7 @@ def create_worker(tx: Transaction, session_id: str, new: NewWorker) -> records.W
     tx.insert(Worker, [new._asdict() | row])
     payload = {"worker_id": id, "provider": new.provider}
     event_log.write(tx, Entry(EventKind.WORKER_STARTED, event_log.SERVICE, session_id, payload))
-    return reading.worker(tx, id)
+    return get_worker(tx, id)
 
 
 def show_as_running(tx: Transaction, worker_id: str, plan_id: str, task_id: str) -> None:
@@ -143,5 +241,5 @@ def end_workers(
 
 
 def _refuse_unknown_session(tx: Transaction, id: str) -> None:
-    if not reading.session.first(tx, id):
+    if not get_session.first(tx, id):
         raise SessionNotFound(f"no session has the id {id!r}; see sessions.list()")

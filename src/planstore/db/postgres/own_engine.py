@@ -1,11 +1,13 @@
-"""A PostgreSQL database behind an engine that planstore makes and sets up."""
+"""A PostgreSQL database behind an engine and a pool that planstore makes and sets up."""
 
+import selectors
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import psycopg
-from sqlalchemy import URL, Connection, create_engine, event
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from planstore.db import forking
@@ -13,9 +15,12 @@ from planstore.db.channel import Channel
 from planstore.db.postgres import backend
 from planstore.db.postgres.backend import PostgresBackend
 from planstore.db.postgres.channels import PipelinedChannel, listen_for_held_back_statements
-from planstore.db.postgres.pool import MAX_CONNECTIONS, MAX_IDLE, ConnectionPool
+from planstore.db.postgres.pipeline import PipelinedConnection, is_ready
 from planstore.db.postgres.settings import POOLED, STYLES, UNSYNCED, is_pooler
 from planstore.errors import InvalidInput
+
+MAX_IDLE = 8
+MAX_CONNECTIONS = 32
 
 # Without these, a call waits for hours on a server that has vanished from the network. Keepalives
 # watch a connection that waits for an answer, and `tcp_user_timeout` one that is sending.
@@ -34,6 +39,64 @@ _SERVER_KEEPALIVES = {
     "tcp_keepalives_count": "3",
     "tcp_user_timeout": "60000",
 }
+
+
+class ConnectionPool:
+    """An engine's pool, which is replaced if interrupts have used it up.
+
+    An interrupt inside SQLAlchemy's pool leaves a connection counted as in use for ever. So this
+    keeps its own count, of the connections that are really open or being opened.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._open: weakref.WeakSet[ConnectionPoolEntry] = weakref.WeakSet()
+        event.listen(engine, "do_connect", self._connect)
+        event.listen(engine, "close", lambda _, entry: self._open.discard(entry))
+        event.listen(engine, "reset", _drop_if_abandoned)
+        event.listen(engine, "checkout", _drop_if_closed_by_server)
+
+    def check_out(self) -> Connection:
+        """A connection, after waiting up to the pool's timeout for one to come free."""
+        pool = self._engine.pool
+        try:
+            return self._engine.connect()
+        except exc.TimeoutError:
+            if self._engine.pool is pool:  # Or else another thread has replaced it.
+                # Half, since even a busy pool has some connections that are just being renewed.
+                if len(self._open) > MAX_CONNECTIONS // 2:
+                    raise
+                self.forget()
+        return self._engine.connect()
+
+    def forget(self) -> None:
+        """Start an empty pool, and close none of the old one's connections."""
+        self._open.clear()
+        self._engine.dispose(close=False)
+
+    def _connect(
+        self, _: object, entry: ConnectionPoolEntry, given: list[Any], named: dict[str, Any]
+    ) -> object:
+        try:
+            self._open.add(entry)
+            return PipelinedConnection.connect(*given, **named)
+        except BaseException:
+            self._open.discard(entry)
+            raise
+
+
+def _drop_if_abandoned(
+    driver: psycopg.Connection[Any], entry: ConnectionPoolEntry | None, _: object
+) -> None:
+    """SQLAlchemy does not know that an interrupted flight has closed its connection."""
+    if driver.closed and entry is not None:
+        entry.invalidate()
+
+
+def _drop_if_closed_by_server(driver: psycopg.Connection[Any], *_: object) -> None:
+    """An idle connection has something to read only if the server has said goodbye."""
+    if is_ready(driver.fileno(), selectors.EVENT_READ, timeout=0):
+        raise exc.DisconnectionError
 
 
 class OwnPostgresBackend(PostgresBackend):

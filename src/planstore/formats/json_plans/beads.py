@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cache, partial
 
-from planstore.formats.findings import PlanWarning
 from planstore.formats.json_plans import graph
 from planstore.formats.json_plans.graph import Item
 from planstore.formats.json_plans.rows import Row, warn_of, warn_of_unread_fields
+from planstore.formats.parsed import PlanWarning
 from planstore.records import TaskSpec
 
 _USUAL_PRIORITY = 2

@@ -8,8 +8,8 @@ from typing import Any
 from planstore.core.tasks import fields
 from planstore.core.tasks.specs import Batch
 from planstore.errors import InvalidInput, PlanstoreError
-from planstore.formats.findings import WHOLE_FILE, PlanSyntaxError
 from planstore.formats.json_plans.rows import Row
+from planstore.formats.parsed import WHOLE_FILE, PlanSyntaxError
 from planstore.records import Plan, Task, TaskSpec, TaskStatus, validation
 from planstore.records.tasks import SUCCEEDED
 

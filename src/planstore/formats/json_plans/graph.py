@@ -11,8 +11,8 @@ from typing import Any
 from planstore.core.tasks import fields, specs
 from planstore.errors import DependencyCycle, InvalidInput
 from planstore.formats import limits
-from planstore.formats.findings import WHOLE_FILE, PlanSyntaxError, PlanWarning, listed
 from planstore.formats.json_plans.rows import Row, warn_of
+from planstore.formats.parsed import WHOLE_FILE, PlanSyntaxError, PlanWarning, listed
 from planstore.records import TaskSpec
 
 #: A parent that waits for more tasks than this has its children wait for one milestone instead.

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from planstore.formats.findings import PlanWarning
 from planstore.formats.json_plans import graph
 from planstore.formats.json_plans.graph import Item
 from planstore.formats.json_plans.rows import Row, warn_of, warn_of_unread_fields
 from planstore.formats.limits import SharedTexts
+from planstore.formats.parsed import PlanWarning
 from planstore.records import TaskSpec
 
 STORIES = "userStories"

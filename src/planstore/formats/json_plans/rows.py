@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from planstore.formats.findings import WHOLE_FILE, PlanSyntaxError, PlanWarning, listed
+from planstore.formats.parsed import WHOLE_FILE, PlanSyntaxError, PlanWarning, listed
 from planstore.records.validation import MAX_ID_LENGTH
 
 

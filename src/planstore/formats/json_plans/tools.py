@@ -4,10 +4,9 @@ import json
 import re
 from collections.abc import Callable
 
-from planstore.formats.findings import WHOLE_FILE, PlanSyntaxError, PlanWarning
 from planstore.formats.json_plans import beads, exported, prd, taskmaster
 from planstore.formats.limits import slug_of
-from planstore.formats.parsed import ParsedPlan, PlanStyle
+from planstore.formats.parsed import WHOLE_FILE, ParsedPlan, PlanStyle, PlanSyntaxError, PlanWarning
 from planstore.records import validation
 
 _START_OF_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*["}]')

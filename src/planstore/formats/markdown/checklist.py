@@ -7,11 +7,9 @@ from dataclasses import dataclass, field
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from planstore.formats.findings import PlanSyntaxError, PlanWarning
 from planstore.formats.limits import MAX_NESTING
 from planstore.formats.markdown import (
     boxes,
-    criteria,
     metadata,
     missed_work,
     ordering,
@@ -24,6 +22,7 @@ from planstore.formats.markdown.boxes import Box, Title
 from planstore.formats.markdown.document import Place, Section
 from planstore.formats.markdown.steps import Step
 from planstore.formats.markdown.vocabulary import Topic
+from planstore.formats.parsed import PlanSyntaxError, PlanWarning
 
 _ONLY_A_REFERENCE = re.compile(r"(?:- )?[_*]*Requirements?[_*]*:[^\n]*", re.IGNORECASE)
 _CHECK_MARKS = "✓✔✅☑√"
@@ -68,7 +67,7 @@ def read(
             criteria_of[section] = shared
     found = [step for section in sections for step in steps_of[section]]
     steps.assign_default_ids(found)
-    criteria.share(criteria_of, steps_of)
+    steps.share_criteria(criteria_of, steps_of)
     stated_dependencies.add_edges(found, warnings)
     missed_work.warn_in_checklist(steps_of, warnings)
     if wave_of := waves.read(sections, found, warnings):

@@ -1,18 +1,26 @@
 """From text to sections: each heading with the blocks directly under it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from planstore.formats.findings import PlanSyntaxError
-from planstore.formats.limits import LONGEST_TITLE, MAX_MARKDOWN_LENGTH, MAX_MARKDOWN_LINES
-from planstore.formats.markdown import numbered_headings, parser, text, vocabulary
+from planstore.formats.limits import (
+    LONGEST_TITLE,
+    MAX_MARKDOWN_LENGTH,
+    MAX_MARKDOWN_LINES,
+    MAX_MARKDOWN_TOKENS,
+    MAX_NESTING,
+)
+from planstore.formats.markdown import numbered_headings, text, vocabulary
 from planstore.formats.markdown.numbered_headings import BARE, STEP, TASK, NumberedHeading
 from planstore.formats.markdown.vocabulary import Topic
+from planstore.formats.parsed import PlanSyntaxError
 
 _INLINE = MarkdownIt("commonmark")
 
@@ -104,7 +112,7 @@ def line_of_todos(source: str) -> int | None:
 
 def sections_of(body: str) -> list[Section]:
     """The sections in document order."""
-    blocks = parser.blocks_of(body)
+    blocks = _blocks_of(body)
     title = _title_among([block for block in blocks if block.type == "heading"])
     sections = [Section()]
     for block in blocks:
@@ -154,3 +162,37 @@ def _topic(section: Section, topic_above: Topic) -> Topic:
         return topic_above
     own = vocabulary.topic(section.heading) if label == BARE else Topic.WORK
     return topic_above if own is Topic.OTHER else own
+
+
+def _blocks_of(body: str) -> list[Node]:
+    """The outermost blocks."""
+    tokens = _PARSER.parse(body + "\n", {"quotes_by_line": Counter[int]()})
+    for token in tokens:
+        if token.level >= MAX_NESTING - 1 and token.map:  # The parser would drop what is deeper.
+            raise PlanSyntaxError(token.map[0] + 1, "this is nested too deep")
+    return Node(tokens).children
+
+
+def _count_quote(state: StateBlock, line: int, _end: int, _silent: bool) -> bool:
+    """The parser asks if this line, which has no ">", ends a quote. It never does.
+
+    Each quote reads ahead to the next blank line, so many with none between take squared time.
+    """
+    quotes = state.env["quotes_by_line"]
+    quotes[line] += 1
+    if quotes[line] > MAX_NESTING:
+        raise PlanSyntaxError(line + 1, "too many quotes run on to here; put blank lines between")
+    return False
+
+
+def _count_blocks(state: StateBlock, line: int, _end: int, _silent: bool) -> bool:
+    """The parser asks if a block begins here. One line can open dozens, which each take memory."""
+    if len(state.tokens) > MAX_MARKDOWN_TOKENS:
+        raise PlanSyntaxError(line + 1, "the plan has too many items and paragraphs; split it")
+    return False
+
+
+# With references on, "[approval]: why" would be a link's definition, and vanish.
+_PARSER = MarkdownIt("commonmark", {"maxNesting": MAX_NESTING}).disable(["inline", "reference"])
+_PARSER.block.ruler.push("count_quote", _count_quote, {"alt": ["blockquote"]})
+_PARSER.block.ruler.before("table", "count_blocks", _count_blocks)

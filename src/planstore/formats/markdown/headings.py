@@ -7,10 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from planstore.formats.findings import PlanSyntaxError, PlanWarning
 from planstore.formats.markdown import (
     boxes,
-    criteria,
     done_marks,
     metadata,
     missed_work,
@@ -22,6 +20,7 @@ from planstore.formats.markdown import (
 from planstore.formats.markdown.document import Place, Section
 from planstore.formats.markdown.steps import Step
 from planstore.formats.markdown.vocabulary import Topic
+from planstore.formats.parsed import PlanSyntaxError, PlanWarning
 
 _DEPENDS_ON = re.compile(
     r"(?im)^\W{0,6}(?:depends on|dependenc(?:y|ies)|blocked by)\b[\s:*]{0,6}(.*)"
@@ -171,13 +170,13 @@ def _share_what_is_outside(
     criteria_of = {s: written.under(s, s) for s in outside if s.topic is Topic.CRITERIA}
     opening = (s for s in outside if s.line < first_line and not (s in groups or s in criteria_of))
     with_text = (section for section in opening if section.blocks)
-    introduction = criteria.without_boxes("\n\n".join(map(written.with_heading, with_text)))
-    text_of = {s: criteria.without_boxes(written.under(s, s)) for s in outside if s in groups}
+    introduction = steps.criteria_without_boxes("\n\n".join(map(written.with_heading, with_text)))
+    text_of = {s: steps.criteria_without_boxes(written.under(s, s)) for s in outside if s in groups}
     for section, step in step_of.items():
         step.share("shared", introduction)
         for group in reversed(list(section.above())):
             step.share("shared", text_of.get(group, ""))
-    criteria.share(criteria_of, {section: [step] for section, step in step_of.items()})
+    steps.share_criteria(criteria_of, {section: [step] for section, step in step_of.items()})
 
 
 def _read_stated_dependencies(found: Sequence[Step], warnings: list[PlanWarning]) -> None:

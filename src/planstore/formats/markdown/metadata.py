@@ -7,8 +7,8 @@ from typing import Any
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from planstore.formats import ralph_routing
-from planstore.formats.findings import PlanSyntaxError
 from planstore.formats.markdown import text
+from planstore.formats.parsed import PlanSyntaxError
 from planstore.records import validation
 
 _NEARLY_THE_NAME = re.compile(r"\s*ralph.?task", re.IGNORECASE)

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from planstore.formats.findings import PlanWarning, listed
 from planstore.formats.markdown import boxes, step_lists, steps, text, unread_lines, vocabulary
 from planstore.formats.markdown.document import Section
 from planstore.formats.markdown.numbered_headings import STEP, TASK
 from planstore.formats.markdown.steps import Step
 from planstore.formats.markdown.vocabulary import MAY_BE_WORK, NEVER_WORK, Topic
+from planstore.formats.parsed import PlanWarning, listed
 
 _MENTIONS_A_TASK = re.compile(r"(?i)\b(?:task|step)(?::| \d)")
 

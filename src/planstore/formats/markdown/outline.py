@@ -4,10 +4,8 @@ from collections.abc import Sequence
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from planstore.formats.findings import PlanSyntaxError, PlanWarning
 from planstore.formats.markdown import (
     boxes,
-    criteria,
     done_marks,
     missed_work,
     ordering,
@@ -18,6 +16,7 @@ from planstore.formats.markdown import (
 from planstore.formats.markdown.document import Section
 from planstore.formats.markdown.steps import Step
 from planstore.formats.markdown.vocabulary import Topic
+from planstore.formats.parsed import PlanSyntaxError, PlanWarning
 
 
 def read(
@@ -59,7 +58,7 @@ def read(
                 step.parallel_group = number
     found = [step for group in steps_of.values() for step in group]
     steps.assign_default_ids(found)
-    criteria.share(criteria_of, steps_of)
+    steps.share_criteria(criteria_of, steps_of)
     missed_work.warn_in_outline(lists_of, warnings)
     missed_work.warn_of_doubtful_lists(lists_of, warnings, by_wording=not as_released)
     return found + ordering.chain(stages)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from planstore.formats.findings import PlanSyntaxError, PlanWarning
 from planstore.formats.limits import Allowance
 from planstore.formats.markdown.steps import Step
+from planstore.formats.parsed import PlanSyntaxError, PlanWarning
 
 _PHRASE = re.compile(r"\b(?:depends +(?:up)?on\b:?|depends:|dependenc(?:y|ies):)", re.IGNORECASE)
 _ID = r"T?\d+[a-zA-Z]?(?:\.\d+)*(?![\w%]|\.\d)"

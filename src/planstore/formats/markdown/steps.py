@@ -3,19 +3,23 @@
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from planstore.formats.findings import PlanSyntaxError, PlanWarning
 from planstore.formats.markdown import metadata, text
 from planstore.formats.markdown.boxes import Box
 from planstore.formats.markdown.document import Place, Section
+from planstore.formats.parsed import PlanSyntaxError, PlanWarning
 
 _ACCEPT = re.compile(r"(?is)(?P<name>accept(?P<file>-file)?):\s*(?P<value>\S.*)")
 _NEARLY_A_GATE = re.compile(r"\[[^][]{0,20}approv[^][]{0,20}\]", re.IGNORECASE)
+
+
+_BOX_OF_ITEM = re.compile(r"(?m)^( *(?:[-*+]|\d+[.)]) )\[.\] ")
 
 
 @dataclass(slots=True, eq=False)
@@ -153,3 +157,25 @@ def _refuse_stray_metadata(blocks: Iterable[Node]) -> None:
             raise PlanSyntaxError(
                 text.line(node), "indent this ralph-task block to line up with its step's text"
             )
+
+
+def share_criteria(
+    criteria: Mapping[Section, str], steps_of: Mapping[Section, Sequence[Step]]
+) -> None:
+    """A section's criteria are for the steps under the nearest heading above it that has any."""
+    with_steps = [section for section, steps in steps_of.items() if steps]
+    around_steps = {each for section in with_steps for each in (section, *section.above())}
+    texts: defaultdict[Section, list[str]] = defaultdict(list)
+    for section, words in criteria.items():
+        if scope := next((each for each in section.above() if each in around_steps), None):
+            texts[scope].append(criteria_without_boxes(words))
+    joined = {scope: "\n\n".join(filter(None, parts)) for scope, parts in texts.items()}
+    for section in with_steps:
+        for scope in (section, *section.above()):
+            for step in steps_of[section]:
+                step.share("criteria", joined.get(scope, ""))
+
+
+def criteria_without_boxes(words: str) -> str:
+    """A tick in text that many tasks share should not change them all."""
+    return _BOX_OF_ITEM.sub(r"\1", words)

@@ -1,10 +1,12 @@
-"""Reads a Markdown plan in one of its three styles."""
+"""Decides which of the three styles a Markdown plan has, and reads it so."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
+from markdown_it.tree import SyntaxTreeNode as Node
+
 from planstore.errors import InvalidInput
-from planstore.formats.findings import WHOLE_FILE, PlanSyntaxError, PlanWarning
 from planstore.formats.limits import slug_of
 from planstore.formats.markdown import (
     boxes,
@@ -15,14 +17,21 @@ from planstore.formats.markdown import (
     headings,
     missed_work,
     outline,
+    step_lists,
     steps,
-    style_choice,
     task_headings,
     task_specs,
+    text,
     unread_lines,
 )
+from planstore.formats.markdown.document import Section
+from planstore.formats.markdown.numbered_headings import STEP, TASK, TASK_ID
 from planstore.formats.markdown.steps import Step
-from planstore.formats.parsed import ParsedPlan, PlanStyle
+from planstore.formats.markdown.vocabulary import Topic
+from planstore.formats.parsed import WHOLE_FILE, ParsedPlan, PlanStyle, PlanSyntaxError, PlanWarning
+
+_ASIDES = (Topic.BACKGROUND, Topic.CHECKS)
+_NAMES_A_FILE = re.compile(r"(?i)\W{0,4}files?\**:")
 
 
 class MarkdownPlan:
@@ -39,13 +48,13 @@ class MarkdownPlan:
 
     def style(self) -> PlanStyle:
         """The style that it is written in, or `PlanSyntaxError` if no rule decides."""
-        if style_choice.are_tasks(self._numbered_tasks, self._repaired_sections):
+        if are_tasks(self._numbered_tasks, self._repaired_sections):
             return PlanStyle.HEADINGS
-        return style_choice.among_lists(self._sections)
+        return among_lists(self._sections)
 
     def style_by_boxes(self) -> PlanStyle:
         """A checklist if it has any box, and otherwise an outline."""
-        return style_choice.by_boxes(self._sections)
+        return by_boxes(self._sections)
 
     def read(self, style: PlanStyle, *, as_released: bool = False) -> ParsedPlan:
         """The plan. With `as_released`, it has the ids that `parse_plan` has always given."""
@@ -107,3 +116,75 @@ class MarkdownPlan:
         if unread := next(unread_lines.among(self._sections, style), None):
             advice = f"see {unread}"
         return PlanSyntaxError(1, f"the plan has no steps; {advice}")
+
+
+def by_boxes(sections: Sequence[Section]) -> PlanStyle:
+    """The choice of `parse_plan`, which must never change."""
+    has_boxes = any(box.is_usual for section in sections for box in boxes.among(section.blocks))
+    return PlanStyle.CHECKLIST if has_boxes else PlanStyle.OUTLINE
+
+
+def are_tasks(headings: Collection[Section], sections: Sequence[Section]) -> bool:
+    """Whether these numbered headings are the plan's tasks, and not just its groups."""
+    if not headings:
+        return False
+    labels = {each.numbered.label for each in headings if each.numbered}
+    is_named_as_tasks = not labels.isdisjoint((TASK, STEP))
+    if all(each.parent and each.parent.topic in _ASIDES for each in headings):
+        return is_named_as_tasks and not _has_work_besides(headings, sections)
+    if is_named_as_tasks or all(boxes.at_start_of(each.heading, each.line) for each in headings):
+        return True
+    work = (box for section in sections for box in boxes.work_in(section))
+    if sum(bool(boxes.title(box.text).id) for box in work) > len(headings):
+        return False
+    if TASK_ID in labels:
+        return True
+    return len(headings) > 1 and 2 * sum(map(_is_list_of_steps, headings)) <= len(headings)
+
+
+def among_lists(sections: Sequence[Section]) -> PlanStyle:
+    """A checklist if its boxes are the work, and otherwise an outline.
+
+    Raises:
+        PlanSyntaxError: A heading says that a plain list is the work, and there are boxes too.
+    """
+    work = {section: found for section in sections if (found := boxes.work_in(section))}
+    if any(boxes.title(box.text).id for found in work.values() for box in found):
+        return PlanStyle.CHECKLIST
+    plain = [s for s, lists in step_lists.of_plan(sections).items() if lists and s not in work]
+    if not work or (plain and all(map(step_lists.has_boxes_like_criteria, work))):
+        return PlanStyle.OUTLINE
+    named_plain = [section for section in plain if section.topic is Topic.WORK]
+    if len(named_plain) > sum(section.topic is Topic.WORK for section in work):
+        first_box = next(iter(work.values()))[0]
+        raise PlanSyntaxError(
+            named_plain[0].line,
+            f"the work may be the list here, or the boxes from line {first_box.line} on; "
+            "give the style outline or checklist",
+        )
+    return PlanStyle.CHECKLIST
+
+
+def _has_work_besides(headings: Collection[Section], sections: Sequence[Section]) -> bool:
+    inside = {part for heading in headings for part in heading.with_subsections()}
+    lists_of = step_lists.of_plan([section for section in sections if section not in inside])
+    return any(lists and section.topic is Topic.WORK for section, lists in lists_of.items())
+
+
+def _is_code_or_file(block: Node) -> bool:
+    is_file = block.type == "paragraph" and _NAMES_A_FILE.match(text.of(block)) is not None
+    return is_file or block.type in ("fence", "code_block")
+
+
+def _is_list_of_steps(heading: Section) -> bool:
+    """Whether it has boxes that are work, or plain lists and no sign of describing one change."""
+    parts = [s for s in heading.with_subsections() if s.topic in (heading.topic, Topic.WORK)]
+    blocks = [block for part in parts for block in part.blocks]
+    lists = [block for block in blocks if block.type in text.LISTS]
+    if any(map(boxes.work_in, parts)) or steps.has_markers(lists):
+        return True
+    has_numbered_parts = any(part.numbered for part in parts[1:])
+    if has_numbered_parts or done_marks.status(heading) or any(map(_is_code_or_file, blocks)):
+        return False
+    kinds = [{each.type for each in step_lists.in_section(part)} for part in parts]
+    return any(kinds) and all(len(each) < len(text.LISTS) for each in kinds)

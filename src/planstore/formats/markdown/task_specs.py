@@ -1,13 +1,14 @@
 """From steps to tasks, once the steps are known to make a graph."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from planstore.core.tasks import fields, specs
 from planstore.errors import DependencyCycle, InvalidInput
-from planstore.formats.findings import PlanSyntaxError
+from planstore.formats import ralph_routing
 from planstore.formats.limits import Allowance, SharedTexts
-from planstore.formats.markdown import nested_routing
 from planstore.formats.markdown.steps import Step
+from planstore.formats.parsed import PlanSyntaxError
 from planstore.formats.ralph_routing import Routing
 from planstore.records import TaskSpec
 
@@ -24,7 +25,7 @@ def of_steps(steps: Sequence[Step], source_length: int) -> list[TaskSpec]:
     copies = (text for step in steps for texts in step.shared_texts.values() for text in texts)
     shared = SharedTexts(copies, source_length)
     tasks: list[TaskSpec] = []
-    for step, routing in zip(steps, nested_routing.of_steps(steps), strict=True):
+    for step, routing in zip(steps, _routing_of(steps), strict=True):
         headings, names = step.input.get("heading_path", ()), routing["requires"]
         repeated = (*headings, *step.acceptance.values(), *names, *routing["providers"])
         # What is on the step's own lines was paid for with the file's own length.
@@ -77,3 +78,24 @@ def _refuse_bad_edges(tasks: Sequence[TaskSpec], steps: Mapping[str, Step]) -> N
         hint = "" if routed.isdisjoint(cycle.path) else " (differentFrom is one too)"
         line = min(steps[id].line for id in cycle.path)
         raise PlanSyntaxError(line, f"{cycle}{hint}") from None
+
+
+def _routing_of(steps: Sequence[Step]) -> Iterator[Routing]:
+    """A step has its own `providers` or else the nearest above, and all that is required."""
+    nested_in: defaultdict[str, set[str]] = defaultdict(set)
+    for step in steps:
+        for parent in step.parents():
+            nested_in[parent.id].add(step.id)
+    own = {step.id: ralph_routing.read(step.metadata) for step in steps}
+    edges = Allowance.of_edges(len(steps))
+    for step in steps:
+        routing = Routing(requires=[], providers=[], different_from=[])
+        for box in (step, *step.parents()):
+            routing["requires"] += own[box.id]["requires"]
+            routing["providers"] = routing["providers"] or own[box.id]["providers"]
+            for id in own[box.id]["different_from"]:
+                edges.use(1 + len(nested_in[id]), step.line)
+                # A parent that must differ from one of its own boxes asks nothing of the others.
+                if box is step or id not in nested_in[box.id]:
+                    routing["different_from"] += [id, *sorted(nested_in[id])]
+        yield routing

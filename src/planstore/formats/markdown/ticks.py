@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from planstore.formats import encoding
+from planstore.formats import files
 from planstore.formats.markdown.boxes import Box
 from planstore.formats.markdown.steps import Step
 from planstore.records import Task
@@ -26,7 +26,7 @@ def tick(
     content: bytes, steps: Sequence[Step], tasks: Sequence[Task], finished: Iterable[Task]
 ) -> Ticked:
     """Tick the steps of those of the plan's `tasks` that are `finished`."""
-    codec = encoding.codec_of(content)
+    codec = files.codec_of(content)
     lines = _AFTER_LINE_END.split(content.decode(codec))
     step_of = _steps_of_tasks(steps, tasks)
     ticked, without_box = [], []

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from planstore.formats.findings import PlanSyntaxError, PlanWarning
 from planstore.formats.markdown import boxes, numbered_headings, text
 from planstore.formats.markdown.document import Section
 from planstore.formats.markdown.vocabulary import MAY_BE_WORK
-from planstore.formats.parsed import PlanStyle
+from planstore.formats.parsed import PlanStyle, PlanSyntaxError, PlanWarning
 
 _BULLET = r"(?:[-*+•]|\d{1,9}[.)])"
 _LOOKS_LIKE_A_BOX = re.compile(rf"[\s>|]*(?:{_BULLET}\s*)?(?:\[[ xX-]?\](?!\()|[☐☑☒]) *[^\s,;)\]]")

@@ -1,20 +1,22 @@
-"""Which project a set of fingerprints belongs to, and who may have each."""
+"""Creates projects, and finds the one that a set of fingerprints belongs to."""
 
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Executable, delete, select
+from sqlalchemy import Executable, delete, insert, select, update
 
+from planstore import records
 from planstore.core import locks
-from planstore.core.projects.git_remotes import by_hosts_rules
 from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
-from planstore.errors import InvalidInput
-from planstore.models import ProjectIdentifier
+from planstore.errors import InvalidInput, InvalidState
+from planstore.models import Project, ProjectIdentifier
 from planstore.records import Fingerprint, FingerprintKind, validation
+from planstore.records.projects import by_hosts_rules
 
 PATH, ROOT, REMOTE = (
     FingerprintKind.ABS_PATH,
@@ -25,6 +27,8 @@ MAX_VALUE_BYTES = 2000  # It must fit a PostgreSQL index entry.
 #: The order in which the kinds are tried. A kind of the caller's own comes second.
 _ORDER = {REMOTE.value: 0, PATH.value: 2, ROOT.value: 3}
 _OWN_KIND = 1
+
+_COLUMNS = columns_of(records.Project, Project)
 
 
 class _Match(NamedTuple):
@@ -62,7 +66,7 @@ def _delete_identifier(project_id: str, kind: str, value: str) -> Executable:
     return of_project.where(ProjectIdentifier.kind == kind, ProjectIdentifier.value == value)
 
 
-def checked(fingerprints: Iterable[Fingerprint]) -> list[Fingerprint]:
+def checked_fingerprints(fingerprints: Iterable[Fingerprint]) -> list[Fingerprint]:
     """The fingerprints in their order, each once."""
     found = {}
     for given in validation.items(fingerprints, "fingerprints"):
@@ -75,7 +79,7 @@ def checked(fingerprints: Iterable[Fingerprint]) -> list[Fingerprint]:
     return list(found.values())
 
 
-def lock(tx: Transaction) -> None:
+def lock_fingerprints(tx: Transaction) -> None:
     """Keep out others who would give a fingerprint an owner."""
     locks.name(tx, "fingerprints")
 
@@ -108,7 +112,7 @@ def resolve(tx: Transaction, fingerprints: Sequence[Fingerprint]) -> str | None:
     return next((match.owner for match in ranked if not is_contradicted(*match)), None)
 
 
-def add(
+def add_fingerprints(
     tx: Transaction,
     project_id: str,
     fingerprints: Sequence[Fingerprint],
@@ -144,3 +148,58 @@ def _owners(tx: Transaction, fingerprint: Fingerprint) -> list[str]:
 
 def _differ(ours: set[str], theirs: set[str]) -> bool:
     return bool(ours and theirs and ours.isdisjoint(theirs))
+
+
+@query(records.Project)
+def by_id(id: str) -> Executable:
+    """One project."""
+    return select(*_COLUMNS).where(Project.id == id)
+
+
+@query(records.Project)
+def oldest_first() -> Executable:
+    """Every project."""
+    return select(*_COLUMNS).order_by(Project.created_at, Project.id)
+
+
+@query(str)
+def last_path(project_id: str) -> Executable:
+    """The folder in which a project was seen last."""
+    is_path = ProjectIdentifier.kind == constant(FingerprintKind.ABS_PATH)
+    paths = select(ProjectIdentifier.value).where(ProjectIdentifier.project_id == project_id)
+    return paths.where(is_path).order_by(ProjectIdentifier.pk.desc()).limit(1)
+
+
+@query(records.Project)
+def mark_seen(id: str, now: datetime) -> Executable:
+    """Set a project's `last_seen_at`."""
+    project = update(Project).where(Project.id == id)
+    return project.values(last_seen_at=now, updated_at=now).returning(*_COLUMNS)
+
+
+@query(records.Project)
+def _insert_project(id: str, name: str, now: datetime) -> Executable:
+    new = insert(Project).values(id=id, name=name)
+    return new.values(created_at=now, updated_at=now, last_seen_at=now).returning(*_COLUMNS)
+
+
+def create(tx: Transaction, name: str, fingerprints: Sequence[Fingerprint]) -> records.Project:
+    """Create a project, unless one of the fingerprints is another's."""
+    lock_fingerprints(tx)
+    project = _insert_project.one(tx, tx.new_id(), name, tx.now)
+    if taken := add_fingerprints(tx, project.id, fingerprints):
+        raise InvalidState(
+            f"the {taken[0].kind} {taken[0].value!r} is another project's; "
+            "use projects.resolve() or projects.ensure()"
+        )
+    return project
+
+
+def ensure(tx: Transaction, name: str, fingerprints: Sequence[Fingerprint]) -> records.Project:
+    """The project that a folder's fingerprints identify, or else a new one."""
+    lock_fingerprints(tx)
+    id = resolve(tx, fingerprints)
+    if id is None:
+        id = _insert_project.one(tx, tx.new_id(), name, tx.now).id
+    add_fingerprints(tx, id, fingerprints, take_path=True)
+    return mark_seen.one(tx, id, tx.now)
