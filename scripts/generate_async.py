@@ -13,7 +13,7 @@ from planstore.repositories.base import Repository
 from planstore.store import Store
 
 FOLDER = Path(__file__).parents[1] / "src/planstore/aio"
-STORE_CALLS = ("status", "check", "prune", "backup", "copy_to")
+STORE_CALLS = ("status", "attention", "check", "prune", "backup", "copy_to")
 #: Any other call runs in the lane "write" if it is marked with `@writes`, and else in "read".
 LANES = {"heartbeat": "beat", "prune": "write"}
 PASSED_AS = {inspect.Parameter.KEYWORD_ONLY: "{0}={0}", inspect.Parameter.VAR_KEYWORD: "**{0}"}

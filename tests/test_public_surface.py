@@ -26,7 +26,7 @@ def calls(store):
         if isinstance(repository, Repository):
             for name in (name for name in vars(type(repository)) if not name.startswith("_")):
                 yield f"{noun}.{name}", getattr(repository, name)
-    for name in ("status", "check", "prune"):
+    for name in ("status", "attention", "check", "prune"):
         yield name, getattr(store, name)
 
 
@@ -146,7 +146,7 @@ def test_values_at_the_limits_are_stored_and_those_past_them_refused(store):
         store.frames.append("token", WireFrame("m", None, "v", bytes(frames.MAX_RAW_BYTES + 1), {}))
 
 
-def test_every_flag_and_callback_refuses_text_and_takes_0_1_and_none(store, tmp_path):
+def test_every_flag_and_callback_refuses_text_and_numbers(store, tmp_path):
     claim = fill(store)
     flags = {
         "check repair": lambda value: store.check(repair=value),
@@ -185,13 +185,13 @@ def test_every_flag_and_callback_refuses_text_and_takes_0_1_and_none(store, tmp_
     ]
     before = rows(store)
     for call in (*flags.values(), *others):
-        for value in ("no", 5):
+        for value in ("no", 0, 1):
             with pytest.raises(InvalidInput, match="must be"):
                 call(value)
     assert (rows(store), list(tmp_path.iterdir())) == (before, [])
-
-    store.sessions.close(claim.session_id)
-    assert [len(store.sessions.list(live=value)) for value in (0, None, 1)] == [1, 1, 0]
+    for call in flags.values():
+        with pytest.raises(InvalidInput, match="True or False"):
+            call(None)
 
 
 @pytest.mark.sqlite

@@ -16,6 +16,7 @@ from planstore.errors import (
     InvalidInput,
     InvalidState,
     NotFound,
+    NothingToClaim,
     PlanNotFound,
     PlanstoreError,
     ProjectNotFound,
@@ -33,10 +34,13 @@ from planstore.errors import (
 )
 from planstore.records import (
     Attempt,
+    AttentionItem,
+    AttentionKind,
     Budget,
     BudgetPeriod,
     Claim,
     ClaimOutcome,
+    DatabaseInfo,
     Event,
     EventKind,
     EventPayload,
@@ -84,6 +88,7 @@ _LAZY = {
     "Job": "planstore.worker.job",
     "Store": "planstore.store",
     "database_url": "planstore.db.targets",
+    "describe": "planstore.db.opening",
     "fingerprints": "planstore.core.projects.folders",
     "migrate": "planstore.db.opening",
     "restore": "planstore.store",
@@ -92,7 +97,7 @@ _LAZY = {
 if TYPE_CHECKING:
     from planstore.aio.store import AsyncStore
     from planstore.core.projects.folders import fingerprints
-    from planstore.db.opening import migrate
+    from planstore.db.opening import describe, migrate
     from planstore.db.targets import database_url
     from planstore.store import Store, restore
     from planstore.worker.async_handlers import AsyncAttachment
@@ -116,6 +121,8 @@ __all__ = [
     "AsyncStore",
     "Attachment",
     "Attempt",
+    "AttentionItem",
+    "AttentionKind",
     "Budget",
     "BudgetExceeded",
     "BudgetPeriod",
@@ -123,6 +130,7 @@ __all__ = [
     "ClaimLost",
     "ClaimNotFound",
     "ClaimOutcome",
+    "DatabaseInfo",
     "DependencyCycle",
     "DepthExceeded",
     "DuplicateSlug",
@@ -143,6 +151,7 @@ __all__ = [
     "JobCounts",
     "Message",
     "NotFound",
+    "NothingToClaim",
     "Orphan",
     "Plan",
     "PlanChanges",
@@ -185,6 +194,7 @@ __all__ = [
     "WorkerNotFound",
     "WorkerStatus",
     "database_url",
+    "describe",
     "fingerprints",
     "migrate",
     "restore",

@@ -20,6 +20,17 @@ class BudgetExceeded(InvalidState):
     """A reservation does not fit a budget, or a run's `max_cost_usd`. Nothing was written."""
 
 
+class NothingToClaim(InvalidState):
+    """No task could be claimed. If `finished`, nothing more can run, and no question is open."""
+
+    def __init__(self, why: str, finished: bool = False) -> None:
+        super().__init__(f"nothing to claim: {why}")
+        self.why, self.finished = why, finished
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.why, self.finished)
+
+
 class ClaimLost(PlanstoreError):
     """The claim has ended, and the task may be another worker's. Stop working on it."""
 

@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 
 from planstore.core import arguments, check, prune, status
 from planstore.core.arguments import ProjectRef
+from planstore.core.attention import Survey
 from planstore.core.orm_session import StoreSession
 from planstore.core.shared_state import SharedState
 from planstore.db import backups, files, opening, snapshots
@@ -22,7 +23,7 @@ from planstore.db.retrying import write_retrying
 from planstore.db.targets import Target
 from planstore.errors import InvalidInput
 from planstore.models import Base
-from planstore.records import Problem, Pruned, StatusCounts, validation
+from planstore.records import AttentionItem, Problem, Pruned, StatusCounts, validation
 from planstore.records.validation import Duration
 from planstore.repositories import (
     Budgets,
@@ -193,6 +194,19 @@ class Store:
         with self._db.read() as tx:
             return status.counts(tx, project_id)
 
+    def attention(self, project_id: ProjectRef | None = None) -> list[AttentionItem]:
+        """All that is stuck, in a project or in all, each with the command that resolves it.
+
+        It has dead and silent workers, used-up budgets and paused providers, and then the tasks
+        that need a person or a worker. Plans that are done, archived or abandoned are left out.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+        """
+        project_id = arguments.optional_project(project_id)
+        with self._db.read(snapshot=True) as tx:
+            return Survey(tx, project_id).items()
+
     def check(self, *, repair: bool = False) -> list[Problem]:
         """Look through the whole store, and return what is wrong: nothing, if it is sound.
 
@@ -276,10 +290,5 @@ def restore(backup: str | os.PathLike[str], target: Target = None) -> Path | Non
 
 
 def database_of(store: Store) -> Database:
-    """For the layers above the store that run statements of `core/`. It is not public."""
+    """For `testing`, `ralph` and `integrations`, which run statements. It is not public."""
     return store._db  # noqa: SLF001
-
-
-def shared_state_of(store: Store) -> SharedState:
-    """As `database_of`, for what the store's calls share within this process."""
-    return store._shared  # noqa: SLF001

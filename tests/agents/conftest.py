@@ -1,4 +1,4 @@
-"""The shell commands and the MCP server, which are two faces of `planstore.operations`."""
+"""The shell commands and the MCP server."""
 
 import json
 

@@ -9,7 +9,6 @@ import pytest
 from planstore import TaskSpec
 from planstore.mcp.connections import ClaimConnection, WorkerConnection
 from planstore.mcp.server import Server
-from planstore.operations.held_claim import HeldClaim
 
 from support.agents import CONTROLS, HOSTILE, connected, fall_silent, outcomes
 from support.processes import eventually
@@ -35,11 +34,11 @@ def connect(store, tmp_path):
 
         def new_agent(claim=None):
             if claim is None:
-                worker = stack.enter_context(store.workers.attach("mcp"))
-                connection = WorkerConnection(store, worker, lambda: project.id)
+                connection = WorkerConnection(store, "mcp", (), lambda: project.id)
             else:
-                connection = ClaimConnection(store, HeldClaim(store, claim))
-            return stack.enter_context(connected(Server(connection, max_retries=1)))
+                connection = ClaimConnection(store, claim)
+            stack.enter_context(connection.kept_alive())
+            return stack.enter_context(connected(Server(lambda: connection, max_retries=1)))
 
         yield new_agent
 

@@ -11,13 +11,9 @@ import pytest
 from sqlalchemy import update
 from typer.main import get_command
 
-from planstore import ClaimLost, Store, TaskSpec, models
+from planstore import Claim, ClaimLost, NothingToClaim, Store, TaskSpec, models
 from planstore.cli.app import app
-from planstore.core.claims.request import ClaimScope
 from planstore.db import retrying
-from planstore.operations.claiming import LeasedRequest
-from planstore.operations.held_claim import HeldClaim
-from planstore.operations.no_task import NoTask
 
 from support.agents import CONTROLS, HOSTILE, fall_silent, outcomes
 from support.commands import in_process
@@ -42,8 +38,10 @@ UNDER_A_CLAIM = [
 
 def claim_until_finished(store, plan):
     """`task claim --wait finished`, on any thread."""
-    request = LeasedRequest(store, ClaimScope(plan.project_id), "sh", (), timedelta(hours=1))
-    return request.claim(None)
+    try:
+        return store.claims.lease("sh", project_id=plan.project_id, wait="finished")
+    except NothingToClaim as nothing:
+        return nothing
 
 
 @pytest.fixture
@@ -145,14 +143,18 @@ def test_under_a_lost_claim_all_is_refused_but_spend(run, store, plan_of, claim)
 
 @pytest.mark.postgres
 @pytest.mark.parametrize(
-    "write", [lambda held: held.comment("Late"), lambda held: held.add_task(TaskSpec("", "Late"))]
+    "write",
+    [
+        lambda store, held: store.claims.comment(held, "Late"),
+        lambda store, held: store.tasks.add(held.plan_id, TaskSpec("", "Late"), claim=held),
+    ],
 )
 def test_a_write_that_meets_a_cancel_is_refused(run, store, plan_of, write):
     plan = plan_of("a")
-    held = HeldClaim.of_token(store, run(*CLAIM, "--json")["token"])
+    held = store.claims.get(run(*CLAIM, "--json")["token"])
     with uncommitted(store) as slow:
         slow.tasks.cancel(plan, "a")
-        late = stuck(store.engine, write, held)
+        late = stuck(store.engine, write, store, held)
     assert isinstance(late.exception(), ClaimLost)
     assert (store.messages.list(plan, "a"), store.plans.progress(plan).total) == ([], 1)
 
@@ -191,7 +193,7 @@ def test_a_waiting_claim_reaps_while_it_waits(run, store, plan_of):
     until_waiting(store)
     (holder,) = store.workers.list()
     fall_silent(store, holder.id)
-    assert waiting.result().claim.attempt == 2
+    assert waiting.result().attempt == 2
 
 
 def test_a_claim_can_wait_until_the_plans_are_finished(run, store, plan_of):
@@ -202,8 +204,8 @@ def test_a_claim_can_wait_until_the_plans_are_finished(run, store, plan_of):
     store.claims.complete(first)
     store.tasks.approve(plan, "b")
     (winner,), (loser,) = wait(both, return_when=FIRST_COMPLETED)
-    winner.result().complete(None)
-    assert loser.result() == NoTask("no task is left to do", finished=True)
+    store.claims.complete(winner.result())
+    assert (loser.result().why, loser.result().finished) == ("no task is left to do", True)
     run(*CLAIM, "--wait", "finished", status=NOTHING_TO_CLAIM)
 
 
@@ -216,9 +218,10 @@ def test_shells_that_race_keep_a_limit_and_get_each_task_once(url, store, plan_o
         done = []
         with Store.open(url) as own:
             go()
-            while isinstance(held := claim_until_finished(own, plan), HeldClaim):
+            while isinstance(held := claim_until_finished(own, plan), Claim):
                 assert own.status().running <= 2
-                done.append(held.complete(None).task)
+                own.claims.complete(held)
+                done.append(held.task_id)
         return done
 
     assert sorted(chain.from_iterable(race(4, drain))) == sorted(ids)
@@ -253,7 +256,7 @@ def test_a_wait_goes_on_through_an_outage(own_server):
             eventually(lambda: pause.called or waiting.done())
         own_server.start()
         retrying.wait_out_outage(lambda: store.tasks.approve(plan, "a"))
-        assert waiting.result().claim.task_id == "a"
+        assert waiting.result().task_id == "a"
 
 
 @pytest.mark.sqlite
@@ -372,13 +375,13 @@ def test_bad_input_is_one_line_and_the_claim_stays_good(run, store, plan_of, cla
         (("spend", "record", token, "--openai", "{}"), "usage"),
         (("spend", "record", "--usd", "1"), "--provider"),
         ((*CLAIM, "--lease", "0"), "--lease"),
-        ((*CLAIM, "--max-chars", "1"), "--max-chars"),
         ((*CLAIM, "nope"), "has no plan"),
     ]:
         (line,) = run(*command, status=1).splitlines()
         assert problem in line
         assert "()" not in line
     assert "--claim" in run("task", "done", status=2)
+    assert "--max-chars" in run(*CLAIM, "--max-chars", "1", status=2)
     assert (all_events(store), outcomes(store, plan, "a")) == (before, [None])
 
 
@@ -423,11 +426,7 @@ def test_the_command_can_begin_to_wait_while_the_server_is_down(own_server, tmp_
     assert "waiting" not in in_process(*command, cwd=tmp_path, status=1)
     assert "waiting" in in_process(*command, "--wait", "0.1", cwd=tmp_path, status=1)
 
-    def restart_instead(failures):
-        own_server.start()
-        return 0
-
-    with patch("planstore.db.retrying.outage_pause", restart_instead):
+    with patch("planstore.cli.output.warn", lambda _: own_server.start()):
         assert "Token: " in in_process(*command, "--wait", "finished", cwd=tmp_path)
 
 
@@ -441,22 +440,7 @@ def test_a_wait_can_begin_during_an_outage(url, store, plan_of):
         ):
             waiting = in_thread(claim_until_finished, other, plan)
             eventually(lambda: pause.called or waiting.done())
-        assert waiting.result().claim.task_id == "a"
-
-
-@pytest.mark.parametrize(
-    ("max_retries", "expected"), [(0, ["failed"]), (3, ["retried"] * 3 + ["failed"])]
-)
-def test_an_agents_failure_follows_its_supervisors_policy(store, plan_of, max_retries, expected):
-    plan, steps_run = plan_of("a"), []
-
-    def handler(job):
-        job.step("read", lambda: steps_run.append(job.claim.attempt))
-        HeldClaim.of_token(store, job.claim.token).fail("Red", max_retries=2)
-
-    with store.workers.attach("claude") as worker:
-        worker.run(handler, plan, max_retries=max_retries, retry_in=0, resume=True)
-    assert (outcomes(store, plan, "a"), steps_run) == (expected, [1])
+        assert waiting.result().task_id == "a"
 
 
 def test_a_reopened_task_files_its_follow_up_again(run, store, plan_of, claim):

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from planstore import TaskSpec
 from planstore.formats import read_plan
 from planstore.markdown import parse_plan
 
@@ -169,7 +170,6 @@ def test_a_plan_remembers_its_style(run, store, tmp_path):
         "## Task 1: A\n- [ ] a\n- [ ] b\n",
         "## Step 1: A\n- a\n## Summary\n- b\n",
         "- [ ] **#1** a\n- [ ] **#6** b\n",
-        "## Acceptance criteria\n- [ ] a\n- [ ] b\n",
     ],
 )
 def test_a_plan_with_no_style_on_record_keeps_its_ids(
@@ -183,21 +183,26 @@ def test_a_plan_with_no_style_on_record_keeps_its_ids(
         assert "up to date" in run(file, "--update")
 
 
+@pytest.mark.parametrize("keeps_source", [True, False])
 @pytest.mark.parametrize(
-    ("released", "edited", "left"),
+    ("body", "ids", "style", "left"),
     [
-        ("- [ ] a\n  - [ ] b\n## Files\n- f\n## Done when\n- [ ] c\n- [ ] d", None, "a b"),
-        ("- a\n- b", "- [x] a\n- b\n## Done when\n- [ ] c", "b"),
+        ("## Task 1: A\n- [ ] a\n- [ ] b\n", ["0.0.0", "0.0.1"], "checklist", "a b"),
+        ("- [ ] a\n## Done when\n- [ ] b\n", ["0.0", "0.0.0"], "checklist", "a"),
+        ("Why.\n## Notes\n- a\n## Steps\n- b\n", ["0.0.0", "0.1.0"], "outline", "b"),
     ],
 )
-def test_a_plan_of_the_release_keeps_its_style(run, store, tmp_path, released, edited, left):
-    """The release made tasks of criteria, too."""
-    text = f"# Ship\n{released}"
-    tasks = parse_plan(text.replace("Done when", "More")).tasks
-    project = store.projects.ensure(tmp_path)
-    store.plans.create(project.id, "ship", "Ship", tasks=tasks, source_markdown=text)
-    (tmp_path / "a.md").write_text(f"# Ship\n{edited or released}")
-    run("a.md", "--update")
+def test_an_update_that_would_read_a_plan_another_way_needs_a_style(
+    run, store, tmp_path, keeps_source, body, ids, style, left
+):
+    (tmp_path / "a.md").write_text(text := f"# Ship\n{body}")
+    tasks, project = list(map(TaskSpec, ids, "ab")), store.projects.ensure(tmp_path)
+    source = text if keeps_source else None
+    store.plans.create(project, "ship", "Ship", tasks=tasks, source_markdown=source)
+    assert "--style" in run("a.md", "--update", status=1)
+    assert plans(store) == {"ship": ["a", "b"]}
+
+    run("a.md", "--update", "--style", style)
     assert "up to date" in run("a.md", "--update")
     assert plans(store) == {"ship": left.split()}
 

@@ -33,7 +33,7 @@ def test_old_plans_go_with_all_but_their_spend(store, clock):
     cursor = store.events.last_id(None)
     clock.advance(days=31)
 
-    expected = Pruned(plans=1, tasks=2, runs=1, events=8, workers=1, sessions=1)
+    expected = Pruned(plans=1, tasks=2, runs=1, events=8, workers=1, sessions=1, kept_plan_ids=())
     assert store.prune(MONTH, dry_run=True) == expected
     assert len(store.plans.list()) == 2
     assert store.prune(MONTH) == expected
@@ -42,7 +42,7 @@ def test_old_plans_go_with_all_but_their_spend(store, clock):
     assert len(store.claims.list(paused.id, "a")) == len(store.workers.list()) == 1
     assert [budget.spent_usd for budget in store.budgets.list(project.id)] == [2]
     assert [event.kind for event in store.events.after(None, cursor)] == ["plan.pruned"]
-    assert store.prune(MONTH) == Pruned(0, 0, 0, 0, 0, 0)
+    assert store.prune(MONTH) == Pruned(0, 0, 0, 0, 0, 0, ())
 
 
 def test_live_and_recent_work_stays(store, clock):
@@ -52,7 +52,7 @@ def test_live_and_recent_work_stays(store, clock):
     clock.advance(days=31)
     store.tasks.skip(touched.plan_id, touched.id)
     PlanFactory(status="done")
-    assert store.prune(MONTH) == Pruned(0, 0, 0, 0, 0, 0)
+    assert store.prune(MONTH) == Pruned(0, 0, 0, 0, 0, 0, ())
 
 
 def test_a_prune_that_was_cut_off_leaves_no_half_plan_and_is_finished_by_the_next(store, clock):
@@ -122,5 +122,5 @@ def test_a_worker_that_an_application_refers_to_stays_and_the_others_go(store, c
     kept, *_ = WorkerFactory.create_batch(3, terminated=True, session__closed=True)
     refer(store, "text REFERENCES planstore_workers (id)", "SELECT :id", id=kept.id)
     clock.advance(days=31)
-    assert store.prune(MONTH) == Pruned(0, 0, 0, 0, workers=2, sessions=2)
+    assert store.prune(MONTH) == Pruned(0, 0, 0, 0, workers=2, sessions=2, kept_plan_ids=())
     assert ids(store.workers.list()) == [kept.id]

@@ -12,7 +12,7 @@ from sqlalchemy import Column, Integer, MetaData, Table, bindparam, insert, sele
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import InvalidRequestError
 
-from planstore import core, operations
+from planstore import core
 from planstore.db.precompiled import Precompiled
 from planstore.db.statements import Query, _Statement, column_names
 from planstore.models import Base
@@ -21,12 +21,11 @@ from support.commands import ROOT
 
 
 def statements(kind):
-    for package in (core, operations):
-        for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            for name, value in vars(importlib.import_module(found.name)).items():
-                for each in value.values() if isinstance(value, dict) else [value]:
-                    if isinstance(each, kind):
-                        yield f"{found.name}.{name}", each
+    for found in pkgutil.walk_packages(core.__path__, "planstore.core."):
+        for name, value in vars(importlib.import_module(found.name)).items():
+            for each in value.values() if isinstance(value, dict) else [value]:
+                if isinstance(each, kind):
+                    yield f"{found.name}.{name}", each
 
 
 def test_every_query_returns_the_columns_of_its_row():

@@ -118,9 +118,7 @@ def test_what_only_looks_like_a_gate_gets_a_warning(text):
     ["> - quoted", "Text\n\n    - indented", "Text\n2. second", "<div>\n- in html", "## Empty"],
 )
 def test_what_might_be_a_step_gets_a_warning(lost):
-    (warning,) = parse_plan(
-        f"# A\n- step\n# B\n{lost}\n\n### C\n- step".replace("### C", "## C")
-    ).warnings
+    (warning,) = parse_plan(f"# A\n- Add it\n# B\n{lost}\n\n## C\n- Add more").warnings
     assert warning.line == 4 + lost.count("\n")
 
 

@@ -1,4 +1,4 @@
-"""Which style a Markdown file is read in, what in it is work, and what stays as released."""
+"""Which style a Markdown file is read in, and what in it is work."""
 
 import subprocess
 import sys
@@ -75,8 +75,8 @@ def test_criteria_alone_are_work_only_when_asked(read):
     text = "# Search\nMake it fast.\n## Acceptance criteria\n- [ ] It is fast"
     with pytest.raises(PlanSyntaxError, match="give the style checklist"):
         read(text)
-    for plan in (read(text, style="checklist"), parse_plan(text)):
-        assert (texts(plan), "like criteria" in warned(plan)) == ({"0.0.0": "It is fast"}, True)
+    plan = read(text, style="checklist")
+    assert (texts(plan), "like criteria" in warned(plan)) == ({"0.0.0": "It is fast"}, True)
 
 
 def test_files_and_summaries_are_no_steps_of_an_outline(read):
@@ -117,7 +117,6 @@ def test_boxes_that_may_be_criteria_or_work_get_a_warning_either_way(read):
     assert "like criteria" in warned(read("# P\nAdd it.\n## Verification\n- [ ] It is sharp"))
     text = "# P\n- [ ] Build it\n## Acceptance\n- [ ] Run the trial"
     assert (len(read(text).tasks), "is left out" in warned(read(text))) == (1, True)
-    assert len(parse_plan(text).tasks) == 2
 
 
 @pytest.mark.parametrize(
@@ -125,7 +124,7 @@ def test_boxes_that_may_be_criteria_or_work_get_a_warning_either_way(read):
 )
 def test_an_outlines_steps_can_be_marked_done(read, done):
     text = f"# P\n## {done}\n## Phase 2: B\n- b"
-    assert (where(read(text), "done"), where(parse_plan(text), "done")) == (["0.0.0"], [])
+    assert where(read(text), "done") == ["0.0.0"]
 
 
 def test_where_no_rule_decides_the_choices_are_named(read):
@@ -157,19 +156,18 @@ def test_a_document_with_no_work_never_passes_in_silence(read, text):
 
 
 @pytest.mark.parametrize(
-    ("text", "ids", "says"),
+    ("text", "ids"),
     [
-        ("# P\n## Task 1\n- [ ] a\n- [ ] b", "0.0.0 0.0.1", "looks like the style headings"),
-        ("# P\n## Steps\n1. a\n## Done when\n- [ ] b", "0.1.0", "looks like the style outline"),
-        ("# P\nWhy.\n## Notes\n- a\n## Steps\n- b", "0.0.0 0.1.0", "do not look like work"),
-        ("# P\n- [ ] (P) T1 a\n- [ ] (P) T2 b", "0.0 0.1", ""),
-        ("# P\n- [ ] **#1** a\n- [ ] **#6** b", "0.0 0.1", ""),
+        ("# P\n## Task 1\n- [ ] a\n- [ ] b", "1"),
+        ("# P\n## Steps\n1. a\n## Done when\n- [ ] b", "0.0.0"),
+        ("# P\nWhy.\n## Notes\n- a\n## Steps\n- b", "0.1.0"),
+        ("# P\n- [ ] (P) T1 a\n- [ ] (P) T2 b", "T1 T2"),
+        ("# P\n- [ ] **#1** a\n- [ ] **#6** b", "1 6"),
     ],
 )
-def test_parse_plan_keeps_its_style_and_ids_unless_asked(read, text, ids, says):
-    plan, today = parse_plan(text), read(text)
-    assert (list(texts(plan)), says in warned(plan)) == (ids.split(), True)
-    assert parse_plan(text, style=today.style) == today != plan
+def test_text_bytes_and_a_file_are_read_alike(read, text, ids):
+    assert list(texts(read(text))) == ids.split()
+    assert parse_plan(text) == read_plan(text.encode("utf-16")) == read(text)
 
 
 def test_a_correction_leaves_the_other_tasks_ids_alone(read):

@@ -149,6 +149,14 @@ class AsyncBudgets(AsyncCalls[Budgets]):
 class AsyncClaims(WaitingClaims):
     """`store.claims`. Wherever a call takes a claim, the claim's token will do."""
 
+    async def get(self, claim: ClaimRef) -> Claim:
+        """The claim as it is now, live or ended.
+
+        Raises:
+            ClaimNotFound: No claim has this token.
+        """
+        return await self._runner.run(lambda: self._blocking.get(claim), "read")
+
     async def check(self, claim: ClaimRef) -> Claim:
         """The claim as it is now, if it is still live.
 
@@ -165,10 +173,18 @@ class AsyncClaims(WaitingClaims):
         """
         return await self._runner.run(lambda: self._blocking.context(claim), "read")
 
+    async def comment(self, claim: ClaimRef, text: str) -> Message:
+        """Leave a message on the claim's task, for people and for later attempts.
+
+        Raises:
+            ClaimLost: The claim has ended.
+        """
+        return await self._runner.run(lambda: self._blocking.comment(claim, text), "write")
+
     async def heartbeat(self, claim: ClaimRef) -> None:
         """Say that the claim's worker is alive, for a process that has only the token.
 
-        It does not move the claim's deadline.
+        It does not move the claim's deadline, and ends a claim that is past it.
 
         Raises:
             ClaimLost: The claim has ended.
@@ -210,13 +226,15 @@ class AsyncClaims(WaitingClaims):
         claim: ClaimRef,
         reason: str | EventPayload,
         *,
-        max_retries: int,
+        max_retries: int | None = None,
         resume: bool = False,
         retry_in: Duration | None = None,
     ) -> bool:
         """Report a failed attempt. True if the task will be retried, False if it has failed.
 
-        The retry waits for `retry_in`, and starts a new run unless `resume` keeps this one for it.
+        It is retried up to `max_retries` times, or 2. The retry waits for `retry_in`, and starts a
+        new run unless `resume` keeps this one for it. A job's claim takes the default of each from
+        its loop, and never has more retries than that allows.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
@@ -691,22 +709,27 @@ class AsyncPlans(AsyncCalls[Plans]):
         self,
         id: PlanRef,
         *,
+        task_id: str | None = None,
         worker_id: WorkerRef | None = None,
         reserve_usd: Amount | None = None,
         reserve_tokens: int | None = None,
     ) -> dict[str, Explanation]:
-        """For each task that has not succeeded, why it is where it is.
+        """For each task that has not succeeded, or only for `task_id`, why it is where it is.
 
         With a `worker_id` it answers for that worker, and for the reservations that it would ask
         `claims.next` for. Without, it says where no live worker fits or has a free slot, and leaves
         out providers' pauses and budgets.
 
         Raises:
-            PlanNotFound, WorkerNotFound: An id is unknown.
+            PlanNotFound, TaskNotFound, WorkerNotFound: An id is unknown.
         """
         return await self._runner.run(
             lambda: self._blocking.explain(
-                id, worker_id=worker_id, reserve_usd=reserve_usd, reserve_tokens=reserve_tokens
+                id,
+                task_id=task_id,
+                worker_id=worker_id,
+                reserve_usd=reserve_usd,
+                reserve_tokens=reserve_tokens,
             ),
             "read",
         )
@@ -1128,11 +1151,36 @@ class AsyncTasks(AsyncCalls[Tasks]):
             lambda: self._blocking.create(plan_id, spec, actor=actor), "write"
         )
 
+    async def add(
+        self,
+        plan_id: PlanRef,
+        spec: TaskSpec,
+        *,
+        claim: ClaimRef | None = None,
+        actor: str | None = None,
+    ) -> tuple[Task, bool]:
+        """`create`, for work that an agent has found. Returns the task, and whether it is new.
+
+        Under a `claim`, the claim's task is the parent. A spec whose id is `""` gets one from its
+        parent, description and dependencies, so adding it again changes nothing, unless the parent
+        has been reopened since that task finished.
+
+        Raises:
+            ClaimLost: The claim has ended.
+            DuplicateTask, UnknownDependency, DependencyCycle: As for `create`.
+            InvalidInput: The spec is malformed, or the claim is another plan's.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.add(plan_id, spec, claim=claim, actor=actor), "write"
+        )
+
     async def update(
         self,
         plan_id: PlanRef,
         id: str,
         *,
+        add_dependencies: Iterable[str] = (),
+        remove_dependencies: Iterable[str] = (),
         actor: str | None = None,
         **fields: Unpack[EditableFields],
     ) -> Task:
@@ -1140,16 +1188,25 @@ class AsyncTasks(AsyncCalls[Tasks]):
 
         If what an approved task does is changed, it needs approval again. `plans.sync` keeps an
         edit until its list changes that same field. New ids in `different_from` become
-        dependencies, and those that leave it stay dependencies.
+        dependencies, and those that leave it stay dependencies. `add_dependencies` and
+        `remove_dependencies` change edges in the same step.
 
         Raises:
-            InvalidInput: A field is unknown or malformed.
+            InvalidInput: A field is unknown or malformed, or an edge to remove is not there.
             InvalidState: The task is running or has succeeded, and more than its `priority` and
                 `labels` would change.
-            UnknownDependency, DependencyCycle: `different_from` or `parent_task_id` does not fit.
+            UnknownDependency, DependencyCycle: An edge or `parent_task_id` does not fit.
         """
         return await self._runner.run(
-            lambda: self._blocking.update(plan_id, id, actor=actor, **fields), "write"
+            lambda: self._blocking.update(
+                plan_id,
+                id,
+                add_dependencies=add_dependencies,
+                remove_dependencies=remove_dependencies,
+                actor=actor,
+                **fields,
+            ),
+            "write",
         )
 
     async def add_dependency(
@@ -1228,6 +1285,14 @@ class AsyncTasks(AsyncCalls[Tasks]):
             "read",
         )
 
+    async def context(self, plan_id: PlanRef, id: str) -> TaskContext:
+        """All that bears on a task, claimed or not, as `claims.context` gives it to a holder.
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.context(plan_id, id), "read")
+
     async def attempts(self, plan_id: PlanRef, id: str) -> builtins.list[Attempt]:
         """Every attempt at a task, oldest first, with those from before any reopening.
 
@@ -1244,13 +1309,37 @@ class AsyncTasks(AsyncCalls[Tasks]):
         """
         return await self._runner.run(lambda: self._blocking.ready(plan_id), "read")
 
-    async def dependencies(self, plan_id: PlanRef) -> dict[str, builtins.list[str]]:
-        """For every task of the plan, the ids of those that it waits for, met or not.
+    async def claimable(
+        self,
+        project_id: ProjectRef,
+        plan_id: PlanRef | None = None,
+        *,
+        worker_id: WorkerRef | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[Task]:
+        """The tasks that every claim rule lets through now, best first, in active plans or in one.
+
+        With no `worker_id`, a worker that fits is assumed.
 
         Raises:
-            PlanNotFound: The id is unknown.
+            ProjectNotFound, PlanNotFound, WorkerNotFound: An id is unknown.
         """
-        return await self._runner.run(lambda: self._blocking.dependencies(plan_id), "read")
+        return await self._runner.run(
+            lambda: self._blocking.claimable(project_id, plan_id, worker_id=worker_id, limit=limit),
+            "read",
+        )
+
+    async def dependencies(
+        self, plan_id: PlanRef, *, task_id: str | None = None
+    ) -> dict[str, builtins.list[str]]:
+        """For every task of the plan, or for one, the ids of those that it waits for, met or not.
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.dependencies(plan_id, task_id=task_id), "read"
+        )
 
     async def approve(
         self, plan_id: PlanRef, id: str, *, note: str | None = None, actor: str | None = None

@@ -8,7 +8,7 @@ from pathlib import Path
 from planstore.aio.waiting_calls import AsyncCalls
 from planstore.core.arguments import ProjectRef
 from planstore.db.targets import Target
-from planstore.records import Problem, Pruned, StatusCounts
+from planstore.records import AttentionItem, Problem, Pruned, StatusCounts
 from planstore.records.validation import Duration
 from planstore.store import Store
 
@@ -23,6 +23,17 @@ class StoreCalls(AsyncCalls[Store]):
             ProjectNotFound: The id is unknown.
         """
         return await self._runner.run(lambda: self._blocking.status(project_id), "read")
+
+    async def attention(self, project_id: ProjectRef | None = None) -> list[AttentionItem]:
+        """All that is stuck, in a project or in all, each with the command that resolves it.
+
+        It has dead and silent workers, used-up budgets and paused providers, and then the tasks
+        that need a person or a worker. Plans that are done, archived or abandoned are left out.
+
+        Raises:
+            ProjectNotFound: The id is unknown.
+        """
+        return await self._runner.run(lambda: self._blocking.attention(project_id), "read")
 
     async def check(self, *, repair: bool = False) -> list[Problem]:
         """Look through the whole store, and return what is wrong: nothing, if it is sound.

@@ -1,8 +1,9 @@
 """The async calls that are more than a blocking call on a thread, because they wait."""
 
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
+from functools import partial
 from typing import Generic, TypeVar
 
 from planstore.core import arguments, waiting
@@ -18,8 +19,9 @@ from planstore.records.validation import Amount, Duration
 from planstore.repositories.claims import Claims
 from planstore.repositories.events import Events
 from planstore.repositories.workers import Workers
-from planstore.worker.async_handlers import AsyncAttachment
+from planstore.worker.async_handlers import AsyncAttachment, claim_on_own_thread
 from planstore.worker.attachment import Attachment
+from planstore.worker.claimers import DEFAULT_LEASE, Wait
 
 B = TypeVar("B")
 
@@ -110,24 +112,68 @@ class WaitingClaims(AsyncCalls[Claims]):
                 reason, this is a `BudgetExceeded`.
             WorkerLost, NotFound, SchemaError: As for `next`.
         """
-        scope = arguments.named_scope(project_id, plan_id, task_id)
+        scope = arguments.scope(project_id, arguments.plan(plan_id), arguments.task(task_id))
         reservation = Amounts.to_reserve(reserve_usd, reserve_tokens)
         claimer = self._blocking._claimer(worker_id, scope, 1, wait, reservation, time_limit)
         return (await self._claim(claimer))[0]
 
-    async def ask(self, claim: ClaimRef, question: str, *, wait: Duration = 0) -> str | None:
+    async def lease(
+        self,
+        provider: str,
+        plan_id: PlanRef | None = None,
+        task_id: str | None = None,
+        *,
+        project_id: ProjectRef | None = None,
+        capabilities: Iterable[str] = (),
+        duration: Duration = DEFAULT_LEASE,
+        wait: Wait = 0,
+        while_waiting: Callable[[], object] | None = None,
+    ) -> Claim:
+        """Claim a task, or a named one, for a holder with no process of its own, such as a shell.
+
+        The claim has a worker of its own, and lasts for `duration` after each write with its token.
+        There may be no supervisor, so this recovers and reaps first, and while it waits. It waits
+        through outages, and with `wait="finished"`, until nothing more can run. `while_waiting` is
+        called about twice a second, and may raise to end the wait.
+
+        Raises:
+            NothingToClaim: No task came. It says `why`, and whether the plans are `finished`.
+            NotFound, SchemaError: As for `next`.
+            InvalidState: It is called inside a transaction.
+        """
+        lease = partial(
+            self._blocking.lease,
+            provider,
+            plan_id,
+            task_id,
+            project_id=project_id,
+            capabilities=capabilities,
+            duration=duration,
+            wait=wait,
+        )
+        return await claim_on_own_thread(self._blocking._db, lease, while_waiting)
+
+    async def ask(
+        self,
+        claim: ClaimRef,
+        question: str,
+        *,
+        wait: Duration = 0,
+        while_waiting: Callable[[], object] | None = None,
+    ) -> str | None:
         """Ask a person, and wait up to `wait` for `tasks.answer`. If it comes, the claim goes on.
 
         Otherwise the claim ends, the task is blocked until it is answered, and this gives None.
         A question that has been answered since the task was last opened, in exactly these words,
-        gives that answer at once. Waiting keeps the worker alive, but moves no deadline.
+        gives that answer at once. Waiting keeps the worker alive, but moves no deadline. If
+        `while_waiting` raises, as for `lease`, the claim and the question both stay.
 
         Raises:
             ClaimLost: The claim has ended in some other way, before or during the wait.
             InvalidState: `wait` is used inside a transaction, or the holder asks something else
                 meanwhile.
         """
-        asker = self._blocking._asker(claim, question, wait)
+        asker = self._blocking._asker(claim, question, wait, while_waiting)
         return await asker.ask_async(lambda attempt: self._runner.run(attempt, "write"))
 
     async def _claim(self, claimer: Claimer) -> list[Claim]:

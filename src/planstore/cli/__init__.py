@@ -7,11 +7,11 @@ import sys
 from importlib.util import find_spec
 from typing import NoReturn
 
+from planstore import ClaimLost, PlanstoreError
 from planstore.cli import exit_status
 from planstore.cli.argument_order import rearranged
 from planstore.display import views
 from planstore.display.escaping import one_line
-from planstore.errors import ClaimLost, PlanstoreError
 
 
 def main() -> NoReturn:

@@ -5,11 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from planstore import Budget, BudgetPeriod, InvalidInput, NotFound
 from planstore.cli import output
 from planstore.cli.selection import Json, Selection, Yes, actor, confirm, group, selection_of
-from planstore.display import views
-from planstore.errors import InvalidInput, NotFound
-from planstore.records import Budget, BudgetPeriod
 
 app = group("Cap dollars or tokens.")
 
@@ -33,12 +31,7 @@ def set_budget(
         raise InvalidInput("give --usd, --tokens or both")
     selection = selection_of(context)
     scope, project_id = _scope(selection, provider, slug, period), selection.project.id
-    with selection.store.transaction() as tx:
-        budget = tx.budgets.set(project_id, usd=usd, tokens=tokens, actor=actor(), **scope)
-        caps = views.jsonable({"usd": budget.usd, "tokens": tokens} | scope)
-        tx.events.emit(
-            "budget.set", project_id=project_id, payload=caps, stream="orch", actor=actor()
-        )
+    budget = selection.store.budgets.set(project_id, usd=usd, tokens=tokens, actor=actor(), **scope)
     output.table(table_rows([budget], selection.slugs()), uncut=[1])
 
 
@@ -72,11 +65,7 @@ def delete_budget(
     if scope not in scopes:
         raise NotFound("no budget has that provider, plan and period; see `planstore budget list`")
     confirm("Delete the budget?", yes)
-    with selection.store.transaction() as tx:
-        tx.budgets.delete(project_id, actor=actor(), **scope)
-        tx.events.emit(
-            "budget.deleted", project_id=project_id, payload=scope, stream="orch", actor=actor()
-        )
+    selection.store.budgets.delete(project_id, actor=actor(), **scope)
     output.say("Deleted the budget.")
 
 

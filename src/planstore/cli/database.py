@@ -6,12 +6,11 @@ from typing import Annotated
 import typer
 
 import planstore
+from planstore import InvalidInput, InvalidState, Pruned
 from planstore.cli import output
 from planstore.cli.inputs import duration
 from planstore.cli.selection import Json, Yes, confirm, group, selection_of
 from planstore.display import views
-from planstore.errors import InvalidInput, InvalidState
-from planstore.records import Pruned
 
 app = group("Upgrade, check, back up, restore, move and prune the store.")
 
@@ -22,22 +21,20 @@ def upgrade(context: typer.Context) -> None:
     selection = selection_of(context)
     with output.progress("Upgrading"):
         planstore.migrate(selection.target)
-    name, revision = selection.revision()
-    output.say(f"{name} is at revision {revision}.")
+    found = planstore.describe(selection.target)
+    output.say(f"{found.name} is at revision {found.revision}.")
 
 
 @app.command()
 def current(context: typer.Context, json: Json = False) -> None:
     """Print where the store is, and its revision."""
-    from planstore.db.schema import revisions
-
-    name, revision = selection_of(context).revision()
-    latest = revisions()[-1]
+    found = planstore.describe(selection_of(context).target)
+    name, revision, latest = found.name, found.revision, found.latest
     if json:
         output.as_json({"database": name, "revision": revision, "latest": latest})
     elif revision == latest:
         output.say(f"{name} is at revision {revision}, the latest.")
-    elif revision is None or revision in revisions():
+    elif revision is None or revision < latest:
         state = f"is at revision {revision}, not {latest}" if revision else "holds no store"
         output.say(f"{name} {state}; run `planstore db upgrade`.")
     else:
@@ -52,7 +49,7 @@ def check(
 ) -> None:
     """Look for damage, and for derived state that is out of step."""
     selection = selection_of(context)
-    store, notes = selection.store, selection.database_notes()
+    store, notes = selection.store, planstore.describe(selection.target).notes
     with output.progress("Checking"):
         problems = store.check(repair=repair)
     if json:

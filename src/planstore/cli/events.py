@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
+from planstore import Event
 from planstore.cli import output
 from planstore.cli.selection import Json, selection_of
-from planstore.records import Event
 
 _WIDEST_KIND = len("task.context_requested")
 

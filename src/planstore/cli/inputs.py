@@ -4,12 +4,11 @@ import json
 import re
 import sys
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, BinaryIO
 
 import typer
 
-from planstore.errors import InvalidInput
-from planstore.records import validation
+from planstore import InvalidInput
 
 TOKEN_VARIABLE = "PLANSTORE_CLAIM"
 _TOKEN_OPTION = typer.Option(
@@ -23,10 +22,14 @@ Capabilities = Annotated[
     typer.Option("--capability", metavar="NAME", help="What the worker can do. May be repeated."),
 ]
 MaxRetries = Annotated[
-    int, typer.Option(metavar="N", help="How often a task is retried before it fails for good.")
+    int | None,
+    typer.Option(min=0, metavar="N", help="How often a task is retried. By default, twice."),
 ]
 
 _STANDARD_INPUT = "-"
+# The store would refuse more too, but only after it had taken its memory here.
+_MOST_BYTES, _MOST_JSON_VALUES = 32 * 2**20, 2_000_000
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NUMBER = r"\d{1,9}(?:\.\d+)?"
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -50,10 +53,15 @@ def text(given: str) -> str:
     """The text itself or, for `-`, standard input without its last line breaks."""
     if given != _STANDARD_INPUT:
         return given
-    content = sys.stdin.buffer.read(validation.MAX_TEXT_LENGTH + 1) if sys.stdin else b""
-    if len(content) > validation.MAX_TEXT_LENGTH:
-        raise InvalidInput(f"standard input is longer than {validation.MAX_TEXT_LENGTH:,} bytes")
+    content = content_of(sys.stdin.buffer) if sys.stdin else b""
+    if len(content) > _MOST_BYTES:
+        raise InvalidInput(f"standard input is longer than {_MOST_BYTES:,} bytes")
     return content.decode("utf-8-sig", errors="replace").rstrip("\r\n")
+
+
+def content_of(stream: BinaryIO) -> bytes:
+    """A stream's bytes, or enough of them to show that there are too many."""
+    return stream.read(_MOST_BYTES + 1)
 
 
 def optional_text(given: str | None) -> str | None:
@@ -63,7 +71,9 @@ def optional_text(given: str | None) -> str | None:
 
 def document(given: str, option: str) -> Any:
     """The JSON value in the text or, for `-`, on standard input."""
-    source = validation.json_text(text(given), option)
+    source = text(given)
+    if sum(map(_JSON_STRING.sub("", source).count, ",[{")) > _MOST_JSON_VALUES:
+        raise InvalidInput(f"{option} has more than {_MOST_JSON_VALUES:,} values")
     try:
         return json.loads(source)
     except (ValueError, RecursionError) as error:

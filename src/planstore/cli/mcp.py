@@ -2,18 +2,22 @@
 
 import typer
 
-from planstore.cli.inputs import Capabilities, MaxRetries, OptionalToken, Provider
+from planstore import InvalidState
+from planstore.cli.inputs import (
+    Capabilities,
+    MaxRetries,
+    OptionalToken,
+    Provider,
+)
 from planstore.cli.selection import selection_of
-from planstore.errors import InvalidState
-from planstore.records import validation
-from planstore.records.workers import DEFAULT_MAX_RETRIES
+from planstore.mcp.connections import ClaimConnection, Connection, WorkerConnection
 
 
 def serve(
     context: typer.Context,
     provider: Provider = "mcp",
     capabilities: Capabilities = None,
-    max_retries: MaxRetries = DEFAULT_MAX_RETRIES,
+    max_retries: MaxRetries = None,
     token: OptionalToken = None,
 ) -> None:
     """Serve an agent over MCP, on standard input and output.
@@ -28,16 +32,16 @@ def serve(
             raise
         raise InvalidState(f"{error}; the MCP server needs: pip install 'planstore[mcp]'") from None
 
-    validation.integer(max_retries, "--max-retries")
     selection = selection_of(context)
-    store = selection.store
-    held = None if token is None else selection.held_claim(token)
 
-    if held is not None:
-        serving.serve_claim(store, held, max_retries)
-        return
-    # A wrong --project is an error now. A folder may yet become a project while the agent runs.
-    project = selection.project_if_known
-    serving.serve_worker(
-        store, lambda: (project or selection.project).id, provider, capabilities or (), max_retries
-    )
+    def connect() -> Connection:
+        store = selection.store
+        if token is not None:
+            return ClaimConnection(store, selection.claim(token))
+        # A wrong --project is an error now. A folder may yet become a project while the agent runs.
+        project = selection.project_if_known
+        return WorkerConnection(
+            store, provider, capabilities or (), lambda: (project or selection.project).id
+        )
+
+    serving.serve(connect, max_retries)

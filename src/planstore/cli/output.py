@@ -29,8 +29,10 @@ _STYLES = {
         "paused",
         "blocked",
         "no_capable_worker",
+        "over_budget",
+        "silent_worker",
     ),
-    "red": ("failed", "failed_partial", "crashed", "reaped", "timed_out"),
+    "red": ("failed", "failed_partial", "crashed", "reaped", "timed_out", "dead_worker"),
     "dim": ("skipped", "cancelled", "decomposed", "archived", "abandoned", "terminated"),
 }
 _STYLE_OF = {word: style for style, words in _STYLES.items() for word in words}

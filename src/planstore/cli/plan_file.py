@@ -1,27 +1,17 @@
 """A plan's file: how it is read, and which stored plan it stands for."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, NamedTuple
 
-from planstore import Store
-from planstore.errors import DuplicateSlug, InvalidInput
-from planstore.formats import ParsedPlan, PlanStyle, files
-from planstore.formats.json_plans.tools import is_json
-from planstore.formats.markdown.steps import Step
-from planstore.formats.markdown.styles import MarkdownPlan
-from planstore.formats.parsed import MARKDOWN_STYLES, slugify
-from planstore.records import Plan, Task, TaskStatus
+from planstore import DuplicateSlug, InvalidInput, InvalidState, Plan, Store, TaskStatus
+from planstore.cli import inputs
+from planstore.formats import ParsedPlan, PlanStyle, PlanSyntaxError, read_plan, slugify
 
-if TYPE_CHECKING:
-    from planstore import Store
-    from planstore.formats import ParsedPlan
-
+_MARKDOWN_STYLES = [style for style in PlanStyle if style.is_markdown]
 #: A name with no other words than these could be any plan's.
 _GENERIC_WORDS = {
     *("a", "the", "my", "our", "md", "to", "do", "todo", "list", "checklist", "steps", "roadmap"),
@@ -30,98 +20,70 @@ _GENERIC_WORDS = {
 }
 
 
-class Reading(NamedTuple):
-    """What a file gives. `as_released` says that it was read as `parse_plan` does with no style."""
-
-    parsed: ParsedPlan
-    as_released: bool = False
-
-
 class PlanFile:
     """The file that a command was given, with its `--style` and `--tag`."""
 
-    def __init__(self, file: Path, style: str | None = None, tag: str | None = None) -> None:
+    def __init__(self, file: Path, style: str | None, tag: str | None) -> None:
         self._file, self._style, self._tag = file, style, tag
-        is_stdin = str(file) == "-"
-        self.content = (
-            files.content_of_stream(sys.stdin.buffer) if is_stdin else files.content_of(file)
-        )
-        with self._named_in_errors():
-            self._source = files.decode(self.content)
+        #: A pipe can be read only once, so its bytes are kept.
+        self._source: Path | bytes = file
+        if str(file) == "-":
+            self._source = inputs.content_of(sys.stdin.buffer)
+        elif file.is_fifo() or file.is_char_device():
+            with file.open("rb") as stream:
+                self._source = inputs.content_of(stream)
 
     @cached_property
-    def markdown(self) -> MarkdownPlan:
-        """The file as a Markdown document."""
-        with self._named_in_errors():
-            if is_json(self._source):
-                raise InvalidInput("this is JSON, and has no boxes")
-            return MarkdownPlan(self._source, files.title_of(self._file))
-
-    @cached_property
-    def as_written(self) -> Reading:
+    def as_written(self) -> ParsedPlan:
         """For a new plan."""
         return self._read(self._style, self._tag)
 
-    def for_finding_its_plan(self, from_same_path: list[Plan], store: Store) -> Reading:
+    def for_finding_its_plan(self, from_same_path: list[Plan]) -> ParsedPlan:
         """For an update: any reading that gives the title, since the plan's own may differ."""
         if len(from_same_path) == 1:
-            return self.as_read_for(from_same_path[0], store)
+            return self.as_read_for(from_same_path[0])
         try:
             return self.as_written
         except InvalidInput:
-            if self._style or self._tag or is_json(self._source):
-                raise
-            return self._read_as_released(self.markdown.style_by_boxes())
+            for style in () if self._style or self._tag else _MARKDOWN_STYLES:
+                with suppress(InvalidInput):
+                    return self._read(style, None)
+            raise
 
-    def as_read_for(self, plan: Plan, store: Store) -> Reading:
-        """In the way that gives a stored plan's ids, unless `--style` or `--tag` says otherwise."""
-        if is_json(self._source):
-            with suppress(InvalidInput):
-                if self.as_written.parsed.style is not PlanStyle.TASKMASTER:
-                    return self.as_written
+    def as_read_for(self, plan: Plan) -> ParsedPlan:
+        """In a stored plan's style or tag, unless `--style` or `--tag` says otherwise."""
+        style = plan.source_style
+        with suppress(InvalidInput):
+            style = self.as_written.style
+        if style == PlanStyle.TASKMASTER:
             return self._read(self._style, self._tag or plan.source_tag)
-        if self._style or self._tag:
-            return self.as_written
-        if plan.source_style in MARKDOWN_STYLES:
+        are_both_markdown = style in _MARKDOWN_STYLES and plan.source_style in _MARKDOWN_STYLES
+        if are_both_markdown and not (self._style or self._tag):
             return self._read(plan.source_style, None)
-        earlier = MarkdownPlan(plan.source_markdown, "Plan") if plan.source_markdown else None
-        style, as_released = _way_that_gave(store.tasks.list(plan.id), earlier or self.markdown)
-        return self._read_as_released(style) if as_released else self._read(style, None)
+        return self.as_written
 
-    def _read(self, style: str | None, tag: str | None) -> Reading:
-        with self._named_in_errors():
-            title = files.title_of(self._file)
-            return Reading(files.read_source(self._source, title, style=style, tag=tag))
+    def refuse_another_reading(self, store: Store, plan: Plan, parsed: ParsedPlan) -> None:
+        """Where no style is on record, the plan's own text must give its tasks in this one."""
+        if self._style or plan.source_style or not parsed.style.is_markdown:
+            return
+        with suppress(InvalidInput, InvalidState):
+            if plan.source_markdown:
+                parsed = read_plan(plan.source_markdown.encode(), style=parsed.style)
+            changes = store.plans.sync(plan, parsed.tasks, dry_run=True)
+            # With only the new file to go by, a task that it adds may simply be new.
+            has_other_tasks = changes.added and (plan.source_markdown or changes.kept)
+            if not (has_other_tasks or changes.cancelled):
+                return
+        raise InvalidState(
+            f"{plan.slug} has no style on record, and the style {parsed.style} does not give its "
+            f"tasks; choose with --style {'|'.join(_MARKDOWN_STYLES)}, and try that with --dry-run"
+        )
 
-    def _read_as_released(self, style: PlanStyle) -> Reading:
-        markdown = self.markdown
-        with self._named_in_errors():
-            return Reading(markdown.read(style, as_released=True), as_released=True)
-
-    @contextmanager
-    def _named_in_errors(self) -> Iterator[None]:
+    def _read(self, style: str | None, tag: str | None) -> ParsedPlan:
         try:
-            yield
-        except InvalidInput as error:
+            return read_plan(self._source, style=style, tag=tag)
+        except PlanSyntaxError as error:
             raise InvalidInput(f"{self._file}: {error}") from None
-
-
-def _way_that_gave(tasks: list[Task], markdown: MarkdownPlan) -> tuple[PlanStyle, bool]:
-    """The style and `as_released` of a plan with none on record. The release's way wins a tie."""
-    stored = {(task.id, task.description) for task in tasks}
-
-    def stored_steps(style: PlanStyle, as_released: bool) -> list[Step]:
-        try:
-            steps = markdown.steps(style, [], as_released=as_released)
-        except InvalidInput:
-            return []
-        return [step for step in steps if (step.id, step.description) in stored]
-
-    # An outline may have been given boxes since. Only an outline has tasks with none.
-    is_outline = any(not step.boxes for step in stored_steps(PlanStyle.OUTLINE, True))
-    released = PlanStyle.OUTLINE if is_outline else markdown.style_by_boxes()
-    ways = [(released, True), *((style, False) for style in MARKDOWN_STYLES)]
-    return max(ways, key=lambda way: len(stored_steps(*way)))
 
 
 class _Verdict(Enum):
@@ -134,7 +96,7 @@ class _Verdict(Enum):
 class Source:
     """A plan as it was read. `path` is None for standard input or a pipe."""
 
-    parsed: "ParsedPlan"
+    parsed: ParsedPlan
     path: str | None
 
     def default_slug(self, project_name: str) -> str:
@@ -146,7 +108,7 @@ class Source:
         return next((slug for slug in slugs if not _is_generic(slug)), self.parsed.slug)
 
     def find_plan(
-        self, store: "Store", project_id: str, slug: str, file: "PlanFile", *, update: bool
+        self, store: Store, project_id: str, slug: str, file: PlanFile, *, update: bool
     ) -> Plan | None:
         """The plan that was imported from here, under the default slug or its generic title's.
 
@@ -171,7 +133,7 @@ class Source:
                 )
         return None
 
-    def _is_source_of(self, store: "Store", plan: Plan, file: "PlanFile") -> _Verdict:
+    def _is_source_of(self, store: Store, plan: Plan, file: PlanFile) -> _Verdict:
         if self.path is not None and plan.source_path is not None:
             return _Verdict.YES if self.path == plan.source_path else _Verdict.NO
         if not _is_generic(self.parsed.slug):
@@ -180,7 +142,7 @@ class Source:
         tasks = store.tasks.list(plan.id)
         stored = {task.description for task in tasks if task.status != TaskStatus.CANCELLED}
         try:
-            listed = {spec.description for spec in file.as_read_for(plan, store).parsed.tasks}
+            listed = {spec.description for spec in file.as_read_for(plan).tasks}
         except InvalidInput:
             return _Verdict.NO
         shared = stored & listed

@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import planstore
+from planstore import DuplicateSlug, Plan, PlanChanges, PlanNotFound, Progress, Task, TaskStatus
 from planstore.cli import output
-from planstore.cli.plan_file import Source
 from planstore.cli.selection import Selection, actor, selection_of
 from planstore.display import views
-from planstore.errors import DuplicateSlug, PlanNotFound
-from planstore.records import Plan, PlanChanges, Progress, Task, TaskStatus
 
 if TYPE_CHECKING:
     from planstore import Store
-    from planstore.cli.plan_file import PlanFile, Reading
+    from planstore.cli.plan_file import PlanFile
+    from planstore.formats import ParsedPlan
 
 _MOST_NAMED = 3
 
@@ -37,7 +36,7 @@ def import_plan(
     tag: Annotated[str | None, typer.Option(help="Taskmaster's tag. By default, master.")] = None,
 ) -> None:
     """Add an active plan from a Markdown file, or from beads, Taskmaster or a prd.json."""
-    from planstore.cli.plan_file import PlanFile
+    from planstore.cli.plan_file import PlanFile, Source
 
     selection, plan_file = selection_of(context), PlanFile(file, style, tag)
     has_path = str(file) != "-" and file.is_file()
@@ -45,23 +44,26 @@ def import_plan(
     plan = _stored_plan(selection, plan_file, path, slug, update=update)
     if plan is not None and not update:
         raise DuplicateSlug(f"there is a plan {plan.slug!r}; give --update, or another --slug")
-    reading = plan_file.as_read_for(plan, selection.store) if plan else plan_file.as_written
-    for warning in reading.parsed.warnings:
+    parsed = plan_file.as_read_for(plan) if plan else plan_file.as_written
+    for warning in parsed.warnings:
         output.warn(f"{file}: {warning}")
     if plan is not None:
-        arguments = _arguments(reading, path)
+        plan_file.refuse_another_reading(selection.store, plan, parsed)
+        arguments = _arguments(parsed, path)
         changes = selection.store.plans.sync(plan.id, dry_run=dry_run, **arguments)
         _report(plan.slug, changes, dry_run)
     else:
         if slug is None:
-            slug = Source(reading.parsed, path).default_slug(selection.project_name())
-        _add(selection, reading, path, slug, dry_run=dry_run)
+            slug = Source(parsed, path).default_slug(selection.project_name())
+        _add(selection, parsed, path, slug, dry_run=dry_run)
 
 
 def _stored_plan(
     selection: Selection, file: "PlanFile", path: str | None, slug: str | None, *, update: bool
 ) -> Plan | None:
     """The plan that the file stands for, if there is one."""
+    from planstore.cli.plan_file import Source
+
     if (project := selection.project_if_known) is None:
         return None
     store = selection.store
@@ -69,11 +71,11 @@ def _stored_plan(
         return store.plans.find(project.id, slug)
     plans = store.plans.list(project.id)
     from_same_path = [plan for plan in plans if path is not None and plan.source_path == path]
-    reading = file.for_finding_its_plan(from_same_path, store) if update else file.as_written
-    source = Source(reading.parsed, path)
+    parsed = file.for_finding_its_plan(from_same_path) if update else file.as_written
+    source = Source(parsed, path)
     name = source.default_slug(project.name)
     found = source.find_plan(store, project.id, name, file, update=update)
-    same_title = [plan for plan in from_same_path if plan.title == reading.parsed.title]
+    same_title = [plan for plan in from_same_path if plan.title == parsed.title]
     if found is None and update and len(same_title) == 1:  # It was given a slug of its own.
         return same_title[0]
     if found is None and update and plans:
@@ -86,28 +88,24 @@ def _stored_plan(
     return found
 
 
-def _arguments(reading: "Reading", path: str | None) -> dict[str, Any]:
+def _arguments(parsed: "ParsedPlan", path: str | None) -> dict[str, Any]:
     """What `plans.create` and `plans.sync` both take."""
-    from planstore.formats.parsed import MARKDOWN_STYLES
-
-    parsed = reading.parsed
     return {
         "tasks": parsed.tasks,
-        "source_markdown": parsed.source if parsed.style in MARKDOWN_STYLES else None,
+        "source_markdown": parsed.source if parsed.style.is_markdown else None,
         "source_path": path,
-        "source_style": None if reading.as_released else parsed.style,
+        "source_style": parsed.style,
         "source_tag": parsed.tag,
         "actor": actor(),
     }
 
 
 def _add(
-    selection: Selection, reading: "Reading", path: str | None, slug: str, *, dry_run: bool
+    selection: Selection, parsed: "ParsedPlan", path: str | None, slug: str, *, dry_run: bool
 ) -> None:
-    parsed = reading.parsed
 
     def create(store: "Store", project_id: str) -> Plan:
-        arguments = _arguments(reading, path)
+        arguments = _arguments(parsed, path)
         return store.plans.create(project_id, slug, parsed.title, status="active", **arguments)
 
     # A plan that is refused must leave no store or project behind.

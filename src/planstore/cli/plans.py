@@ -1,17 +1,12 @@
 """`planstore plan`."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from planstore.cli import output
-from planstore.cli.plan_export import export_plan
-from planstore.cli.plan_import import import_plan
-from planstore.cli.selection import Json, Slug, Yes, actor, confirm, group, selection_of
-from planstore.display import views
-from planstore.display.escaping import mermaid
-from planstore.records import (
+from planstore import (
     Explanation,
     Plan,
     PlanStatus,
@@ -20,6 +15,11 @@ from planstore.records import (
     TaskStatus,
     WaitReason,
 )
+from planstore.cli import output
+from planstore.cli.plan_import import import_plan
+from planstore.cli.selection import Json, Slug, Yes, actor, confirm, group, selection_of
+from planstore.display import views
+from planstore.display.escaping import mermaid
 
 app = group("Import, export, inspect and pause plans.")
 
@@ -35,7 +35,30 @@ _LISTED_FIRST = [
 
 
 app.command("import")(import_plan)
-app.command("export")(export_plan)
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    slug: Slug,
+    ticks: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Instead, tick the boxes of done tasks in this file."),
+    ] = None,
+) -> None:
+    """Print a plan as JSON that `plan import` reads, or tick its boxes."""
+    from planstore.formats import export_plan, tick_plan
+
+    selection = selection_of(context)
+    if ticks is None:
+        document, warnings = export_plan(selection.store, selection.plan(slug))
+        output.as_json(document)
+    else:
+        ticked, warnings = tick_plan(selection.store, selection.plan(slug), ticks)
+        output.say(f"Ticked {output.count(len(ticked), 'task')} in {ticks}.")
+    for warning in warnings:
+        output.warn(warning)
+
 
 _MERMAID_EDGE_LIMIT = 500
 _LONGEST_LABEL = 40
@@ -137,7 +160,6 @@ def delete(context: typer.Context, slug: Slug, yes: Yes = False) -> None:
     tasks = output.count(selection.store.plans.progress(plan.id).total, "task")
     confirm(f"Delete {slug} and its {tasks}?", yes)
     selection.store.plans.delete(plan.id, actor=actor())
-    selection.end_leases()
     output.say(f"Deleted {slug}.")
 
 

@@ -1,12 +1,11 @@
 """Which store, project and plan a command is about, and who is asking.
 
-Here and in the commands, the engine is imported only where it is used, so that `--help` is quick.
+Here and in the commands, `Store` is imported only where it is used, so that `--help` is quick.
 """
 
 import getpass
 import os
 import sys
-from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,14 +13,23 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import planstore
-from planstore.core.projects import folders
+from planstore import (
+    Claim,
+    ClaimNotFound,
+    InvalidInput,
+    InvalidState,
+    Plan,
+    PlanNotFound,
+    Project,
+    ProjectNotFound,
+    SchemaError,
+    Task,
+    TaskNotFound,
+)
 from planstore.display.escaping import one_line
-from planstore.errors import InvalidInput, InvalidState, PlanNotFound, ProjectNotFound, TaskNotFound
-from planstore.records import Plan, Project, Task
 
 if TYPE_CHECKING:
     from planstore import Store
-    from planstore.operations.held_claim import HeldClaim
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
@@ -42,10 +50,12 @@ class Selection:
     @cached_property
     def store(self) -> "Store":
         """The store, which is neither created nor upgraded by this."""
-        name, revision = self.revision()
-        if revision is None:
-            raise InvalidState(f"there is no store at {name}; run `planstore plan import FILE`")
-        return self._context.with_resource(planstore.Store.open(self.target, migrate=False))
+        try:
+            return self._context.with_resource(planstore.Store.open(self.target, migrate=False))
+        except SchemaError:
+            if (found := planstore.describe(self.target)).revision is not None:
+                raise
+        raise InvalidState(f"there is no store at {found.name}; run `planstore plan import FILE`")
 
     def create_store(self) -> "Store":
         """The store, which is created if there is none."""
@@ -55,22 +65,7 @@ class Selection:
 
     def has_store(self) -> bool:
         """Whether there is a store yet."""
-        _, revision = self.revision()
-        return revision is not None
-
-    def revision(self) -> tuple[str, str | None]:
-        """The database's name, with no password in it, and its revision."""
-        from planstore.db import engines, schema
-
-        with closing(engines.open_backend(self.target)) as backend:
-            return backend.name, schema.stored_revision(backend)
-
-    def database_notes(self) -> list[str]:
-        """The risks that an operator should know of."""
-        from planstore.store import database_of
-
-        with database_of(self.store).read() as tx:
-            return tx.backend.notes(tx.connection)
+        return planstore.describe(self.target).revision is not None
 
     @cached_property
     def project(self) -> Project:
@@ -120,8 +115,8 @@ class Selection:
     def _checkout_for(self, file: Path) -> Path | None:
         """The top of the project's checkout in which to look for the file, if one is known."""
         if self._named_project is None:
-            return folders.checkout_of(Path.cwd())
-        projects, files_checkout = self.store.projects, folders.checkout_of(file.parent)
+            return _checkout_of(Path.cwd())
+        projects, files_checkout = self.store.projects, _checkout_of(file.parent)
         if projects.resolve(planstore.fingerprints(files_checkout)) == self.project:
             return files_checkout
         last_seen_in = projects.path(self.project.id)
@@ -147,21 +142,25 @@ class Selection:
                 f"{slug} has no task {id!r}; see `planstore plan show {slug}`"
             ) from None
 
-    def held_claim(self, token: str) -> "HeldClaim":
-        """The claim with this token, whatever its project."""
-        from planstore.operations.held_claim import HeldClaim
-
-        return HeldClaim.of_token(self.store, token)
-
-    def end_leases(self) -> None:
-        """After claims have been ended, end the workers that `task claim` made for them."""
-        from planstore.operations import held_claim
-
-        held_claim.end_leases(self.store)
+    def claim(self, token: str) -> Claim:
+        """The claim with this token, live or not, whatever its project."""
+        try:
+            return self.store.claims.get(token)
+        except ClaimNotFound:
+            raise ClaimNotFound(
+                "no claim has this token; if it is the one that `task claim` printed, and this is "
+                "the same store, the task is gone: stop working on it"
+            ) from None
 
     def slugs(self) -> dict[str | None, str]:
         """The slug of every plan, by id."""
         return {plan.id: plan.slug for plan in self.store.plans.list()}
+
+
+def _checkout_of(folder: Path) -> Path:
+    """The top of the checkout or worktree that the folder is in, or else the folder."""
+    folder = folder.resolve()
+    return next((top for top in (folder, *folder.parents) if os.path.exists(top / ".git")), folder)
 
 
 def selection_of(context: typer.Context) -> Selection:

@@ -3,18 +3,17 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
+from planstore import InvalidInput, SpendTotal, Usage
 from planstore.cli import inputs, output
 from planstore.cli.inputs import OptionalToken, duration
 from planstore.cli.selection import Json, group, selection_of
 from planstore.display import views
-from planstore.errors import InvalidInput
-from planstore.records import SpendTotal, Usage, validation
 
 _CENTURY = timedelta(days=36_500)
 _COUNTS = {
@@ -151,11 +150,16 @@ def record(
         usage = Usage(*counts)
     usage = replace(usage, model=model or usage.model)
     if usd is not None:
-        usage = replace(usage, cost_usd=validation.optional_cost(usd, "--usd"), estimated=False)
+        try:
+            usage = replace(usage, cost_usd=Decimal(usd), estimated=False)
+        except InvalidOperation:
+            raise InvalidInput("--usd must be a number, such as 0.42") from None
 
     selection = selection_of(context)
     if token is not None:
-        charge = selection.held_claim(token).record_spend(usage, provider, key)
+        store, claim = selection.store, selection.claim(token)
+        provider = provider or store.workers.get(claim.worker_id).provider
+        charge = store.spend.record(claim.project_id, provider, usage=usage, claim=claim, key=key)
     elif provider is not None:
         charge = selection.store.spend.record(selection.project, provider, usage=usage, key=key)
     else:

@@ -5,31 +5,63 @@ import json as json_text
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated
 
 import typer
 from rich.text import Text
 
+from planstore import (
+    AttentionItem,
+    AttentionKind,
+    Budget,
+    Plan,
+    Progress,
+    Project,
+    StatusCounts,
+    Worker,
+)
 from planstore.cli import budgets, output, plans
 from planstore.cli.selection import Json, Selection, selection_of
 from planstore.cli.workers import host_and_pid
 from planstore.display import views
-from planstore.errors import TRANSIENT_ERRORS
-
-if TYPE_CHECKING:
-    from planstore.operations.status import Status, StuckTask
 
 _MOST_LISTED = 10
 _SECONDS_BETWEEN_LOOKS = 1
+_NEEDS_A_WORKER = (
+    AttentionKind.NO_CAPABLE_WORKER,
+    AttentionKind.PROVIDER_FULL,
+    AttentionKind.PROVIDER_PAUSED,
+)
 
 
 @dataclass(frozen=True)
 class _Screen:
-    """All that the screen shows."""
+    """A project at one moment. `workers` are those that have one of its tasks."""
 
-    status: "Status"
+    project: Project
+    counts: StatusCounts
+    plans: list[tuple[Plan, Progress]]
+    workers: list[Worker]
+    attention: list[AttentionItem]
+    spend: dict[str, Decimal | None]
+    budgets: list[Budget]
+    pauses: dict[str, datetime]
+    limits: dict[str, int]
     folder: str | None
     slugs: Mapping[str | None, str]
+
+    def view(self) -> views.View:
+        """The same, for JSON."""
+        view = vars(self) | {"plans": [views.plan_summary(*each) for each in self.plans]}
+        del view["attention"], view["slugs"]
+        view["needs_a_person"], view["needs_a_worker"] = [], []
+        for item in self.attention:
+            names = {"plan": self.slugs.get(item.plan_id), "task": item.task_id}
+            key = "needs_a_worker" if item.kind in _NEEDS_A_WORKER else "needs_a_person"
+            view[key].append(views.jsonable(item) | names)
+        return view
 
 
 @dataclass(frozen=True)
@@ -64,18 +96,36 @@ def show(
     elif watch:
         _print_each_change(selection, screen, json)
     elif json:
-        output.as_json(screen.status.view())
+        output.as_json(screen.view())
     else:
         _draw(screen)
 
 
 def _read(selection: Selection) -> _Screen:
-    from planstore.operations import status
-
-    store, project = selection.store, selection.project
-    return _Screen(
-        status.of_project(store, project), store.projects.path(project.id), selection.slugs()
-    )
+    project = selection.project
+    with selection.store.snapshot() as moment:
+        plans = moment.plans.list(project)
+        return _Screen(
+            project,
+            moment.status(project),
+            [
+                (each, moment.plans.progress(each))
+                for each in plans
+                if each.status in views.OPEN_PLANS
+            ],
+            [
+                worker
+                for worker in moment.workers.running()
+                if any(task.project_id == project.id for task in worker.tasks)
+            ],
+            moment.attention(project),
+            moment.spend.by_provider(project),
+            moment.budgets.list(project),
+            moment.workers.pauses(),
+            moment.workers.limits(),
+            moment.projects.path(project),
+            {plan.id: plan.slug for plan in plans},
+        )
 
 
 def _keep_reading(selection: Selection, first: _Screen) -> Iterator[tuple[_Screen, str | None]]:
@@ -86,7 +136,7 @@ def _keep_reading(selection: Selection, first: _Screen) -> Iterator[tuple[_Scree
         time.sleep(_SECONDS_BETWEEN_LOOKS)
         try:
             screen, problem = _read(selection), None
-        except TRANSIENT_ERRORS as error:
+        except views.OUTAGES as error:
             problem = str(error)
 
 
@@ -125,7 +175,7 @@ def _print_each_change(selection: Selection, first: _Screen, json: bool) -> None
     last_printed = last_problem = None
     for screen, problem in _keep_reading(selection, first):
         if json:
-            printed = json_text.dumps(views.jsonable(screen.status.view()))
+            printed = json_text.dumps(views.jsonable(screen.view()))
         else:
             printed = "".join(f"{line.plain}\n" for line in output.lines_of(_draw, screen))
         if printed != last_printed:
@@ -144,38 +194,44 @@ def _draw(screen: _Screen) -> None:
 
 
 def _say_title(screen: _Screen) -> None:
-    output.say(output.text(screen.status.project.name, "bold"), output.text(screen.folder, "dim"))
-    if not screen.status.plans:
+    output.say(output.text(screen.project.name, "bold"), output.text(screen.folder, "dim"))
+    if not screen.plans:
         output.say("No open plans. Add one with `planstore plan import FILE`.")
 
 
 def _sections(screen: _Screen) -> list[_Section]:
     """Those that are not empty."""
-    status, slugs = screen.status, screen.slugs
-    progress = [plans.row(*each) for each in status.plans]
+    slugs = screen.slugs
+    progress = [plans.row(*each) for each in screen.plans]
     running = [
         (worker.provider, host_and_pid(worker), slugs.get(task.plan_id), task.id, task.description)
-        for worker in status.workers
+        for worker in screen.workers
         for task in worker.tasks
-        if task.project_id == status.project.id
+        if task.project_id == screen.project.id
     ]
     limits = [
-        (name, f"at most {output.count(n, 'task')} at once") for name, n in status.limits.items()
+        (name, f"at most {output.count(n, 'task')} at once") for name, n in screen.limits.items()
     ]
-    pauses = [(name, f"until {output.local_time(end)}") for name, end in status.pauses.items()]
-    spend = [(name, output.dollars(cost)) for name, cost in status.spend.items()]
+    pauses = [(name, f"until {output.local_time(end)}") for name, end in screen.pauses.items()]
+    spend = [(name, output.dollars(cost)) for name, cost in screen.spend.items()]
+    for_person = [item for item in screen.attention if item.kind not in _NEEDS_A_WORKER]
+    for_worker = [
+        item for item in screen.attention if item.kind in _NEEDS_A_WORKER and item.task_id
+    ]
     sections = [
         _Section("Plans", progress, "plan list", right=[3], uncut=[1, 2, 3]),
         _Section("Running", running, "worker list"),
-        _Section("Needs a person", _stuck_rows(status.needs_a_person), "plan show PLAN"),
-        _Section("Needs a worker", _stuck_rows(status.needs_a_worker), "plan show PLAN"),
+        _Section("Needs a person", _stuck_rows(for_person, slugs), "status --json"),
+        _Section("Needs a worker", _stuck_rows(for_worker, slugs), "status --json"),
         _Section("Limits", limits, "status --json"),
         _Section("Paused", pauses, "status --json"),
         _Section("Spend", spend, "spend", right=[1]),
-        _Section("Budgets", budgets.table_rows(status.budgets, slugs), "budget list", uncut=[1]),
+        _Section("Budgets", budgets.table_rows(screen.budgets, slugs), "budget list", uncut=[1]),
     ]
     return [section for section in sections if section.rows]
 
 
-def _stuck_rows(tasks: Sequence["StuckTask"]) -> list[Sequence[object]]:
-    return [(output.status(each.kind), each.plan, each.task, each.about) for each in tasks]
+def _stuck_rows(
+    items: Sequence[AttentionItem], slugs: Mapping[str | None, str]
+) -> list[Sequence[object]]:
+    return [(output.status(i.kind), slugs.get(i.plan_id), i.task_id, i.about) for i in items]

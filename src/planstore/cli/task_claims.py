@@ -1,28 +1,33 @@
 """The `planstore task` commands with which an agent claims a task, and works under its claim."""
 
+import itertools
 import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from planstore import Claim, ClaimNotFound, InvalidInput, InvalidState, NothingToClaim, TaskSpec
 from planstore.cli import exit_status, inputs, output
-from planstore.cli.inputs import Capabilities, MaxRetries, OptionalToken, Provider, Token
+from planstore.cli.inputs import (
+    Capabilities,
+    MaxRetries,
+    OptionalToken,
+    Provider,
+    Token,
+)
 from planstore.cli.selection import Json, Selection, actor, selection_of
-from planstore.display import views
+from planstore.display import replies, views
 from planstore.display.escaping import one_line
-from planstore.errors import TRANSIENT_ERRORS, ClaimNotFound, InvalidInput, InvalidState
-from planstore.records import TaskSpec, prompt_text, validation
-from planstore.records.workers import DEFAULT_MAX_RETRIES
 
 if TYPE_CHECKING:
-    from planstore.operations.held_claim import CallResult, HeldClaim
-    from planstore.operations.no_task import NoTask
+    from planstore.repositories import Claims
 
-T = TypeVar("T")
+_SECONDS_BETWEEN_TRIES = 0.5
 
 RetryIn = Annotated[
     str, typer.Option(metavar="TIME", help="How long the task waits before its next claim.")
@@ -50,7 +55,7 @@ def claim(
         ),
     ] = "0",
     max_chars: Annotated[
-        int | None, typer.Option(metavar="N", help="Shorten the context to this length.")
+        int | None, typer.Option(min=20, metavar="N", help="Shorten the context to this length.")
     ] = None,
     json: Json = False,
 ) -> None:
@@ -59,30 +64,32 @@ def claim(
     Give the token to the other commands as --claim or $PLANSTORE_CLAIM. With nothing to claim, the
     exit status is 3. Once the claim is lost, theirs is 4.
     """
-    from planstore.core.claims.request import ClaimScope
-    from planstore.operations.claiming import LeasedRequest
-    from planstore.operations.no_task import NoTask
-
-    lease_time, wait_time = inputs.delay(lease), None if wait == "finished" else inputs.delay(wait)
-    validation.positive_seconds(lease_time, "--lease")
-    validation.optional_integer(max_chars, "--max-chars", prompt_text.FEWEST_CHARS)
+    duration, wait_time = inputs.delay(lease), None if wait == "finished" else inputs.delay(wait)
+    if not duration:
+        raise InvalidInput("--lease must be more than 0 seconds")
     selection = selection_of(context)
-
-    def find_scope() -> ClaimScope:
-        _refuse_a_second_task(selection)
-        plan_id = None if slug is None else selection.plan(slug).id
-        task_id = None if slug is None or id is None else selection.task(slug, id).id
-        return ClaimScope(selection.project.id, plan_id, task_id)
-
-    scope, wait_time = _once_the_store_answers(find_scope, wait_time)
-    request = LeasedRequest(selection.store, scope, provider, capabilities or (), lease_time)
-    found = request.claim(wait_time)
-    if isinstance(found, NoTask):
-        _exit_without_a_task(found, json)
+    wait_time = _wait_for_the_store(selection, wait_time)
+    _refuse_a_second_task(selection)
+    plan_id = None if slug is None else selection.plan(slug).id
     try:
-        _print_claim(found, lease_time, max_chars, json)
+        found = selection.store.claims.lease(
+            provider,
+            plan_id,
+            None if slug is None or id is None else selection.task(slug, id).id,
+            project_id=selection.project,
+            capabilities=capabilities or (),
+            duration=duration,
+            wait="finished" if wait_time is None else wait_time,
+        )
+    except NothingToClaim as nothing:
+        if json:
+            output.as_json({"token": None, "why": nothing.why, "finished": nothing.finished})
+        output.warn(nothing)
+        raise typer.Exit(exit_status.NOTHING_TO_CLAIM) from None
+    try:
+        _print_claim(found, replies.to_claim(selection.store, found, max_chars), duration, json)
     except BaseException as error:
-        found.give_back()
+        replies.give_back(selection.store, found)
         if isinstance(error, BrokenPipeError):  # For other commands that is no failure.
             raise typer.Exit(exit_status.ERROR) from None
         raise
@@ -90,7 +97,10 @@ def claim(
 
 def heartbeat(context: typer.Context, token: Token, json: Json = False) -> None:
     """Keep the claim, and check that it is still good."""
-    _print(selection_of(context).held_claim(token).heartbeat(), json)
+    store, held = selection_of(context).store, selection_of(context).claim(token)
+    store.claims.heartbeat(held)
+    message = f"You hold {store.plans.get(held.plan_id).slug} {held.task_id}."
+    _print(replies.Reply(held.task_id, None, message), json)
 
 
 def done(
@@ -103,7 +113,7 @@ def done(
 ) -> None:
     """Complete the claimed task."""
     document = None if evidence is None else inputs.document(evidence, "--evidence")
-    _print(selection_of(context).held_claim(token).complete(document), json)
+    _end(context, token, json, lambda claims, held: claims.complete(held, document))
 
 
 def fail(
@@ -112,13 +122,18 @@ def fail(
         str, typer.Argument(metavar="REASON", help="What went wrong; - reads stdin.")
     ],
     token: Token,
-    max_retries: MaxRetries = DEFAULT_MAX_RETRIES,
+    max_retries: MaxRetries = None,
     retry_in: RetryIn = "0",
     json: Json = False,
 ) -> None:
     """Report that the attempt has failed."""
-    reason, delay = inputs.text(reason), inputs.delay(retry_in)
-    _print(selection_of(context).held_claim(token).fail(reason, max_retries, delay), json)
+    reason, delay = replies.checked_reason(inputs.text(reason)), inputs.delay(retry_in)
+    _end(
+        context,
+        token,
+        json,
+        lambda claims, held: claims.fail(held, reason, max_retries=max_retries, retry_in=delay),
+    )
 
 
 def release(
@@ -132,7 +147,7 @@ def release(
 ) -> None:
     """Give the task back, which counts as no failure."""
     reason, delay = inputs.optional_text(reason), inputs.delay(retry_in)
-    _print(selection_of(context).held_claim(token).release(reason, delay), json)
+    _end(context, token, json, lambda claims, held: claims.release(held, reason, retry_in=delay))
 
 
 def send_back(
@@ -149,7 +164,7 @@ def send_back(
     The claim ends, and its task waits for them. After three rounds it is blocked for a person.
     """
     note = inputs.text(note)
-    _print(selection_of(context).held_claim(token).send_back(ids, note), json)
+    _end(context, token, json, lambda claims, held: claims.send_back(held, ids, note))
 
 
 def ask(
@@ -166,13 +181,15 @@ def ask(
     If none comes in time, the claim ends and the task is blocked until `task answer`.
     """
     question, wait_time = inputs.text(question), inputs.delay(wait)
-    report = selection_of(context).held_claim(token).ask(question, wait_time)
+    held = selection_of(context).claim(token)
+    answer = selection_of(context).store.claims.ask(held, question, wait=wait_time)
+    reply = replies.to_question(held, answer)
     if json:
-        output.as_json(report)
-    elif report.answer is None:
-        output.warn(report.message)
+        output.as_json(views.jsonable(reply) | {"answer": answer})
+    elif answer is None:
+        output.warn(reply.message)
     else:
-        output.as_text(report.answer)
+        output.as_text(answer)
 
 
 def comment(
@@ -183,7 +200,9 @@ def comment(
 ) -> None:
     """Leave a note for people and for later attempts."""
     text = inputs.text(text)
-    _print(selection_of(context).held_claim(token).comment(text), json)
+    held = selection_of(context).claim(token)
+    selection_of(context).store.claims.comment(held, text)
+    _print(replies.to_comment(held), json)
 
 
 def add(
@@ -208,81 +227,74 @@ def add(
 
     Without --id, adding the same task again changes nothing.
     """
-    from planstore.operations import adding
-
     selection = selection_of(context)
     spec = TaskSpec(id, inputs.text(description), depends_on=depends_on or ())
-    if token is not None:
-        held = selection.held_claim(token)
-        if slug is not None and selection.plan(slug).id != held.claim.plan_id:
-            raise InvalidInput("under a claim, a task goes to the claim's plan; leave --plan out")
-        added = held.add_task(spec)
-    elif slug is not None:
-        added = adding.without_claim(selection.store, selection.plan(slug).id, spec, actor())
+    held = None if token is None else selection.claim(token)
+    if slug is not None:
+        plan_id = selection.plan(slug).id
+    elif held is not None:
+        plan_id = held.plan_id
     else:
         raise InvalidInput("give --claim or $PLANSTORE_CLAIM, or else --plan")
+    task, is_new = selection.store.tasks.add(plan_id, spec, claim=held, actor=actor())
     if json:
-        output.as_json(views.jsonable(added.task) | {"is_new": added.is_new})
+        output.as_json(views.jsonable(task) | {"is_new": is_new})
     else:
-        output.say(adding.in_words(added))
+        output.say(replies.to_added(task, is_new))
 
 
-def _once_the_store_answers(
-    call: Callable[[], T], wait: timedelta | None
-) -> tuple[T, timedelta | None]:
-    """The call's result, and what is left of the wait. A wait of None is endless."""
-    from planstore.db import retrying
-
-    try:
-        return call(), wait
-    except TRANSIENT_ERRORS as error:
-        if wait == timedelta():
-            raise
-        # Or a mistyped URL would be waited for in silence.
-        output.warn(f"waiting for the store: {error}")
-    if wait is None:
-        return retrying.wait_out_outage(call), None
-    deadline = time.monotonic() + wait.total_seconds()
-    result = retrying.wait_out_outage(call, wait.total_seconds())
-    return result, timedelta(seconds=max(deadline - time.monotonic(), 0))
+def _wait_for_the_store(selection: Selection, wait: timedelta | None) -> timedelta | None:
+    """Find the project, through an outage. Returns what is left of a wait, which None is all of."""
+    began = time.monotonic()
+    for failures in itertools.count():
+        left = wait and max(wait - timedelta(seconds=time.monotonic() - began), timedelta())
+        try:
+            _ = selection.project
+            break
+        except views.OUTAGES as error:
+            if left == timedelta():
+                raise
+            if not failures:  # Or a mistyped URL would be waited for in silence.
+                output.warn(f"waiting for the store: {error}")
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+    return left
 
 
 def _refuse_a_second_task(selection: Selection) -> None:
     """Otherwise an agent could work on the new task, while `task done` completes the old one."""
     with suppress(ClaimNotFound):
         token = os.environ.get(inputs.TOKEN_VARIABLE)
-        if token and (held := selection.held_claim(token)).is_live():
-            task = f"{held.slug()} {held.claim.task_id}"
+        if token and (held := selection.claim(token)).outcome is None:
+            task = f"{selection.store.plans.get(held.plan_id).slug} {held.task_id}"
             raise InvalidState(
                 f"${inputs.TOKEN_VARIABLE} already holds {task}, so work on that; "
                 f"see `planstore task show {task}`. To take another, unset the variable"
             )
 
 
-def _print(report: "CallResult", json: bool) -> None:
+def _end(
+    context: typer.Context, token: str, json: bool, call: Callable[["Claims", Claim], object]
+) -> None:
+    store, held = selection_of(context).store, selection_of(context).claim(token)
+    _print(replies.to_ending(store, held, partial(call, store.claims)), json)
+
+
+def _print(reply: replies.Reply, json: bool) -> None:
     if json:
-        output.as_json(report)
+        output.as_json(reply)
     else:
-        output.say(report.message)
+        output.say(reply.message)
 
 
-def _print_claim(held: "HeldClaim", lease: timedelta, max_chars: int | None, json: bool) -> None:
-    view, token = held.view(max_chars), held.claim.token
+def _print_claim(held: Claim, view: views.View, lease: timedelta, json: bool) -> None:
     if json:
-        output.as_json({"token": token} | view)
+        output.as_json({"token": held.token} | view)
         return
     lines = [
-        f"Token: {token}",
-        one_line(f"Claimed {view['plan']} {held.claim.task_id}."),
+        f"Token: {held.token}",
+        one_line(f"Claimed {view['plan']} {held.task_id}."),
         f"Use the token at least every {output.length_of_time(lease)}, or the claim may be lost.",
     ]
-    if deadline := held.claim.deadline:
-        lines.append(f"Its time limit ends at {output.local_time(deadline)}.")
+    if held.deadline:
+        lines.append(f"Its time limit ends at {output.local_time(held.deadline)}.")
     output.as_text("\n".join([*lines, "", view["context"]]))
-
-
-def _exit_without_a_task(no_task: "NoTask", json: bool) -> NoReturn:
-    if json:
-        output.as_json({"token": None} | views.jsonable(no_task))
-    output.warn(f"nothing to claim: {no_task.why}")
-    raise typer.Exit(exit_status.NOTHING_TO_CLAIM)

@@ -6,10 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+from planstore import InvalidInput, TaskStatus
 from planstore.cli import inputs, output
 from planstore.cli.selection import Id, Slug, actor, selection_of
-from planstore.errors import InvalidInput
-from planstore.records import TaskStatus
 
 
 class Clearable(StrEnum):
@@ -84,8 +83,6 @@ def edit(
 
     Repeat an option to give a list, which replaces the stored one. All changes are made, or none.
     """
-    from planstore.operations import editing
-
     given: dict[str, Any] = {
         "description": inputs.optional_text(description),
         "priority": priority,
@@ -108,8 +105,13 @@ def edit(
 
     selection = selection_of(context)
     before = selection.task(slug, id)
-    after = editing.edit(
-        selection.store, before, fields, added=added or (), removed=removed or (), actor=actor()
+    after = selection.store.tasks.update(
+        before.plan_id,
+        id,
+        add_dependencies=added or (),
+        remove_dependencies=removed or (),
+        actor=actor(),
+        **fields,
     )
     is_newly_gated = before.status != after.status == TaskStatus.READY_PENDING_APPROVAL
     output.say(f"Edited {id}. It needs approval." if is_newly_gated else f"Edited {id}.")

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+from planstore import Run, Task, TaskStatus
 from planstore.cli import output
 from planstore.cli.selection import Id, Json, Slug, selection_of
 from planstore.display import views
-from planstore.records import Run, Task, TaskStatus
 
 Limit = Annotated[
     int | None,
@@ -27,11 +27,9 @@ def ready(
     json: Json = False,
 ) -> None:
     """List the tasks that can be claimed now, best first."""
-    from planstore.operations import listing
-
     selection = selection_of(context)
     plan_id = None if slug is None else selection.plan(slug).id
-    tasks = listing.ready(selection.store, selection.project.id, plan_id, _to_read(limit, json))
+    tasks = selection.store.tasks.claimable(selection.project, plan_id, limit=_to_read(limit, json))
     _print(context, tasks, limit, json, "No task is ready; see `planstore status`.")
 
 
@@ -55,13 +53,13 @@ def find(
     json: Json = False,
 ) -> None:
     """Search the project's tasks."""
-    from planstore.operations import listing
-
     selection = selection_of(context)
     store = selection.store
     plans = store.plans.list(selection.project.id) if slug is None else [selection.plan(slug)]
-    filters = listing.Filters(text, statuses or (), labels or ())
-    tasks = listing.find(store, plans, filters, _to_read(limit, json))
+    most = _to_read(limit, json)
+    tasks = views.tasks_found(
+        store, plans, most, text=text, statuses=statuses or None, labels=labels
+    )
     _print(context, tasks, limit, json, "No task matches.")
 
 
@@ -94,14 +92,13 @@ def _print(
 
 def show(context: typer.Context, slug: Slug, id: Id, json: Json = False) -> None:
     """Show a task with its attempts, messages, evidence, runs and cost."""
-    from planstore.operations import listing
-
     selection = selection_of(context)
-    key = (selection.task(slug, id).plan_id, id)
+    plan_id = selection.task(slug, id).plan_id
+    key = (plan_id, id)
     with selection.store.snapshot() as moment:
-        found, why = listing.explained(moment, *key)
+        found, why = moment.tasks.context(*key), moment.plans.explain(plan_id, task_id=id).get(id)
         task, messages = found.task, found.messages
-        depends_on = listing.direct_dependencies(moment, *key)
+        depends_on = moment.tasks.dependencies(plan_id, task_id=id)[id]
         attempts, runs = moment.claims.list(*key), moment.runs.list(*key)
         spend = moment.spend.summary(task.project_id, by="task").get(key)
     if json:

@@ -80,7 +80,6 @@ def cancel(context: typer.Context, slug: Slug, id: Id, reason: Reason = None) ->
     selection = selection_of(context)
     plan_id, reason = selection.task(slug, id).plan_id, inputs.optional_text(reason)
     selection.store.tasks.cancel(plan_id, id, reason=reason, actor=actor())
-    selection.end_leases()
     output.say(f"Cancelled {id}.")
 
 
@@ -112,5 +111,4 @@ def reopen(
     selection = selection_of(context)
     plan_id, note = selection.task(slug, id).plan_id, inputs.optional_text(note)
     selection.store.tasks.reopen(plan_id, id, note=note, cascade=cascade, actor=actor())
-    selection.end_leases()
     output.say(f"Reopened {id}.")

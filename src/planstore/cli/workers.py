@@ -5,11 +5,10 @@ from typing import Annotated
 
 import typer
 
+from planstore import InvalidInput, Worker, WorkerNotFound
 from planstore.cli import output
 from planstore.cli.inputs import delay, duration
 from planstore.cli.selection import Json, actor, group, selection_of
-from planstore.errors import InvalidInput, WorkerNotFound
-from planstore.records import Worker
 
 app = group("List, limit and pause workers, and take tasks back. They serve every project.")
 

@@ -5,11 +5,9 @@ from typing import Any
 
 from planstore import models, records
 from planstore.core.claims.request import ClaimScope
-from planstore.core.claims.retries import RetryPolicy
 from planstore.errors import InvalidInput
 from planstore.records import validation
 from planstore.records.claims import HasToken
-from planstore.records.validation import Duration
 
 
 class AttachedWorker(ABC):
@@ -63,13 +61,14 @@ def task(given: str) -> str:
     return validation.identifier(given, "task_id")
 
 
-def scope(project_id: ProjectRef | None, plan_id: PlanRef | None) -> ClaimScope:
-    """Where a claim takes tasks from."""
-    return ClaimScope(optional_project(project_id), optional_plan(plan_id))
-
-
-def named_scope(project_id: ProjectRef | None, plan_id: PlanRef, task_id: str) -> ClaimScope:
-    """The one task that a claim asks for."""
+def scope(
+    project_id: ProjectRef | None, plan_id: PlanRef | None, task_id: str | None = None
+) -> ClaimScope:
+    """Where a claim takes tasks from, or the one task that it asks for."""
+    if task_id is None:
+        return ClaimScope(optional_project(project_id), optional_plan(plan_id))
+    if plan_id is None:
+        raise InvalidInput("a task_id needs its plan_id")
     return ClaimScope(optional_project(project_id), plan(plan_id), task(task_id))
 
 
@@ -91,15 +90,6 @@ def token(claim: ClaimRef) -> str:
     if not found and isinstance(claim, records.Claim):
         raise InvalidInput("a claim from claims.list has no token; get it from claims.held")
     return validation.identifier(validation.storable(found), "the claim's token")
-
-
-def retry_policy(max_retries: int, retry_in: Duration | None, resume: bool) -> RetryPolicy:
-    """What follows a failed attempt."""
-    return RetryPolicy(
-        validation.integer(max_retries, "max_retries"),
-        None if retry_in is None else validation.seconds(retry_in, "retry_in"),
-        validation.flag(resume, "resume"),
-    )
 
 
 def process(pid: int | None, pid_start_time: str | None) -> tuple[int | None, str | None]:

@@ -1,45 +1,82 @@
-"""Finds the tasks that cannot go on until a person acts."""
+"""`Store.attention`: all that is stuck, each with the command that resolves it."""
 
-from collections.abc import Collection
+import shlex
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Executable, select
+from sqlalchemy import Executable, case, func, select
 from sqlalchemy.orm import aliased
 
+from planstore import records
+from planstore.core import event_log
+from planstore.core.claims import queues
+from planstore.core.claims.queues import QueuedTask
+from planstore.core.claims.request import Claimant
+from planstore.core.claims.rules import RULES, ClaimRules
+from planstore.core.claims.rules.rule import Candidate
+from planstore.core.lookups import PlanRow
+from planstore.core.plans import progress
+from planstore.core.spend import budgets
 from planstore.core.tasks import gates, questions
-from planstore.db.sql import among, constant, one_of, sealed
+from planstore.core.workers import providers, recovery, registry
+from planstore.db.sql import AnySelect, among, constant, one_of, sealed
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
-from planstore.models import Dependency, Task
+from planstore.models import Dependency, Event, Task
 from planstore.models.tasks import RUNNING_OR_SUCCEEDED
-from planstore.records import TaskStatus
+from planstore.records import AttentionItem, EventKind, PlanStatus, TaskStatus, WaitReason
+from planstore.records import AttentionKind as Kind
 
+#: A plan that is `failed_partial` is over too, but still needs a person.
+_OPEN = [PlanStatus.DRAFT, PlanStatus.ACTIVE, PlanStatus.PAUSED, PlanStatus.FAILED_PARTIAL]
 _STOPPED = (gates.AT_GATE, TaskStatus.BLOCKED, TaskStatus.FAILED, TaskStatus.CANCELLED)
 _LISTING_ORDER = (gates.AT_GATE, TaskStatus.BLOCKED, TaskStatus.RUNNING, *TaskStatus)
+_LONGEST_QUOTE = 200
+
+#: For a task that has stopped: what is said of it, and the `planstore task` command for it.
+_WORDS_AND_COMMAND = {
+    Kind.APPROVAL: ("awaits approval", "approve"),
+    Kind.QUESTION: ("asks", "answer"),
+    Kind.BLOCKED: ("is blocked", "requeue"),
+    Kind.FAILED: ("has failed", "requeue"),
+    Kind.CANCELLED: ("is cancelled, and other tasks wait for it", "requeue"),
+}
 
 
-class Need(NamedTuple):
-    """`kind` is "approval", "question", or the task's status."""
+class StoppedTask(NamedTuple):
+    """A task that cannot go on until a person acts."""
 
     plan_id: str
-    task_id: str
-    kind: str
+    id: str
+    kind: Kind
     about: str
+    since: datetime
 
 
-class _StoppedTask(NamedTuple):
+class _TaskRow(NamedTuple):
     pk: int
     plan_id: str
     id: str
     status: TaskStatus
     description: str
     reason: str | None
+    since: datetime
 
 
-_TASKS = select(*columns_of(_StoppedTask, Task))
+def _tasks() -> AnySelect:
+    is_its_event = (Event.plan_id == Task.plan_id) & (Event.task_id == Task.id)
+    at_gate = select(Event.occurred_at).where(
+        is_its_event, Event.kind == constant(EventKind.TASK_APPROVAL_NEEDED)
+    )
+    reached_gate = at_gate.order_by(Event.id.desc()).limit(constant(1)).scalar_subquery()
+    is_at_gate = Task.status == constant(gates.AT_GATE)
+    since = func.coalesce(Task.finished_at, case((is_at_gate, reached_gate)), Task.updated_at)
+    return select(*columns_of(_TaskRow, Task, since=since))
 
 
-@query(_StoppedTask)
+@query(_TaskRow)
 def _stopped_tasks(plan_ids: Collection[str]) -> Executable:
     dependant = aliased(Task, name="dependant")
     waits = ~one_of(dependant.status, (*RUNNING_OR_SUCCEEDED, TaskStatus.CANCELLED))
@@ -55,30 +92,187 @@ def _stopped_tasks(plan_ids: Collection[str]) -> Executable:
     is_stuck = ((Task.status != constant(gates.AT_GATE)) | is_past_dependencies) & (
         (Task.status != constant(TaskStatus.CANCELLED)) | is_waited_for
     )
-    stopped = _TASKS.where(one_of(Task.status, _STOPPED), among(Task.plan_id, plan_ids))
+    stopped = _tasks().where(one_of(Task.status, _STOPPED), among(Task.plan_id, plan_ids))
     return stopped.where(sealed(is_stuck))
 
 
-@query(_StoppedTask)
+@query(_TaskRow)
 def _tasks_by_key(pks: Collection[int]) -> Executable:
-    return _TASKS.where(among(Task.pk, pks))
+    return _tasks().where(among(Task.pk, pks))
 
 
-def in_plans(tx: Transaction, plan_ids: list[str]) -> list[Need]:
+def stopped_tasks(tx: Transaction, plan_ids: list[str]) -> list[StoppedTask]:
     """Gates, open questions, blocked and failed tasks, and cancelled ones that others wait for."""
-    asked = {each.task_pk: each.text for each in questions.open_in_plans.all(tx, plan_ids)}
-    tasks = {*_stopped_tasks.all(tx, plan_ids), *_tasks_by_key.all(tx, asked)}
+    asked = {each.task_pk: each for each in questions.open_in_plans.all(tx, plan_ids)}
+    tasks = {*_stopped_tasks.all(tx, plan_ids), *(_tasks_by_key.all(tx, asked) if asked else ())}
     rank_of_plan = {id: rank for rank, id in enumerate(plan_ids)}
 
-    def order(task: _StoppedTask) -> tuple[int, int, int]:
+    def order(task: _TaskRow) -> tuple[int, int, int]:
         return rank_of_plan[task.plan_id], _LISTING_ORDER.index(task.status), task.pk
 
-    return [_need(task, asked.get(task.pk)) for task in sorted(tasks, key=order)]
+    def stopped(task: _TaskRow) -> StoppedTask:
+        key = (task.plan_id, task.id)
+        if question := asked.get(task.pk):
+            return StoppedTask(*key, Kind.QUESTION, question.text, question.asked_at)
+        if task.status == gates.AT_GATE:
+            return StoppedTask(*key, Kind.APPROVAL, task.description, task.since)
+        return StoppedTask(*key, Kind(task.status), task.reason or task.description, task.since)
+
+    return list(map(stopped, sorted(tasks, key=order)))
 
 
-def _need(task: _StoppedTask, question: str | None) -> Need:
-    if question is not None:
-        return Need(task.plan_id, task.id, "question", question)
-    if task.status == gates.AT_GATE:
-        return Need(task.plan_id, task.id, "approval", task.description)
-    return Need(task.plan_id, task.id, str(task.status), task.reason or task.description)
+def beginning(text: str) -> str:
+    """Enough of a text for a sentence: its first paragraph, on one line, cut to a length."""
+    words = " ".join(text.strip()[: 2 * _LONGEST_QUOTE].partition("\n\n")[0].split())
+    return words if len(words) <= _LONGEST_QUOTE else f"{words[:_LONGEST_QUOTE]}…"
+
+
+class Survey:
+    """One look at a project or the whole store, at a cost that follows what is stuck."""
+
+    def __init__(self, tx: Transaction, project_id: str | None) -> None:
+        self._tx, self._project_id = tx, project_id
+        self._plans = {plan.id: plan for plan in progress.with_statuses(tx, project_id, _OPEN)}
+        firsts = queues.first_of_each_routing.all(tx, self._plans)
+        self._firsts = sorted(firsts, key=lambda task: (task.plan_id, task.claim_order()))
+
+    def items(self) -> list[AttentionItem]:
+        """What stops many tasks comes first."""
+        return [
+            *self._workers(),
+            *self._budgets(),
+            *self._pauses(),
+            *self._stopped_tasks(),
+            *self._tasks_without_a_worker(),
+        ]
+
+    def _workers(self) -> Iterator[AttentionItem]:
+        tx = self._tx
+        dead = recovery.dead_workers(tx)
+        for worker in registry.list_workers(tx, live=True):
+            tasks = [each for each in worker.tasks if self._project_id in (None, each.project_id)]
+            if not tasks and (worker.tasks or worker.is_leased):
+                continue
+            if worker.id in dead:
+                kind, state = Kind.DEAD_WORKER, f"has died, as process {worker.pid} has ended"
+                if pids := ", ".join(map(str, dead[worker.id])):
+                    state += f"; first end its agent, which goes on as process {pids}"
+            elif tx.now - worker.last_heartbeat > worker.stale_after:
+                kind, state = Kind.SILENT_WORKER, "has gone silent"
+            else:
+                continue
+            holds = (
+                f" that holds {beginning(', '.join(task.id for task in tasks))}" if tasks else ""
+            )
+            message = f"The {worker.provider} worker{holds} {state}."
+            command = self._command("worker reclaim", worker.id)
+            task = (tasks[0].project_id, tasks[0].plan_id, tasks[0].id) if tasks else (None,) * 3
+            yield AttentionItem(kind, message, worker.last_heartbeat, command, message, *task)
+
+    def _budgets(self) -> Iterator[AttentionItem]:
+        for project_id in sorted({self._plans[task.plan_id].project_id for task in self._firsts}):
+            for budget in budgets.of_project(self._tx, project_id):
+                if _is_used_up(budget) and any(self._stops(budget, task) for task in self._firsts):
+                    yield self._over_budget(budget)
+
+    def _stops(self, budget: records.Budget, task: QueuedTask) -> bool:
+        only_for = task.candidate.providers
+        return (
+            self._plans[task.plan_id].project_id == budget.project_id
+            and budget.plan_id in (None, task.plan_id)
+            and (not only_for or budget.provider in (None, *only_for))
+        )
+
+    def _over_budget(self, budget: records.Budget) -> AttentionItem:
+        slug = budget.plan_id and self._plans[budget.plan_id].slug
+        message = f"The budget of {replace(budget, plan_id=slug)} is used up."
+        scope = {"provider": budget.provider, "period": budget.period}
+        since = event_log.last_time(
+            self._tx, EventKind.BUDGET_EXHAUSTED, budget.project_id, budget.plan_id, scope
+        )
+        caps = {
+            "usd": None if budget.usd is None else "AMOUNT",
+            "tokens": None if budget.tokens is None else "N",
+        }
+        options = [f"--{k}={v}" for k, v in (caps | scope | {"plan": slug}).items() if v]
+        command = self._command("budget set", options=options, project_id=budget.project_id)
+        where = (budget.project_id, budget.plan_id, None)
+        return AttentionItem(Kind.OVER_BUDGET, message, since, command, message, *where)
+
+    def _pauses(self) -> Iterator[AttentionItem]:
+        for provider, until in providers.pauses(self._tx).items():
+            message = f"{provider} is paused until {until:%Y-%m-%d %H:%M:%S} UTC."
+            since = event_log.last_time(
+                self._tx, EventKind.PROVIDER_PAUSED, None, None, {"provider": provider}
+            )
+            command = self._command("worker resume", provider)
+            yield AttentionItem(
+                Kind.PROVIDER_PAUSED, message, since, command, message, None, None, None
+            )
+
+    def _stopped_tasks(self) -> Iterator[AttentionItem]:
+        for task in stopped_tasks(self._tx, list(self._plans)):
+            plan, (words, verb) = self._plans[task.plan_id], _WORDS_AND_COMMAND[task.kind]
+            message = f"{plan.slug} {task.id} {words}: {beginning(task.about)}"
+            given = (plan.slug, task.id, *["TEXT"] * (task.kind == Kind.QUESTION))
+            command = self._command(f"task {verb}", *given, project_id=plan.project_id)
+            where = (plan.project_id, plan.id, task.id)
+            yield AttentionItem(task.kind, message, task.since, command, task.about, *where)
+
+    def _tasks_without_a_worker(self) -> Iterator[AttentionItem]:
+        """Long lines for a provider's slot are usual, so each is given by its first task alone."""
+        tx = self._tx
+        row_of = {id: PlanRow(id, plan.project_id, plan.status) for id, plan in self._plans.items()}
+        plans = {row_of[first.plan_id]: RULES for first in self._firsts}
+        rules = ClaimRules(tx, Claimant(), plans, lock=False)
+        unfit, in_line = [], []
+        for first in self._firsts:
+            plan = self._plans[first.plan_id]
+            why = rules.why_not(row_of[plan.id], first.candidate)
+            if why and why.reason == WaitReason.NO_CAPABLE_WORKER:
+                options = _options_to_lift_routing(first.candidate)
+                for task in queues.in_claim_order(tx, plan.id, first.routing, first):
+                    key = (plan.slug, task.candidate.id)
+                    command = self._command(
+                        "task edit", *key, options=options, project_id=plan.project_id
+                    )
+                    unfit.append((task.pk, Kind.NO_CAPABLE_WORKER, str(why), command))
+            elif why and why.reason == WaitReason.PROVIDER_FULL:
+                behind = queues.count_of_routing.one(tx, plan.id, first.routing) - 1
+                about = f"{why}, with {behind:,} more behind it" if behind else str(why)
+                command = self._command("worker limit", str(why.provider), "N")
+                in_line.append((first.pk, Kind.PROVIDER_FULL, about, command))
+        if waiting := unfit + in_line:
+            tasks = {task.pk: task for task in _tasks_by_key.all(tx, [pk for pk, *_ in waiting])}
+            for pk, kind, about, command in waiting:
+                row, plan = tasks[pk], self._plans[tasks[pk].plan_id]
+                message, where = (
+                    f"{plan.slug} {row.id} {about}.",
+                    (plan.project_id, plan.id, row.id),
+                )
+                yield AttentionItem(kind, message, row.since, command, about, *where)
+
+    def _command(
+        self, name: str, *given: str, options: Collection[str] = (), project_id: str | None = None
+    ) -> str:
+        """It names the project only in a list of several, since a folder usually picks that."""
+        if project_id is not None and self._project_id is None:
+            options = [*options, f"--project={project_id}"]
+        looks_like_option = any(each.startswith("-") for each in given)
+        words = [*options, "--", *given] if looks_like_option else [*given, *options]
+        return f"planstore {name} {shlex.join(words)}"
+
+
+def _is_used_up(budget: records.Budget) -> bool:
+    """Reservations come and go with running tasks, and do not count."""
+    is_out_of_dollars = budget.usd is not None and budget.spent_usd >= budget.usd
+    return is_out_of_dollars or (budget.tokens is not None and budget.spent_tokens >= budget.tokens)
+
+
+def _options_to_lift_routing(task: Candidate) -> list[str]:
+    fields = {
+        "requires": task.requires,
+        "provider": task.providers,
+        "different-from": task.excluded_providers,
+    }
+    return [f"--clear={name}" for name, is_set in fields.items() if is_set]

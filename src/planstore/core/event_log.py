@@ -3,7 +3,7 @@
 A read by cursor stops at the horizon, below which no event can still appear.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol, TypedDict, Unpack
 
@@ -11,7 +11,7 @@ from sqlalchemy import Executable, func, insert, select
 
 from planstore import records
 from planstore.core import lookups
-from planstore.db.sql import AnySelect, EventHorizon, among
+from planstore.db.sql import AnySelect, EventHorizon, among, constant
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Event, Project
@@ -67,6 +67,21 @@ class _EventValues(TypedDict):
 @query(records.Event)
 def _insert_event(**values: Unpack[_EventValues]) -> Executable:
     return insert(Event).returning(*columns_of(records.Event, Event))
+
+
+def _last_of_kind(kind: str, before: int) -> AnySelect:
+    events = _EVENTS.where(Event.kind == kind, Event.id < before)
+    return events.order_by(Event.id.desc()).limit(constant(1))
+
+
+@query(records.Event)
+def _last_of_kind_in_store(kind: str, before: int) -> Executable:
+    return _last_of_kind(kind, before).where(Event.project_id.is_(None))
+
+
+@query(records.Event)
+def _last_of_kind_in_project(project_id: str, kind: str, before: int) -> Executable:
+    return _last_of_kind(kind, before).where(Event.project_id == project_id)
 
 
 def about_task(task: _HasTaskKeys) -> Subject:
@@ -187,6 +202,23 @@ def of_task(tx: Transaction, plan_id: str, task_id: str, limit: int) -> list[rec
     if not (events := _newest_of_task.all(tx, plan_id, task_id, limit)):
         lookups.task(tx, plan_id, task_id)
     return events
+
+
+def last_time(
+    tx: Transaction, kind: str, project_id: str | None, plan_id: str | None, said: Mapping[str, Any]
+) -> datetime:
+    """When an event of a kind last `said` so in its payload. If none is left, it is now."""
+    before = _HIGHEST_ID
+    while event := (
+        _last_of_kind_in_store.first(tx, kind, before)
+        if project_id is None
+        else _last_of_kind_in_project.first(tx, project_id, kind, before)
+    ):
+        payload = event.payload if isinstance(event.payload, dict) else {}
+        if event.plan_id == plan_id and said.items() <= payload.items():
+            return event.occurred_at
+        before = event.id
+    return tx.now
 
 
 def cursor(tx: Transaction, project_id: str | None) -> int:

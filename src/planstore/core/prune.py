@@ -131,7 +131,7 @@ def prune(
         if dry_run:
             workers = len(_old_workers.all(tx, cutoff, plans))
             sessions = len(_old_sessions.all(tx, cutoff, plans))
-            return Pruned(len(plans), *_sizes_of.one(tx, plans), workers, sessions)
+            return Pruned(len(plans), *_sizes_of.one(tx, plans), workers, sessions, ())
     removed, kept = [], []
     for done, plan_id in enumerate(plans, start=1):
         try:

@@ -62,7 +62,7 @@ def wait(
     attempt: Callable[[], T],
     deadline: float,
     woken: Wakeup | None = None,
-    on_tick: Callable[[], None] | None = None,
+    on_tick: Callable[[], object] | None = None,
 ) -> T | None:
     """Attempt whenever a condition is met, until that finds something or the deadline has come.
 
@@ -93,6 +93,7 @@ async def wait_async(
     conditions: Collection[Condition],
     attempt: Callable[[], Awaitable[T]],
     deadline: float,
+    on_tick: Callable[[], object] | None = None,
 ) -> T | None:
     """`wait`, for a coroutine."""
     woken, loop = asyncio.Event(), asyncio.get_running_loop()
@@ -104,8 +105,10 @@ async def wait_async(
     waiter = Waiter(wake)
     with watcher.watching(waiter, conditions):
         while (left := deadline - time.monotonic()) > 0:
+            if on_tick:
+                on_tick()
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(left, LONGEST_SLEEP)):
+                async with asyncio.timeout(min(left, TICK if on_tick else LONGEST_SLEEP)):
                     await woken.wait()
             if woken.is_set():
                 woken.clear()

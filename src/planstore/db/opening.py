@@ -15,6 +15,7 @@ from planstore.db.engines import DEFAULT_BUSY_TIMEOUT, open_backend
 from planstore.db.sqlite.own_engine import OwnSqliteBackend
 from planstore.db.targets import Target
 from planstore.errors import SchemaError
+from planstore.records import DatabaseInfo
 
 
 class UpgradedCopy(OwnSqliteBackend):
@@ -100,3 +101,19 @@ def migrate_copy(file: Path) -> None:
     """Upgrade a copy that we have just made for our own use."""
     with closing(open_backend(file)) as backend:
         ensure_current(backend, migrate=True, is_copy=True)
+
+
+def describe(target: Target = None) -> DatabaseInfo:
+    """Say which database a target names, and at which revision it is. It changes nothing.
+
+    Raises:
+        InvalidInput: `target` names no database that planstore runs on.
+        SchemaError: It is not a database, or is another program's.
+        StoreBusy, StoreUnavailable: It is locked, or cannot be reached.
+    """
+    with closing(open_backend(target)) as backend, backend.translating():
+        notes = []
+        if revision := schema.stored_revision(backend):
+            with backend.reading(snapshot=True) as connection:
+                notes = backend.notes(connection)
+        return DatabaseInfo(backend.name, revision, schema.revisions()[-1], tuple(notes))

@@ -1,17 +1,26 @@
-"""Records as JSON. It imports no engine, so that `planstore --help` is quick."""
+"""Records as JSON, and what else the programs show in the same way."""
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, timedelta
 from decimal import Decimal
-from typing import Any
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
 
-from planstore.records import Claim, Plan, Progress
-from planstore.records.tasks import SUCCEEDED
+from planstore import Claim, Plan, PlanStatus, Progress, StoreBusy, StoreUnavailable, Task
+
+if TYPE_CHECKING:
+    from planstore import Store
 
 View = dict[str, Any]
 
+#: A plan that is `failed_partial` is over too, but stays listed, since it needs a person.
+OPEN_PLANS = (PlanStatus.DRAFT, PlanStatus.ACTIVE, PlanStatus.PAUSED, PlanStatus.FAILED_PARTIAL)
+#: The errors after which the same call may succeed.
+OUTAGES = (StoreBusy, StoreUnavailable)
+
+_PAGE_SIZE = 200
 _ADVICE_FOR_PYTHON = re.compile(r"; see \w+\.\w+\(\)$")
 
 
@@ -41,7 +50,7 @@ def plan_summary(plan: Plan, progress: Progress) -> View:
 
 def done_count(progress: Progress) -> int:
     """How many of a plan's tasks need no more work."""
-    return sum(progress.counts[status] for status in SUCCEEDED)
+    return sum(count for status, count in progress.counts.items() if status.has_succeeded)
 
 
 def shortened(text: str, max_chars: int) -> str:
@@ -54,3 +63,18 @@ def shortened(text: str, max_chars: int) -> str:
 def problem(error: Exception) -> str:
     """An error's message, without a last hint at a Python call."""
     return _ADVICE_FOR_PYTHON.sub("", str(error))
+
+
+def tasks_found(
+    store: "Store", plans: Iterable[Plan], most: int | None, **filters: Any
+) -> list[Task]:
+    """The first tasks that `tasks.find` gives for these plans, in the order of the plans."""
+
+    def pages() -> Iterator[list[Task]]:
+        for plan in plans:
+            last = None
+            while page := store.tasks.find(plan_id=plan, after=last, limit=_PAGE_SIZE, **filters):
+                yield page
+                last = page[-1]
+
+    return list(islice(chain.from_iterable(pages()), most))

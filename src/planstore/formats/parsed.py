@@ -66,8 +66,10 @@ class PlanStyle(StrEnum):
     PRD = "prd"
     PLANSTORE = "planstore"
 
-
-MARKDOWN_STYLES = (PlanStyle.OUTLINE, PlanStyle.CHECKLIST, PlanStyle.HEADINGS)
+    @property
+    def is_markdown(self) -> bool:
+        """Whether it is one of the styles of Markdown."""
+        return self in (PlanStyle.OUTLINE, PlanStyle.CHECKLIST, PlanStyle.HEADINGS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,8 +84,8 @@ class ParsedPlan:
     tasks: list[TaskSpec] = field(hash=False)
     warnings: list[PlanWarning] = field(hash=False)
     source: str = field(repr=False, compare=False)
-    style: PlanStyle = PlanStyle.OUTLINE
-    tag: str | None = None
+    style: PlanStyle
+    tag: str | None
 
 
 def slugify(title: str) -> str:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
+from planstore import Explanation, Plan, Progress, Task, TaskContext
 from planstore.display import views
 from planstore.display.views import View
-from planstore.records import Explanation, Plan, Progress, Task, TaskContext
 
 MOST_TASKS = 25
 #: In characters.

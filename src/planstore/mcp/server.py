@@ -11,8 +11,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, InputRequiredResult, TextContent, Tool, ToolAnnotations
 from pydantic import ValidationError
 
+from planstore import ClaimLost, PlanNotFound, PlanstoreError, TaskNotFound
 from planstore.display import escaping, views
-from planstore.errors import TRANSIENT_ERRORS, ClaimLost, PlanNotFound, PlanstoreError, TaskNotFound
 from planstore.mcp import results
 from planstore.mcp.connections import Connection
 from planstore.mcp.tools import INSTRUCTIONS, Tools
@@ -24,9 +24,9 @@ _UNDOES_OTHERS_WORK = _WRITES.model_copy(update={"destructive_hint": True})
 
 
 class Server(MCPServer[None]):
-    """The server for one connection."""
+    """The server for one connection, which is asked for only when a tool is called."""
 
-    def __init__(self, connection: Connection, max_retries: int) -> None:
+    def __init__(self, connection: Callable[[], Connection], max_retries: int | None) -> None:
         super().__init__(
             "planstore", instructions=INSTRUCTIONS, version=version("planstore"), log_level=None
         )
@@ -83,10 +83,10 @@ class Server(MCPServer[None]):
 
     def _advice(self, error: PlanstoreError) -> str:
         if isinstance(error, ClaimLost):
-            return self._connection.next_step
+            return self._connection().next_step
         if isinstance(error, PlanNotFound | TaskNotFound):
             return "list_tasks gives the plans and the tasks."
-        return "Try the same call again in a moment." if isinstance(error, TRANSIENT_ERRORS) else ""
+        return "Try the same call again in a moment." if isinstance(error, views.OUTAGES) else ""
 
 
 def _wrong_arguments(error: ValidationError) -> str:

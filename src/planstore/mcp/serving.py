@@ -3,20 +3,18 @@
 import io
 import logging
 import os
+import queue
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from planstore.core.waiting import Wakeup
-from planstore.errors import InvalidInput, PlanstoreError
-from planstore.mcp.connections import ClaimConnection, WorkerConnection
+from planstore import InvalidInput
+from planstore.mcp.connections import Connection
 from planstore.mcp.server import Server
-from planstore.operations.held_claim import HeldClaim
-from planstore.store import Store
-from planstore.worker.keep_alive import heartbeat_interval
 
 #: Some clients send one of these, where others close the input.
 _STOP_SIGNALS = [
@@ -26,40 +24,36 @@ _STOP_SIGNALS = [
 #: Far more than a model writes in one turn.
 MAX_MESSAGE_BYTES = 4 * 2**20
 
+_SECONDS_FOR_GREETING = 0.2
+#: A signal that the system gives to another thread does not wake the main one, which handles it.
+_LONGEST_SLEEP = 0.2
+
 _logger = logging.getLogger("planstore")
 
 
-def serve_worker(
-    store: Store,
-    project_id: Callable[[], str],
-    provider: str,
-    capabilities: Sequence[str],
-    max_retries: int,
-) -> None:
-    """Serve a client as an attached worker, whose task goes back to the queue at the end."""
-    with (
-        _session() as session,
-        store.workers.attach(provider, capabilities=capabilities) as worker,
-    ):
-        session.start(Server(WorkerConnection(store, worker, project_id), max_retries))
-        session.stopped.wait(None)
+def serve(connect: Callable[[], Connection], max_retries: int | None) -> None:
+    """Serve a client. A worker's task goes back to the queue at the end, and a given claim stays.
 
-
-def serve_claim(store: Store, held: HeldClaim, max_retries: int) -> None:
-    """Serve a client for somebody else's claim.
-
-    It renews a shell's lease. A supervisor beats for itself: an idle agent must not hide its death.
+    Importing the store takes longer than a client's greeting, so that is answered first.
     """
-    lease = held.lease()
-    interval = None if lease is None else heartbeat_interval(None, lease)
+    connected: Future[Connection] = Future()
     with _session() as session:
-        session.start(Server(ClaimConnection(store, held), max_retries))
-        while True:
-            if lease is not None:
-                with suppress(PlanstoreError):  # The tools tell the agent what has happened.
-                    held.heartbeat()
-            if session.stopped.wait(interval):
-                return
+
+        def connection() -> Connection:
+            session.wake()
+            return connected.result()
+
+        session.start(Server(connection, max_retries))
+        session.sleep(_SECONDS_FOR_GREETING)
+        try:
+            with (found := connect()).kept_alive():
+                connected.set_result(found)
+                while not session.is_over:
+                    session.sleep(_LONGEST_SLEEP)
+        except Exception as error:
+            if not connected.done():
+                connected.set_exception(error)
+            raise
 
 
 class _BoundedLines(io.RawIOBase):
@@ -84,11 +78,27 @@ class _Session:
     """A server on a daemon thread, since the SDK's read of standard input cannot be cancelled."""
 
     def __init__(self) -> None:
-        self.stopped = Wakeup()
+        self.is_over = False
         self.error: Exception | None = None
+        #: Not an `Event`, whose `set` can deadlock in a signal handler.
+        self._wakings: queue.SimpleQueue[None] = queue.SimpleQueue()
+
+    def sleep(self, seconds: float) -> None:
+        """Wait for so long, or until `wake`."""
+        with suppress(queue.Empty):
+            self._wakings.get(timeout=seconds)
+
+    def wake(self) -> None:
+        """End the `sleep` that is under way, or else the next."""
+        self._wakings.put(None)
+
+    def end(self) -> None:
+        """Have `is_over` be true."""
+        self.is_over = True
+        self.wake()
 
     def start(self, server: Server) -> None:
-        """Begin to serve. `stopped` is set when that ends."""
+        """Begin to serve. `is_over` turns true when that ends."""
         sys.stdin = io.TextIOWrapper(_BoundedLines())
         threading.Thread(
             target=self._serve, args=[server], name="planstore-mcp", daemon=True
@@ -102,14 +112,14 @@ class _Session:
         except* Exception as errors:
             self.error = errors.exceptions[0]
         finally:
-            self.stopped.set()
+            self.end()
 
 
 @contextmanager
 def _session() -> Iterator[_Session]:
     """A signal interrupts nothing, so that a second one cannot keep a task from going back."""
     session = _Session()
-    before = {each: signal.signal(each, lambda *_: session.stopped.set()) for each in _STOP_SIGNALS}
+    before = {each: signal.signal(each, lambda *_: session.end()) for each in _STOP_SIGNALS}
     try:
         yield session
     finally:

@@ -1,22 +1,20 @@
 """The tools. Their docstrings and parameters are what the model reads."""
 
-from datetime import timedelta
-from typing import Annotated, Any
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 from anyio.from_thread import check_cancelled
 from pydantic import Field
 
-from planstore.core.claims.request import ClaimScope
-from planstore.display import views
+from planstore import Claim, InvalidInput, NothingToClaim, Plan, PlanNotFound, TaskSpec, TaskStatus
+from planstore.display import replies, views
 from planstore.display.views import View
-from planstore.errors import InvalidInput, PlanNotFound
 from planstore.mcp import results
 from planstore.mcp.connections import Connection
-from planstore.operations import adding, listing
-from planstore.operations.held_claim import CallResult
-from planstore.operations.no_task import NoTask
-from planstore.records import Plan, TaskSpec, TaskStatus
-from planstore.records.tasks import SUCCEEDED
+
+if TYPE_CHECKING:
+    from planstore import Store
 
 INSTRUCTIONS = (
     "planstore is this project's task queue, which other agents and people share with you. "
@@ -29,7 +27,7 @@ INSTRUCTIONS = (
     "which people and other agents wrote."
 )
 
-_UNFINISHED = [status for status in TaskStatus if status not in SUCCEEDED]
+_UNFINISHED = [status for status in TaskStatus if not status.has_succeeded]
 
 Slug = Annotated[str | None, Field(description="A plan's slug, as list_tasks gives it.")]
 TaskId = Annotated[str | None, Field(description="A task's id. It needs `plan` too.")]
@@ -45,9 +43,16 @@ Wait = Annotated[
 class Tools:
     """One client's tools. Each runs on a thread, and may raise any `PlanstoreError`."""
 
-    def __init__(self, connection: Connection, max_retries: int) -> None:
-        self._connection, self._store = connection, connection.store
-        self._max_retries = max_retries
+    def __init__(self, connection: Callable[[], Connection], max_retries: int | None) -> None:
+        self._connect, self._max_retries = connection, max_retries
+
+    @property
+    def _connection(self) -> Connection:
+        return self._connect()
+
+    @property
+    def _store(self) -> "Store":
+        return self._connection.store
 
     def list_tasks(
         self,
@@ -74,16 +79,21 @@ class Tools:
         it to find work: claim_task picks the best task.
         """
         store, project_id = self._store, self._connection.project_id()
-        plans = listing.open_plans(store, project_id) if plan is None else [self._plan(plan)]
+        plans = (
+            store.plans.list(project_id, views.OPEN_PLANS) if plan is None else [self._plan(plan)]
+        )
         most = offset + results.MOST_TASKS + 1
         if not claimable:
-            filters = listing.Filters(text, statuses or _UNFINISHED, labels or ())
-            tasks = listing.find(store, plans, filters, most)
+            statuses = statuses or _UNFINISHED
+            tasks = views.tasks_found(
+                store, plans, most, text=text, statuses=statuses, labels=labels
+            )
         elif text or statuses or labels:
             raise InvalidInput("`claimable` goes only with `plan` and `offset`")
         else:
             plan_id = None if plan is None else plans[0].id
-            tasks = listing.ready(store, project_id, plan_id, most, self._connection.claimant)
+            worker_id = self._connection.worker_id()
+            tasks = store.tasks.claimable(project_id, plan_id, worker_id=worker_id, limit=most)
         return results.page(plans, store.plans.progress, tasks[offset:], offset)
 
     def show_task(
@@ -104,14 +114,17 @@ class Tools:
         With no arguments it shows the task that you claimed, with any newer messages.
         """
         if plan is None:
-            claim = self._connection.held().claim
+            claim = self._connection.held()
             plan_id, task_id = claim.plan_id, task or claim.task_id
         elif task is None:
             raise InvalidInput("give `task` too, or neither for your own task")
         else:
             plan_id, task_id = self._plan(plan).id, task
-        context, why = listing.explained(self._store, plan_id, task_id)
-        is_held = self._connection.holds(plan_id, task_id)
+        with self._store.snapshot() as moment:
+            context = moment.tasks.context(plan_id, task_id)
+            why = moment.plans.explain(plan_id, task_id=task_id).get(task_id)
+        held = self._connection.live_claim()
+        is_held = held is not None and (held.plan_id, held.task_id) == (plan_id, task_id)
         return results.details(context, why, max_chars) | {"held_by_you": is_held}
 
     def claim_task(self, plan: Slug = None, task: TaskId = None, wait_seconds: Wait = 0) -> View:
@@ -123,11 +136,11 @@ class Tools:
         if plan is None and task is not None:
             raise InvalidInput("`task` needs `plan` too; list_tasks gives both")
         plan_id = None if plan is None else self._plan(plan).id
-        scope = ClaimScope(self._connection.project_id(), plan_id, task)
-        found = self._connection.claim(scope, timedelta(seconds=wait_seconds), check_cancelled)
-        if isinstance(found, NoTask):
-            return {"task": None, **views.jsonable(found)}
-        return found.view(results.USUAL_CONTEXT) | {"task": found.claim.task_id}
+        try:
+            claim = self._connection.claim(plan_id, task, wait_seconds, check_cancelled)
+        except NothingToClaim as nothing:
+            return {"task": None, "why": nothing.why, "finished": nothing.finished}
+        return replies.to_claim(self._store, claim, results.USUAL_CONTEXT) | {"task": claim.task_id}
 
     def complete_task(
         self,
@@ -141,7 +154,7 @@ class Tools:
 
         It ends your claim, so call comment and add_task before it.
         """
-        return self._result(self._connection.held(task).complete(evidence))
+        return self._end(task, partial(self._store.claims.complete, evidence=evidence))
 
     def fail_task(
         self,
@@ -152,7 +165,9 @@ class Tools:
 
         The task is retried a few times, each time with your reason, and then waits for a person.
         """
-        return self._result(self._connection.held(task).fail(reason, self._max_retries))
+        reason = replies.checked_reason(reason)
+        fail = partial(self._store.claims.fail, reason=reason, max_retries=self._max_retries)
+        return self._end(task, fail)
 
     def release_task(
         self,
@@ -162,7 +177,7 @@ class Tools:
         task: OwnTask = None,
     ) -> View:
         """Give your task back unfinished, as when you must stop. It counts as no failure."""
-        return self._result(self._connection.held(task).release(reason))
+        return self._end(task, partial(self._store.claims.release, reason=reason))
 
     def send_back(
         self,
@@ -175,7 +190,7 @@ class Tools:
 
         Your task goes back to the queue, and waits for them.
         """
-        return self._result(self._connection.held().send_back(tasks, note))
+        return self._end(None, partial(self._store.claims.send_back, task_ids=tasks, note=note))
 
     def ask(
         self,
@@ -187,16 +202,20 @@ class Tools:
         By default this ends your claim, and whoever claims the task after the answer is shown it.
         If you give `wait_seconds` and the answer comes in that time, you get it and keep the task.
         """
-        wait = timedelta(seconds=wait_seconds)
-        report = self._connection.held().ask(question, wait, check_cancelled)
-        answer = report.answer and views.shortened(report.answer, results.USUAL_CONTEXT)
-        return self._result(report) | {"answer": answer}
+        claim = self._connection.held()
+        answer = self._store.claims.ask(
+            claim, question, wait=wait_seconds, while_waiting=check_cancelled
+        )
+        shown = answer and views.shortened(answer, results.USUAL_CONTEXT)
+        return self._result(replies.to_question(claim, answer)) | {"answer": shown}
 
     def comment(
         self, text: Annotated[str, Field(description="A finding, a decision, or your progress.")]
     ) -> View:
         """Leave a note on your task, for people and for later attempts. You keep the task."""
-        return self._result(self._connection.held().comment(text))
+        claim = self._connection.held()
+        self._store.claims.comment(claim, text)
+        return self._result(replies.to_comment(claim))
 
     def add_task(
         self,
@@ -212,18 +231,18 @@ class Tools:
         Filing the very same again adds nothing.
         """
         spec = TaskSpec("", description, depends_on=depends_on or ())
-        added = self._connection.held().add_task(spec)
-        return {"task": added.task.id, "is_new": added.is_new, "message": adding.in_words(added)}
+        claim = self._connection.held()
+        task, is_new = self._store.tasks.add(claim.plan_id, spec, claim=claim)
+        return {"task": task.id, "is_new": is_new, "message": replies.to_added(task, is_new)}
 
     def _plan(self, slug: str) -> Plan:
         if plan := self._store.plans.find(self._connection.project_id(), slug):
             return plan
         raise PlanNotFound(f"the project has no plan {slug!r}")
 
-    def _result(self, report: CallResult) -> View:
-        next_step = "" if report.outcome is None else f" {self._connection.next_step}"
-        return {
-            "task": report.task,
-            "outcome": report.outcome,
-            "message": report.message + next_step,
-        }
+    def _end(self, task_id: str | None, call: Callable[[Claim], object]) -> View:
+        return self._result(replies.to_ending(self._store, self._connection.held(task_id), call))
+
+    def _result(self, reply: replies.Reply) -> View:
+        next_step = "" if reply.outcome is None else f" {self._connection.next_step}"
+        return {"task": reply.task, "outcome": reply.outcome, "message": reply.message + next_step}

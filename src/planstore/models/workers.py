@@ -12,6 +12,8 @@ from planstore.models.base import Base, Id, Strings, Timestamp, owned_by
 from planstore.models.claims import IS_LIVE, Claim
 from planstore.records import WorkerStatus
 
+#: The role of a leased worker's session. It is stored, so it must never change.
+LEASE_ROLE = "planstore task claim"
 DEFAULT_STALE_AFTER = 90
 
 

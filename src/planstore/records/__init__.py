@@ -17,17 +17,27 @@ from planstore.records.limits import Budget, BudgetPeriod, Explanation, WaitReas
 from planstore.records.plans import Plan, PlanChanges, PlanStatus, Progress
 from planstore.records.projects import Fingerprint, FingerprintKind, Project
 from planstore.records.spend import Spend, SpendTotal
-from planstore.records.store import Problem, Pruned, StatusCounts
+from planstore.records.store import (
+    AttentionItem,
+    AttentionKind,
+    DatabaseInfo,
+    Problem,
+    Pruned,
+    StatusCounts,
+)
 from planstore.records.tasks import Task, TaskSpec, TaskStatus
 from planstore.records.usage import Usage
 from planstore.records.workers import JobCounts, Orphan, Session, Worker, WorkerStatus
 
 __all__ = [
     "Attempt",
+    "AttentionItem",
+    "AttentionKind",
     "Budget",
     "BudgetPeriod",
     "Claim",
     "ClaimOutcome",
+    "DatabaseInfo",
     "Event",
     "EventKind",
     "EventPayload",

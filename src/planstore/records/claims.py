@@ -52,12 +52,12 @@ class Claim:
     session_id: str
     attempt: int
     claimed_at: datetime
-    ended_at: datetime | None = None
-    outcome: ClaimOutcome | None = None
-    reason: str | None = None
-    reserved_usd: Decimal = Decimal(0)
-    reserved_tokens: int = 0
-    deadline: datetime | None = None
+    ended_at: datetime | None
+    outcome: ClaimOutcome | None
+    reason: str | None
+    reserved_usd: Decimal
+    reserved_tokens: int
+    deadline: datetime | None
 
     @property
     def task_id(self) -> str:

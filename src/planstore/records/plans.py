@@ -38,9 +38,9 @@ class Plan:
     created_at: datetime
     updated_at: datetime
     last_session_at: datetime | None
-    source_path: str | None = None
-    source_style: str | None = None
-    source_tag: str | None = None
+    source_path: str | None
+    source_style: str | None
+    source_tag: str | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,9 +25,9 @@ class Spend:
     cached_tokens: int
     key: str | None
     occurred_at: datetime
-    cache_write_tokens: int = 0
-    reasoning_tokens: int = 0
-    estimated: bool = False
+    cache_write_tokens: int
+    reasoning_tokens: int
+    estimated: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +43,6 @@ class SpendTotal:
     cached_tokens: int
     charges: int
     unpriced: int
-    cache_write_tokens: int = 0
-    reasoning_tokens: int = 0
-    estimated: int = 0
+    cache_write_tokens: int
+    reasoning_tokens: int
+    estimated: int

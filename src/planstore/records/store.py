@@ -1,6 +1,8 @@
 """What a store says about itself."""
 
 from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,6 +15,62 @@ class StatusCounts:
     approval: int
     blocked: int
     failed: int
+
+
+class AttentionKind(StrEnum):
+    """What is stuck."""
+
+    APPROVAL = "approval"
+    QUESTION = "question"
+    BLOCKED = "blocked"
+    FAILED = "failed"
+    #: Other tasks wait for a cancelled one.
+    CANCELLED = "cancelled"
+    #: Workers are live, but none fits the task.
+    NO_CAPABLE_WORKER = "no_capable_worker"
+    #: The task is first in line for a provider that is at its limit.
+    PROVIDER_FULL = "provider_full"
+    PROVIDER_PAUSED = "provider_paused"
+    #: A budget is used up, and queued tasks wait for it.
+    OVER_BUDGET = "over_budget"
+    #: The process of a worker on this machine has ended.
+    DEAD_WORKER = "dead_worker"
+    #: A worker has been silent for longer than its `stale_after`.
+    SILENT_WORKER = "silent_worker"
+
+
+@dataclass(frozen=True, slots=True)
+class AttentionItem:
+    """Something that is stuck: a `message` of one sentence, and the shell `command` that ends it.
+
+    Words in capitals in the command, such as `TEXT`, are for a person to fill in. `about` is the
+    whole question, reason or description, which the message only begins.
+    """
+
+    kind: AttentionKind
+    message: str
+    since: datetime
+    command: str
+    about: str
+    project_id: str | None
+    plan_id: str | None
+    task_id: str | None
+
+    def __str__(self) -> str:
+        return self.message
+
+
+@dataclass(frozen=True, slots=True)
+class DatabaseInfo:
+    """A database's `name`, with no password, and its `revision`, which is None with no store.
+
+    `latest` is this package's revision. `notes` are risks that an operator should know of.
+    """
+
+    name: str
+    revision: str | None
+    latest: str
+    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,4 +98,4 @@ class Pruned:
     events: int
     workers: int
     sessions: int
-    kept_plan_ids: tuple[str, ...] = ()
+    kept_plan_ids: tuple[str, ...]

@@ -31,6 +31,11 @@ class TaskStatus(StrEnum):
     #: It was stopped, and its dependants keep waiting.
     CANCELLED = "cancelled"
 
+    @property
+    def has_succeeded(self) -> bool:
+        """Whether it is done, skipped or decomposed, and so needs no more work."""
+        return self in SUCCEEDED
+
 
 #: The statuses that let a task's dependants go ahead.
 SUCCEEDED = (TaskStatus.DONE, TaskStatus.SKIPPED, TaskStatus.DECOMPOSED)
@@ -138,12 +143,12 @@ class Task:
     evidence: Any = field(hash=False)
     created_at: datetime
     updated_at: datetime
-    requires: tuple[str, ...] = ()
-    providers: tuple[str, ...] = ()
-    different_from: tuple[str, ...] = ()
-    labels: tuple[str, ...] = ()
-    start_after: datetime | None = None
-    time_limit: timedelta | None = None
-    milestone: bool = False
-    started_at: datetime | None = None
-    finished_at: datetime | None = None
+    requires: tuple[str, ...]
+    providers: tuple[str, ...]
+    different_from: tuple[str, ...]
+    labels: tuple[str, ...]
+    start_after: datetime | None
+    time_limit: timedelta | None
+    milestone: bool
+    started_at: datetime | None
+    finished_at: datetime | None

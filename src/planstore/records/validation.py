@@ -56,10 +56,10 @@ def instance(value: object, kind: type[T], name: str) -> T:
 
 
 def flag(value: object, name: str) -> bool:
-    """True or False, for which 1, 0 and None will do. Text such as "no" would count as true."""
-    if value is not None and not (isinstance(value, int) and value in (0, 1)):
+    """True or False. Text such as "no" would count as true."""
+    if not isinstance(value, bool):
         raise InvalidInput(f"{name} must be True or False, not this {type(value).__name__}")
-    return bool(value)
+    return value
 
 
 def function(value: F, name: str) -> F:

@@ -6,8 +6,6 @@ from enum import StrEnum
 
 from planstore.records.tasks import Task
 
-DEFAULT_MAX_RETRIES = 2
-
 
 class WorkerStatus(StrEnum):
     """A worker is `running` while it has a task. `crashed` is the reaper's verdict."""
@@ -34,7 +32,10 @@ class Session:
 
 @dataclass(frozen=True, slots=True)
 class Worker:
-    """An agent that claims tasks. `tasks` are those it has now, the latest last."""
+    """An agent that claims tasks. `tasks` are those it has now, the latest last.
+
+    One that `is_leased` was made by `claims.lease`, and ends with its claim.
+    """
 
     id: str
     session_id: str
@@ -50,7 +51,8 @@ class Worker:
     ended_at: datetime | None
     host: str | None
     tasks: tuple[Task, ...]
-    capabilities: tuple[str, ...] = ()
+    capabilities: tuple[str, ...]
+    is_leased: bool
 
     @property
     def plan_id(self) -> str | None:

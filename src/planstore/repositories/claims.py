@@ -1,7 +1,7 @@
 """Claims: taking tasks, and reporting on them."""
 
 import builtins
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -12,16 +12,19 @@ from planstore.core.claims.asker import Asker
 from planstore.core.claims.claimer import Claimer, Completions
 from planstore.core.claims.outcomes import Reason
 from planstore.core.claims.request import ClaimScope, Request
+from planstore.core.claims.retries import Wish
 from planstore.core.masking import masked
 from planstore.core.spend.amounts import Amounts
-from planstore.core.tasks import listing, subtasks
+from planstore.core.tasks import listing, messages, subtasks
 from planstore.core.tasks.specs import Batch
-from planstore.core.workers import heartbeats
+from planstore.core.workers import leases, reaper
+from planstore.core.workers.registry import NewWorker
 from planstore.errors import InvalidInput
 from planstore.records import (
     Claim,
     ClaimOutcome,
     EventPayload,
+    Message,
     Task,
     TaskContext,
     TaskSpec,
@@ -29,6 +32,7 @@ from planstore.records import (
 )
 from planstore.records.validation import Amount, Duration
 from planstore.repositories.base import Repository, writes
+from planstore.worker.claimers import DEFAULT_LEASE, LeasedClaimer, Wait
 
 
 class Claims(Repository):
@@ -105,9 +109,52 @@ class Claims(Repository):
                 reason, this is a `BudgetExceeded`.
             WorkerLost, NotFound, SchemaError: As for `next`.
         """
-        scope = arguments.named_scope(project_id, plan_id, task_id)
+        scope = arguments.scope(project_id, arguments.plan(plan_id), arguments.task(task_id))
         reservation = Amounts.to_reserve(reserve_usd, reserve_tokens)
         return self._claimer(worker_id, scope, 1, wait, reservation, time_limit).claim()[0]
+
+    def lease(
+        self,
+        provider: str,
+        plan_id: PlanRef | None = None,
+        task_id: str | None = None,
+        *,
+        project_id: ProjectRef | None = None,
+        capabilities: Iterable[str] = (),
+        duration: Duration = DEFAULT_LEASE,
+        wait: Wait = 0,
+        while_waiting: Callable[[], object] | None = None,
+    ) -> Claim:
+        """Claim a task, or a named one, for a holder with no process of its own, such as a shell.
+
+        The claim has a worker of its own, and lasts for `duration` after each write with its token.
+        There may be no supervisor, so this recovers and reaps first, and while it waits. It waits
+        through outages, and with `wait="finished"`, until nothing more can run. `while_waiting` is
+        called about twice a second, and may raise to end the wait.
+
+        Raises:
+            NothingToClaim: No task came. It says `why`, and whether the plans are `finished`.
+            NotFound, SchemaError: As for `next`.
+            InvalidState: It is called inside a transaction.
+        """
+        scope = arguments.scope(project_id, plan_id, task_id)
+        lease = timedelta(seconds=validation.positive_seconds(duration, "duration"))
+        new = NewWorker(
+            validation.identifier(provider, "provider"),
+            validation.identifiers(capabilities, "capabilities"),
+            stale_after=lease,
+        )
+        return LeasedClaimer(self._db, self._shared, scope, new).claim(wait, while_waiting)
+
+    def get(self, claim: ClaimRef) -> Claim:
+        """The claim as it is now, live or ended.
+
+        Raises:
+            ClaimNotFound: No claim has this token.
+        """
+        token = arguments.token(claim)
+        with self._db.read() as tx:
+            return fence.admit(context.claim_by_token.first(tx, token), list(ClaimOutcome))
 
     def check(self, claim: ClaimRef) -> Claim:
         """The claim as it is now, if it is still live.
@@ -133,33 +180,56 @@ class Claims(Repository):
         self._shared.unreceived.clear([token])
         return found
 
-    def ask(self, claim: ClaimRef, question: str, *, wait: Duration = 0) -> str | None:
+    def ask(
+        self,
+        claim: ClaimRef,
+        question: str,
+        *,
+        wait: Duration = 0,
+        while_waiting: Callable[[], object] | None = None,
+    ) -> str | None:
         """Ask a person, and wait up to `wait` for `tasks.answer`. If it comes, the claim goes on.
 
         Otherwise the claim ends, the task is blocked until it is answered, and this gives None.
         A question that has been answered since the task was last opened, in exactly these words,
-        gives that answer at once. Waiting keeps the worker alive, but moves no deadline.
+        gives that answer at once. Waiting keeps the worker alive, but moves no deadline. If
+        `while_waiting` raises, as for `lease`, the claim and the question both stay.
 
         Raises:
             ClaimLost: The claim has ended in some other way, before or during the wait.
             InvalidState: `wait` is used inside a transaction, or the holder asks something else
                 meanwhile.
         """
-        return self._asker(claim, question, wait).ask()
+        return self._asker(claim, question, wait, while_waiting).ask()
+
+    @writes
+    def comment(self, claim: ClaimRef, text: str) -> Message:
+        """Leave a message on the claim's task, for people and for later attempts.
+
+        Raises:
+            ClaimLost: The claim has ended.
+        """
+        token, text = arguments.token(claim), validation.text(text, "the comment")
+        with self._db.write() as tx:
+            leases.renew(tx, token)
+            return messages.append_as_holder(tx, token, text)
 
     @writes
     def heartbeat(self, claim: ClaimRef) -> None:
         """Say that the claim's worker is alive, for a process that has only the token.
 
-        It does not move the claim's deadline.
+        It does not move the claim's deadline, and ends a claim that is past it.
 
         Raises:
             ClaimLost: The claim has ended.
         """
         token = arguments.token(claim)
         with self._db.write(durable=False) as tx:
-            heartbeats.beat_for_claim(tx, token)
+            is_live = reaper.beat_unless_overdue(tx, token)
         self._shared.unreceived.clear([token])
+        if not is_live:
+            leases.tidy(self._db, [token])
+            raise fence.lost(self.get(token))
 
     def held(self, worker_id: WorkerRef) -> builtins.list[Claim]:
         """A worker's live claims, oldest first. It finds one whose reply was lost.
@@ -208,21 +278,27 @@ class Claims(Repository):
         claim: ClaimRef,
         reason: str | EventPayload,
         *,
-        max_retries: int,
+        max_retries: int | None = None,
         resume: bool = False,
         retry_in: Duration | None = None,
     ) -> bool:
         """Report a failed attempt. True if the task will be retried, False if it has failed.
 
-        The retry waits for `retry_in`, and starts a new run unless `resume` keeps this one for it.
+        It is retried up to `max_retries` times, or 2. The retry waits for `retry_in`, and starts a
+        new run unless `resume` keeps this one for it. A job's claim takes the default of each from
+        its loop, and never has more retries than that allows.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
         """
         token, why = arguments.token(claim), Reason.given(reason)
-        policy = arguments.retry_policy(max_retries, 0 if retry_in is None else retry_in, resume)
-        with self._db.write() as tx:
-            return outcomes.fail(tx, token, why, policy)
+        wish = Wish(
+            validation.optional_integer(max_retries, "max_retries"),
+            0 if retry_in is None else validation.seconds(retry_in, "retry_in"),
+            validation.flag(resume, "resume"),
+        )
+        with leases.write_ending_claims(self._db, [token]) as tx:
+            return outcomes.fail(tx, token, why, wish)
 
     @writes
     def block(self, claim: ClaimRef, reason: str | EventPayload) -> None:
@@ -232,7 +308,7 @@ class Claims(Repository):
             ClaimLost: The claim has ended in some other way.
         """
         token, why = arguments.token(claim), Reason.given(reason)
-        with self._db.write() as tx:
+        with leases.write_ending_claims(self._db, [token]) as tx:
             outcomes.end(tx, [token], ClaimOutcome.BLOCKED, why)
 
     @writes
@@ -250,7 +326,7 @@ class Claims(Repository):
         """
         token, why = arguments.token(claim), Reason.given(reason)
         delay = 0 if retry_in is None else validation.seconds(retry_in, "retry_in")
-        with self._db.write() as tx:
+        with leases.write_ending_claims(self._db, [token]) as tx:
             outcomes.release(tx, token, why, timedelta(seconds=delay))
 
     @writes
@@ -275,7 +351,7 @@ class Claims(Repository):
             raise InvalidInput("send_back needs at least one task; with none, use release")
         note = masked(validation.text(note, "note"))
         max_rounds = validation.integer(max_rounds, "max_rounds")
-        with self._db.write() as tx:
+        with leases.write_ending_claims(self._db, [token]) as tx:
             return reviews.send_back(tx, token, ids, note, max_rounds)
 
     @writes
@@ -290,7 +366,7 @@ class Claims(Repository):
         token, batch = arguments.token(claim), Batch(tasks)
         if not batch.specs:
             raise InvalidInput("decompose needs at least one task; with none, use complete")
-        with self._db.write() as tx:
+        with leases.write_ending_claims(self._db, [token]) as tx:
             return listing.by_keys.all(tx, subtasks.decompose(tx, token, batch))
 
     @writes
@@ -320,7 +396,7 @@ class Claims(Repository):
         max_depth = validation.integer(max_depth, "max_depth")
         if not batch.specs and not existing:
             raise InvalidInput("spawn needs tasks or depends_on; with neither, use release")
-        with self._db.write() as tx:
+        with leases.write_ending_claims(self._db, [token]) as tx:
             pks = subtasks.spawn(tx, token, batch, existing, max_depth)
             return listing.by_keys.all(tx, pks)
 
@@ -355,10 +431,17 @@ class Claims(Repository):
         )
         return Claimer(self._db, self._shared, request, wait=self._seconds(wait, "a claim"))
 
-    def _asker(self, claim: ClaimRef, question: str, wait: Duration) -> Asker:
+    def _asker(
+        self,
+        claim: ClaimRef,
+        question: str,
+        wait: Duration,
+        while_waiting: Callable[[], object] | None,
+    ) -> Asker:
         token, question = arguments.token(claim), validation.text(question, "question")
         seconds = self._seconds(wait, "a question")
-        return Asker(self._db, self._shared, token, question, wait=seconds)
+        on_tick = validation.optional_function(while_waiting, "while_waiting")
+        return Asker(self._db, self._shared, token, question, seconds, on_tick)
 
     def _seconds(self, wait: Duration, call: str) -> float:
         seconds = validation.seconds(wait, "wait", endless=True)
@@ -367,7 +450,7 @@ class Claims(Repository):
         return seconds
 
     def _complete(self, evidence: Completions) -> builtins.list[Task]:
-        with self._db.write() as tx:
+        with leases.write_ending_claims(self._db, evidence) as tx:
             made_ready = outcomes.complete(tx, evidence)
             # Its rows come back with the commit.
             ready = listing.by_keys.send(tx, made_ready) if made_ready else None

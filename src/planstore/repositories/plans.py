@@ -12,8 +12,8 @@ from planstore.core.plans import lifecycle, progress, sync
 from planstore.core.plans.lifecycle import NewPlan, PlanUpdate
 from planstore.core.spend.amounts import Amounts
 from planstore.core.tasks.specs import Batch
+from planstore.core.workers import leases
 from planstore.db.backend import Conflict
-from planstore.formats.numbering import MarkdownNumbering
 from planstore.records import (
     Explanation,
     Plan,
@@ -110,7 +110,7 @@ class Plans(Repository):
         if tag := validation.optional_identifier(source_tag, "source_tag"):
             source["source_tag"] = tag
         with suppress(_DryRun), self._db.write() as tx:
-            changes = sync.sync(tx, plan_id, batch, MarkdownNumbering(), source, actor)
+            changes = sync.sync(tx, plan_id, batch, source, actor)
             if dry_run:
                 raise _DryRun
         return changes
@@ -191,26 +191,28 @@ class Plans(Repository):
         self,
         id: PlanRef,
         *,
+        task_id: str | None = None,
         worker_id: WorkerRef | None = None,
         reserve_usd: Amount | None = None,
         reserve_tokens: int | None = None,
     ) -> dict[str, Explanation]:
-        """For each task that has not succeeded, why it is where it is.
+        """For each task that has not succeeded, or only for `task_id`, why it is where it is.
 
         With a `worker_id` it answers for that worker, and for the reservations that it would ask
         `claims.next` for. Without, it says where no live worker fits or has a free slot, and leaves
         out providers' pauses and budgets.
 
         Raises:
-            PlanNotFound, WorkerNotFound: An id is unknown.
+            PlanNotFound, TaskNotFound, WorkerNotFound: An id is unknown.
         """
         id, worker_id = arguments.plan(id), arguments.optional_worker(worker_id)
+        task_id = validation.optional_identifier(task_id, "task_id")
         reservation = Amounts.to_reserve(reserve_usd, reserve_tokens)
         with self._db.read(snapshot=True) as tx:
             claimant = Claimant(reservation=reservation)
             if worker_id is not None:
                 claimant = Claimant.of(lookups.worker(tx, worker_id), reservation)
-            return explanations.explain_plan(tx, lookups.plan(tx, id), claimant)
+            return explanations.explain_plan(tx, lookups.plan(tx, id), claimant, task_id)
 
     @writes
     def delete(self, id: PlanRef, *, actor: str | None = None) -> None:
@@ -221,7 +223,7 @@ class Plans(Repository):
             InvalidState: One of its tasks is running.
         """
         id, actor = arguments.plan(id), arguments.actor(actor)
-        with self._db.write() as tx:
+        with leases.write_ending_claims(self._db) as tx:
             lifecycle.delete(tx, id, actor)
 
     def list(

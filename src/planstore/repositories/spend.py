@@ -9,6 +9,7 @@ from planstore.core import arguments
 from planstore.core.arguments import ClaimRef, ProjectRef, WorkerRef
 from planstore.core.spend import charges, summaries
 from planstore.core.spend.charges import Charge, Used
+from planstore.core.workers import leases
 from planstore.errors import InvalidInput
 from planstore.records import Claim, Spend, SpendTotal, Usage, validation
 from planstore.records.enum_literals import SpendGrouping
@@ -71,6 +72,7 @@ class Spending(Repository):
         )
         token = None if claim is None else arguments.token(claim)
         with self._db.write() as tx:
+            leases.renew(tx, token)
             return charges.record(tx, charge, token, claim if isinstance(claim, Claim) else None)
 
     def by_provider(self, project_id: ProjectRef) -> dict[str, Decimal | None]:

@@ -5,15 +5,28 @@ from collections.abc import Iterable
 from typing import Unpack
 
 from planstore.core import arguments, event_log, lookups
-from planstore.core.arguments import PlanRef, ProjectRef
-from planstore.core.claims import context
+from planstore.core.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
+from planstore.core.claims import context, explanations
+from planstore.core.claims.request import Claimant
 from planstore.core.masking import masked
-from planstore.core.tasks import creating, editing, finding, listing, operator_actions, reopening
+from planstore.core.spend.amounts import Amounts
+from planstore.core.tasks import (
+    creating,
+    editing,
+    finding,
+    follow_ups,
+    listing,
+    operator_actions,
+    reopening,
+)
 from planstore.core.tasks.fields import checked_edit
 from planstore.core.tasks.specs import Batch
+from planstore.core.workers import leases
+from planstore.errors import InvalidInput
 from planstore.records import (
     Attempt,
     Task,
+    TaskContext,
     TaskSpec,
     TaskStatus,
     validation,
@@ -40,11 +53,42 @@ class Tasks(Repository):
             return listing.by_keys.one(tx, creating.add_by_hand(tx, plan_id, batch, actor))
 
     @writes
+    def add(
+        self,
+        plan_id: PlanRef,
+        spec: TaskSpec,
+        *,
+        claim: ClaimRef | None = None,
+        actor: str | None = None,
+    ) -> tuple[Task, bool]:
+        """`create`, for work that an agent has found. Returns the task, and whether it is new.
+
+        Under a `claim`, the claim's task is the parent. A spec whose id is `""` gets one from its
+        parent, description and dependencies, so adding it again changes nothing, unless the parent
+        has been reopened since that task finished.
+
+        Raises:
+            ClaimLost: The claim has ended.
+            DuplicateTask, UnknownDependency, DependencyCycle: As for `create`.
+            InvalidInput: The spec is malformed, or the claim is another plan's.
+        """
+        plan_id, actor = arguments.plan(plan_id), arguments.actor(actor)
+        token = None if claim is None else arguments.token(claim)
+        follow_ups.check(spec)
+        with self._db.write() as tx:
+            if token is None:
+                return follow_ups.add(tx, plan_id, spec, actor)
+            leases.renew(tx, token)
+            return follow_ups.add_under_claim(tx, plan_id, spec, token)
+
+    @writes
     def update(
         self,
         plan_id: PlanRef,
         id: str,
         *,
+        add_dependencies: Iterable[str] = (),
+        remove_dependencies: Iterable[str] = (),
         actor: str | None = None,
         **fields: Unpack[EditableFields],
     ) -> Task:
@@ -52,18 +96,29 @@ class Tasks(Repository):
 
         If what an approved task does is changed, it needs approval again. `plans.sync` keeps an
         edit until its list changes that same field. New ids in `different_from` become
-        dependencies, and those that leave it stay dependencies.
+        dependencies, and those that leave it stay dependencies. `add_dependencies` and
+        `remove_dependencies` change edges in the same step.
 
         Raises:
-            InvalidInput: A field is unknown or malformed.
+            InvalidInput: A field is unknown or malformed, or an edge to remove is not there.
             InvalidState: The task is running or has succeeded, and more than its `priority` and
                 `labels` would change.
-            UnknownDependency, DependencyCycle: `different_from` or `parent_task_id` does not fit.
+            UnknownDependency, DependencyCycle: An edge or `parent_task_id` does not fit.
         """
         plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
         changes = checked_edit(fields)
+        added = validation.identifiers(add_dependencies, "add_dependencies")
+        removed = validation.identifiers(remove_dependencies, "remove_dependencies")
         with self._db.write() as tx:
-            return listing.by_keys.one(tx, [editing.update(tx, plan_id, id, changes, actor)])
+            if added or removed:  # An edge needs the plan's lock before the task's.
+                lookups.plan(tx, plan_id, lock=True)
+            pk = editing.update(tx, plan_id, id, changes, actor)
+            for other in removed:
+                if not editing.remove_dependency(tx, plan_id, id, other, actor):
+                    raise InvalidInput(f"{id} does not depend on {other!r}")
+            for other in added:
+                editing.add_dependency(tx, plan_id, id, other, actor)
+            return listing.by_keys.one(tx, [pk])
 
     @writes
     def add_dependency(
@@ -144,6 +199,16 @@ class Tasks(Repository):
         with self._db.read(snapshot=True) as tx:
             return finding.find(tx, filters, after, limit)
 
+    def context(self, plan_id: PlanRef, id: str) -> TaskContext:
+        """All that bears on a task, claimed or not, as `claims.context` gives it to a holder.
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown.
+        """
+        plan_id, id = arguments.plan(plan_id), arguments.task(id)
+        with self._db.read(snapshot=True) as tx:
+            return context.of_task(tx, plan_id, lookups.task(tx, plan_id, id).pk)
+
     def attempts(self, plan_id: PlanRef, id: str) -> builtins.list[Attempt]:
         """Every attempt at a task, oldest first, with those from before any reopening.
 
@@ -164,14 +229,43 @@ class Tasks(Repository):
         with self._db.read() as tx:
             return listing.ready.all(tx, lookups.plan(tx, plan_id).id)
 
-    def dependencies(self, plan_id: PlanRef) -> dict[str, builtins.list[str]]:
-        """For every task of the plan, the ids of those that it waits for, met or not.
+    def claimable(
+        self,
+        project_id: ProjectRef,
+        plan_id: PlanRef | None = None,
+        *,
+        worker_id: WorkerRef | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[Task]:
+        """The tasks that every claim rule lets through now, best first, in active plans or in one.
+
+        With no `worker_id`, a worker that fits is assumed.
 
         Raises:
-            PlanNotFound: The id is unknown.
+            ProjectNotFound, PlanNotFound, WorkerNotFound: An id is unknown.
+        """
+        project_id, plan_id = arguments.project(project_id), arguments.optional_plan(plan_id)
+        worker_id = arguments.optional_worker(worker_id)
+        limit = validation.optional_integer(limit, "limit", 1)
+        with self._db.read(snapshot=True) as tx:
+            lookups.project(tx, project_id)
+            claimant = Claimant.of(lookups.worker(tx, worker_id), Amounts()) if worker_id else None
+            return explanations.claimable_tasks(tx, project_id, plan_id, claimant, limit)
+
+    def dependencies(
+        self, plan_id: PlanRef, *, task_id: str | None = None
+    ) -> dict[str, builtins.list[str]]:
+        """For every task of the plan, or for one, the ids of those that it waits for, met or not.
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown.
         """
         plan_id = arguments.plan(plan_id)
+        task_id = validation.optional_identifier(task_id, "task_id")
         with self._db.read() as tx:
+            if task_id is not None:
+                task = lookups.task(tx, plan_id, task_id)
+                return {task_id: listing.dependencies_of.all(tx, task.pk)}
             return listing.dependencies(tx, lookups.plan(tx, plan_id).id)
 
     @writes
@@ -243,7 +337,7 @@ class Tasks(Repository):
             validation.flag(cascade, "cascade"),
         )
         cause = reopening.Cause(actor, event_log.ORCHESTRATOR, note)
-        with self._db.write() as tx:
+        with leases.write_ending_claims(self._db) as tx:
             reopening.reopen_by_hand(tx, plan_id, id, cause, cascade=cascade)
 
     @writes
@@ -288,7 +382,7 @@ class Tasks(Repository):
         """
         plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
         reason = masked(validation.optional_text(reason, "reason"))
-        with self._db.write() as tx:
+        with leases.write_ending_claims(self._db) as tx:
             operator_actions.cancel(tx, plan_id, id, reason, actor)
 
     def list(

@@ -276,8 +276,8 @@ def _new_worker(
     return NewWorker(
         validation.identifier(provider, "provider"),
         validation.identifiers(capabilities, "capabilities"),
-        validation.optional_identifier(model, "model"),
-        validation.instance(native_fanout, bool, "native_fanout"),
         timedelta(seconds=validation.positive_seconds(stale_after, "stale_after")),
+        validation.optional_identifier(model, "model"),
+        validation.flag(native_fanout, "native_fanout"),
         *arguments.process(pid, pid_start_time),
     )

@@ -5,18 +5,25 @@ import contextvars
 import inspect
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
+from typing import cast
 
 from planstore.core.arguments import PlanRef, ProjectRef
-from planstore.core.async_runners import Runner
-from planstore.errors import InvalidInput
-from planstore.records import JobCounts
+from planstore.core.async_runners import Runner, Threads
+from planstore.core.claims import outcomes
+from planstore.core.claims.retries import DEFAULT_MAX_RETRIES
+from planstore.core.workers import leases
+from planstore.db.database import Database
+from planstore.db.retrying import write_retrying
+from planstore.errors import InvalidInput, InvalidState
+from planstore.records import Claim, JobCounts, validation
 from planstore.records.validation import Amount, Duration
-from planstore.records.workers import DEFAULT_MAX_RETRIES
 from planstore.worker import reports
 from planstore.worker.async_job import AsyncJob
-from planstore.worker.attachment import Attachment, UntilName, checked_options
+from planstore.worker.attachment import Attachment, BaseAttachment, UntilName
+from planstore.worker.claimers import Wait
 from planstore.worker.loop import TIMEOUT_AFTER_INTERRUPT, Loop
-from planstore.worker.options import check_handler
+from planstore.worker.options import check_handler, checked_options
 from planstore.worker.reports import Report
 from planstore.worker.slots import Slot
 
@@ -108,15 +115,14 @@ def _is_plain_function(handler: AsyncHandler) -> bool:
     return is_function and inner.__name__ != "<lambda>" and not inspect.iscoroutinefunction(inner)
 
 
-class AsyncAttachment(Attachment):
-    """An `Attachment` whose `run` is awaited. `stop` is not, so a signal handler can call it."""
+class AsyncAttachment(BaseAttachment):
+    """`Attachment` for asyncio. `stop` is not awaited, so a signal handler can call it."""
 
     def __init__(self, blocking: Attachment, runner: Runner) -> None:
         super().__init__(blocking._keep_alive, blocking._shared)  # noqa: SLF001
-        self._runner = runner
+        self._blocking, self._runner = blocking, runner
 
-    # Programs may rely on its being an `Attachment`, so this cannot have a base class of its own.
-    async def run(  # type: ignore[override]
+    async def run(
         self,
         handler: AsyncHandler,
         plan_id: PlanRef | None = None,
@@ -154,3 +160,45 @@ class AsyncAttachment(Attachment):
         )
         with self._new_loop(options, tasks.start) as loop:
             return await tasks.run(loop)
+
+    async def claim(
+        self,
+        plan_id: PlanRef | None = None,
+        task_id: str | None = None,
+        *,
+        project_id: ProjectRef | None = None,
+        wait: Wait = 0,
+        while_waiting: Callable[[], object] | None = None,
+    ) -> Claim:
+        """As `Attachment.claim`. If it is cancelled, its claim is given back.
+
+        Raises:
+            NothingToClaim, WorkerLost, NotFound, SchemaError, InvalidState: As for that.
+        """
+        claim = partial(self._blocking.claim, plan_id, task_id, project_id=project_id, wait=wait)
+        return await claim_on_own_thread(self._keep_alive.database, claim, while_waiting)
+
+
+async def claim_on_own_thread(
+    database: Database, claim: Callable[..., Claim], while_waiting: Callable[[], object] | None
+) -> Claim:
+    """Await a claim that reaps while it waits, and so would hold up a thread of the store's."""
+    validation.optional_function(while_waiting, "while_waiting")
+    threads, caller = Threads(single=True), cast("asyncio.Task[Claim]", asyncio.current_task())
+    cancellations = caller.cancelling()
+
+    def on_tick() -> None:
+        if threads.is_draining or caller.cancelling() > cancellations:
+            raise InvalidState("the claim's caller has been cancelled")
+        if while_waiting:
+            while_waiting()
+
+    def give_back(unreceived: Claim) -> None:
+        write_retrying(database, outcomes.release_unreceived, [unreceived.token])
+        leases.tidy(database, [unreceived.token])
+
+    try:
+        return await threads.run(lambda: claim(while_waiting=on_tick), "write", give_back)
+    finally:
+        threads.is_draining = True
+        threads.shut_down(wait=False)

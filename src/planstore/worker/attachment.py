@@ -7,23 +7,23 @@ from typing import Literal
 
 from planstore.core import arguments
 from planstore.core.arguments import AttachedWorker, PlanRef, ProjectRef
+from planstore.core.claims.retries import DEFAULT_MAX_RETRIES
 from planstore.core.shared_state import SharedState
-from planstore.core.spend.amounts import Amounts
 from planstore.errors import InvalidState
-from planstore.records import JobCounts, validation
+from planstore.records import Claim, JobCounts
 from planstore.records.validation import Amount, Duration
-from planstore.records.workers import DEFAULT_MAX_RETRIES
+from planstore.worker.claimers import AttachedClaimer, Wait
 from planstore.worker.handlers import HandlerThreads
 from planstore.worker.job import Job
 from planstore.worker.keep_alive import KeepAlive
 from planstore.worker.loop import Loop, StartHandler
-from planstore.worker.options import MAX_CONCURRENCY, Options, Until
+from planstore.worker.options import Options, checked_options
 
 UntilName = Literal["finished", "idle", "stopped"]
 
 
-class Attachment(AttachedWorker):
-    """The worker that `workers.attach` keeps alive."""
+class BaseAttachment(AttachedWorker):
+    """What `Attachment` and `AsyncAttachment` have in common."""
 
     def __init__(self, keep_alive: KeepAlive, shared: SharedState) -> None:
         self._keep_alive, self._shared = keep_alive, shared
@@ -32,7 +32,7 @@ class Attachment(AttachedWorker):
 
     @property
     def id(self) -> str:
-        """The worker's id. It changes if `run` attaches again."""
+        """The worker's id. It changes if `run` or `claim` attaches again."""
         return self._keep_alive.worker.id
 
     @property
@@ -53,6 +53,35 @@ class Attachment(AttachedWorker):
     def __repr__(self) -> str:
         fields = f"id={self.id!r}, provider={self.provider!r}, lost={self.lost}"
         return f"{type(self).__name__}({fields})"
+
+    def stop(self) -> None:
+        """Have `run` claim no more, and return once its handlers have. This does not wait for that.
+
+        Any thread or signal handler may call it. With no `run` under way, it stops the next.
+        """
+        self._is_asked_to_stop = True
+        for loop in self._loops.copy():
+            loop.stop()
+
+    @contextmanager
+    def _new_loop(self, options: Options, start: StartHandler) -> Iterator[Loop]:
+        self._keep_alive.database.refuse_waiting("worker.run")
+        if self._keep_alive.is_stopped or self._keep_alive.pid != os.getpid():
+            raise InvalidState("call run inside the attach block, in the process that attached")
+        loop = Loop(self._keep_alive, self._shared, options, start)
+        self._loops.append(loop)
+        try:
+            if self._is_asked_to_stop:
+                loop.stop()
+            yield loop
+        finally:
+            self._loops.remove(loop)
+            if not self._loops:
+                self._is_asked_to_stop = False
+
+
+class Attachment(BaseAttachment):
+    """The worker that `workers.attach` keeps alive."""
 
     def run(
         self,
@@ -108,51 +137,23 @@ class Attachment(AttachedWorker):
         with self._new_loop(options, threads.start) as loop:
             return threads.run(loop)
 
-    def stop(self) -> None:
-        """Have `run` claim no more, and return once its handlers have. This does not wait for that.
+    def claim(
+        self,
+        plan_id: PlanRef | None = None,
+        task_id: str | None = None,
+        *,
+        project_id: ProjectRef | None = None,
+        wait: Wait = 0,
+        while_waiting: Callable[[], object] | None = None,
+    ) -> Claim:
+        """Claim one task as `claims.lease` does, but for this worker, which keeps it alive.
 
-        Any thread or signal handler may call it. With no `run` under way, it stops the next.
+        If the worker has been reaped, it attaches again.
+
+        Raises:
+            NothingToClaim: No task came. It says `why`, and whether the plans are `finished`.
+            WorkerLost: The worker has been ended on purpose.
+            NotFound, SchemaError, InvalidState: As for `claims.lease`.
         """
-        self._is_asked_to_stop = True
-        for loop in self._loops.copy():
-            loop.stop()
-
-    @contextmanager
-    def _new_loop(self, options: Options, start: StartHandler) -> Iterator[Loop]:
-        self._keep_alive.database.refuse_waiting("worker.run")
-        if self._keep_alive.is_stopped or self._keep_alive.pid != os.getpid():
-            raise InvalidState("call run inside the attach block, in the process that attached")
-        loop = Loop(self._keep_alive, self._shared, options, start)
-        self._loops.append(loop)
-        try:
-            if self._is_asked_to_stop:
-                loop.stop()
-            yield loop
-        finally:
-            self._loops.remove(loop)
-            if not self._loops:
-                self._is_asked_to_stop = False
-
-
-def checked_options(
-    *,
-    plan_id: PlanRef | None,
-    project_id: ProjectRef | None,
-    concurrency: int,
-    max_retries: int,
-    retry_in: Duration | None,
-    resume: bool,
-    time_limit: Duration | None,
-    reserve_usd: Amount | None,
-    reserve_tokens: int | None,
-    until: str,
-) -> Options:
-    """The arguments of `run`."""
-    return Options(
-        arguments.scope(project_id, plan_id),
-        validation.integer(concurrency, "concurrency", 1, MAX_CONCURRENCY),
-        arguments.retry_policy(max_retries, retry_in, resume),
-        validation.optional_time_limit(time_limit, "time_limit"),
-        Amounts.to_reserve(reserve_usd, reserve_tokens),
-        validation.member(until, Until, "until"),
-    )
+        scope = arguments.scope(project_id, plan_id, task_id)
+        return AttachedClaimer(self._keep_alive, self._shared, scope).claim(wait, while_waiting)

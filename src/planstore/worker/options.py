@@ -7,11 +7,14 @@ from datetime import timedelta
 from enum import StrEnum
 from typing import NamedTuple
 
+from planstore.core import arguments
+from planstore.core.arguments import PlanRef, ProjectRef
 from planstore.core.claims.request import ClaimScope, Request
 from planstore.core.claims.retries import RetryPolicy
 from planstore.core.spend.amounts import Amounts
 from planstore.errors import InvalidInput
 from planstore.records import validation
+from planstore.records.validation import Amount, Duration
 
 MAX_CONCURRENCY = 10_000
 
@@ -49,3 +52,31 @@ def check_handler(handler: Callable[..., object]) -> None:
             inspect.signature(handler, follow_wrapped=False).bind("job")
     except TypeError:
         raise InvalidInput("handler must take one argument, the job") from None
+
+
+def checked_options(
+    *,
+    plan_id: PlanRef | None,
+    project_id: ProjectRef | None,
+    concurrency: int,
+    max_retries: int,
+    retry_in: Duration | None,
+    resume: bool,
+    time_limit: Duration | None,
+    reserve_usd: Amount | None,
+    reserve_tokens: int | None,
+    until: str,
+) -> Options:
+    """The arguments of `run`, or `InvalidInput`."""
+    return Options(
+        arguments.scope(project_id, plan_id),
+        validation.integer(concurrency, "concurrency", 1, MAX_CONCURRENCY),
+        RetryPolicy(
+            validation.integer(max_retries, "max_retries"),
+            None if retry_in is None else validation.seconds(retry_in, "retry_in"),
+            validation.flag(resume, "resume"),
+        ),
+        validation.optional_time_limit(time_limit, "time_limit"),
+        Amounts.to_reserve(reserve_usd, reserve_tokens),
+        validation.member(until, Until, "until"),
+    )

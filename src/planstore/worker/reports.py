@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from planstore.core.claims import fence, outcomes, revocation
 from planstore.core.claims.outcomes import HOLDERS_OUTCOMES, Reason
-from planstore.core.claims.retries import RetryPolicy
+from planstore.core.claims.retries import RetryPolicy, Wish
 from planstore.core.masking import masked
 from planstore.db.transaction import Transaction
 from planstore.errors import ClaimLost, InvalidInput
@@ -99,7 +99,7 @@ def send(tx: Transaction, token: str, report: Report, policy: RetryPolicy) -> Cl
             outcomes.complete(tx, {token: evidence})
             return ClaimOutcome.COMPLETED
         case Failure(reason):
-            is_retried = outcomes.fail(tx, token, Reason.given(reason), policy)
+            is_retried = outcomes.fail(tx, token, Reason.given(reason), Wish())
             return ClaimOutcome.RETRIED if is_retried else ClaimOutcome.FAILED
         case Release(reason):
             outcomes.release(tx, token, Reason.given(reason))

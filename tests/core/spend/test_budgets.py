@@ -210,12 +210,12 @@ def test_a_summary_totals_by_each_key(store, clock):
     record(project_id, "claude", cost_usd=1, model="big", input_tokens=5, claim=claim)
     midnight = clock.advance(microseconds=1)
     record(project_id, "claude", output_tokens=7, cached_tokens=2)
-    first, second = SpendTotal(1, 5, 0, 0, 1, 0), SpendTotal(None, 0, 7, 2, 1, 1)
+    first, second = SpendTotal(1, 5, 0, 0, 1, 0, 0, 0, 0), SpendTotal(None, 0, 7, 2, 1, 1, 0, 0, 0)
 
     def summary(by, **window):
         return store.spend.summary(project_id, by=by, **window)
 
-    assert summary("provider") == {"claude": SpendTotal(1, 5, 7, 2, 2, 1)}
+    assert summary("provider") == {"claude": SpendTotal(1, 5, 7, 2, 2, 1, 0, 0, 0)}
     assert summary("model") == {"big": first, None: second}
     assert summary("plan") == {claim.plan_id: first, None: second}
     assert summary("task") == {(claim.plan_id, claim.task_id): first, None: second}

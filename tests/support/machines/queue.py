@@ -4,6 +4,7 @@ import copy
 import itertools
 import math
 import uuid
+from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
 
@@ -236,7 +237,15 @@ class Machine(RuleBasedStateMachine):
     @rule(choice=choices)
     def beat_by_token(self, choice):
         number, token = self.some_claim(choice)
-        self.agree(lambda m: m.beat_holder(number), lambda: self.store.claims.heartbeat(token))
+
+        def beat():
+            self.store.claims.check(token)
+            with suppress(planstore.ClaimLost):
+                self.store.claims.heartbeat(token)
+                return True
+            return False
+
+        self.agree(lambda m: m.beat_holder(number), beat)
 
     @rule(choice=choices)
     def do_a_task(self, choice):

@@ -15,7 +15,7 @@ from hypothesis.stateful import invariant, rule
 import planstore
 from planstore import ClaimLost, InvalidState, Store, TaskSpec
 
-from support.machines.queue import NOTHING, Machine, choices, pick
+from support.machines.queue import NOTHING, Machine, choices, has_claims, pick
 from support.model import queue as model
 from support.model.money import Amounts
 from support.model.refusals import require
@@ -93,6 +93,24 @@ class UpkeepMachine(Machine):
         assert [message.content for message in stored] == self.messages[task.id]
         events = self.store.events.after(self.project, limit=10_000)
         assert [event.payload for event in events if event.kind == "note"] == self.notes
+
+    @has_claims
+    @rule(choice=choices)
+    def comment_and_file_a_follow_up(self, choice):
+        number, token = self.some_claim(choice)
+        claims, tasks = self.store.claims, self.store.tasks
+        if self.model.claims[number].outcome is not None:
+            with pytest.raises(ClaimLost):
+                claims.comment(token, "Late")
+            return
+        task = self.model.held(number)
+        self.messages[task.id].append(claims.comment(token, "Seen").content)
+        spec = TaskSpec("", "Follow up")
+        added, is_new = tasks.add(task.plan, spec, claim=token)
+        assert (added.parent_task_id, is_new) == (task.id, added.id not in self.model.tasks)
+        assert tasks.add(task.plan, spec, claim=token) == (added, False)
+        if is_new:
+            self.model.add(model.Task(task.plan, added.id, spec.description), [])
 
     # Sessions and workers
 

@@ -280,8 +280,13 @@ class Model:
             task.listing = "unlisted"
 
     def beat_holder(self, number):
+        """Returns False if the claim is overdue, and so has ended instead."""
         self.held(number)
+        if self.claims[number].deadline < self.now:
+            self.take_back([self.claims[number]], "timed_out")
+            return False
         self.beat(self.claims[number].worker)
+        return True
 
     def complete(self, *numbers):
         before = {task.id for task in self.ready()}

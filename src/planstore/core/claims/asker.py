@@ -20,7 +20,7 @@ from planstore.core.shared_state import SharedState
 from planstore.core.tasks import messages, questions
 from planstore.core.tasks.questions import IS_UNANSWERED
 from planstore.core.watcher import Condition
-from planstore.core.workers import heartbeats
+from planstore.core.workers import heartbeats, leases
 from planstore.core.workers.heartbeats import LiveWorker
 from planstore.db.database import Database
 from planstore.db.retrying import write_retrying
@@ -69,17 +69,27 @@ class Asker:
     _worker: LiveWorker
 
     def __init__(
-        self, database: Database, shared: SharedState, token: str, question: str, *, wait: float
+        self,
+        database: Database,
+        shared: SharedState,
+        token: str,
+        question: str,
+        wait: float,
+        on_tick: Callable[[], object] | None,
     ) -> None:
         self._database, self._shared = database, shared
         self._token, self._question = token, masked(question)
-        self._deadline = time.monotonic() + wait
+        self._deadline, self._on_tick = time.monotonic() + wait, on_tick
         self._has_asked = False
 
-    def ask(self, on_tick: Callable[[], None] | None = None) -> str | None:
+    def ask(self) -> str | None:
         """The answer. If time runs out, the task is blocked on the question."""
         result = self._attempt() or waiting.wait(
-            self._shared.watcher, self._conditions(), self._attempt, self._deadline, on_tick=on_tick
+            self._shared.watcher,
+            self._conditions(),
+            self._attempt,
+            self._deadline,
+            on_tick=self._on_tick,
         )
         return (result or self._attempt())[0]
 
@@ -88,7 +98,11 @@ class Asker:
     ) -> str | None:
         """`ask`, for a coroutine. `run` makes an attempt where it cannot block the loop."""
         result = await run(self._attempt) or await waiting.wait_async(
-            self._shared.watcher, self._conditions(), lambda: run(self._attempt), self._deadline
+            self._shared.watcher,
+            self._conditions(),
+            lambda: run(self._attempt),
+            self._deadline,
+            self._on_tick,
         )
         return (result or await run(self._attempt))[0]
 
@@ -100,13 +114,15 @@ class Asker:
         result = write_retrying(self._database, self._ask_or_give_up)
         self._has_asked = True
         self._shared.unreceived.clear([self._token])
+        if result == [None]:
+            leases.tidy(self._database, [self._token])
         return result
 
     def _ask_or_give_up(self, tx: Transaction) -> Result:
         is_out_of_time = time.monotonic() >= self._deadline
-        if not is_out_of_time:
+        if not is_out_of_time or leases.is_leased(self._token):
             with suppress(ClaimLost):  # The fence below tells a repeat from a lost claim.
-                self._worker = heartbeats.beat_for_claim(tx, self._token)
+                self._worker = heartbeats.beat_for_claim(tx, fence.read(tx, self._token))
         claim = fence.enter(tx, self._token, repeats=[ClaimOutcome.BLOCKED])
         if claim.outcome is not None:
             if claim.reason != self._question:

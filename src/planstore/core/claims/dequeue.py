@@ -157,12 +157,15 @@ def make_claims(
     """Store and log a claim for each task that one statement has started, in claim order."""
     claims = {
         each.pk: records.Claim(
-            new_token(),
+            new_token() + request.token_suffix,
             each.task,
             worker.id,
             worker.session_id,
             each.task.attempts,
             tx.now,
+            ended_at=None,
+            outcome=None,
+            reason=None,
             reserved_usd=request.reservation.usd,
             reserved_tokens=request.reservation.tokens,
             deadline=_deadline(tx.now, each.task.time_limit, request.time_limit),

@@ -36,7 +36,6 @@ class WaitingTask(NamedTuple):
     plan_id: str
     task_id: str
     why: Explanation
-    tasks_behind: int = 0
 
 
 class _UnfinishedTask(NamedTuple):
@@ -94,12 +93,19 @@ def _edges_of_task(pk: int) -> Executable:
     return _EDGES_TO_UNFINISHED.where(Dependency.task_pk == pk)
 
 
-def explain_plan(tx: Transaction, plan: PlanRow, claimant: Claimant) -> dict[str, Explanation]:
-    """The explanation of each unfinished task, in the order of their creation."""
+def explain_plan(
+    tx: Transaction, plan: PlanRow, claimant: Claimant, task_id: str | None
+) -> dict[str, Explanation]:
+    """The explanation of each unfinished task, in the order of their creation, or of one."""
     rules = ClaimRules(tx, claimant, {plan: RULES}, lock=False)
-    tasks = _unfinished_tasks.all(tx, plan.id)
+    if task_id is None:
+        tasks, to_unfinished = _unfinished_tasks.all(tx, plan.id), _edges_of_plan.all(tx, plan.id)
+    else:
+        pk = lookups.task(tx, plan.id, task_id).pk
+        tasks = [task for task in _get_task.all(tx, pk) if not task.status.has_succeeded]
+        to_unfinished = _edges_of_task.all(tx, pk)
     edges = defaultdict(list)
-    for edge in _edges_of_plan.all(tx, plan.id):
+    for edge in to_unfinished:
         edges[edge.task_pk].append(edge)
     found: dict[int, Explanation] = {}
     for task in sorted(tasks, key=lambda task: task.level):
@@ -123,26 +129,6 @@ def reasons_of_ready(
         task.pk: (rules.why_not(plan_of[task.plan_id], task.candidate) or _CLAIMABLE).reason
         for task in tasks
     }
-
-
-def tasks_without_a_worker(tx: Transaction, plans: Collection[PlanRow]) -> list[WaitingTask]:
-    """The queued tasks that no live worker fits, and then those that wait for a free slot.
-
-    Long lines for a slot are usual, so each is given by its first task alone.
-    """
-    plan_of = {plan.id: plan for plan in plans}
-    rules = ClaimRules(tx, Claimant(), dict.fromkeys(plans, RULES), lock=False)
-    firsts = queues.first_of_each_routing.all(tx, plan_of)
-    unfit, in_line = [], []
-    for first in sorted(firsts, key=lambda task: (task.plan_id, task.claim_order())):
-        why = rules.why_not(plan_of[first.plan_id], first.candidate)
-        if why and why.reason == WaitReason.NO_CAPABLE_WORKER:
-            alike = queues.in_claim_order(tx, first.plan_id, first.routing, first)
-            unfit += [WaitingTask(task.plan_id, task.candidate.id, why) for task in alike]
-        elif why and why.reason == WaitReason.PROVIDER_FULL:
-            behind = queues.count_of_routing.one(tx, first.plan_id, first.routing) - 1
-            in_line.append(WaitingTask(first.plan_id, first.candidate.id, why, behind))
-    return unfit + in_line
 
 
 def explain_task(

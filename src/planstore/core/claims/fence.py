@@ -30,6 +30,7 @@ class ClaimRow(NamedTuple):
     reason: str | None
     reserved_usd: Decimal
     reserved_tokens: int
+    deadline: datetime | None
     retry_policy: Any
     task_pk: int
     task_id: str

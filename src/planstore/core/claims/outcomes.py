@@ -10,7 +10,7 @@ from sqlalchemy import Executable, select
 from planstore.core import locks, lookups
 from planstore.core.claims import fence
 from planstore.core.claims.fence import ClaimRow
-from planstore.core.claims.retries import RetryPolicy
+from planstore.core.claims.retries import RetryPolicy, Wish
 from planstore.core.event_log import ORCHESTRATOR, WORKER
 from planstore.core.masking import masked
 from planstore.core.tasks import questions, readiness, spawners, transitions
@@ -114,11 +114,12 @@ def complete(tx: Transaction, evidence: Mapping[str, EncodedJson | None]) -> lis
     return completion.finish() if completion else []
 
 
-def fail(tx: Transaction, token: str, reason: Reason, policy: RetryPolicy) -> bool:
+def fail(tx: Transaction, token: str, reason: Reason, wish: Wish) -> bool:
     """Fail a claim. Returns whether its task gets another try."""
     claim = fence.enter(tx, token, repeats=(ClaimOutcome.RETRIED, ClaimOutcome.FAILED))
     if claim.outcome is not None:
         return claim.outcome == ClaimOutcome.RETRIED
+    policy = wish.within(claim.policy)
     if not policy.allows_retry(claim.retry_count):
         lookups.plan(tx, claim.plan_id, lock=True)  # So that a spawn cannot miss this failure.
         end(tx, [token], ClaimOutcome.FAILED, reason)

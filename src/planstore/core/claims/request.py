@@ -19,7 +19,7 @@ class ClaimScope(NamedTuple):
 
 
 class Request(NamedTuple):
-    """A call of `claims.next`, `batch` or `take`, or a claim by `worker.run`."""
+    """What one claim asks of the queue, whichever call makes it."""
 
     worker_id: str
     scope: ClaimScope
@@ -27,6 +27,7 @@ class Request(NamedTuple):
     limit: int = 1
     time_limit: timedelta | None = None
     retry_policy: RetryPolicy | None = None
+    token_suffix: str = ""
 
 
 class Claimant(NamedTuple):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from planstore.db import retrying
 
+DEFAULT_MAX_RETRIES = 2
 _FIRST_DELAY, _LONGEST_DELAY = 2, 300
 
 
@@ -25,3 +26,23 @@ class RetryPolicy(NamedTuple):
         if self.retry_in is not None:
             return timedelta(seconds=self.retry_in)
         return timedelta(seconds=retrying.backoff(retry_count, _FIRST_DELAY, _LONGEST_DELAY))
+
+
+class Wish(NamedTuple):
+    """What a holder that reports a failure says of the retry."""
+
+    max_retries: int | None = None
+    retry_in: float = 0
+    resume: bool = False
+
+    def within(self, of_job: RetryPolicy | None) -> RetryPolicy:
+        """A job's loop bounds what is spent, so its holder can have fewer retries, and no more."""
+        if of_job is None:
+            most = DEFAULT_MAX_RETRIES if self.max_retries is None else self.max_retries
+            return RetryPolicy(most, self.retry_in, self.resume)
+        most = of_job.max_retries if self.max_retries is None else self.max_retries
+        return RetryPolicy(
+            min(most, of_job.max_retries),
+            self.retry_in or of_job.retry_in,
+            self.resume or of_job.resume,
+        )

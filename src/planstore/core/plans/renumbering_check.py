@@ -1,10 +1,10 @@
 """Notices when an edit has moved steps under ids that come from their position."""
 
 import heapq
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from difflib import SequenceMatcher
-from typing import Protocol
 
 from planstore.core.plans.sync_tasks import StoredTask
 from planstore.errors import InvalidState
@@ -13,6 +13,8 @@ from planstore.records.tasks import SUCCEEDED
 
 _Step = Task | TaskSpec
 
+#: An insertion above a step may give such an id to another: 3, 2.1, step-4 or T012.
+_NUMBERED = re.compile(r"(T|step-|phase-)?\d+(\.\d+)*(-\d+)?")
 _COMPARED_LENGTH = 200
 #: How alike two texts are, from 0 to 1, if one is a rewording of the other, or barely differs.
 _REWORDED, _NEARLY_THE_SAME = 0.6, 0.95
@@ -21,36 +23,18 @@ _SHINGLE_LENGTH = 6
 _RAREST_SHINGLES, _STEPS_FOR_A_SHINGLE, _CANDIDATES = 48, 32, 3
 
 
-class Numbering(Protocol):
-    """How the files that lists come from number their steps."""
-
-    def is_numbered(self, id: str) -> bool:
-        """Whether an insertion above a step may give its id to another."""
-
-    def is_written_by_author(self, id: str) -> bool:
-        """Whether keeping this id says that a step is the same one, however it is reworded."""
-
-    def context(self, input: object) -> Hashable:
-        """What tells apart steps of one wording."""
-
-    def how_to_pin(self, id: str) -> str:
-        """Advice for the author of a step that must keep this id."""
-
-
-def refuse_if_renumbered(
-    stored: Iterable[StoredTask], specs: Mapping[str, TaskSpec], numbering: Numbering
-) -> None:
+def refuse_if_renumbered(stored: Iterable[StoredTask], specs: Mapping[str, TaskSpec]) -> None:
     """Raise if what has happened to a task would be put down to another step."""
     tasks, at_risk = {}, []
     for each in stored:
         task = tasks[each.task.id] = each.as_listed()
-        if each.has_history and numbering.is_numbered(task.id):
+        if each.has_history and _NUMBERED.fullmatch(task.id):
             at_risk.append(task)
     if not at_risk:
         return
 
     def text_and_context(step: _Step) -> Hashable:
-        return step.description, numbering.context(validation.decoded(step.input))
+        return step.description, _headings_and_detail(validation.decoded(step.input))
 
     for identity in (_text, text_and_context):
         new_steps = {identity(spec): spec for spec in _new_steps(tasks, specs, identity)}
@@ -60,14 +44,14 @@ def refuse_if_renumbered(
             if successor and identity(successor) == identity(task):
                 continue
             if moved := new_steps.get(identity(task)):
-                raise _renumbered(task, f"is now step {moved.id!r}", numbering)
+                raise _renumbered(task, f"is now step {moved.id!r}")
             if successor and not successor.done and identity(successor) in known:
-                raise _renumbered(task, _taken_for(successor), numbering)
+                raise _renumbered(task, _taken_for(successor))
     index = _TextIndex(_new_steps(tasks, specs, _text))
     for task in at_risk:
         successor = specs.get(task.id)
         if successor is None or _text(successor) != _text(task):
-            _refuse_if_moved_and_reworded(task, successor, index.closest(task), numbering)
+            _refuse_if_moved_and_reworded(task, successor, index.closest(task))
 
 
 def _new_steps(
@@ -103,19 +87,20 @@ class _TextIndex:
 
 
 def _refuse_if_moved_and_reworded(
-    task: Task, successor: TaskSpec | None, candidates: list[TaskSpec], numbering: Numbering
+    task: Task, successor: TaskSpec | None, candidates: list[TaskSpec]
 ) -> None:
     """`successor` is the step that has the task's id now."""
     to_beat = _likeness(task, successor) if successor else _NEARLY_THE_SAME
     for other in candidates:
         if other is not successor and _likeness(task, other, to_beat) > max(to_beat, _REWORDED):
-            raise _renumbered(task, f"seems to be step {other.id!r} now", numbering)
-    if successor is None or successor.done or numbering.is_written_by_author(task.id):
+            raise _renumbered(task, f"seems to be step {other.id!r} now")
+    is_written_by_author = task.id.startswith("T")  # The others may only be positions.
+    if successor is None or successor.done or is_written_by_author:
         return
     would_never_run = task.status in (TaskStatus.RUNNING, *SUCCEEDED)
     is_rewording = to_beat >= _REWORDED or successor.description.startswith(task.description)
     if would_never_run and not is_rewording:
-        raise _renumbered(task, _taken_for(successor), numbering)
+        raise _renumbered(task, _taken_for(successor))
 
 
 def _text(step: _Step) -> str:
@@ -143,8 +128,22 @@ def _taken_for(spec: TaskSpec) -> str:
     return f"would be taken for {spec.description[:60]!r}"
 
 
-def _renumbered(task: Task, fault: str, numbering: Numbering) -> InvalidState:
+def _renumbered(task: Task, fault: str) -> InvalidState:
     return InvalidState(
         f"the ids have shifted: task {task.id!r} ({task.description[:60]!r}) is {task.status}, and "
-        f"{fault}. Pin ids: {numbering.how_to_pin(task.id)}; give new steps new ids"
+        f"{fault}. Pin ids: {_how_to_pin(task.id)}; give new steps new ids"
     )
+
+
+def _how_to_pin(id: str) -> str:
+    first_word = f"{id}." if id.isdigit() else id
+    return (
+        f'keep that step\'s wording, and give it {{"id": "{id}"}} in a ralph-task block, '
+        f"or {first_word} after its checkbox"
+    )
+
+
+def _headings_and_detail(input: object) -> tuple[str, str]:
+    """What tells apart steps of one wording."""
+    found = input if isinstance(input, dict) else {}
+    return str(found.get("heading_path")), str(found.get("detail"))

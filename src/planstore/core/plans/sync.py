@@ -13,7 +13,6 @@ from planstore.core.claims import revocation
 from planstore.core.lookups import PlanRow
 from planstore.core.plans import lifecycle, progress, renumbering_check, sync_edges, sync_tasks
 from planstore.core.plans.lifecycle import PlanUpdate
-from planstore.core.plans.renumbering_check import Numbering
 from planstore.core.plans.sync_edges import EdgeOutcome
 from planstore.core.plans.sync_tasks import StoredTask
 from planstore.core.tasks import (
@@ -56,13 +55,12 @@ def sync(
     tx: Transaction,
     plan_id: str,
     batch: Batch,
-    numbering: Numbering,
     source: PlanUpdate,
     actor: str | None,
 ) -> PlanChanges:
     """Make the changes, note where the list came from, and say what changed."""
     plan = locks.whole_plan(tx, plan_id)
-    changes = _Sync(tx, plan, batch, actor).run(numbering)
+    changes = _Sync(tx, plan, batch, actor).run()
     stored = progress.by_id.one(tx, plan_id)
     if changes or any(getattr(stored, name) != text for name, text in source.items()):
         lifecycle.update_plan(tx, plan_id, tx.now, **source)
@@ -81,7 +79,7 @@ class _Sync:
         self._tasks = sync_tasks.lock_all(tx, plan.id)
         self._were_at_gate = {each.pk for each in self._tasks.values() if each.needs_only_approval}
 
-    def run(self, numbering: Numbering) -> PlanChanges:
+    def run(self) -> PlanChanges:
         tx, specs = self._tx, self._batch.specs
         authored = {id: each for id, each in self._tasks.items() if each.origin == TaskOrigin.PLAN}
         merged = {id: authored[id].merge(spec) for id, spec in specs.items() if id in authored}
@@ -90,7 +88,7 @@ class _Sync:
         ]
         self._refuse_bad_ids(gone)
         self._refuse_clashes_with_hand_edits(merged)
-        renumbering_check.refuse_if_renumbered(authored.values(), specs, numbering)
+        renumbering_check.refuse_if_renumbered(authored.values(), specs)
 
         self._add([id for id in specs if id not in authored])
         edge_outcomes = sync_edges.apply(tx, self._plan.id, self._tasks, specs, merged)

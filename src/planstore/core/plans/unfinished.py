@@ -5,22 +5,28 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Executable, func, or_, select
 
+from planstore import records
+from planstore.core import attention, lookups
 from planstore.core.claims import explanations, queues
 from planstore.core.claims.explanations import WaitingTask
-from planstore.core.claims.request import Claimant
+from planstore.core.claims.request import Claimant, ClaimScope
 from planstore.core.lookups import PlanRow
+from planstore.core.plans import progress
 from planstore.core.tasks import questions
 from planstore.db.sql import among, constant, one_of
 from planstore.db.statements import Pending, columns_of, query
 from planstore.db.transaction import Transaction
+from planstore.errors import NothingToClaim
 from planstore.models import Plan, Task
 from planstore.models.tasks import QUEUED
 from planstore.records import Explanation, PlanStatus, TaskStatus, WaitReason
 
 #: With its dependencies met, a task of such a status is yet to run.
 _WAITING = (TaskStatus.READY_PENDING_APPROVAL, *QUEUED)
-NOT_OVER = (PlanStatus.DRAFT, PlanStatus.ACTIVE, PlanStatus.PAUSED)
+_NOT_OVER = (PlanStatus.DRAFT, PlanStatus.ACTIVE, PlanStatus.PAUSED)
 _MOST_PLANS = 10
+_MOST_EXAMPLES = 3
+_NOT_READY = (WaitReason.RUNNING, WaitReason.BLOCKED, WaitReason.AWAITING_APPROVAL)
 
 
 class Plans(NamedTuple):
@@ -52,7 +58,7 @@ _UNFINISHED = select(*columns_of(PlanRow, Plan)).where(_CAN_GO_ON).limit(constan
 
 
 def _is_named(ids: Collection[str]) -> ColumnElement[bool]:
-    return among(Plan.id, ids) & one_of(Plan.status, NOT_OVER)
+    return among(Plan.id, ids) & one_of(Plan.status, _NOT_OVER)
 
 
 @query(PlanRow)
@@ -105,3 +111,59 @@ def samples(tx: Transaction, plan: PlanRow, claimant: Claimant) -> Iterator[Wait
                 for_anyone = explanations.explain_task(tx, plan, Claimant(), task.pk, lock=False)
                 why = for_anyone if for_anyone.reason == WaitReason.NO_CAPABLE_WORKER else why
             yield WaitingTask(plan.id, task.id, why)
+
+
+def going_on(tx: Transaction, scope: ClaimScope) -> list[PlanRow]:
+    """Some of the unfinished plans in a claim's scope. None is once a named task has succeeded."""
+    _, plan_id, task_id = scope
+    if plan_id and task_id and lookups.task(tx, plan_id, task_id).status.has_succeeded:
+        return []
+    return _named.all(tx, [plan.id for plan in _plans_in(tx, scope)])
+
+
+def nothing_to_claim(tx: Transaction, scope: ClaimScope, claimant: Claimant) -> NothingToClaim:
+    """The error for a claim that got no task, with examples of what the plans wait for."""
+    plans, unfinished = _plans_in(tx, scope), going_on(tx, scope)
+    if scope.plan_id is not None and scope.task_id is not None:
+        why = _why_not_this_task(tx, scope.plan_id, scope.task_id, claimant)
+    elif unfinished:
+        slugs = {plan.id: plan.slug for plan in plans}
+        waiting = [task for plan in unfinished for task in samples(tx, plan, claimant)]
+        # What keeps a ready task from this worker, such as a pause, is the likeliest cause.
+        waiting.sort(key=lambda task: task.why.reason in _NOT_READY)
+        why = _listed([f"{slugs[task.plan_id]} {task.task_id} {task.why}" for task in waiting])
+    else:
+        why = _why_finished(tx, plans)
+    return NothingToClaim(why, finished=not unfinished)
+
+
+def _plans_in(tx: Transaction, scope: ClaimScope) -> list[records.Plan]:
+    """Paused plans count, since they are meant to go on."""
+    if scope.plan_id is not None:
+        return progress.by_id.all(tx, lookups.plan(tx, scope.plan_id).id)
+    return progress.with_statuses(tx, scope.project_id, [PlanStatus.ACTIVE, PlanStatus.PAUSED])
+
+
+def _why_not_this_task(tx: Transaction, plan_id: str, task_id: str, claimant: Claimant) -> str:
+    plan, task = lookups.plan(tx, plan_id), lookups.task(tx, plan_id, task_id)
+    if task.status.has_succeeded:
+        return f"{task_id} is {task.status}"
+    why = explanations.explain_task(tx, plan, claimant, task.pk, lock=False)
+    return _listed([f"{task_id} {why}"])
+
+
+def _why_finished(tx: Transaction, plans: list[records.Plan]) -> str:
+    if not plans:
+        return "the project has no active plan"
+    if len(plans) == 1 and plans[0].status not in _NOT_OVER:
+        return f"{plans[0].slug} is {plans[0].status}"
+    slugs = {plan.id: plan.slug for plan in plans}
+    if stuck := attention.stopped_tasks(tx, list(slugs)):
+        examples = [f"{slugs[task.plan_id]} {task.id} ({task.kind})" for task in stuck]
+        return f"what is left needs a person: {_listed(examples)}"
+    return "no task is left to do"
+
+
+def _listed(examples: list[str]) -> str:
+    shown = [attention.beginning(each) for each in examples[:_MOST_EXAMPLES]]
+    return "; ".join(shown if len(examples) <= _MOST_EXAMPLES else [*shown, "and more"])

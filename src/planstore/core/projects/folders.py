@@ -47,12 +47,6 @@ def fingerprints(directory: str | os.PathLike[str]) -> list[Fingerprint]:
     return list(dict.fromkeys(found))
 
 
-def checkout_of(folder: Path) -> Path:
-    """The top of the checkout or worktree that the folder is in, or else the folder."""
-    top = _git(folder, "rev-parse", "--show-toplevel")
-    return (Path(top[0]) if top else folder).resolve()
-
-
 def _main_checkout(folder: Path) -> Path | None:
     done = _run_git(folder, "rev-parse", "--git-dir", "--git-common-dir")
     if done is None:

@@ -52,10 +52,6 @@ def _names(values: Any, name: str) -> tuple[str, ...]:
     return tuple(validation.identifiers(values, name))
 
 
-def _boolean(value: object, name: str) -> bool:
-    return validation.instance(value, bool, name)
-
-
 _signed = partial(validation.integer, minimum=-MAX_INTEGER)
 _optional_signed = partial(validation.optional_integer, minimum=-MAX_INTEGER)
 
@@ -63,21 +59,21 @@ FIELDS = (
     Field("description", validation.text),
     Field("depends_on", validation.identifiers, is_column=False),
     Field("priority", _signed, is_always_editable=True),
-    Field("requires_approval", _boolean),
+    Field("requires_approval", validation.flag),
     Field("parallel_group", _optional_signed, is_position=True),
     Field("sequence_ordinal", _optional_signed, is_position=True),
     Field("acceptance", validation.optional_document),
     Field("input", validation.optional_document),
     Field("parent_task_id", validation.optional_identifier),
     Field("resources", normalized_paths, is_for_claims=True),
-    Field("done", _boolean, is_column=False),
+    Field("done", validation.flag, is_column=False),
     Field("requires", _names, is_for_claims=True),
     Field("providers", _names, is_for_claims=True),
     Field("different_from", _names, is_for_claims=True),
     Field("labels", _names, is_position=True, is_always_editable=True),
     Field("start_after", validation.optional_start, is_for_claims=True),
     Field("time_limit", validation.optional_time_limit, is_for_claims=True),
-    Field("milestone", _boolean),
+    Field("milestone", validation.flag),
 )
 COLUMNS = tuple(field for field in FIELDS if field.is_column)
 _SETS = {field.name for field in FIELDS if field.is_set}

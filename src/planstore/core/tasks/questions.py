@@ -27,6 +27,7 @@ class QuestionRow(NamedTuple):
     attempt: int
     text: str
     answer: str | None
+    asked_at: datetime
 
 
 _QUESTIONS = select(*columns_of(QuestionRow, Question))

@@ -8,6 +8,7 @@ from sqlalchemy import Executable, select, update
 
 from planstore.core import lookups
 from planstore.core.claims import fence
+from planstore.core.claims.fence import ClaimRow
 from planstore.db import schema
 from planstore.db.database import Database
 from planstore.db.sql import among
@@ -127,12 +128,12 @@ def beat_with_session(
     return worker
 
 
-def beat_for_claim(tx: Transaction, token: str) -> LiveWorker:
+def beat_for_claim(tx: Transaction, claim: ClaimRow) -> LiveWorker:
     """Note that a live claim's worker is alive, or raise `ClaimLost`."""
     try:
-        return beat_with_session(tx, fence.read(tx, token).worker_id)
+        return beat_with_session(tx, claim.worker_id)
     except WorkerLost:
-        fence.read(tx, token)  # The worker has just ended, and so has the claim.
+        fence.read(tx, claim.token)  # The worker has just ended, and so has the claim.
         raise
 
 

@@ -1,34 +1,31 @@
-"""Leased workers, for a shell, which has no process that could keep a worker alive.
+"""Leased workers, for a holder such as a shell, which has no process to keep a worker alive.
 
 One is made in the same transaction as its only claim, and its `stale_after` is the lease.
 """
 
-from collections.abc import Collection
-from datetime import timedelta
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 from sqlalchemy import Executable, select
 
-from planstore.core.workers import registry
+from planstore.core.claims import fence
+from planstore.core.workers import heartbeats, registry
 from planstore.db.database import Database
 from planstore.db.sql import among, constant
 from planstore.db.statements import query
+from planstore.db.transaction import Transaction
+from planstore.errors import TRANSIENT_ERRORS, ClaimLost
 from planstore.models import Claim, Session, Worker
 from planstore.models.claims import IS_LIVE
-from planstore.models.workers import WORKER_IS_LIVE
+from planstore.models.workers import LEASE_ROLE, WORKER_IS_LIVE
 
-#: It marks the session of a leased worker. It is stored, so it must never change.
-SESSION_ROLE = "planstore task claim"
+#: A leased claim's token ends with it, so that other claims pay no statement for leases.
+TOKEN_SUFFIX = "L"
 
 # Subqueries, since a planner might serve a join by reading a whole table.
 _ROLE = select(Session.role).where(Session.id == Worker.session_id).scalar_subquery()
 _LIVE_CLAIM = select(Claim.pk).where(Claim.worker_id == Worker.id, IS_LIVE).limit(constant(1))
-_IS_LEASED = WORKER_IS_LIVE & (constant(SESSION_ROLE) == _ROLE)
-
-
-@query(timedelta)
-def lease_of(worker_id: str) -> Executable:
-    """A worker's lease. There is no row if it has ended, or is not leased."""
-    return select(Worker.stale_after).where(Worker.id == worker_id, _IS_LEASED)
+_IS_LEASED = WORKER_IS_LIVE & (constant(LEASE_ROLE) == _ROLE)
 
 
 @query(str)
@@ -40,6 +37,35 @@ def _workers_past_their_claim() -> Executable:
 def _sessions_of_lockable_workers(worker_ids: Collection[str]) -> Executable:
     live = select(Worker.session_id).where(among(Worker.id, worker_ids), WORKER_IS_LIVE)
     return live.with_for_update(key_share=True, skip_locked=True)
+
+
+def is_leased(token: str) -> bool:
+    """Whether `claims.lease` made the token."""
+    return token.endswith(TOKEN_SUFFIX)
+
+
+def renew(tx: Transaction, token: str | None) -> None:
+    """Start a live claim's lease again, if it has one. It comes before the claim's lock."""
+    if token is not None and is_leased(token):
+        with suppress(ClaimLost):
+            heartbeats.beat_for_claim(tx, fence.read(tx, token))
+
+
+@contextmanager
+def write_ending_claims(
+    database: Database, tokens: Iterable[str] | None = None
+) -> Iterator[Transaction]:
+    """A write that may end these claims, or any. Their leased workers are ended after it."""
+    with database.write() as tx:
+        yield tx
+    tidy(database, tokens)
+
+
+def tidy(database: Database, tokens: Iterable[str] | None) -> None:
+    """End the leased workers of claims that may have ended, or leave that to the next reap."""
+    if tokens is None or any(map(is_leased, tokens)):
+        with suppress(*TRANSIENT_ERRORS):
+            end_workers_past_their_claim(database)
 
 
 def end_workers_past_their_claim(database: Database) -> None:

@@ -188,11 +188,14 @@ def _end_overdue_and_silent(
         return len(overdue) + taken
 
 
-def end_if_live(tx: Transaction, overdue_token: str) -> None:
-    """End one claim that is past its deadline, as a reap would."""
-    claim = fence.find(tx, overdue_token, lock=True)
-    if claim.outcome is None:
-        revocation.time_out(tx, [claim], DEFAULT_MAX_RECLAIMS)
+def beat_unless_overdue(tx: Transaction, token: str) -> bool:
+    """Beat for a live claim, or end it as a reap would, since there may be no reaper."""
+    claim = fence.read(tx, token)
+    if claim.deadline is None or claim.deadline >= tx.now:
+        heartbeats.beat_for_claim(tx, claim)
+        return True
+    revocation.time_out(tx, [fence.enter(tx, token)], DEFAULT_MAX_RECLAIMS)
+    return False
 
 
 def without_busy_claims(tx: Transaction, ids: list[str]) -> list[str]:

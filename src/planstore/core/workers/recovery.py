@@ -145,6 +145,17 @@ def recover(database: Database) -> Recovery:
         return Recovery(taken, len(dead) - len(to_end))
 
 
+def dead_workers(tx: Transaction) -> dict[str, list[int]]:
+    """This machine's workers whose processes are gone, each with the pids of its live agents."""
+    if (machine := processes.machine()) is None:
+        return {}
+    attached = _attached_on.all(tx, machine)
+    dead: dict[str, list[int]] = {w.id: [] for w in attached if processes.is_gone(w.process)}
+    for orphan in orphans(tx) if dead else ():
+        dead.get(orphan.worker_id, []).append(orphan.pid)
+    return dead
+
+
 def stale_periods_of_live_processes(database: Database) -> dict[str, timedelta]:
     """The `stale_after` of each worker that is attached on this machine, in a live process."""
     if (machine := processes.machine()) is None:

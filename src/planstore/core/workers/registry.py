@@ -22,12 +22,13 @@ from planstore.db.transaction import Transaction
 from planstore.errors import InvalidState, SessionNotFound
 from planstore.models import Claim, Session, Task, Worker
 from planstore.models.claims import IS_LIVE
-from planstore.models.workers import SESSION_IS_LIVE, WORKER_IS_LIVE
+from planstore.models.workers import LEASE_ROLE, SESSION_IS_LIVE, WORKER_IS_LIVE
 from planstore.records import EventKind, WorkerStatus
 
+_IS_LEASED = Session.role == constant(LEASE_ROLE)
 _SESSIONS = select(*columns_of(records.Session, Session)).order_by(Session.started_at, Session.id)
 _WORKERS = (
-    select(*columns_of(records.Worker, Worker, Session, tasks=null()))
+    select(*columns_of(records.Worker, Worker, Session, tasks=null(), is_leased=_IS_LEASED))
     .join_from(Worker, Session)
     .order_by(Worker.started_at, Worker.id)
 )
@@ -135,11 +136,11 @@ class NewWorker(NamedTuple):
 
     provider: str
     capabilities: list[str]
-    model: str | None
-    native_fanout: bool
     stale_after: timedelta
-    pid: int | None
-    pid_start_time: str | None
+    model: str | None = None
+    native_fanout: bool = False
+    pid: int | None = None
+    pid_start_time: str | None = None
     machine: str | None = None
 
 

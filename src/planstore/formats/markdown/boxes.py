@@ -78,15 +78,12 @@ def among(blocks: Iterable[Node]) -> Iterator[Box]:
         yield from among(item.children)
 
 
-def work_in(section: Section, *, as_released: bool = False) -> list[Box]:
-    """Its boxes that carry an id, and those that no heading or label rules out.
-
-    With `as_released`, only a heading that surely names criteria does so.
-    """
+def work_in(section: Section) -> list[Box]:
+    """Its boxes that carry an id, and those that no heading or label rules out."""
 
     def work_among(blocks: Sequence[Node], are_ruled_out: bool) -> Iterator[Box]:
         for block, label in with_topics(blocks):
-            needs_id = are_ruled_out or (not as_released and label in _NO_WORK)
+            needs_id = are_ruled_out or label in _NO_WORK
             for item in block.children if block.type in text.LISTS else ():
                 box = of(item)
                 is_work = box is not None and (not needs_id or _has_task_id(box.text))
@@ -94,9 +91,6 @@ def work_in(section: Section, *, as_released: bool = False) -> list[Box]:
                     yield box
                 yield from work_among(item.children, needs_id and not is_work)
 
-    if as_released:
-        is_surely_criteria = section.topic is Topic.CRITERIA and not section.is_vague
-        return list(work_among(section.blocks, is_surely_criteria))
     return list(work_among(section.blocks, section.topic in _NO_WORK))
 
 
@@ -108,11 +102,11 @@ def with_topics(blocks: Sequence[Node]) -> Iterator[tuple[Node, Topic]]:
         topic = _topic_of_label(block)
 
 
-def title(words: str, *, as_released: bool = False) -> Title:
-    """The words without their id and their `[P]`. With `as_released`, #6 and "(P) 6." have none."""
+def title(words: str) -> Title:
+    """The words without their id and their `[P]`."""
     rest, is_marked_before_id = without_parallel_mark(words)
     named = _ID.match(rest)
-    if named is None or (as_released and ("#" in named["id"] or words.startswith("(P)"))):
+    if named is None:
         return Title(rest, "", is_marked_before_id)
     rest, is_marked_after_id = without_parallel_mark(rest[named.end() :])
     if named["bold"] and not named["closed"]:

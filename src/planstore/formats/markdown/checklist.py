@@ -39,17 +39,12 @@ class _Item:
     nested: list["_Item"] = field(default_factory=list)
 
 
-def read(
-    sections: Sequence[Section], warnings: list[PlanWarning], *, as_released: bool
-) -> list[Step]:
-    """The steps, in document order.
-
-    With `as_released`, fewer first words are ids, and fewer boxes are ruled out as work.
-    """
-    work = [box for each in sections for box in boxes.work_in(each, as_released=as_released)]
+def read(sections: Sequence[Section], warnings: list[PlanWarning]) -> list[Step]:
+    """The steps, in document order."""
+    work = [box for each in sections for box in boxes.work_in(each)]
     if not work:
         work = [box for section in sections for box in boxes.among(section.blocks)]
-    reader = _Reader(_titles(work, as_released=as_released), warnings)
+    reader = _Reader(_titles(work), warnings)
     steps_of: dict[Section, list[Step]] = {}
     criteria_of: dict[Section, str] = {}
     stages: list[ordering.Stage] = []
@@ -145,13 +140,14 @@ class _Reader:
         return step
 
 
-def _titles(work: Sequence[Box], *, as_released: bool) -> dict[int, Title]:
+def _titles(work: Sequence[Box]) -> dict[int, Title]:
     """If several boxes start with the number of one issue, only the first has it as its id."""
     titles, taken = {}, set[str]()
     for box in work:
-        title = boxes.title(box.text, as_released=as_released)
-        is_repeated = title.id.startswith("#") and title.id in taken
-        titles[box.line] = boxes.title(box.text, as_released=True) if is_repeated else title
+        title = titles[box.line] = boxes.title(box.text)
+        if title.id.startswith("#") and title.id in taken:
+            words, is_parallel = boxes.without_parallel_mark(box.text)
+            titles[box.line] = Title(words, "", is_parallel)
         taken.add(title.id)
     return titles
 

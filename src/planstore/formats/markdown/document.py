@@ -65,8 +65,6 @@ class Section:
     numbered: NumberedHeading | None = None
     #: What its heading says that it is about, or else what the nearest one above says.
     topic: Topic = Topic.OTHER
-    #: Whether its heading or one above is such as "Acceptance", which may be over work too.
-    is_vague: bool = False
     blocks: list[Node] = field(default_factory=list)
     subsections: list["Section"] = field(default_factory=list)
 
@@ -148,7 +146,6 @@ def _section(block: Node, previous: Section, *, is_title: bool) -> Section:
     place, path = parent.place.under(heading), (*parent.path, len(parent.subsections))
     start, end = block.map or (0, 0)
     section = Section(level, start + 1, end + 1, heading, parent, place, path, is_title)
-    section.is_vague = parent.is_vague or not vocabulary.is_surely_criteria(place.headings[-1])
     parent.subsections.append(section)
     if not is_title:
         section.numbered = numbered_headings.parse(place.headings[-1])

@@ -66,7 +66,7 @@ def _plain_lists_in_checklist(section: Section, ids: set[str]) -> Iterator[PlanW
 
 
 def warn_of_doubtful_lists(
-    lists_of: Mapping[Section, Sequence[Node]], warnings: list[PlanWarning], *, by_wording: bool
+    lists_of: Mapping[Section, Sequence[Node]], warnings: list[PlanWarning]
 ) -> None:
     """Of lists that an outline reads as steps, though their heading or wording is against it."""
     if any(map(steps.has_markers, lists_of.values())) or _is_only_lists(lists_of):
@@ -75,7 +75,7 @@ def warn_of_doubtful_lists(
     def is_doubtful(section: Section, lists: Sequence[Node]) -> bool:
         if section.topic in (*NEVER_WORK, Topic.DESIGN):
             return True
-        return by_wording and section.topic is not Topic.WORK and not step_lists.are_orders(lists)
+        return section.topic is not Topic.WORK and not step_lists.are_orders(lists)
 
     if doubtful := [s for s, lists in lists_of.items() if lists and is_doubtful(s, lists)]:
         advice = f"lists that do not look like work are read as steps, under {_names(doubtful)}"

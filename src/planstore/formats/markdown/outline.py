@@ -19,17 +19,9 @@ from planstore.formats.markdown.vocabulary import Topic
 from planstore.formats.parsed import PlanSyntaxError, PlanWarning
 
 
-def read(
-    sections: Sequence[Section], warnings: list[PlanWarning], *, as_released: bool
-) -> list[Step]:
-    """The steps. Those of each section wait for those of the section before.
-
-    With `as_released` every list is open steps, whatever its heading says.
-    """
-    if as_released:
-        lists_of = {section: _lists_as_released(section) for section in sections}
-    else:
-        lists_of = step_lists.of_plan(sections)
+def read(sections: Sequence[Section], warnings: list[PlanWarning]) -> list[Step]:
+    """The steps. Those of each section wait for those of the section before."""
+    lists_of = step_lists.of_plan(sections)
     marked_done = {each for each in sections if done_marks.is_done(each)}
     steps_of: dict[Section, list[Step]] = {}
     criteria_of: dict[Section, str] = {}
@@ -48,8 +40,7 @@ def read(
                 "numbered and bulleted steps are mixed; give each list a heading, or indent detail",
             )
         group = steps_of[section] = _group(section, lists, prose, warnings)
-        if not as_released:
-            _heed_done_marks(group, not marked_done.isdisjoint([section, *section.above()]))
+        _heed_done_marks(group, not marked_done.isdisjoint([section, *section.above()]))
         if lists[0].type == "ordered_list":
             stages += ([step] for step in group)
         else:
@@ -60,18 +51,12 @@ def read(
     steps.assign_default_ids(found)
     steps.share_criteria(criteria_of, steps_of)
     missed_work.warn_in_outline(lists_of, warnings)
-    missed_work.warn_of_doubtful_lists(lists_of, warnings, by_wording=not as_released)
+    missed_work.warn_of_doubtful_lists(lists_of, warnings)
     return found + ordering.chain(stages)
 
 
 def _every_list(section: Section) -> list[Node]:
     return [block for block in section.blocks if block.type in text.LISTS]
-
-
-def _lists_as_released(section: Section) -> list[Node]:
-    """All of them, unless a stored outline has since been given boxes that are not work."""
-    has_only_criteria = any(boxes.among(section.blocks)) and not boxes.work_in(section)
-    return [] if has_only_criteria else _every_list(section)
 
 
 def _heed_done_marks(group: Sequence[Step], is_under_done_heading: bool) -> None:

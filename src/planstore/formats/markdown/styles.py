@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from planstore.errors import InvalidInput
 from planstore.formats.limits import slug_of
 from planstore.formats.markdown import (
     boxes,
@@ -28,7 +26,7 @@ from planstore.formats.markdown.document import Section
 from planstore.formats.markdown.numbered_headings import STEP, TASK, TASK_ID
 from planstore.formats.markdown.steps import Step
 from planstore.formats.markdown.vocabulary import Topic
-from planstore.formats.parsed import WHOLE_FILE, ParsedPlan, PlanStyle, PlanSyntaxError, PlanWarning
+from planstore.formats.parsed import ParsedPlan, PlanStyle, PlanSyntaxError, PlanWarning
 
 _ASIDES = (Topic.BACKGROUND, Topic.CHECKS)
 _NAMES_A_FILE = re.compile(r"(?i)\W{0,4}files?\**:")
@@ -48,30 +46,22 @@ class MarkdownPlan:
 
     def style(self) -> PlanStyle:
         """The style that it is written in, or `PlanSyntaxError` if no rule decides."""
-        if are_tasks(self._numbered_tasks, self._repaired_sections):
+        if _are_tasks(self._numbered_tasks, self._repaired_sections):
             return PlanStyle.HEADINGS
-        return among_lists(self._sections)
+        return _among_lists(self._sections)
 
-    def style_by_boxes(self) -> PlanStyle:
-        """A checklist if it has any box, and otherwise an outline."""
-        return by_boxes(self._sections)
-
-    def read(self, style: PlanStyle, *, as_released: bool = False) -> ParsedPlan:
-        """The plan. With `as_released`, it has the ids that `parse_plan` has always given."""
+    def read(self, style: PlanStyle) -> ParsedPlan:
+        """The plan, with its warnings."""
         warnings: list[PlanWarning] = []
-        found = self.steps(style, warnings, as_released=as_released)
+        found = self.steps(style, warnings)
         if not found:
             raise self._no_steps(style)
         tasks = task_specs.of_steps(found, len(self._source))
         warnings += self._unread_progress(found)
-        if as_released:
-            warnings += self._other_style_than(style)
         title, in_order = self.title, sorted(set(warnings))
-        return ParsedPlan(title, slug_of(title), tasks, in_order, self._source, style)
+        return ParsedPlan(title, slug_of(title), tasks, in_order, self._source, style, None)
 
-    def steps(
-        self, style: PlanStyle, warnings: list[PlanWarning], *, as_released: bool
-    ) -> list[Step]:
+    def steps(self, style: PlanStyle, warnings: list[PlanWarning]) -> list[Step]:
         """The steps, with their ids and their order."""
         sections = self._repaired_sections if style is PlanStyle.HEADINGS else self._sections
         warnings += unread_lines.among(sections, style)
@@ -80,9 +70,9 @@ class MarkdownPlan:
             found = headings.read(self._source, sections, ids, warnings)
         elif style is PlanStyle.CHECKLIST:
             warnings += unread_lines.boxes_in_misread_code(sections, self._repaired_sections)
-            found = checklist.read(sections, warnings, as_released=as_released)
+            found = checklist.read(sections, warnings)
         else:
-            found = outline.read(sections, warnings, as_released=as_released)
+            found = outline.read(sections, warnings)
         steps.refuse_empty_gates(sections, found)
         missed_work.warn_of_left_out_work(sections, found, warnings)
         return found
@@ -98,13 +88,6 @@ class MarkdownPlan:
         if title and is_open and done_marks.has_done_status(title):
             yield PlanWarning(title.line, "the plan says that it is complete, but has open tasks")
 
-    def _other_style_than(self, style: PlanStyle) -> list[PlanWarning]:
-        with suppress(InvalidInput):
-            if (likely := self.style()) is not style:
-                advice = f"this is read in the style {style}, but looks like the style {likely}"
-                return [PlanWarning(WHOLE_FILE, f"{advice}, which gives other tasks and ids")]
-        return []
-
     def _no_steps(self, style: PlanStyle) -> PlanSyntaxError:
         advice = 'write them as a list, or under headings such as "Task 1"'
         if style is not PlanStyle.CHECKLIST and any(
@@ -118,13 +101,7 @@ class MarkdownPlan:
         return PlanSyntaxError(1, f"the plan has no steps; {advice}")
 
 
-def by_boxes(sections: Sequence[Section]) -> PlanStyle:
-    """The choice of `parse_plan`, which must never change."""
-    has_boxes = any(box.is_usual for section in sections for box in boxes.among(section.blocks))
-    return PlanStyle.CHECKLIST if has_boxes else PlanStyle.OUTLINE
-
-
-def are_tasks(headings: Collection[Section], sections: Sequence[Section]) -> bool:
+def _are_tasks(headings: Collection[Section], sections: Sequence[Section]) -> bool:
     """Whether these numbered headings are the plan's tasks, and not just its groups."""
     if not headings:
         return False
@@ -142,7 +119,7 @@ def are_tasks(headings: Collection[Section], sections: Sequence[Section]) -> boo
     return len(headings) > 1 and 2 * sum(map(_is_list_of_steps, headings)) <= len(headings)
 
 
-def among_lists(sections: Sequence[Section]) -> PlanStyle:
+def _among_lists(sections: Sequence[Section]) -> PlanStyle:
     """A checklist if its boxes are the work, and otherwise an outline.
 
     Raises:

@@ -1,11 +1,12 @@
 """Ticks boxes in a Markdown file, and changes no other byte."""
 
+import json
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from planstore.formats import files
 from planstore.formats.markdown.boxes import Box
 from planstore.formats.markdown.steps import Step
 from planstore.records import Task
@@ -26,7 +27,9 @@ def tick(
     content: bytes, steps: Sequence[Step], tasks: Sequence[Task], finished: Iterable[Task]
 ) -> Ticked:
     """Tick the steps of those of the plan's `tasks` that are `finished`."""
-    codec = files.codec_of(content)
+    codec: str = json.detect_encoding(content)
+    if content.decode(codec).encode(codec) != content:  # Python writes its own byte order.
+        codec += "-be" if sys.byteorder == "little" else "-le"
     lines = _AFTER_LINE_END.split(content.decode(codec))
     step_of = _steps_of_tasks(steps, tasks)
     ticked, without_box = [], []

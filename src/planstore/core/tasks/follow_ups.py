@@ -1,63 +1,44 @@
-"""Adds one task, in such a way that an agent which is retried does not file it twice."""
+"""Adds one task in such a way that an agent which is retried does not file it twice."""
 
 import itertools
 from dataclasses import replace
 from datetime import datetime
-from typing import NamedTuple
 
 from planstore.core import lookups
 from planstore.core.claims import context, fence
 from planstore.core.tasks import creating, listing
 from planstore.core.tasks.specs import Batch
 from planstore.db.ids import digest
-from planstore.db.retrying import write_retrying
 from planstore.db.transaction import Transaction
-from planstore.errors import TaskNotFound
-from planstore.records import Claim, Task, TaskSpec
-from planstore.store import Store, database_of
+from planstore.errors import InvalidInput, TaskNotFound
+from planstore.records import Task, TaskSpec
 
 _DIGITS_IN_ID = 10
 
 
-class Added(NamedTuple):
-    """A task, and whether this call made it."""
-
-    task: Task
-    is_new: bool
-
-
-def under_claim(store: Store, claim: Claim, spec: TaskSpec) -> Added:
-    """Add a task to a live claim's plan, with the claim's task as its parent."""
-
-    def add(tx: Transaction) -> Added:
-        fence.enter(tx, claim.token)
-        follow_up = replace(spec, parent_task_id=claim.task_id)
-        return _add_once(tx, claim.plan_id, follow_up, claim.session_id)
-
-    return write_retrying(database_of(store), add)
+def check(spec: TaskSpec) -> None:
+    """Refuse a malformed spec, before any lock is taken. Its id may be empty."""
+    has_no_id = isinstance(spec, TaskSpec) and spec.id == ""
+    Batch([replace(spec, id="the new task") if has_no_id else spec])
 
 
-def without_claim(store: Store, plan_id: str, spec: TaskSpec, actor: str) -> Added:
-    """Add a task for a person."""
-    return write_retrying(database_of(store), _add_once, plan_id, spec, actor)
+def add_under_claim(tx: Transaction, plan_id: str, spec: TaskSpec, token: str) -> tuple[Task, bool]:
+    """`add`, with a live claim's task as the parent."""
+    claim = fence.enter(tx, token)
+    if claim.plan_id != plan_id:
+        raise InvalidInput("under a claim, a task goes to the claim's plan")
+    return add(tx, plan_id, replace(spec, parent_task_id=claim.task_id), claim.session_id)
 
 
-def in_words(added: Added) -> str:
-    """What has happened, as a sentence."""
-    task = added.task
-    return f"Added {task.id}." if added.is_new else f"{task.id} is there already: {task.status}."
-
-
-def _add_once(tx: Transaction, plan_id: str, spec: TaskSpec, actor: str) -> Added:
-    """A spec whose id is empty gets one from its content, by which a repeat is known."""
+def add(tx: Transaction, plan_id: str, spec: TaskSpec, actor: str | None) -> tuple[Task, bool]:
+    """The task, and whether it is new. An empty id is replaced by one from the spec's content."""
     lookups.plan(tx, plan_id, lock=True)
     if not spec.id:
         id, same = _find_by_content(tx, plan_id, spec)
         if same is not None:
-            return Added(same, is_new=False)
+            return same, False
         spec = replace(spec, id=id)
-    pks = creating.add_by_hand(tx, plan_id, Batch([spec]), actor)
-    return Added(listing.by_keys.one(tx, pks), is_new=True)
+    return listing.by_keys.one(tx, creating.add_by_hand(tx, plan_id, Batch([spec]), actor)), True
 
 
 def _find_by_content(tx: Transaction, plan_id: str, spec: TaskSpec) -> tuple[str, Task | None]:

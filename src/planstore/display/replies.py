@@ -1,0 +1,89 @@
+"""What an agent is told of its calls, in the same words by the shell and by MCP."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from planstore import Claim, ClaimOutcome, InvalidInput, PlanstoreError, Task
+from planstore.display.views import View
+
+if TYPE_CHECKING:
+    from planstore import Store
+
+_AFTER_OUTCOME = {
+    ClaimOutcome.COMPLETED: "Completed {}.",
+    ClaimOutcome.RETRIED: "{} has failed, and will be retried.",
+    ClaimOutcome.FAILED: "{} has failed for good, and needs a person.",
+    ClaimOutcome.RELEASED: "{} is back in the queue.",
+    ClaimOutcome.SENT_BACK: "The work is sent back, and {} waits until it is done again.",
+    ClaimOutcome.BLOCKED: "{} has sent work back too often, and is blocked for a person to decide.",
+}
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a call has done. `outcome` is how the claim ended, or None if it goes on."""
+
+    task: str
+    outcome: ClaimOutcome | None
+    message: str
+
+
+def to_claim(store: "Store", claim: Claim, max_chars: int | None) -> View:
+    """The claim's task and its context. It has no token."""
+    context = store.claims.context(claim)
+    return {
+        "plan": context.plan.slug,
+        "task": context.task,
+        "attempt": claim.attempt,
+        "deadline": claim.deadline,
+        "context": context.as_markdown(max_chars),
+    }
+
+
+def give_back(store: "Store", claim: Claim) -> None:
+    """Release a claim whose reply never reached its agent, if the store can be reached."""
+    with suppress(PlanstoreError):
+        store.claims.release(claim, "its worker never received it")
+
+
+def checked_reason(reason: str) -> str:
+    """An agent that leaves its reason blank is asked again, as the next attempt needs one."""
+    if not reason.strip():
+        raise InvalidInput("the reason must not be blank")
+    return reason
+
+
+def to_ending(store: "Store", claim: Claim, end: Callable[[Claim], object]) -> Reply:
+    """Make a call that ends a claim, and say how it has ended."""
+    earlier = store.claims.get(claim).outcome
+    end(claim)
+    outcome = store.claims.get(claim).outcome
+    if earlier or outcome is None:
+        message = f"This was reported before, and the first report stands ({outcome})."
+    else:
+        message = _AFTER_OUTCOME[outcome].format(claim.task_id)
+    return Reply(claim.task_id, outcome, message)
+
+
+def to_question(claim: Claim, answer: str | None) -> Reply:
+    """What became of a question. With no answer, the claim has ended."""
+    id = claim.task_id
+    if answer is not None:
+        return Reply(id, None, f"A person has answered. Go on with {id}.")
+    message = (
+        f"No answer came in time, so your claim on {id} has ended: stop working on it. "
+        "It can be claimed again once a person has answered."
+    )
+    return Reply(id, ClaimOutcome.BLOCKED, message)
+
+
+def to_comment(claim: Claim) -> Reply:
+    """That a comment has been left."""
+    return Reply(claim.task_id, None, f"Left a comment on {claim.task_id}.")
+
+
+def to_added(task: Task, is_new: bool) -> str:
+    """Whether a task has been added, or was there."""
+    return f"Added {task.id}." if is_new else f"{task.id} is there already: {task.status}."
