@@ -1,5 +1,8 @@
 """The `planstore` command. It needs the extra `planstore[cli]`."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 import io
 import os
 import signal
@@ -14,6 +17,9 @@ from planstore.display import views
 from planstore.display.escaping import one_line
 
 
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
+
+
 def main() -> NoReturn:
     """Run the command. Whatever goes wrong is one line on stderr."""
     if not all(map(find_spec, ("typer", "rich", "markdown_it"))):
@@ -22,7 +28,8 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")
     status = 0
     try:
-        status = _run(sys.argv[1:])
+        with _little_garbage_collection():
+            status = _run(sys.argv[1:])
         sys.stdout.flush()
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
@@ -34,6 +41,18 @@ def main() -> NoReturn:
     except (PlanstoreError, OSError) as error:
         _fail(views.problem(error))
     sys.exit(status)
+
+
+@contextmanager
+def _little_garbage_collection() -> Iterator[None]:
+    """Imports make many objects and little garbage, and collecting took a third of a command."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.freeze()  # Or Python would go through them all on its way out.
+        gc.set_threshold(*usual)
 
 
 def _run(arguments: list[str]) -> int:
