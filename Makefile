@@ -14,26 +14,27 @@ PLANS ?= examples/plan.md $(wildcard ../shared/plans/*.md ../shared/plans/json/*
 demo: $(VENV)/.demo  ## Kill a supervisor in mid-task, and restart it. PLAN=file.md picks the plan.
 	@$(BIN)/python examples/demo.py $(if $(PLAN),"$(PLAN)",$(PLANS))
 
-test: $(VENV)/.dev  ## Run the tests. ARGS="-k name" goes to pytest.
+test: $(VENV)/.dev  ## Run the quick tests. ARGS="-k name" goes to pytest.
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(ARGS)
 
 # The long forms share no compiled SQL between engines, so that one run leaves SQLAlchemy as it is.
-test-all: test test-sdks test-versions  ## Also the SDKs, other versions, and the long forms.
+test-all: test test-sdks test-versions  ## Also the slow tests, the SDKs, other versions, and the long forms.
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto -m "slow and not long"
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto -m long --compile-anew
 
 environments: $(VENV)-sdks/.ready $(VENV)-lowest/.ready $(VENV)-newest/.ready
 
 # Threads inherit their context in the second run, as they do on every free-threaded Python.
 test-versions: $(VENV)-lowest/.ready $(VENV)-newest/.ready
-	PYTHONDONTWRITEBYTECODE= $(VENV)-lowest/bin/pytest -n auto $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(VENV)-lowest/bin/pytest -n auto -m "not long" $(ARGS)
 	PYTHONDONTWRITEBYTECODE= PYTHON_THREAD_INHERIT_CONTEXT=1 PLANSTORE_TEST_PROGRAMS=$(NEWEST)/bin \
-		$(VENV)-newest/bin/pytest -n auto $(ARGS)
+		$(VENV)-newest/bin/pytest -n auto -m "not long" $(ARGS)
 
 test-sdks: $(VENV)-sdks/.ready  ## Run the agent SDKs themselves, against scripted models.
 	PYTHONDONTWRITEBYTECODE= $(VENV)-sdks/bin/pytest -n auto tests/sdks $(ARGS)
 
 soak: $(VENV)/.dev  ## Signal supervisors and writers at random. KILLS says how many, in each test.
-	SOAK_KILLS=$(KILLS) $(BIN)/pytest -n 2 -rP --timeout 0 tests/soak $(ARGS)
+	SOAK_KILLS=$(KILLS) $(BIN)/pytest -n 2 -rP --timeout 0 -m "not long" tests/soak $(ARGS)
 
 fuzz: $(VENV)-fuzz/.ready  ## Fuzz each plan reader for some minutes. ARGS picks readers and time.
 	PYTHONPATH=tests $(VENV)-fuzz/bin/python tests/formats/fuzz.py $(ARGS)

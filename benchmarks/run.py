@@ -14,6 +14,7 @@ import durability
 import peers
 import recovery
 import scaling
+import start_up
 import steering
 import tables
 import upgrading
@@ -42,6 +43,7 @@ TABLES = {
         "breakdown": (BOTH, lambda size, server: breakdown.shares(ROUND, server)),
     },
     "Delays": {
+        "start": (SQLITE, lambda size, server: start_up.delays()),
         "recovery": (BOTH, lambda size, server: recovery.delays(server)),
         "waking": (BOTH, lambda size, server: waking.delays(server)),
     },

@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from planstore.repositories.base import Repository
+from planstore import repositories
 from planstore.store import Store
 
 FOLDER = Path(__file__).parents[1] / "src/planstore/aio"
@@ -66,12 +66,12 @@ def module(subject, classes):
 
 
 def modules():
-    repositories = {
+    classes = {
         kind: (f"Async{kind.__name__}", [n for n in vars(kind) if n[0] != "_"], kind.__doc__)
-        for kind in sorted(Repository.__subclasses__(), key=lambda kind: kind.__name__)
+        for kind in (getattr(repositories, name) for name in repositories.__all__)
     }
     store = {Store: ("StoreCalls", STORE_CALLS, "A base of `AsyncStore`.")}
-    yield FOLDER / "repositories.py", module("The repositories", repositories)
+    yield FOLDER / "repositories.py", module("The repositories", classes)
     yield FOLDER / "store_calls.py", module("The calls on a whole store", store)
 
 

@@ -1,4 +1,7 @@
-"""Every test that uses `store` runs on both databases, and ends with `store.check()`."""
+"""Every test that uses `store` runs on both databases, and ends with `store.check()`.
+
+`make test` leaves most of the PostgreSQL half to `make test-all`.
+"""
 
 import gc
 import os
@@ -7,6 +10,7 @@ import shutil
 import time
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -20,7 +24,9 @@ pytest.register_assert_rewrite("support.machines", "support.soak")
 collect_ignore = ["sdks"]  # They need an environment of their own: `make test-sdks`.
 
 DATABASES = ("sqlite", "postgres")
-LONG_WAYS = [("threads", "postgres"), ("asyncio", "sqlite")]
+#: `make test` runs these on both databases, with the tests that are for PostgreSQL alone.
+ON_BOTH_AT_ONCE = ("tests/core/test_races.py", "tests/models/", "tests/test_steering.py")
+SLOW_FIXTURES = {"postgres_programs", "through_pooler", "strace"}
 SHARED = Path(__file__).parents[2] / "shared"
 NO_POSTGRES = "no PostgreSQL: install its server programs, or set PLANSTORE_TEST_URL"
 
@@ -36,6 +42,9 @@ def pytest_configure(config):
     number = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
     os.environ["TZ"] = os.environ.get("PLANSTORE_TEST_TZ") or ("LINT-14", "PST8")[number % 2]
     time.tzset()
+    gc.set_threshold(50_000)  # Collecting at the usual rate took a tenth of the time.
+    if memory := postgres.memory_folder():
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", memory)
     if hasattr(config, "workerinput") or os.environ.get("PLANSTORE_TEST_URL"):
         return
     if postgres.programs():
@@ -45,6 +54,10 @@ def pytest_configure(config):
         os.environ["PLANSTORE_TEST_URL"] = server.url
 
 
+def pytest_xdist_auto_num_workers():
+    return os.cpu_count() + 1  # Many tests wait.
+
+
 def pytest_generate_tests(metafunc):
     if "database" in metafunc.fixturenames:
         marked = [name for name in DATABASES if metafunc.definition.get_closest_marker(name)]
@@ -52,13 +65,17 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_itemcollected(item):
-    # Of the four ways to run `worker.run`, two cover each face and each database.
     given = item.callspec.params if hasattr(item, "callspec") else {}
-    has_one_database = any(map(item.get_closest_marker, DATABASES))
+    is_postgres_half = given.get("database") == "postgres" and not item.get_closest_marker(
+        "postgres"
+    )
     has_one_face = any(mark.args[0] == "face" for mark in item.iter_markers("parametrize"))
-    way = (given.get("face"), given.get("database"))
-    if way in LONG_WAYS and not (has_one_database or has_one_face):
+    if is_postgres_half and given.get("face") == "threads" and not has_one_face:
         item.add_marker(pytest.mark.long)
+    elif (
+        is_postgres_half and not item.nodeid.startswith(ON_BOTH_AT_ONCE)
+    ) or "postgres_programs" in item.fixturenames:
+        item.add_marker(pytest.mark.slow)
 
 
 def pytest_collection_finish():
@@ -143,19 +160,27 @@ def postgres_template(server_url):
         yield url
 
 
+@pytest.fixture(scope="session")
+def postgres_databases(server_url, postgres_template):
+    with postgres.Recycler(server_url, postgres_template) as recycler:
+        yield recycler
+
+
 @pytest.fixture
 def new_database(request, tmp_path_factory):
     """Makes a database and gives its URL. Its schema is a copy of what the revisions built."""
     with ExitStack() as cleanup:
 
         def make(kind, *, migrated=True):
-            template = request.getfixturevalue(f"{kind}_template") if migrated else None
+            if kind == "postgres" and migrated:
+                return cleanup.enter_context(request.getfixturevalue("postgres_databases").lend())
             if kind == "postgres":
                 server = request.getfixturevalue("server_url")
-                return cleanup.enter_context(postgres.database(server, template))
-            path = tmp_path_factory.mktemp("database") / "store.db"
-            if template:
-                shutil.copy(template, path)
+                return cleanup.enter_context(postgres.database(server))
+            folder = cleanup.enter_context(TemporaryDirectory(dir=tmp_path_factory.getbasetemp()))
+            path = Path(folder, "store.db")
+            if migrated:
+                shutil.copy(request.getfixturevalue("sqlite_template"), path)
             return planstore.database_url(path)
 
         yield make

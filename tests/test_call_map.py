@@ -8,6 +8,7 @@ import planstore
 from planstore import Store
 
 from support.commands import ROOT
+from support.filled import repositories
 from support.pages import quoted, table
 
 PAGE = ROOT / "docs/ralph.md"
@@ -20,7 +21,7 @@ def test_every_planstore_call_exists():
     prose = re.sub(r"(?s)```.*?```", "", PAGE.read_text())
 
     with Store.open(":memory:") as store:
-        owners = {"planstore": planstore, "Store": Store, "store": store, **vars(store)}
+        owners = {"planstore": planstore, "Store": Store, "store": store, **repositories(store)}
         for call in filter(is_call, quoted(prose)):
             owner, name = call.split(".")
             assert hasattr(owners[owner], name), call

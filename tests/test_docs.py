@@ -10,6 +10,7 @@ from planstore import EventKind, Store, WaitReason
 from planstore.models import Base
 
 from support.commands import ROOT, python
+from support.filled import repositories
 from support.pages import PAGES, SDK_PAGES, blocks, program
 
 RUNNABLE = [page for page in PAGES if program(page) and page not in SDK_PAGES]
@@ -26,6 +27,7 @@ def test_the_code_runs(run_module, page, tmp_path):
     assert done.stderr == ""
 
 
+@pytest.mark.slow
 def test_the_readmes_ini_migrates_and_its_test_passes(run_module, tmp_path):
     (tmp_path / "alembic.ini").write_text(*blocks(ROOT / "README.md", "ini"))
     run_module("alembic", "upgrade", "head", cwd=tmp_path)
@@ -63,7 +65,7 @@ def listed_in_the_row_of(name):
 
 def test_every_call_and_column_is_listed():
     with Store.open(":memory:") as store:
-        nouns = {f"store.{n}": each for n, each in vars(store).items() if not n.startswith("_")}
+        nouns = {f"store.{n}": each for n, each in repositories(store).items()}
         for name, owner in {"store": store, "planstore": planstore, **nouns}.items():
             calls = {n for n, _ in inspect.getmembers(owner, inspect.isroutine) if n[0] != "_"}
             assert listed_in_the_row_of(name) == calls - {"import_module"}

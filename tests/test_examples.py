@@ -54,6 +54,7 @@ def test_the_demo_drains_real_plans_and_runs_none_of_their_commands(shared, tmp_
     assert list(tmp_path.iterdir()) == [trap]
 
 
+@pytest.mark.slow
 def test_a_killed_run_is_finished_without_repeating_a_recorded_step():
     output = python("examples/resume.py").stdout
     before, after = (re.findall(r"runs '(\w+)'", part) for part in output.split("SIGKILL"))

@@ -16,6 +16,7 @@ from planstore.core.spend import budget_usage, reservations
 from planstore.core.tasks import editing, hand_edits, milestones, readiness, reopening, routing_keys
 from planstore.core.tasks.rewriting import Edit
 
+from support.filled import repositories
 from support.machines.ledger import LedgerMachine
 from support.machines.queue import Machine
 from support.machines.steering import SteeringMachine
@@ -46,7 +47,7 @@ OTHER_WRITES = {"next", "batch", "take", "ask", "attach", "prune", "check"}
 
 
 def calls_that_write(store):
-    nouns = [noun for name, noun in vars(store).items() if not name.startswith("_")]
+    nouns = repositories(store).values()
     for owner in map(type, [store, *nouns]):
         for name, call in inspect.getmembers(owner, inspect.isfunction):
             is_a_read = (owner, name) == (type(store.claims), "check")

@@ -30,6 +30,7 @@ ENDLESS = "tr '\\0' x < /dev/zero"
     ],
     ids=["evidence", "reason", "mcp", "json plan", "long plan", "nested plan", "endless plan"],
 )
+@pytest.mark.slow
 def test_the_command_refuses_it_and_the_claim_stays(store, url, tmp_path, source, command, cause):
     claim = ClaimFactory()
     planstore = shlex.join([sys.executable, "-m", "planstore", "--db", url])

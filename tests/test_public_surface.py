@@ -15,17 +15,15 @@ from planstore.ralph import import_database
 from planstore.records import validation
 from planstore.records.tasks import EditableFields
 from planstore.repositories import frames
-from planstore.repositories.base import Repository
 from planstore.testing import ProjectFactory, TaskFactory
 
-from support.filled import fill, rows
+from support.filled import fill, repositories, rows
 
 
 def calls(store):
-    for noun, repository in vars(store).items():
-        if isinstance(repository, Repository):
-            for name in (name for name in vars(type(repository)) if not name.startswith("_")):
-                yield f"{noun}.{name}", getattr(repository, name)
+    for noun, repository in repositories(store).items():
+        for name in (name for name in vars(type(repository)) if not name.startswith("_")):
+            yield f"{noun}.{name}", getattr(repository, name)
     for name in ("status", "attention", "check", "prune"):
         yield name, getattr(store, name)
 

@@ -14,7 +14,7 @@ PAGE = ROOT / "docs/tutorial.md"
 VARYING = {
     "time": r"\d{4}-\d\d-\d\d \d\d:\d\d",
     "id": r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
-    "process": r"(?<=  )\S+:\d+(?=  )",
+    "process": r"(?<=  )\S+:\d+(?=  )|(?<=process )\d+",
     "folder": r"/\S*/tutorial\b",
 }
 

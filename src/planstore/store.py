@@ -1,21 +1,24 @@
-"""The store: it opens a database, and holds the repositories."""
+"""The store: it opens a database, and holds the repositories.
+
+Every command waits for this module, so repositories and upkeep are imported on first use.
+"""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, Self
+from typing import Generic, Literal, Self, TypeVar, cast
 
 from sqlalchemy import Connection, Engine
 from sqlalchemy.orm import Session
 
-from planstore.core import arguments, check, prune, status
+from planstore import repositories
+from planstore.core import arguments, status
 from planstore.core.arguments import ProjectRef
 from planstore.core.attention import Survey
-from planstore.core.orm_session import StoreSession
 from planstore.core.shared_state import SharedState
-from planstore.db import backups, files, opening, snapshots
+from planstore.db import files, opening, snapshots
 from planstore.db.database import Database, OwnDatabase
 from planstore.db.engines import DEFAULT_BUSY_TIMEOUT, open_backend
 from planstore.db.ids import uuid7
@@ -25,23 +28,25 @@ from planstore.errors import InvalidInput
 from planstore.models import Base
 from planstore.records import AttentionItem, Problem, Pruned, StatusCounts, validation
 from planstore.records.validation import Duration
-from planstore.repositories import (
-    Budgets,
-    Claims,
-    Config,
-    Events,
-    Forks,
-    Frames,
-    Messages,
-    Plans,
-    Projects,
-    Runs,
-    Sessions,
-    Spending,
-    Steps,
-    Tasks,
-    Workers,
-)
+from planstore.repositories.base import Repository
+
+R = TypeVar("R", bound=Repository)
+
+
+class _OnFirstUse(Generic[R]):
+    """A repository of the store, which is made, and so imported, when it is first used."""
+
+    def __init__(self, kind: Callable[[], type[R]]) -> None:
+        self._kind = kind
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, store: "Store | None", owner: type) -> R:
+        if store is None:
+            return cast(R, self)
+        made = vars(store)[self._name] = self._kind()(store._db, store._shared)  # noqa: SLF001
+        return made
 
 
 class Store:
@@ -53,26 +58,27 @@ class Store:
     `InvalidInput`, `StoreBusy`, `StoreUnavailable`, and `InvalidState` once the store is closed.
     """
 
+    projects = _OnFirstUse(lambda: repositories.Projects)
+    config = _OnFirstUse(lambda: repositories.Config)
+    plans = _OnFirstUse(lambda: repositories.Plans)
+    tasks = _OnFirstUse(lambda: repositories.Tasks)
+    claims = _OnFirstUse(lambda: repositories.Claims)
+    sessions = _OnFirstUse(lambda: repositories.Sessions)
+    workers = _OnFirstUse(lambda: repositories.Workers)
+    events = _OnFirstUse(lambda: repositories.Events)
+    messages = _OnFirstUse(lambda: repositories.Messages)
+    spend = _OnFirstUse(lambda: repositories.Spending)
+    budgets = _OnFirstUse(lambda: repositories.Budgets)
+    runs = _OnFirstUse(lambda: repositories.Runs)
+    steps = _OnFirstUse(lambda: repositories.Steps)
+    frames = _OnFirstUse(lambda: repositories.Frames)
+    forks = _OnFirstUse(lambda: repositories.Forks)
+
     def __init__(self, database: Database, shared: SharedState | None = None) -> None:
         if not isinstance(database, Database):
             raise InvalidInput("open a store with Store.open(target)")
         self._db = database
-        self._shared = shared = shared or SharedState(database)
-        self.projects = Projects(database, shared)
-        self.config = Config(database, shared)
-        self.plans = Plans(database, shared)
-        self.tasks = Tasks(database, shared)
-        self.claims = Claims(database, shared)
-        self.sessions = Sessions(database, shared)
-        self.workers = Workers(database, shared)
-        self.events = Events(database, shared)
-        self.messages = Messages(database, shared)
-        self.spend = Spending(database, shared)
-        self.budgets = Budgets(database, shared)
-        self.runs = Runs(database, shared)
-        self.steps = Steps(database, shared)
-        self.frames = Frames(database, shared)
-        self.forks = Forks(database, shared)
+        self._shared = shared or SharedState(database)
 
     @classmethod
     def open(
@@ -145,6 +151,8 @@ class Store:
         Raises:
             DependencyCycle: From a flush whose edges close a cycle.
         """
+        from planstore.core.orm_session import StoreSession
+
         return StoreSession(self._db)
 
     @contextmanager
@@ -212,6 +220,8 @@ class Store:
 
         With `repair`, mend what follows from other data, as after bulk or raw SQL.
         """
+        from planstore.core import check
+
         if validation.flag(repair, "repair"):
             return write_retrying(self._db, check.check, repair=True)
         with self._db.read(snapshot=True) as tx:
@@ -234,6 +244,8 @@ class Store:
         Raises:
             InvalidInput: `older_than` has no time zone, or is negative.
         """
+        from planstore.core import prune
+
         age = validation.when(older_than, "older_than")
         dry_run = validation.flag(dry_run, "dry_run")
         on_progress = validation.optional_function(on_progress, "on_progress")
@@ -248,6 +260,8 @@ class Store:
             StoreUnavailable: The folder cannot be written.
             InvalidState: It is called inside a transaction.
         """
+        from planstore.db import backups
+
         self._db.refuse_waiting("backup")
         folder = files.folder(directory)
         with self._db.read() as tx:
@@ -266,6 +280,8 @@ class Store:
             InvalidState: The target holds data, or this is called inside a transaction.
             InvalidInput, SchemaError: As for `open`.
         """
+        from planstore.db import backups
+
         self._db.refuse_waiting("copy_to")
         if target is None:
             raise InvalidInput("copy_to needs a target: a path, a URL or an Engine")
@@ -286,6 +302,8 @@ def restore(backup: str | os.PathLike[str], target: Target = None) -> Path | Non
         InvalidState: A process has the SQLite store open, or the PostgreSQL one holds data.
         StoreUnavailable: The target cannot be reached or written.
     """
+    from planstore.db import backups
+
     return backups.restore(backup, target, Base.metadata)
 
 

@@ -104,10 +104,7 @@ def test_an_item_says_what_is_stuck_and_its_command_resolves_it(store, plan, url
     (item,) = store.attention()
     assert (item.kind, item.message) == (kind, message)
     assert began <= item.since <= stuck
-    shown = run("status", "--json")
-    assert [each["message"] for each in shown["needs_a_person"] + shown["needs_a_worker"]] == [
-        message
-    ]
+    assert [each["message"] for each in run("status", "--json")["attention"]] == [message]
     assert kind in run("status") or kind == "provider_paused"
 
     program, *words = shlex.split(item.command)

@@ -80,6 +80,7 @@ def signal_it_as_claude_code_does(process):
         signal_it_as_claude_code_does,
     ],
 )
+@pytest.mark.slow
 def test_when_the_client_goes_away_in_mid_call_its_task_goes_back(serve, store, plan_of, go_away):
     plan = plan_of("a")
     with serve() as wire:
@@ -96,6 +97,7 @@ def test_when_the_client_goes_away_in_mid_call_its_task_goes_back(serve, store, 
     assert store.workers.list(live=True) == []
 
 
+@pytest.mark.slow
 def test_a_given_claim_is_kept_while_the_client_is_there_and_left_live(serve, run, store, plan_of):
     plan = plan_of("a")
     token = run("task", "claim", "--provider", "sh", "--lease", "1s", "--json")["token"]
@@ -125,6 +127,7 @@ def test_it_starts_before_the_folder_is_a_project_and_a_kill_loses_nothing(
 
 
 @pytest.mark.sqlite
+@pytest.mark.slow
 def test_an_mcp_package_that_is_too_old_names_the_extra(url):
     main = without("mcp.server.mcpserver") + "from planstore.cli import main; main()"
     assert "planstore[mcp]" in python("-c", main, "--db", url, "mcp", status=1).stderr

@@ -9,7 +9,6 @@ from unittest.mock import patch
 
 import pytest
 from sqlalchemy import update
-from typer.main import get_command
 
 from planstore import Claim, ClaimLost, NothingToClaim, Store, TaskSpec, models
 from planstore.cli.app import app
@@ -486,7 +485,7 @@ def test_no_option_is_a_flag_in_one_command_and_takes_a_value_in_another():
         for subcommand in getattr(command, "commands", {}).values():
             yield from options(subcommand)
 
-    kinds = {(name, each.is_flag) for each in options(get_command(app)) for name in each.opts}
+    kinds = {(name, each.is_flag) for each in options(app) for name in each.opts}
     assert len(dict(kinds)) == len(kinds)
 
 

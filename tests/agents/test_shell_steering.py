@@ -156,6 +156,7 @@ def watching(url, folder, *options, stdout):
             process.kill()
 
 
+@pytest.mark.slow
 def test_the_live_screen_fits_follows_changes_and_is_put_away(
     url, store, plan_of, worker, tmp_path
 ):
@@ -189,6 +190,7 @@ def test_the_live_screen_fits_follows_changes_and_is_put_away(
     os.close(theirs)
 
 
+@pytest.mark.slow
 def test_in_a_pipe_it_prints_a_line_for_each_change(url, store, plan_of, tmp_path):
     plan = plan_of("a")
     with watching(url, tmp_path, "--json", stdout=subprocess.PIPE) as process:

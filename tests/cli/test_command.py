@@ -214,7 +214,7 @@ def test_ctrl_c_and_a_closed_pipe_end_quietly(store, url):
 def test_help_needs_no_sqlalchemy_and_the_command_needs_its_extra():
     main = "from planstore.cli import main; main()"
     assert "import" in python("-c", without("sqlalchemy") + main, "plan", "--help").stdout
-    assert "planstore[cli]" in python("-c", without("typer") + main, status=1).stderr
+    assert "planstore[cli]" in python("-c", without("click") + main, status=1).stderr
 
 
 def test_the_versions_with_the_wal_reset_bug():

@@ -18,6 +18,8 @@ from planstore.worker.finishing import Finishing
 from support import postgres
 from support.postgres import engine_url
 
+pytestmark = pytest.mark.slow
+
 ROWS_READ = text(
     "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class "
     "WHERE relname LIKE '%planstore%'"

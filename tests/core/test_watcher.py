@@ -44,6 +44,7 @@ def waiting(store, calls):
     wait(futures)
 
 
+@pytest.mark.slow
 def test_two_hundred_threads_of_every_kind_cost_no_more_than_a_few(url, store, plan, clock):
     with store.transaction() as tx:
         session = tx.sessions.create("supervisor")
@@ -66,6 +67,7 @@ def test_two_hundred_threads_of_every_kind_cost_no_more_than_a_few(url, store, p
     assert all(sql.startswith("SELECT") for sql in seen)
 
 
+@pytest.mark.slow
 def test_two_hundred_coroutines_follow_as_one(url):
     async def main():
         async with AsyncStore.open(url) as aio:

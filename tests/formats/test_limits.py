@@ -66,6 +66,7 @@ def blocked_epic(size):
         ),
     ],
 )
+@pytest.mark.slow
 def test_four_times_the_file_gives_no_more_than_five_times_the_plan(read, text):
     def size(plan):
         return sum(len(json.dumps([each.input, each.depends_on])) for each in plan.tasks)

@@ -11,6 +11,7 @@ from planstore.core.spend.summaries import GROUPINGS
 from planstore.records import enum_literals
 from planstore.testing import PlanFactory, TaskFactory, WorkerFactory
 
+from support import filled
 from support.filled import fill
 
 
@@ -36,7 +37,7 @@ def test_every_call_that_takes_an_id_takes_the_record(store):
             return type(end), end.args
 
     tried = 0
-    for noun, repository in vars(store).items():
+    for noun, repository in filled.repositories(store).items():
         own = {"id": records.get(f"{noun[:-1]}_id", "whole")}
         for name in (n for n in vars(type(repository)) if "_" not in (noun[0], n[0])):
             parameters = inspect.signature(getattr(repository, name)).parameters.values()
@@ -97,6 +98,6 @@ def test_the_groupings_are_those_that_exist():
 
 def test_the_type_of_every_repository_is_exported():
     with planstore.Store.open(":memory:") as store:
-        kinds = {type(each) for name, each in vars(store).items() if not name.startswith("_")}
+        kinds = set(map(type, filled.repositories(store).values()))
     assert kinds == {getattr(repositories, name) for name in repositories.__all__}
     assert sorted(aio.__all__) == sorted(f"Async{name}" for name in repositories.__all__)

@@ -45,6 +45,7 @@ def drain(store, url, journal):
 
 
 @pytest.mark.parametrize("kills", [KILLS, pytest.param(50, marks=pytest.mark.long)])
+@pytest.mark.slow
 def test_nothing_acknowledged_is_lost_or_doubled(url, routes, tmp_path, kills):
     with Store.open(url) as store, Journal(tmp_path / "journal") as journal:
         store.budgets.set(store.projects.create("Soak"), tokens=20 * programs.TOKENS)

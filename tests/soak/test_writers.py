@@ -7,6 +7,8 @@ from collections import Counter
 from contextlib import suppress
 from decimal import Decimal
 
+import pytest
+
 from planstore import ClaimLost, Store, TaskSpec, WireFrame, WorkerLost
 
 from support.processes import Child
@@ -112,6 +114,7 @@ def check_log(store, plan):
     return len(tasks)
 
 
+@pytest.mark.slow
 def test_nothing_is_lost_or_done_twice(url, tmp_path):
     chance = random.Random(0)
     with Store.open(url) as store, Journal(tmp_path / "journal") as journal:

@@ -10,9 +10,7 @@ from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
-import pytest
-
-from planstore.cli import main
+from planstore.cli import run
 
 from support.processes import FORK
 
@@ -68,14 +66,12 @@ def in_process(*arguments, cwd, status=0, stdin=""):
     printed = io.StringIO()
     with (
         chdir(cwd),
-        patch("sys.argv", ["planstore", *map(str, arguments)]),
         patch("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin.encode()))),
         redirect_stdout(printed),
         redirect_stderr(printed),
-        pytest.raises(SystemExit) as exit,
     ):
-        main()
-    assert exit.value.code == status, printed.getvalue()
+        ended_with = run(list(map(str, arguments)))
+    assert ended_with == status, printed.getvalue()
     return printed.getvalue()
 
 

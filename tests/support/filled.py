@@ -51,3 +51,13 @@ def rows(store):
             name: connection.execute(select(table).order_by(*table.primary_key)).all()
             for name, table in Base.metadata.tables.items()
         }
+
+
+def repositories(store):
+    """Each `store.<noun>`, by its noun."""
+    nouns = (
+        name
+        for name in dir(store)
+        if not name.startswith("_") and name not in ("engine", "blocking")
+    )
+    return {noun: getattr(store, noun) for noun in nouns if not callable(getattr(store, noun))}

@@ -7,12 +7,15 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 import uuid
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psycopg
 from sqlalchemy import make_url
+
+from planstore import models
 
 from support.processes import eventually
 
@@ -50,7 +53,7 @@ def _as_owner():
     return {"user": nobody.pw_uid, "group": nobody.pw_gid}
 
 
-def _memory_folder():
+def memory_folder():
     """A folder in memory, if one has room. Each test's database is hundreds of files."""
     shm = "/dev/shm"
     return shm if os.access(shm, os.W_OK) and shutil.disk_usage(shm).free > 4 * 2**30 else None
@@ -66,7 +69,7 @@ def _new_folder(parent=None):
 class Server:
     def __init__(self, standby_of=None, **settings):
         is_durable = settings.get("fsync") != "off"  # The benchmarks need a real disk.
-        self.folder, self.port = _new_folder(None if is_durable else _memory_folder()), free_port()
+        self.folder, self.port = _new_folder(None if is_durable else memory_folder()), free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
         if standby_of:
             self._run("pg_basebackup", "-d", standby_of.url, "-R", "-N", "--checkpoint=fast")
@@ -161,3 +164,60 @@ def database(server_url, template=None):
             yield make_url(server_url).set(database=name).render_as_string(hide_password=False)
         finally:
             admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+class Recycler(ExitStack):
+    """Lends copies of a store's database. Emptying one takes a tenth of the time of making one."""
+
+    #: What a test may have changed besides a few rows: the schema, settings, statistics and grants.
+    _SHAPE = """
+        SELECT (SELECT array_agg(xmin::text ORDER BY oid) FROM pg_class),
+            (SELECT max(xmin::text::bigint) FROM pg_attribute),
+            (SELECT count(*) FROM pg_constraint), (SELECT count(*) FROM pg_statistic),
+            (SELECT array_agg(xmin::text ORDER BY oid) FROM pg_namespace),
+            (SELECT xmin::text FROM pg_database WHERE datname = current_database()),
+            (SELECT count(*) FROM pg_db_role_setting), (SELECT count(*) FROM pg_proc),
+            (SELECT array_agg(version_num) FROM planstore_alembic_version),
+            (SELECT bool_and(reltuples <= 0 AND pg_relation_size(oid) < 100000) FROM pg_class
+                WHERE relname LIKE 'planstore%' AND relkind = 'r')
+    """
+    _END_OTHERS = """
+        SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+        WHERE datname = current_database() AND pid <> pg_backend_pid()
+    """
+
+    def __init__(self, server_url, template):
+        super().__init__()
+        self._server_url, self._template, self._spare = server_url, template, []
+
+    @contextmanager
+    def lend(self):
+        """The URL of a database that is as good as new."""
+        if self._spare:
+            url, shape, dropping = self._spare.pop()
+        else:
+            dropping = self.enter_context(ExitStack())
+            url = dropping.enter_context(database(self._server_url, self._template))
+            with _connect(url) as connection:
+                shape = connection.execute(self._SHAPE).fetchone()
+        try:
+            yield url
+        finally:
+            if self._has_emptied(url, shape):
+                self._spare.append((url, shape, dropping))
+            else:
+                dropping.close()
+
+    def _has_emptied(self, url, shape):
+        tables = reversed(models.Base.metadata.sorted_tables)
+        try:
+            with _connect(url) as connection:
+                while connection.execute(self._END_OTHERS).fetchall():
+                    time.sleep(0.001)
+                if connection.execute(self._SHAPE).fetchone() != shape:
+                    return False
+                connection.execute("".join(f"DELETE FROM {table.name};" for table in tables))
+                connection.execute("SELECT setval(oid, 1, false) FROM pg_class WHERE relkind = 'S'")
+        except psycopg.Error:
+            return False
+        return True

@@ -9,16 +9,15 @@ import importlib
 import inspect
 import json
 import tomllib
-import typing
 
 import sqlalchemy
-import typer
 
 import planstore
 from planstore.cli.app import app
 from planstore.testing import plugin
 
 from support.commands import ROOT, in_process
+from support.filled import repositories
 
 MODULES = [
     "planstore",
@@ -70,15 +69,18 @@ def library():
 
 def command_line(command=None, path="planstore"):
     """Commands, with their arguments, flags and defaults."""
-    command = command or typer.main.get_command(app)
+    command = command or app
     arguments = [p for p in command.params if p.param_type_name == "argument"]
     options = [p for p in command.params if p.param_type_name == "option"]
     found = {
         f"parameters of `{path}`": [
-            *(p.name if p.required else f"{p.name}={_literal(p.default)}" for p in arguments),
+            *(
+                p.name if p.required else f"{p.name}={p.to_info_dict()['default']}"
+                for p in arguments
+            ),
             "*",
             *(
-                flag if p.required else f"{flag}={_literal(p.default)}"
+                flag if p.required else f"{flag}={p.to_info_dict()['default']}"
                 for p in options
                 for flag in p.opts
             ),
@@ -105,10 +107,7 @@ def json_keys(url, folder):
 
 def _choices(command, options):
     for option in options:
-        annotation = typing.get_type_hints(inspect.unwrap(command.callback))[option.name]
-        for kind in typing.get_args(annotation) or [annotation]:
-            if isinstance(kind, enum.EnumType):
-                yield from (f"{option.opts[0]} {member.value}" for member in kind)
+        yield from (f"{option.opts[0]} {each}" for each in getattr(option.type, "choices", ()))
 
 
 def _describe(path, thing):
@@ -141,9 +140,8 @@ def _model(path, model):
 
 def _repositories(path, store):
     found = {f"attributes of {path}": _public(store)}
-    for noun, repository in vars(store).items():
-        if not noun.startswith("_") and noun != "blocking":
-            found |= _methods(f"{path}.{noun}", repository)
+    for noun, repository in repositories(store).items():
+        found |= _methods(f"{path}.{noun}", repository)
     return found
 
 

@@ -77,6 +77,7 @@ def test_it(planstore_store, planstore_clock):
 """
 
 
+@pytest.mark.slow
 def test_the_plugin_works_without_factory_boy(tmp_path):
     (tmp_path / "test_user.py").write_text(USERS_TEST)
     code = without("factory") + "import pytest; sys.exit(pytest.main(['-q']))"

@@ -77,6 +77,7 @@ def test_an_attached_worker_recovers_on_each_pass(store, plan, supervise):
         assert store.claims.next(worker, plan, wait=60).attempt == 2
 
 
+@pytest.mark.slow
 def test_a_live_agent_keeps_its_dead_supervisors_task(store, plan, supervise, with_agent, agent):
     assert store.workers.orphans() == []
     with_agent.kill()

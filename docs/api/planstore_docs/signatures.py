@@ -17,6 +17,7 @@ _GIVEN = (
     planstore.AsyncStore,
     planstore.Attachment,
     planstore.Job,
+    planstore.AsyncAttachment,
     planstore.AsyncJob,
     *surface.NOUNS.values(),
     *surface.ASYNC_NOUNS.values(),

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 
+from planstore import Attachment
 from planstore.core import arguments
 from planstore.db import targets
 from planstore.records import enum_literals, validation
@@ -25,7 +26,11 @@ ALIASES = {
     "StepStatusName": enum_literals.StepStatusName,
 }
 #: What the source imports only for type checkers.
-_DEFERRED = {"AsyncConnection": AsyncConnection, "AsyncSession": AsyncSession}
+_DEFERRED = {
+    "AsyncConnection": AsyncConnection,
+    "AsyncSession": AsyncSession,
+    "Attachment": Attachment,
+}
 #: Private classes that are in signatures, and the entries that stand for them.
 _STAND_INS = {"AttachedWorker": "~planstore.Attachment", "HasToken": "~planstore.Claim"}
 

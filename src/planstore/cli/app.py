@@ -1,13 +1,12 @@
 """The tree of commands."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from planstore.cli import (
     budgets,
     database,
     events,
+    inputs,
     mcp,
     output,
     plans,
@@ -16,45 +15,35 @@ from planstore.cli import (
     tasks,
     workers,
 )
-from planstore.cli.selection import Json, Selection, group, selection_of
+from planstore.cli.selection import Selection
 from planstore.display import views
 
-app = group("See and steer the work of coding agents. The current folder picks the project.")
-projects = group("List the store's projects.")
 
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"planstore {version('planstore')}")
-        raise typer.Exit
-
-
-@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
-def select(
-    context: typer.Context,
-    db: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PATH|URL", help="The store. By default $PLANSTORE_URL, else your own file."
-        ),
-    ] = None,
-    project: Annotated[
-        str | None, typer.Option(metavar="NAME|ID", help="A project other than this folder's.")
-    ] = None,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Note which store and project the command is for."""
+@click.group(
+    "planstore",
+    no_args_is_help=False,
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.option(
+    "--db", metavar="PATH|URL", help="The store. By default $PLANSTORE_URL, else your own file."
+)
+@click.option("--project", metavar="NAME|ID", help="A project other than this folder's.")
+@click.version_option(package_name="planstore", message="planstore %(version)s")
+@click.pass_context
+def app(context: click.Context, db: str | None, project: str | None) -> None:
+    """See and steer the work of coding agents. The current folder picks the project."""
     context.obj = Selection(context, db, project)
 
 
+projects = click.Group("project", help="List the store's projects.", no_args_is_help=False)
+
+
 @projects.command("list")
-def list_projects(context: typer.Context, json: Json = False) -> None:
+@inputs.json_option
+@click.pass_obj
+def list_projects(selection: Selection, json: bool) -> None:
     """List the projects, with the folder in which each was seen last."""
-    repository = selection_of(context).store.projects
+    repository = selection.store.projects
     found = [(project, repository.path(project.id)) for project in repository.list()]
     if json:
         output.as_json([views.jsonable(project) | {"path": path} for project, path in found])
@@ -65,13 +54,8 @@ def list_projects(context: typer.Context, json: Json = False) -> None:
         output.say("No projects. Start one with `planstore plan import FILE`.")
 
 
-app.command("status")(status.show)
-app.command("events")(events.show)
-app.command("mcp")(mcp.serve)
-app.add_typer(spend.app, name="spend")
-app.add_typer(plans.app, name="plan")
-app.add_typer(tasks.app, name="task")
-app.add_typer(budgets.app, name="budget")
-app.add_typer(workers.app, name="worker")
-app.add_typer(projects, name="project")
-app.add_typer(database.app, name="db")
+app.add_command(status.show, "status")
+app.add_command(events.show, "events")
+app.add_command(mcp.serve, "mcp")
+for group in (spend.app, plans.app, tasks.app, budgets.app, workers.app, projects, database.app):
+    app.add_command(group)

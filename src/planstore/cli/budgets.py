@@ -1,44 +1,52 @@
 """`planstore budget`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from planstore import Budget, BudgetPeriod, InvalidInput, NotFound
-from planstore.cli import output
-from planstore.cli.selection import Json, Selection, Yes, actor, confirm, group, selection_of
+from planstore.cli import inputs, output
+from planstore.cli.selection import Selection, actor, confirm
 
-app = group("Cap dollars or tokens.")
+app = click.Group("budget", help="Cap dollars or tokens.", no_args_is_help=False)
 
 
-Provider = Annotated[str | None, typer.Option(help="Only for this provider.")]
-PlanSlug = Annotated[str | None, typer.Option("--plan", help="Only for this plan.")]
-Period = Annotated[BudgetPeriod | None, typer.Option(help="For each day or month, in UTC.")]
+_provider_option = click.option("--provider", help="Only for this provider.")
+_plan_option = click.option("--plan", "slug", help="Only for this plan.")
+_period_option = click.option(
+    "--period", type=inputs.one_of(BudgetPeriod), help="For each day or month, in UTC."
+)
 
 
 @app.command("set")
+@click.option("--usd", metavar="AMOUNT", help="The cap in dollars.")
+@click.option("--tokens", type=int, help="The cap in input plus output.", metavar="N")
+@_provider_option
+@_plan_option
+@_period_option
+@click.pass_obj
 def set_budget(
-    context: typer.Context,
-    usd: Annotated[str | None, typer.Option(metavar="AMOUNT", help="The cap in dollars.")] = None,
-    tokens: Annotated[int | None, typer.Option(help="The cap in input plus output.")] = None,
-    provider: Provider = None,
-    slug: PlanSlug = None,
-    period: Period = None,
+    selection: Selection,
+    usd: str | None,
+    tokens: int | None,
+    provider: str | None,
+    slug: str | None,
+    period: str | None,
 ) -> None:
     """Set a budget, in place of any with the same provider, plan and period."""
     if usd is None and tokens is None:
         raise InvalidInput("give --usd, --tokens or both")
-    selection = selection_of(context)
     scope, project_id = _scope(selection, provider, slug, period), selection.project.id
     budget = selection.store.budgets.set(project_id, usd=usd, tokens=tokens, actor=actor(), **scope)
     output.table(table_rows([budget], selection.slugs()), uncut=[1])
 
 
 @app.command("list")
-def list_budgets(context: typer.Context, json: Json = False) -> None:
+@inputs.json_option
+@click.pass_obj
+def list_budgets(selection: Selection, json: bool) -> None:
     """List the budgets, with what is spent and held."""
-    selection = selection_of(context)
     found = selection.store.budgets.list(selection.project.id)
     if json:
         output.as_json(found)
@@ -49,15 +57,15 @@ def list_budgets(context: typer.Context, json: Json = False) -> None:
 
 
 @app.command("delete")
+@_provider_option
+@_plan_option
+@_period_option
+@inputs.yes_option
+@click.pass_obj
 def delete_budget(
-    context: typer.Context,
-    provider: Provider = None,
-    slug: PlanSlug = None,
-    period: Period = None,
-    yes: Yes = False,
+    selection: Selection, provider: str | None, slug: str | None, period: str | None, yes: bool
 ) -> None:
     """Delete the budget with exactly this provider, plan and period."""
-    selection = selection_of(context)
     scope, project_id = _scope(selection, provider, slug, period), selection.project.id
     scopes = [
         {key: getattr(b, key) for key in scope} for b in selection.store.budgets.list(project_id)

@@ -1,24 +1,25 @@
 """`planstore db`."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 import planstore
 from planstore import InvalidInput, InvalidState, Pruned
-from planstore.cli import output
+from planstore.cli import inputs, output
 from planstore.cli.inputs import duration
-from planstore.cli.selection import Json, Yes, confirm, group, selection_of
+from planstore.cli.selection import Selection, confirm
 from planstore.display import views
 
-app = group("Upgrade, check, back up, restore, move and prune the store.")
+app = click.Group(
+    "db", help="Upgrade, check, back up, restore, move and prune the store.", no_args_is_help=False
+)
 
 
 @app.command()
-def upgrade(context: typer.Context) -> None:
+@click.pass_obj
+def upgrade(selection: Selection) -> None:
     """Create the store, or bring it to the latest revision."""
-    selection = selection_of(context)
     with output.progress("Upgrading"):
         planstore.migrate(selection.target)
     found = planstore.describe(selection.target)
@@ -26,9 +27,11 @@ def upgrade(context: typer.Context) -> None:
 
 
 @app.command()
-def current(context: typer.Context, json: Json = False) -> None:
+@inputs.json_option
+@click.pass_obj
+def current(selection: Selection, json: bool) -> None:
     """Print where the store is, and its revision."""
-    found = planstore.describe(selection_of(context).target)
+    found = planstore.describe(selection.target)
     name, revision, latest = found.name, found.revision, found.latest
     if json:
         output.as_json({"database": name, "revision": revision, "latest": latest})
@@ -42,13 +45,11 @@ def current(context: typer.Context, json: Json = False) -> None:
 
 
 @app.command()
-def check(
-    context: typer.Context,
-    repair: Annotated[bool, typer.Option("--repair", help="Mend what can be mended.")] = False,
-    json: Json = False,
-) -> None:
+@click.option("--repair", is_flag=True, help="Mend what can be mended.")
+@inputs.json_option
+@click.pass_obj
+def check(selection: Selection, repair: bool, json: bool) -> None:
     """Look for damage, and for derived state that is out of step."""
-    selection = selection_of(context)
     store, notes = selection.store, planstore.describe(selection.target).notes
     with output.progress("Checking"):
         problems = store.check(repair=repair)
@@ -68,50 +69,46 @@ def check(
 
 
 @app.command()
-def backup(
-    context: typer.Context,
-    folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path(),
-) -> None:
+@click.argument("folder", type=inputs.PATH, default=".", help="Where to put it.")
+@click.pass_obj
+def backup(selection: Selection, folder: Path) -> None:
     """Write a consistent copy as a SQLite file, and print its path."""
     with output.progress("Backing up"):
-        path = selection_of(context).store.backup(folder)
+        path = selection.store.backup(folder)
     output.say(path)
 
 
 @app.command()
-def restore(
-    context: typer.Context,
-    file: Annotated[Path, typer.Argument(help="A file from `planstore db backup`.")],
-) -> None:
+@click.argument("file", type=inputs.PATH, help="A file from `planstore db backup`.")
+@click.pass_obj
+def restore(selection: Selection, file: Path) -> None:
     """Put a backup in the store's place, and keep what was there. Stop the workers first."""
     with output.progress("Restoring"):
-        kept = planstore.restore(file, selection_of(context).target)
+        kept = planstore.restore(file, selection.target)
     output.say(f"Restored {file}.")
     if kept is not None:
         output.say(f"The store that it replaced is now {kept}.")
 
 
 @app.command()
-def copy(
-    context: typer.Context,
-    target: Annotated[str, typer.Argument(help="The path or URL of an empty database.")],
-) -> None:
+@click.argument("target", help="The path or URL of an empty database.")
+@click.pass_obj
+def copy(selection: Selection, target: str) -> None:
     """Copy the whole store to another database. Stop the workers first."""
     with output.progress("Copying") as on_progress:
-        rows = selection_of(context).store.copy_to(target, on_progress=on_progress)
+        rows = selection.store.copy_to(target, on_progress=on_progress)
     output.say(f"Copied {output.count(rows, 'row')}.")
 
 
 @app.command()
-def prune(
-    context: typer.Context,
-    older_than: Annotated[str, typer.Option(help="An age, such as 12h or 30d.")] = "30d",
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
-    yes: Yes = False,
-    json: Json = False,
-) -> None:
+@click.option("--older-than", default="30d", help="An age, such as 12h or 30d.")
+@click.option("--dry-run", is_flag=True, help="Only count.")
+@inputs.yes_option
+@inputs.json_option
+@click.pass_obj
+def prune(selection: Selection, older_than: str, dry_run: bool, yes: bool, json: bool) -> None:
     """Remove old plans that are over, and old workers, in all projects. Spend stays."""
-    store, age = selection_of(context).store, duration(older_than)
+    store, age = selection.store, duration(older_than)
     pruned = store.prune(age, dry_run=True)
     if not dry_run and any(views.jsonable(pruned).values()):
         confirm(f"Remove {_counts(pruned)}?", yes)
@@ -124,17 +121,15 @@ def prune(
 
 
 @app.command("import-ralph")
-def import_ralph(
-    context: typer.Context,
-    file: Annotated[Path, typer.Argument(help="A database of radioactive-ralph; it is only read.")],
-    json: Json = False,
-) -> None:
+@click.argument("file", type=inputs.PATH, help="A database of radioactive-ralph; it is only read.")
+@inputs.json_option
+@click.pass_obj
+def import_ralph(selection: Selection, file: Path, json: bool) -> None:
     """Copy a Ralph database into the store."""
     from planstore.ralph import import_database
 
     if not file.is_file():
         raise InvalidInput(f"{file} is not a file; give the path of Ralph's database")
-    selection = selection_of(context)
     if not selection.has_store():  # A file that is refused must leave no store behind.
         with planstore.Store.open(":memory:") as trial, output.progress("Checking") as on_progress:
             import_database(trial, file, on_progress=on_progress)

@@ -2,32 +2,32 @@
 
 import json as json_text
 from itertools import chain
-from typing import Annotated
 
-import typer
+import click
 from rich.text import Text
 
 from planstore import Event
-from planstore.cli import output
-from planstore.cli.selection import Json, selection_of
+from planstore.cli import inputs, output
+from planstore.cli.selection import Selection
 
 _WIDEST_KIND = len("task.context_requested")
 
 
+@click.command()
+@click.option("--follow", "-f", is_flag=True, help="Go on printing new ones.")
+@click.option(
+    "--limit", "-n", type=click.IntRange(1), default=20, help="How many past ones.", metavar="N"
+)
+@click.option(
+    "--after", type=click.IntRange(0), help="Print all past this id instead.", metavar="N"
+)
+@click.option("--all", is_flag=True, help="Of all projects, and of workers.")
+@inputs.json_option
+@click.pass_obj
 def show(
-    context: typer.Context,
-    follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Go on printing new ones.")
-    ] = False,
-    limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="How many past ones.")] = 20,
-    after: Annotated[
-        int | None, typer.Option(min=0, help="Print all past this id instead.")
-    ] = None,
-    all: Annotated[bool, typer.Option("--all", help="Of all projects, and of workers.")] = False,
-    json: Json = False,
+    selection: Selection, follow: bool, limit: int, after: int | None, all: bool, json: bool
 ) -> None:
     """Print the log, oldest first. With --follow, --json prints one event on each line."""
-    selection = selection_of(context)
     log = selection.store.events
     project_id = None if all else selection.project.id
     if after is None:

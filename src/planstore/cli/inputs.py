@@ -1,30 +1,50 @@
-"""Reads what is given on the command line: durations, and text or JSON that may be piped in."""
+"""What is given on the command line: shared options, durations, and text that may be piped in."""
 
 import json
 import re
 import sys
+from collections.abc import Iterable
 from datetime import timedelta
-from typing import Annotated, Any, BinaryIO
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
 
-import typer
+import click
 
 from planstore import InvalidInput
 
 TOKEN_VARIABLE = "PLANSTORE_CLAIM"
-_TOKEN_OPTION = typer.Option(
-    "--claim", metavar="TOKEN", envvar=TOKEN_VARIABLE, help="The token from `task claim`."
+PATH = click.Path(path_type=Path, readable=False)
+
+plan_argument = click.argument("slug", metavar="PLAN", help="The plan's slug.")
+task_argument = click.argument("id", metavar="TASK", help="The task's id.")
+json_option = click.option("--json", is_flag=True, help="Print JSON.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+claim_option = partial(
+    click.option,
+    "--claim",
+    "token",
+    metavar="TOKEN",
+    envvar=TOKEN_VARIABLE,
+    show_envvar=True,
+    help="The token from `task claim`.",
 )
-Token = Annotated[str, _TOKEN_OPTION]
-OptionalToken = Annotated[str | None, _TOKEN_OPTION]
-Provider = Annotated[str, typer.Option(metavar="NAME", help="Who does the work, such as claude.")]
-Capabilities = Annotated[
-    list[str] | None,
-    typer.Option("--capability", metavar="NAME", help="What the worker can do. May be repeated."),
-]
-MaxRetries = Annotated[
-    int | None,
-    typer.Option(min=0, metavar="N", help="How often a task is retried. By default, twice."),
-]
+provider_option = partial(
+    click.option, "--provider", metavar="NAME", help="Who does the work, such as claude."
+)
+capability_option = click.option(
+    "--capability",
+    "capabilities",
+    multiple=True,
+    metavar="NAME",
+    help="What the worker can do. May be repeated.",
+)
+max_retries_option = click.option(
+    "--max-retries",
+    type=click.IntRange(0, 10**9),
+    metavar="N",
+    help="How often a task is retried. By default, twice.",
+)
 
 _STANDARD_INPUT = "-"
 # The store would refuse more too, but only after it had taken its memory here.
@@ -32,6 +52,11 @@ _MOST_BYTES, _MOST_JSON_VALUES = 32 * 2**20, 2_000_000
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NUMBER = r"\d{1,9}(?:\.\d+)?"
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def one_of(choices: Iterable[str]) -> click.Choice[str]:
+    """A choice of words. Given an enum, click would offer its members' names."""
+    return click.Choice([str(each) for each in choices])
 
 
 def duration(text: str) -> timedelta:

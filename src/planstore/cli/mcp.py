@@ -1,24 +1,27 @@
 """`planstore mcp`."""
 
-import typer
+from collections.abc import Sequence
+
+import click
 
 from planstore import InvalidState
-from planstore.cli.inputs import (
-    Capabilities,
-    MaxRetries,
-    OptionalToken,
-    Provider,
-)
-from planstore.cli.selection import selection_of
+from planstore.cli import inputs
+from planstore.cli.selection import Selection
 from planstore.mcp.connections import ClaimConnection, Connection, WorkerConnection
 
 
+@click.command()
+@inputs.provider_option(default="mcp")
+@inputs.capability_option
+@inputs.max_retries_option
+@inputs.claim_option(required=False)
+@click.pass_obj
 def serve(
-    context: typer.Context,
-    provider: Provider = "mcp",
-    capabilities: Capabilities = None,
-    max_retries: MaxRetries = None,
-    token: OptionalToken = None,
+    selection: Selection,
+    provider: str,
+    capabilities: Sequence[str],
+    max_retries: int | None,
+    token: str | None,
 ) -> None:
     """Serve an agent over MCP, on standard input and output.
 
@@ -32,8 +35,6 @@ def serve(
             raise
         raise InvalidState(f"{error}; the MCP server needs: pip install 'planstore[mcp]'") from None
 
-    selection = selection_of(context)
-
     def connect() -> Connection:
         store = selection.store
         if token is not None:
@@ -41,7 +42,7 @@ def serve(
         # A wrong --project is an error now. A folder may yet become a project while the agent runs.
         project = selection.project_if_known
         return WorkerConnection(
-            store, provider, capabilities or (), lambda: (project or selection.project).id
+            store, provider, capabilities, lambda: (project or selection.project).id
         )
 
     serving.serve(connect, max_retries)

@@ -11,7 +11,6 @@ from typing import Any, ParamSpec
 
 from rich.ansi import AnsiDecoder
 from rich.console import Console
-from rich.progress import Progress
 from rich.text import Text
 
 from planstore.display import views
@@ -179,6 +178,8 @@ def as_json(value: object, *, indent: int | None = 2) -> None:
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     """Show a bar on stderr while the block runs. It gives the function that moves the bar."""
+    from rich.progress import Progress  # Few commands need it, and all would wait for it.
+
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as display:
         task = display.add_task(label, total=None)

@@ -4,14 +4,14 @@ import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import TopologicalSorter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 import planstore
 from planstore import DuplicateSlug, Plan, PlanChanges, PlanNotFound, Progress, Task, TaskStatus
-from planstore.cli import output
-from planstore.cli.selection import Selection, actor, selection_of
+from planstore.cli import inputs, output
+from planstore.cli.selection import Selection, actor
 from planstore.display import views
 
 if TYPE_CHECKING:
@@ -22,23 +22,27 @@ if TYPE_CHECKING:
 _MOST_NAMED = 3
 
 
+@click.command()
+@click.argument("file", type=inputs.PATH, help="A plan in Markdown or JSON; - reads stdin.")
+@click.option("--slug", help="Its name. By default, from its title or its folder.")
+@click.option("--update", is_flag=True, help="Sync the plan if it exists.")
+@click.option("--dry-run", is_flag=True, help="Only show what it would do.")
+@click.option("--style", help="For Markdown: outline, checklist or headings.")
+@click.option("--tag", help="Taskmaster's tag. By default, master.")
+@click.pass_obj
 def import_plan(
-    context: typer.Context,
-    file: Annotated[Path, typer.Argument(help="A plan in Markdown or JSON; - reads stdin.")],
-    slug: Annotated[
-        str | None, typer.Option(help="Its name. By default, from its title or its folder.")
-    ] = None,
-    update: Annotated[bool, typer.Option("--update", help="Sync the plan if it exists.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what it would do.")] = False,
-    style: Annotated[
-        str | None, typer.Option(help="For Markdown: outline, checklist or headings.")
-    ] = None,
-    tag: Annotated[str | None, typer.Option(help="Taskmaster's tag. By default, master.")] = None,
+    selection: Selection,
+    file: Path,
+    slug: str | None,
+    update: bool,
+    dry_run: bool,
+    style: str | None,
+    tag: str | None,
 ) -> None:
     """Add an active plan from a Markdown file, or from beads, Taskmaster or a prd.json."""
     from planstore.cli.plan_file import PlanFile, Source
 
-    selection, plan_file = selection_of(context), PlanFile(file, style, tag)
+    plan_file = PlanFile(file, style, tag)
     has_path = str(file) != "-" and file.is_file()
     path = selection.path_in_project(file) if has_path else None
     plan = _stored_plan(selection, plan_file, path, slug, update=update)

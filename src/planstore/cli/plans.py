@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from planstore import (
     Explanation,
@@ -15,13 +14,13 @@ from planstore import (
     TaskStatus,
     WaitReason,
 )
-from planstore.cli import output
+from planstore.cli import inputs, output
 from planstore.cli.plan_import import import_plan
-from planstore.cli.selection import Json, Slug, Yes, actor, confirm, group, selection_of
+from planstore.cli.selection import Selection, actor, confirm
 from planstore.display import views
 from planstore.display.escaping import mermaid
 
-app = group("Import, export, inspect and pause plans.")
+app = click.Group("plan", help="Import, export, inspect and pause plans.", no_args_is_help=False)
 
 #: The order in which `show` lists tasks: what needs a person or is under way comes first.
 _LISTED_FIRST = [
@@ -34,22 +33,22 @@ _LISTED_FIRST = [
 ]
 
 
-app.command("import")(import_plan)
+app.add_command(import_plan, "import")
 
 
 @app.command()
-def export(
-    context: typer.Context,
-    slug: Slug,
-    ticks: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Instead, tick the boxes of done tasks in this file."),
-    ] = None,
-) -> None:
+@inputs.plan_argument
+@click.option(
+    "--ticks",
+    type=inputs.PATH,
+    metavar="FILE",
+    help="Instead, tick the boxes of done tasks in this file.",
+)
+@click.pass_obj
+def export(selection: Selection, slug: str, ticks: Path | None) -> None:
     """Print a plan as JSON that `plan import` reads, or tick its boxes."""
     from planstore.formats import export_plan, tick_plan
 
-    selection = selection_of(context)
     if ticks is None:
         document, warnings = export_plan(selection.store, selection.plan(slug))
         output.as_json(document)
@@ -76,9 +75,10 @@ _DEFAULT_FILL = "#dddddd"
 
 
 @app.command("list")
-def list_plans(context: typer.Context, json: Json = False) -> None:
+@inputs.json_option
+@click.pass_obj
+def list_plans(selection: Selection, json: bool) -> None:
     """List the project's plans."""
-    selection = selection_of(context)
     plans = [
         (p, selection.store.plans.progress(p.id))
         for p in selection.store.plans.list(selection.project.id)
@@ -93,14 +93,14 @@ def list_plans(context: typer.Context, json: Json = False) -> None:
 
 
 @app.command()
-def show(
-    context: typer.Context,
-    slug: Slug,
-    limit: Annotated[int, typer.Option(min=0, help="Tasks to list; 0 lists all.")] = 50,
-    json: Json = False,
-) -> None:
+@inputs.plan_argument
+@click.option(
+    "--limit", type=click.IntRange(0), default=50, help="Tasks to list; 0 lists all.", metavar="N"
+)
+@inputs.json_option
+@click.pass_obj
+def show(selection: Selection, slug: str, limit: int, json: bool) -> None:
     """List a plan's tasks, with why each waits."""
-    selection = selection_of(context)
     plan = selection.plan(slug)
     progress, tasks = selection.store.plans.progress(plan.id), selection.store.tasks.list(plan.id)
     why = selection.store.plans.explain(plan.id)
@@ -118,9 +118,11 @@ def show(
 
 
 @app.command()
-def graph(context: typer.Context, slug: Slug, json: Json = False) -> None:
+@inputs.plan_argument
+@inputs.json_option
+@click.pass_obj
+def graph(selection: Selection, slug: str, json: bool) -> None:
     """Print a plan's graph as Mermaid, coloured by status."""
-    selection = selection_of(context)
     plan = selection.plan(slug)
     edges = selection.store.tasks.dependencies(plan.id)
     tasks = {task.id: task for task in selection.store.tasks.list(plan.id)}
@@ -135,27 +137,35 @@ def graph(context: typer.Context, slug: Slug, json: Json = False) -> None:
 
 
 @app.command()
-def pause(context: typer.Context, slug: Slug) -> None:
+@inputs.plan_argument
+@click.pass_obj
+def pause(selection: Selection, slug: str) -> None:
     """Hand out no more of a plan's tasks. Running ones can still report."""
-    _set_status(context, slug, PlanStatus.PAUSED)
+    _set_status(selection, slug, PlanStatus.PAUSED)
 
 
 @app.command()
-def resume(context: typer.Context, slug: Slug) -> None:
+@inputs.plan_argument
+@click.pass_obj
+def resume(selection: Selection, slug: str) -> None:
     """Make a plan active."""
-    _set_status(context, slug, PlanStatus.ACTIVE)
+    _set_status(selection, slug, PlanStatus.ACTIVE)
 
 
 @app.command()
-def archive(context: typer.Context, slug: Slug) -> None:
+@inputs.plan_argument
+@click.pass_obj
+def archive(selection: Selection, slug: str) -> None:
     """Put a plan away. `db prune` removes it once it is old."""
-    _set_status(context, slug, PlanStatus.ARCHIVED)
+    _set_status(selection, slug, PlanStatus.ARCHIVED)
 
 
 @app.command()
-def delete(context: typer.Context, slug: Slug, yes: Yes = False) -> None:
+@inputs.plan_argument
+@inputs.yes_option
+@click.pass_obj
+def delete(selection: Selection, slug: str, yes: bool) -> None:
     """Delete a plan with its tasks and runs. Its events and spend stay."""
-    selection = selection_of(context)
     plan = selection.plan(slug)
     tasks = output.count(selection.store.plans.progress(plan.id).total, "task")
     confirm(f"Delete {slug} and its {tasks}?", yes)
@@ -187,8 +197,7 @@ def _why(why: Explanation | None) -> str:
     return "" if why is None else why.message.removeprefix("is ").removeprefix("has ")
 
 
-def _set_status(context: typer.Context, slug: str, status: PlanStatus) -> None:
-    selection = selection_of(context)
+def _set_status(selection: Selection, slug: str, status: PlanStatus) -> None:
     selection.store.plans.set_status(selection.plan(slug).id, status, actor=actor())
     output.say(f"{slug} is {status}.")
 

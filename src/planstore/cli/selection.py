@@ -8,9 +8,9 @@ import os
 import sys
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 import planstore
 from planstore import (
@@ -31,18 +31,13 @@ from planstore.display.escaping import one_line
 if TYPE_CHECKING:
     from planstore import Store
 
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
-Slug = Annotated[str, typer.Argument(metavar="PLAN", help="The plan's slug.")]
-Id = Annotated[str, typer.Argument(metavar="TASK", help="The task's id.")]
-
 _PROJECT_LIST = "`planstore project list`"
 
 
 class Selection:
     """The store and the project that the global options and the current folder select."""
 
-    def __init__(self, context: typer.Context, target: str | None, project: str | None) -> None:
+    def __init__(self, context: click.Context, target: str | None, project: str | None) -> None:
         self._context = context
         self.target = target
         self._named_project = project
@@ -163,12 +158,6 @@ def _checkout_of(folder: Path) -> Path:
     return next((top for top in (folder, *folder.parents) if os.path.exists(top / ".git")), folder)
 
 
-def selection_of(context: typer.Context) -> Selection:
-    """The selection that the root command made."""
-    selection: Selection = context.obj
-    return selection
-
-
 def actor() -> str:
     """The user, for the log."""
     try:
@@ -186,8 +175,3 @@ def confirm(question: str, yes: bool) -> None:
             print(file=sys.stderr)
         if answer.strip().lower() not in ("y", "yes"):
             raise InvalidState("nothing was deleted; answer y, or give --yes")
-
-
-def group(help: str) -> typer.Typer:
-    """A group of commands."""
-    return typer.Typer(help=help, add_completion=False, rich_markup_mode=None)

@@ -4,15 +4,14 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal, InvalidOperation
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Any, Literal
 
-import typer
+import click
 
 from planstore import InvalidInput, SpendTotal, Usage
 from planstore.cli import inputs, output
-from planstore.cli.inputs import OptionalToken, duration
-from planstore.cli.selection import Json, group, selection_of
+from planstore.cli.inputs import duration
+from planstore.cli.selection import Selection
 from planstore.display import views
 
 _CENTURY = timedelta(days=36_500)
@@ -27,38 +26,31 @@ _COUNTS = {
 _SHOWN_IF_USED = ("WRITTEN", "REASONING", "UNPRICED")
 
 
-class GroupBy(StrEnum):
-    """What spend is totalled by."""
-
-    PROVIDER = "provider"
-    MODEL = "model"
-    PLAN = "plan"
-    TASK = "task"
-    DAY = "day"
-
-
-app = group(
-    "Total the project's cost and tokens, or record a charge.\n\n"
-    "CACHED and WRITTEN are input read from and written to the cache. REASONING is part of OUTPUT."
+@click.group("spend", invoke_without_command=True)
+@click.option(
+    "--by",
+    type=click.Choice(["provider", "model", "plan", "task", "day"]),
+    default="provider",
+    help="What to total by. Days are in UTC.",
 )
-
-
-@app.callback(invoke_without_command=True)
-def show(
-    context: typer.Context,
-    by: Annotated[
-        GroupBy, typer.Option(help="What to total by. Days are in UTC.")
-    ] = GroupBy.PROVIDER,
-    since: Annotated[str | None, typer.Option(help="Only the last 12h, 7d and so on.")] = None,
-    json: Json = False,
+@click.option("--since", help="Only the last 12h, 7d and so on.")
+@inputs.json_option
+@click.pass_obj
+def app(
+    selection: Selection,
+    by: Literal["provider", "model", "plan", "task", "day"],
+    since: str | None,
+    json: bool,
 ) -> None:
-    """Print the totals, unless a subcommand follows."""
-    if context.invoked_subcommand:
+    """Total the project's cost and tokens, or record a charge.
+
+    CACHED and WRITTEN are input read from and written to the cache. REASONING is part of OUTPUT.
+    """
+    if click.get_current_context().invoked_subcommand:
         return
-    selection = selection_of(context)
     # A longer time could reach back before the year 1.
     start = None if since is None else datetime.now(UTC) - min(duration(since), _CENTURY)
-    totals = selection.store.spend.summary(selection.project.id, by.value, since=start)
+    totals = selection.store.spend.summary(selection.project.id, by, since=start)
     slugs = selection.slugs()
     groups = [(_group_names(by, key, slugs), total) for key, total in totals.items()]
     if json:
@@ -82,13 +74,13 @@ def show(
         output.say(f"~ includes estimated costs: {estimated:,} of {charges:,} charges.")
 
 
-def _group_names(by: GroupBy, key: Any, slugs: Mapping[str | None, str]) -> dict[str, Any]:
+def _group_names(by: str, key: Any, slugs: Mapping[str | None, str]) -> dict[str, Any]:
     """What a total is for, as JSON fields. A plan that was deleted has only its id."""
-    if by not in (GroupBy.PLAN, GroupBy.TASK):
+    if by not in ("plan", "task"):
         return {by: key}
     plan_id, task_id = key if isinstance(key, tuple) else (key, None)
     names = {"plan": slugs.get(plan_id, plan_id)}
-    if by == GroupBy.TASK:
+    if by == "task":
         names["task"] = task_id
     return names
 
@@ -109,28 +101,31 @@ def _row(label: str, totals: Collection[SpendTotal], counts: Iterable[str]) -> t
 
 
 @app.command()
+@click.option("--usd", metavar="AMOUNT", help="The cost in dollars.")
+@click.option("--input-tokens", type=int, default=0, metavar="N", help="Cached ones included.")
+@click.option("--output-tokens", type=int, default=0, metavar="N", help="Reasoning included.")
+@click.option("--cached-tokens", type=int, default=0, metavar="N", help="Read from the cache.")
+@click.option("--anthropic", metavar="JSON", help="Anthropic's usage, or Claude Code's result.")
+@click.option("--openai", metavar="JSON", help="OpenAI's usage, or Codex's.")
+@click.option("--model", metavar="NAME", help="The model.")
+@click.option("--provider", metavar="NAME", help="By default, that of the claim.")
+@click.option("--key", metavar="KEY", help="A key is charged only once.")
+@inputs.claim_option(required=False)
+@inputs.json_option
+@click.pass_obj
 def record(
-    context: typer.Context,
-    usd: Annotated[str | None, typer.Option(metavar="AMOUNT", help="The cost in dollars.")] = None,
-    input_tokens: Annotated[int, typer.Option(metavar="N", help="Cached ones included.")] = 0,
-    output_tokens: Annotated[int, typer.Option(metavar="N", help="Reasoning included.")] = 0,
-    cached_tokens: Annotated[int, typer.Option(metavar="N", help="Read from the cache.")] = 0,
-    anthropic: Annotated[
-        str | None,
-        typer.Option(metavar="JSON", help="Anthropic's usage, or Claude Code's result."),
-    ] = None,
-    openai: Annotated[
-        str | None, typer.Option(metavar="JSON", help="OpenAI's usage, or Codex's.")
-    ] = None,
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="The model.")] = None,
-    provider: Annotated[
-        str | None, typer.Option(metavar="NAME", help="By default, that of the claim.")
-    ] = None,
-    key: Annotated[
-        str | None, typer.Option("--key", metavar="KEY", help="A key is charged only once.")
-    ] = None,
-    token: OptionalToken = None,
-    json: Json = False,
+    selection: Selection,
+    usd: str | None,
+    input_tokens: int,
+    output_tokens: int,
+    cached_tokens: int,
+    anthropic: str | None,
+    openai: str | None,
+    model: str | None,
+    provider: str | None,
+    key: str | None,
+    token: str | None,
+    json: bool,
 ) -> None:
     """Record a charge, under a claim or for the project.
 
@@ -155,7 +150,6 @@ def record(
         except InvalidOperation:
             raise InvalidInput("--usd must be a number, such as 0.42") from None
 
-    selection = selection_of(context)
     if token is not None:
         store, claim = selection.store, selection.claim(token)
         provider = provider or store.workers.get(claim.worker_id).provider

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated
 
-import typer
+import click
 from rich.text import Text
 
 from planstore import (
@@ -22,18 +21,14 @@ from planstore import (
     StatusCounts,
     Worker,
 )
-from planstore.cli import budgets, output, plans
-from planstore.cli.selection import Json, Selection, selection_of
+from planstore.cli import budgets, inputs, output, plans
+from planstore.cli.selection import Selection
 from planstore.cli.workers import host_and_pid
 from planstore.display import views
 
 _MOST_LISTED = 10
 _SECONDS_BETWEEN_LOOKS = 1
-_NEEDS_A_WORKER = (
-    AttentionKind.NO_CAPABLE_WORKER,
-    AttentionKind.PROVIDER_FULL,
-    AttentionKind.PROVIDER_PAUSED,
-)
+_NEEDS_A_WORKER = (AttentionKind.NO_CAPABLE_WORKER, AttentionKind.PROVIDER_FULL)
 
 
 @dataclass(frozen=True)
@@ -41,7 +36,8 @@ class _Screen:
     """A project at one moment. `workers` are those that have one of its tasks."""
 
     project: Project
-    counts: StatusCounts
+    #: Only JSON has them.
+    counts: StatusCounts | None
     plans: list[tuple[Plan, Progress]]
     workers: list[Worker]
     attention: list[AttentionItem]
@@ -52,16 +48,22 @@ class _Screen:
     folder: str | None
     slugs: Mapping[str | None, str]
 
+    def stuck(self, *, needs_a_worker: bool) -> list[dict[str, str | None]]:
+        """The rows of one of the two lists. Pauses have a list of their own."""
+        return [
+            {"kind": i.kind, "plan": self.slugs.get(i.plan_id), "task": i.task_id, "about": i.about}
+            for i in self.attention
+            if i.kind != AttentionKind.PROVIDER_PAUSED
+            and (i.kind in _NEEDS_A_WORKER) == needs_a_worker
+        ]
+
     def view(self) -> views.View:
         """The same, for JSON."""
-        view = vars(self) | {"plans": [views.plan_summary(*each) for each in self.plans]}
-        del view["attention"], view["slugs"]
-        view["needs_a_person"], view["needs_a_worker"] = [], []
-        for item in self.attention:
-            names = {"plan": self.slugs.get(item.plan_id), "task": item.task_id}
-            key = "needs_a_worker" if item.kind in _NEEDS_A_WORKER else "needs_a_person"
-            view[key].append(views.jsonable(item) | names)
-        return view
+        return {name: value for name, value in vars(self).items() if name != "slugs"} | {
+            "plans": [views.plan_summary(*each) for each in self.plans],
+            "needs_a_person": self.stuck(needs_a_worker=False),
+            "needs_a_worker": self.stuck(needs_a_worker=True),
+        }
 
 
 @dataclass(frozen=True)
@@ -78,19 +80,16 @@ class _Section:
         output.table(self.rows[:most], indent="  ", right=self.right, uncut=self.uncut)
 
 
-def show(
-    context: typer.Context,
-    watch: Annotated[
-        bool, typer.Option("--watch", "-w", help="Keep it up to date, until Ctrl-C.")
-    ] = False,
-    json: Json = False,
-) -> None:
+@click.command()
+@click.option("--watch", "-w", is_flag=True, help="Keep it up to date, until Ctrl-C.")
+@inputs.json_option
+@click.pass_obj
+def show(selection: Selection, watch: bool, json: bool) -> None:
     """Show plans, running workers, what needs a person or a worker, and spend.
 
     With --watch and no terminal, it prints again at each change; --json prints a line for each.
     """
-    selection = selection_of(context)
-    screen = _read(selection)
+    screen = _read(selection, json)
     if watch and output.is_terminal() and not json:
         _watch_in_terminal(selection, screen)
     elif watch:
@@ -101,13 +100,13 @@ def show(
         _draw(screen)
 
 
-def _read(selection: Selection) -> _Screen:
+def _read(selection: Selection, json: bool) -> _Screen:
     project = selection.project
     with selection.store.snapshot() as moment:
         plans = moment.plans.list(project)
         return _Screen(
             project,
-            moment.status(project),
+            moment.status(project) if json else None,
             [
                 (each, moment.plans.progress(each))
                 for each in plans
@@ -115,7 +114,7 @@ def _read(selection: Selection) -> _Screen:
             ],
             [
                 worker
-                for worker in moment.workers.running()
+                for worker in moment.workers.list(live=True)
                 if any(task.project_id == project.id for task in worker.tasks)
             ],
             moment.attention(project),
@@ -135,7 +134,7 @@ def _keep_reading(selection: Selection, first: _Screen) -> Iterator[tuple[_Scree
         yield screen, problem
         time.sleep(_SECONDS_BETWEEN_LOOKS)
         try:
-            screen, problem = _read(selection), None
+            screen, problem = _read(selection, json=first.counts is not None), None
         except views.OUTAGES as error:
             problem = str(error)
 
@@ -214,15 +213,11 @@ def _sections(screen: _Screen) -> list[_Section]:
     ]
     pauses = [(name, f"until {output.local_time(end)}") for name, end in screen.pauses.items()]
     spend = [(name, output.dollars(cost)) for name, cost in screen.spend.items()]
-    for_person = [item for item in screen.attention if item.kind not in _NEEDS_A_WORKER]
-    for_worker = [
-        item for item in screen.attention if item.kind in _NEEDS_A_WORKER and item.task_id
-    ]
     sections = [
         _Section("Plans", progress, "plan list", right=[3], uncut=[1, 2, 3]),
         _Section("Running", running, "worker list"),
-        _Section("Needs a person", _stuck_rows(for_person, slugs), "status --json"),
-        _Section("Needs a worker", _stuck_rows(for_worker, slugs), "status --json"),
+        _Section("Needs a person", _rows(screen.stuck(needs_a_worker=False)), "status --json"),
+        _Section("Needs a worker", _rows(screen.stuck(needs_a_worker=True)), "status --json"),
         _Section("Limits", limits, "status --json"),
         _Section("Paused", pauses, "status --json"),
         _Section("Spend", spend, "spend", right=[1]),
@@ -231,7 +226,5 @@ def _sections(screen: _Screen) -> list[_Section]:
     return [section for section in sections if section.rows]
 
 
-def _stuck_rows(
-    items: Sequence[AttentionItem], slugs: Mapping[str | None, str]
-) -> list[Sequence[object]]:
-    return [(output.status(i.kind), slugs.get(i.plan_id), i.task_id, i.about) for i in items]
+def _rows(stuck: Sequence[Mapping[str, str | None]]) -> list[Sequence[object]]:
+    return [(output.status(str(e["kind"])), e["plan"], e["task"], e["about"]) for e in stuck]

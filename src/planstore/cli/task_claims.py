@@ -3,24 +3,17 @@
 import itertools
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from planstore import Claim, ClaimNotFound, InvalidInput, InvalidState, NothingToClaim, TaskSpec
 from planstore.cli import exit_status, inputs, output
-from planstore.cli.inputs import (
-    Capabilities,
-    MaxRetries,
-    OptionalToken,
-    Provider,
-    Token,
-)
-from planstore.cli.selection import Json, Selection, actor, selection_of
+from planstore.cli.selection import Selection, actor
 from planstore.display import replies, views
 from planstore.display.escaping import one_line
 
@@ -29,35 +22,40 @@ if TYPE_CHECKING:
 
 _SECONDS_BETWEEN_TRIES = 0.5
 
-RetryIn = Annotated[
-    str, typer.Option(metavar="TIME", help="How long the task waits before its next claim.")
-]
+_retry_in_option = click.option(
+    "--retry-in", default="0", metavar="TIME", help="How long the task waits before its next claim."
+)
 
 
+@click.command()
+@inputs.provider_option(required=True)
+@click.argument("slug", required=False, metavar="[PLAN]", help="By default, any active plan.")
+@click.argument("id", required=False, metavar="[TASK]", help="By default, the best task.")
+@inputs.capability_option
+@click.option(
+    "--lease", default="30m", metavar="TIME", help="How long each use of the token keeps the claim."
+)
+@click.option(
+    "--wait",
+    default="0",
+    metavar="TIME",
+    help="How long to wait for a task. `finished` waits until nothing more can run.",
+)
+@click.option(
+    "--max-chars", type=click.IntRange(20), metavar="N", help="Shorten the context to this length."
+)
+@inputs.json_option
+@click.pass_obj
 def claim(
-    context: typer.Context,
-    provider: Provider,
-    slug: Annotated[
-        str | None, typer.Argument(metavar="PLAN", help="By default, any active plan.")
-    ] = None,
-    id: Annotated[
-        str | None, typer.Argument(metavar="TASK", help="By default, the best task.")
-    ] = None,
-    capabilities: Capabilities = None,
-    lease: Annotated[
-        str, typer.Option(metavar="TIME", help="How long each use of the token keeps the claim.")
-    ] = "30m",
-    wait: Annotated[
-        str,
-        typer.Option(
-            metavar="TIME",
-            help="How long to wait for a task. `finished` waits until nothing more can run.",
-        ),
-    ] = "0",
-    max_chars: Annotated[
-        int | None, typer.Option(min=20, metavar="N", help="Shorten the context to this length.")
-    ] = None,
-    json: Json = False,
+    selection: Selection,
+    provider: str,
+    slug: str | None,
+    id: str | None,
+    capabilities: Sequence[str],
+    lease: str,
+    wait: str,
+    max_chars: int | None,
+    json: bool,
 ) -> None:
     """Claim a task, and print its token and its context.
 
@@ -67,7 +65,6 @@ def claim(
     duration, wait_time = inputs.delay(lease), None if wait == "finished" else inputs.delay(wait)
     if not duration:
         raise InvalidInput("--lease must be more than 0 seconds")
-    selection = selection_of(context)
     wait_time = _wait_for_the_store(selection, wait_time)
     _refuse_a_second_task(selection)
     plan_id = None if slug is None else selection.plan(slug).id
@@ -77,7 +74,7 @@ def claim(
             plan_id,
             None if slug is None or id is None else selection.task(slug, id).id,
             project_id=selection.project,
-            capabilities=capabilities or (),
+            capabilities=capabilities,
             duration=duration,
             wait="finished" if wait_time is None else wait_time,
         )
@@ -85,104 +82,109 @@ def claim(
         if json:
             output.as_json({"token": None, "why": nothing.why, "finished": nothing.finished})
         output.warn(nothing)
-        raise typer.Exit(exit_status.NOTHING_TO_CLAIM) from None
+        raise click.exceptions.Exit(exit_status.NOTHING_TO_CLAIM) from None
     try:
         _print_claim(found, replies.to_claim(selection.store, found, max_chars), duration, json)
     except BaseException as error:
         replies.give_back(selection.store, found)
         if isinstance(error, BrokenPipeError):  # For other commands that is no failure.
-            raise typer.Exit(exit_status.ERROR) from None
+            raise click.exceptions.Exit(exit_status.ERROR) from None
         raise
 
 
-def heartbeat(context: typer.Context, token: Token, json: Json = False) -> None:
+@click.command()
+@inputs.claim_option(required=True)
+@inputs.json_option
+@click.pass_obj
+def heartbeat(selection: Selection, token: str, json: bool) -> None:
     """Keep the claim, and check that it is still good."""
-    store, held = selection_of(context).store, selection_of(context).claim(token)
+    store, held = selection.store, selection.claim(token)
     store.claims.heartbeat(held)
     message = f"You hold {store.plans.get(held.plan_id).slug} {held.task_id}."
     _print(replies.Reply(held.task_id, None, message), json)
 
 
-def done(
-    context: typer.Context,
-    token: Token,
-    evidence: Annotated[
-        str | None, typer.Option(metavar="JSON", help="What shows that it is done; - reads stdin.")
-    ] = None,
-    json: Json = False,
-) -> None:
+@click.command()
+@inputs.claim_option(required=True)
+@click.option("--evidence", metavar="JSON", help="What shows that it is done; - reads stdin.")
+@inputs.json_option
+@click.pass_obj
+def done(selection: Selection, token: str, evidence: str | None, json: bool) -> None:
     """Complete the claimed task."""
     document = None if evidence is None else inputs.document(evidence, "--evidence")
-    _end(context, token, json, lambda claims, held: claims.complete(held, document))
+    _end(selection, token, json, lambda claims, held: claims.complete(held, document))
 
 
+@click.command()
+@click.argument("reason", help="What went wrong; - reads stdin.")
+@inputs.claim_option(required=True)
+@inputs.max_retries_option
+@_retry_in_option
+@inputs.json_option
+@click.pass_obj
 def fail(
-    context: typer.Context,
-    reason: Annotated[
-        str, typer.Argument(metavar="REASON", help="What went wrong; - reads stdin.")
-    ],
-    token: Token,
-    max_retries: MaxRetries = None,
-    retry_in: RetryIn = "0",
-    json: Json = False,
+    selection: Selection,
+    reason: str,
+    token: str,
+    max_retries: int | None,
+    retry_in: str,
+    json: bool,
 ) -> None:
     """Report that the attempt has failed."""
     reason, delay = replies.checked_reason(inputs.text(reason)), inputs.delay(retry_in)
     _end(
-        context,
+        selection,
         token,
         json,
         lambda claims, held: claims.fail(held, reason, max_retries=max_retries, retry_in=delay),
     )
 
 
+@click.command()
+@inputs.claim_option(required=True)
+@click.option("--reason", metavar="TEXT", help="Why, for the next attempt; - reads stdin.")
+@_retry_in_option
+@inputs.json_option
+@click.pass_obj
 def release(
-    context: typer.Context,
-    token: Token,
-    reason: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Why, for the next attempt; - reads stdin.")
-    ] = None,
-    retry_in: RetryIn = "0",
-    json: Json = False,
+    selection: Selection, token: str, reason: str | None, retry_in: str, json: bool
 ) -> None:
     """Give the task back, which counts as no failure."""
     reason, delay = inputs.optional_text(reason), inputs.delay(retry_in)
-    _end(context, token, json, lambda claims, held: claims.release(held, reason, retry_in=delay))
+    _end(selection, token, json, lambda claims, held: claims.release(held, reason, retry_in=delay))
 
 
-def send_back(
-    context: typer.Context,
-    ids: Annotated[
-        list[str], typer.Argument(metavar="TASK...", help="Done tasks that yours depends on.")
-    ],
-    token: Token,
-    note: Annotated[str, typer.Option(metavar="TEXT", help="What must change; - reads stdin.")],
-    json: Json = False,
-) -> None:
+@click.command()
+@click.argument(
+    "ids", nargs=-1, required=True, metavar="TASK...", help="Done tasks that yours depends on."
+)
+@inputs.claim_option(required=True)
+@click.option("--note", required=True, metavar="TEXT", help="What must change; - reads stdin.")
+@inputs.json_option
+@click.pass_obj
+def send_back(selection: Selection, ids: Sequence[str], token: str, note: str, json: bool) -> None:
     """As a reviewer, have earlier tasks done again.
 
     The claim ends, and its task waits for them. After three rounds it is blocked for a person.
     """
     note = inputs.text(note)
-    _end(context, token, json, lambda claims, held: claims.send_back(held, ids, note))
+    _end(selection, token, json, lambda claims, held: claims.send_back(held, ids, note))
 
 
-def ask(
-    context: typer.Context,
-    question: Annotated[str, typer.Argument(metavar="QUESTION", help="The text; - reads stdin.")],
-    token: Token,
-    wait: Annotated[
-        str, typer.Option(metavar="TIME", help="How long to wait for the answer.")
-    ] = "0",
-    json: Json = False,
-) -> None:
+@click.command()
+@click.argument("question", help="The text; - reads stdin.")
+@inputs.claim_option(required=True)
+@click.option("--wait", default="0", metavar="TIME", help="How long to wait for the answer.")
+@inputs.json_option
+@click.pass_obj
+def ask(selection: Selection, question: str, token: str, wait: str, json: bool) -> None:
     """Ask a person, and print the answer.
 
     If none comes in time, the claim ends and the task is blocked until `task answer`.
     """
     question, wait_time = inputs.text(question), inputs.delay(wait)
-    held = selection_of(context).claim(token)
-    answer = selection_of(context).store.claims.ask(held, question, wait=wait_time)
+    held = selection.claim(token)
+    answer = selection.store.claims.ask(held, question, wait=wait_time)
     reply = replies.to_question(held, answer)
     if json:
         output.as_json(views.jsonable(reply) | {"answer": answer})
@@ -192,43 +194,43 @@ def ask(
         output.as_text(answer)
 
 
-def comment(
-    context: typer.Context,
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="The text; - reads stdin.")],
-    token: Token,
-    json: Json = False,
-) -> None:
+@click.command()
+@click.argument("text", help="The text; - reads stdin.")
+@inputs.claim_option(required=True)
+@inputs.json_option
+@click.pass_obj
+def comment(selection: Selection, text: str, token: str, json: bool) -> None:
     """Leave a note for people and for later attempts."""
     text = inputs.text(text)
-    held = selection_of(context).claim(token)
-    selection_of(context).store.claims.comment(held, text)
+    held = selection.claim(token)
+    selection.store.claims.comment(held, text)
     _print(replies.to_comment(held), json)
 
 
+@click.command()
+@click.argument("description", help="What is to be done; - reads stdin.")
+@click.option(
+    "--depends-on", multiple=True, metavar="TASK", help="A task that it waits for. May be repeated."
+)
+@click.option("--id", default="", metavar="ID", help="By default, one is made from its content.")
+@inputs.claim_option(required=False)
+@click.option("--plan", "slug", metavar="PLAN", help="Where, if you hold no claim.")
+@inputs.json_option
+@click.pass_obj
 def add(
-    context: typer.Context,
-    description: Annotated[
-        str, typer.Argument(metavar="DESCRIPTION", help="What is to be done; - reads stdin.")
-    ],
-    depends_on: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TASK", help="A task that it waits for. May be repeated."),
-    ] = None,
-    id: Annotated[
-        str, typer.Option("--id", metavar="ID", help="By default, one is made from its content.")
-    ] = "",
-    token: OptionalToken = None,
-    slug: Annotated[
-        str | None, typer.Option("--plan", metavar="PLAN", help="Where, if you hold no claim.")
-    ] = None,
-    json: Json = False,
+    selection: Selection,
+    description: str,
+    depends_on: Sequence[str],
+    id: str,
+    token: str | None,
+    slug: str | None,
+    json: bool,
 ) -> None:
     """Add a task to the claim's plan, and go on.
 
     Without --id, adding the same task again changes nothing.
     """
-    selection = selection_of(context)
-    spec = TaskSpec(id, inputs.text(description), depends_on=depends_on or ())
+    spec = TaskSpec(id, inputs.text(description), depends_on=depends_on)
     held = None if token is None else selection.claim(token)
     if slug is not None:
         plan_id = selection.plan(slug).id
@@ -273,9 +275,9 @@ def _refuse_a_second_task(selection: Selection) -> None:
 
 
 def _end(
-    context: typer.Context, token: str, json: bool, call: Callable[["Claims", Claim], object]
+    selection: Selection, token: str, json: bool, call: Callable[["Claims", Claim], object]
 ) -> None:
-    store, held = selection_of(context).store, selection_of(context).claim(token)
+    store, held = selection.store, selection.claim(token)
     _print(replies.to_ending(store, held, partial(call, store.claims)), json)
 
 

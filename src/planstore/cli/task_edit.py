@@ -1,83 +1,78 @@
 """`planstore task edit`."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from planstore import InvalidInput, TaskStatus
 from planstore.cli import inputs, output
-from planstore.cli.selection import Id, Slug, actor, selection_of
+from planstore.cli.selection import Selection, actor
 
-
-class Clearable(StrEnum):
-    """The fields that can be emptied, by the names of their options."""
-
-    ACCEPTANCE = "acceptance"
-    INPUT = "input"
-    LABEL = "label"
-    RESOURCE = "resource"
-    REQUIRES = "requires"
-    PROVIDER = "provider"
-    DIFFERENT_FROM = "different-from"
-    START_AFTER = "start-after"
-    TIME_LIMIT = "time-limit"
-
-
-#: For each option, its field and that field's empty value.
-_EMPTY: dict[Clearable, tuple[str, Any]] = {
-    Clearable.ACCEPTANCE: ("acceptance", None),
-    Clearable.INPUT: ("input", None),
-    Clearable.LABEL: ("labels", ()),
-    Clearable.RESOURCE: ("resources", ()),
-    Clearable.REQUIRES: ("requires", ()),
-    Clearable.PROVIDER: ("providers", ()),
-    Clearable.DIFFERENT_FROM: ("different_from", ()),
-    Clearable.START_AFTER: ("start_after", None),
-    Clearable.TIME_LIMIT: ("time_limit", None),
+#: For each option that `--clear` takes, its field and that field's empty value.
+_EMPTY: dict[str, tuple[str, Any]] = {
+    "acceptance": ("acceptance", None),
+    "input": ("input", None),
+    "label": ("labels", ()),
+    "resource": ("resources", ()),
+    "requires": ("requires", ()),
+    "provider": ("providers", ()),
+    "different-from": ("different_from", ()),
+    "start-after": ("start_after", None),
+    "time-limit": ("time_limit", None),
 }
 
 
-def _option(name: str, metavar: str, help: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=help)
-
-
-Text = str | None
-Texts = list[str] | None
-
-
+@click.command()
+@inputs.plan_argument
+@inputs.task_argument
+@click.option("--description", metavar="TEXT", help="What to do; - reads stdin.")
+@click.option("--priority", type=int, metavar="N", help="Higher goes first.")
+@click.option("--gate/--no-gate", default=None, help="Whether it needs approval.")
+@click.option("--acceptance", metavar="JSON", help="How to check it; - reads stdin.")
+@click.option("--input", metavar="JSON", help="Data of your own; - reads stdin.")
+@click.option("--label", "labels", multiple=True, metavar="LABEL", help="For finding it.")
+@click.option(
+    "--resource", "resources", multiple=True, metavar="PATH", help="A path that it locks."
+)
+@click.option("--requires", multiple=True, metavar="NAME", help="A capability it needs.")
+@click.option("--provider", "providers", multiple=True, metavar="NAME", help="Who may take it.")
+@click.option(
+    "--different-from", multiple=True, metavar="TASK", help="Not for the provider that did this."
+)
+@click.option("--start-after", metavar="TIME", help="Such as 2h, or 2030-01-31T09:00.")
+@click.option("--time-limit", metavar="TIME", help="For each attempt.")
+@click.option(
+    "--clear",
+    "cleared",
+    multiple=True,
+    type=inputs.one_of(_EMPTY),
+    metavar="OPTION",
+    help="Empty a field: --clear label.",
+)
+@click.option("--add-dependency", "added", multiple=True, metavar="TASK", help="Wait for this too.")
+@click.option("--remove-dependency", "removed", multiple=True, metavar="TASK", help="Stop waiting.")
+@click.pass_obj
 def edit(
-    context: typer.Context,
-    slug: Slug,
-    id: Id,
-    description: Annotated[
-        Text, _option("--description", "TEXT", "What to do; - reads stdin.")
-    ] = None,
-    priority: Annotated[int | None, _option("--priority", "N", "Higher goes first.")] = None,
-    gate: Annotated[
-        bool | None, typer.Option("--gate/--no-gate", help="Whether it needs approval.")
-    ] = None,
-    acceptance: Annotated[
-        Text, _option("--acceptance", "JSON", "How to check it; - reads stdin.")
-    ] = None,
-    input: Annotated[Text, _option("--input", "JSON", "Data of your own; - reads stdin.")] = None,
-    labels: Annotated[Texts, _option("--label", "LABEL", "For finding it.")] = None,
-    resources: Annotated[Texts, _option("--resource", "PATH", "A path that it locks.")] = None,
-    requires: Annotated[Texts, _option("--requires", "NAME", "A capability it needs.")] = None,
-    providers: Annotated[Texts, _option("--provider", "NAME", "Who may take it.")] = None,
-    different_from: Annotated[
-        Texts, _option("--different-from", "TASK", "Not for the provider that did this.")
-    ] = None,
-    start_after: Annotated[
-        Text, _option("--start-after", "TIME", "Such as 2h, or 2030-01-31T09:00.")
-    ] = None,
-    time_limit: Annotated[Text, _option("--time-limit", "TIME", "For each attempt.")] = None,
-    cleared: Annotated[
-        list[Clearable] | None, _option("--clear", "OPTION", "Empty a field: --clear label.")
-    ] = None,
-    added: Annotated[Texts, _option("--add-dependency", "TASK", "Wait for this too.")] = None,
-    removed: Annotated[Texts, _option("--remove-dependency", "TASK", "Stop waiting.")] = None,
+    selection: Selection,
+    slug: str,
+    id: str,
+    description: str | None,
+    priority: int | None,
+    gate: bool | None,
+    acceptance: str | None,
+    input: str | None,
+    labels: Sequence[str],
+    resources: Sequence[str],
+    requires: Sequence[str],
+    providers: Sequence[str],
+    different_from: Sequence[str],
+    start_after: str | None,
+    time_limit: str | None,
+    cleared: Sequence[str],
+    added: Sequence[str],
+    removed: Sequence[str],
 ) -> None:
     """Change a task's fields and dependencies.
 
@@ -95,7 +90,7 @@ def edit(
         "start_after": None if start_after is None else _moment(start_after),
         "time_limit": None if time_limit is None else inputs.delay(time_limit),
     }
-    fields = dict(_EMPTY[each] for each in cleared or ())
+    fields = dict(_EMPTY[each] for each in cleared)
     fields |= {name: value for name, value in given.items() if value is not None}
     for name, source in (("acceptance", acceptance), ("input", input)):
         if source is not None:
@@ -103,13 +98,12 @@ def edit(
     if not (fields or added or removed):
         raise InvalidInput("say what to change; see `planstore task edit --help`")
 
-    selection = selection_of(context)
     before = selection.task(slug, id)
     after = selection.store.tasks.update(
         before.plan_id,
         id,
-        add_dependencies=added or (),
-        remove_dependencies=removed or (),
+        add_dependencies=added,
+        remove_dependencies=removed,
         actor=actor(),
         **fields,
     )

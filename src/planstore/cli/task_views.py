@@ -1,66 +1,75 @@
 """`planstore task ready`, `find` and `show`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from planstore import Run, Task, TaskStatus
-from planstore.cli import output
-from planstore.cli.selection import Id, Json, Slug, selection_of
+from planstore.cli import inputs, output
+from planstore.cli.selection import Selection
 from planstore.display import views
 
-Limit = Annotated[
-    int | None,
-    typer.Option(min=0, max=10**9, metavar="N", help="0 lists all. By default 50, or all in JSON."),
-]
+_limit_option = click.option(
+    "--limit",
+    type=click.IntRange(0, 10**9),
+    metavar="N",
+    help="0 lists all. By default 50, or all in JSON.",
+)
 
 _DEFAULT_ON_SCREEN = 50
 
 
-def ready(
-    context: typer.Context,
-    slug: Annotated[
-        str | None, typer.Argument(metavar="PLAN", help="By default, every active plan.")
-    ] = None,
-    limit: Limit = None,
-    json: Json = False,
-) -> None:
+@click.command()
+@click.argument("slug", required=False, metavar="[PLAN]", help="By default, every active plan.")
+@_limit_option
+@inputs.json_option
+@click.pass_obj
+def ready(selection: Selection, slug: str | None, limit: int | None, json: bool) -> None:
     """List the tasks that can be claimed now, best first."""
-    selection = selection_of(context)
     plan_id = None if slug is None else selection.plan(slug).id
     tasks = selection.store.tasks.claimable(selection.project, plan_id, limit=_to_read(limit, json))
-    _print(context, tasks, limit, json, "No task is ready; see `planstore status`.")
+    _print(selection, tasks, limit, json, "No task is ready; see `planstore status`.")
 
 
+@click.command()
+@click.argument("text", required=False, help="Part of a description or an id.")
+@click.option("--plan", "slug", metavar="PLAN", help="Only in this plan.")
+@click.option(
+    "--status",
+    "statuses",
+    multiple=True,
+    type=inputs.one_of(TaskStatus),
+    metavar="STATUS",
+    help="Such as pending. May be repeated.",
+)
+@click.option(
+    "--label",
+    "labels",
+    multiple=True,
+    metavar="LABEL",
+    help="One that it must have. May be repeated.",
+)
+@_limit_option
+@inputs.json_option
+@click.pass_obj
 def find(
-    context: typer.Context,
-    text: Annotated[
-        str | None, typer.Argument(metavar="TEXT", help="Part of a description or an id.")
-    ] = None,
-    slug: Annotated[
-        str | None, typer.Option("--plan", metavar="PLAN", help="Only in this plan.")
-    ] = None,
-    statuses: Annotated[
-        list[TaskStatus] | None,
-        typer.Option("--status", metavar="STATUS", help="Such as pending. May be repeated."),
-    ] = None,
-    labels: Annotated[
-        list[str] | None,
-        typer.Option("--label", metavar="LABEL", help="One that it must have. May be repeated."),
-    ] = None,
-    limit: Limit = None,
-    json: Json = False,
+    selection: Selection,
+    text: str | None,
+    slug: str | None,
+    statuses: Sequence[str],
+    labels: Sequence[str],
+    limit: int | None,
+    json: bool,
 ) -> None:
     """Search the project's tasks."""
-    selection = selection_of(context)
     store = selection.store
     plans = store.plans.list(selection.project.id) if slug is None else [selection.plan(slug)]
     most = _to_read(limit, json)
     tasks = views.tasks_found(
         store, plans, most, text=text, statuses=statuses or None, labels=labels
     )
-    _print(context, tasks, limit, json, "No task matches.")
+    _print(selection, tasks, limit, json, "No task matches.")
 
 
 def _to_read(limit: int | None, json: bool) -> int | None:
@@ -76,9 +85,9 @@ def _to_show(limit: int | None, json: bool) -> int | None:
 
 
 def _print(
-    context: typer.Context, tasks: Sequence[Task], limit: int | None, json: bool, if_none: str
+    selection: Selection, tasks: Sequence[Task], limit: int | None, json: bool, if_none: str
 ) -> None:
-    slugs, shown = selection_of(context).slugs(), tasks[: _to_show(limit, json)]
+    slugs, shown = selection.slugs(), tasks[: _to_show(limit, json)]
     if json:
         output.as_json([views.jsonable(t) | {"plan": slugs.get(t.plan_id)} for t in shown])
     elif shown:
@@ -90,9 +99,13 @@ def _print(
         output.say(if_none)
 
 
-def show(context: typer.Context, slug: Slug, id: Id, json: Json = False) -> None:
+@click.command()
+@inputs.plan_argument
+@inputs.task_argument
+@inputs.json_option
+@click.pass_obj
+def show(selection: Selection, slug: str, id: str, json: bool) -> None:
     """Show a task with its attempts, messages, evidence, runs and cost."""
-    selection = selection_of(context)
     plan_id = selection.task(slug, id).plan_id
     key = (plan_id, id)
     with selection.store.snapshot() as moment:

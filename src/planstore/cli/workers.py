@@ -1,31 +1,33 @@
 """`planstore worker`."""
 
 import re
-from typing import Annotated
 
-import typer
+import click
 
 from planstore import InvalidInput, Worker, WorkerNotFound
-from planstore.cli import output
+from planstore.cli import inputs, output
 from planstore.cli.inputs import delay, duration
-from planstore.cli.selection import Json, actor, group, selection_of
+from planstore.cli.selection import Selection, actor
 
-app = group("List, limit and pause workers, and take tasks back. They serve every project.")
+app = click.Group(
+    "worker",
+    help="List, limit and pause workers, and take tasks back. They serve every project.",
+    no_args_is_help=False,
+)
 
 #: A UUIDv7 begins with the time, so it is its end that tells workers apart.
 _SHORT_ID_LENGTH = 8
 
-Provider = Annotated[str, typer.Argument(metavar="PROVIDER", help="Such as claude.")]
+_provider_argument = click.argument("provider", help="Such as claude.")
 
 
 @app.command("list")
-def list_workers(
-    context: typer.Context,
-    all: Annotated[bool, typer.Option("--all", help="Ended ones too.")] = False,
-    json: Json = False,
-) -> None:
+@click.option("--all", is_flag=True, help="Ended ones too.")
+@inputs.json_option
+@click.pass_obj
+def list_workers(selection: Selection, all: bool, json: bool) -> None:
     """List the live workers."""
-    workers = selection_of(context).store.workers.list(live=not all)
+    workers = selection.store.workers.list(live=not all)
     if json:
         output.as_json(workers)
     elif workers:
@@ -48,12 +50,11 @@ def list_workers(
 
 
 @app.command()
-def reclaim(
-    context: typer.Context,
-    id: Annotated[str, typer.Argument(metavar="WORKER", help="Its id, or the end of that.")],
-) -> None:
+@click.argument("id", metavar="WORKER", help="Its id, or the end of that.")
+@click.pass_obj
+def reclaim(selection: Selection, id: str) -> None:
     """End a worker and requeue its tasks. Its process is not stopped."""
-    workers = selection_of(context).store.workers
+    workers = selection.store.workers
     named = [worker for worker in workers.list(live=True) if id and worker.id.endswith(id)]
     if exact := [worker for worker in named if worker.id == id]:
         named = exact
@@ -61,36 +62,30 @@ def reclaim(
         raise WorkerNotFound(f"no live worker is {id!r}; see `planstore worker list`")
     if len(named) > 1:
         raise InvalidInput(f"several workers end in {id!r}; give more of the id")
-    claims = selection_of(context).store.claims.held(named[0].id)
+    claims = selection.store.claims.held(named[0].id)
     workers.reclaim(named[0].id, actor=actor())
     output.say(f"Ended {id}, and requeued {output.count(len(claims), 'task')}.")
 
 
 @app.command()
-def reap(
-    context: typer.Context,
-    stale_after: Annotated[
-        str | None, typer.Option(help="Such as 90s or 5m. By default, each worker's own.")
-    ] = None,
-) -> None:
+@click.option("--stale-after", help="Such as 90s or 5m. By default, each worker's own.")
+@click.pass_obj
+def reap(selection: Selection, stale_after: str | None) -> None:
     """End silent workers and overdue claims, and take back their tasks."""
-    taken = selection_of(context).store.workers.reap(
-        None if stale_after is None else duration(stale_after)
-    )
+    taken = selection.store.workers.reap(None if stale_after is None else duration(stale_after))
     output.say(f"Took back {output.count(taken, 'task')}.")
 
 
 @app.command()
-def limit(
-    context: typer.Context,
-    provider: Provider,
-    most: Annotated[str, typer.Argument(metavar="N|none", help="`none` lifts the limit.")],
-) -> None:
+@_provider_argument
+@click.argument("most", metavar="N|none", help="`none` lifts the limit.")
+@click.pass_obj
+def limit(selection: Selection, provider: str, most: str) -> None:
     """Limit how many tasks a provider has at once."""
     if not re.fullmatch("[0-9]{1,9}|none", most):
         raise InvalidInput(f"{most!r} is no limit; write a number, or none")
     max_claims = None if most == "none" else int(most)
-    selection_of(context).store.workers.set_limit(provider, max_claims)
+    selection.store.workers.set_limit(provider, max_claims)
     if max_claims is None:
         output.say(f"{provider} has no limit.")
     else:
@@ -98,23 +93,24 @@ def limit(
 
 
 @app.command()
-def pause(
-    context: typer.Context,
-    provider: Provider,
-    length: Annotated[str, typer.Argument(metavar="TIME", help="Such as 90s, 15m or 12h.")],
-) -> None:
+@_provider_argument
+@click.argument("length", metavar="TIME", help="Such as 90s, 15m or 12h.")
+@click.pass_obj
+def pause(selection: Selection, provider: str, length: str) -> None:
     """Give a provider no tasks for a time.
 
     Running tasks go on. A longer pause that is in force stays.
     """
-    end = selection_of(context).store.workers.pause(provider, delay(length))
+    end = selection.store.workers.pause(provider, delay(length))
     output.say(f"{provider} is paused until {output.local_time(end)}.")
 
 
 @app.command()
-def resume(context: typer.Context, provider: Provider) -> None:
+@_provider_argument
+@click.pass_obj
+def resume(selection: Selection, provider: str) -> None:
     """End a provider's pause."""
-    was_paused = selection_of(context).store.workers.resume(provider)
+    was_paused = selection.store.workers.resume(provider)
     output.say(f"{provider} is no longer paused." if was_paused else f"{provider} is not paused.")
 
 

@@ -15,6 +15,7 @@ from planstore.core.claims import queues
 from planstore.core.claims.queues import QueuedTask
 from planstore.core.claims.request import Claimant
 from planstore.core.claims.rules import RULES, ClaimRules
+from planstore.core.claims.rules.provider_limit import ProviderLimitRule
 from planstore.core.claims.rules.rule import Candidate
 from planstore.core.lookups import PlanRow
 from planstore.core.plans import progress
@@ -34,6 +35,8 @@ _OPEN = [PlanStatus.DRAFT, PlanStatus.ACTIVE, PlanStatus.PAUSED, PlanStatus.FAIL
 _STOPPED = (gates.AT_GATE, TaskStatus.BLOCKED, TaskStatus.FAILED, TaskStatus.CANCELLED)
 _LISTING_ORDER = (gates.AT_GATE, TaskStatus.BLOCKED, TaskStatus.RUNNING, *TaskStatus)
 _LONGEST_QUOTE = 200
+#: Later rules need not be asked whether a task lacks a worker.
+_UP_TO_WORKERS = RULES[: RULES.index(ProviderLimitRule) + 1]
 
 #: For a task that has stopped: what is said of it, and the `planstore task` command for it.
 _WORDS_AND_COMMAND = {
@@ -133,6 +136,7 @@ class Survey:
     def __init__(self, tx: Transaction, project_id: str | None) -> None:
         self._tx, self._project_id = tx, project_id
         self._plans = {plan.id: plan for plan in progress.with_statuses(tx, project_id, _OPEN)}
+        self._live = registry.list_workers(tx, live=True)
         firsts = queues.first_of_each_routing.all(tx, self._plans)
         self._firsts = sorted(firsts, key=lambda task: (task.plan_id, task.claim_order()))
 
@@ -148,8 +152,8 @@ class Survey:
 
     def _workers(self) -> Iterator[AttentionItem]:
         tx = self._tx
-        dead = recovery.dead_workers(tx)
-        for worker in registry.list_workers(tx, live=True):
+        dead = recovery.dead_workers(tx) if self._live else {}
+        for worker in self._live:
             tasks = [each for each in worker.tasks if self._project_id in (None, each.project_id)]
             if not tasks and (worker.tasks or worker.is_leased):
                 continue
@@ -222,8 +226,10 @@ class Survey:
     def _tasks_without_a_worker(self) -> Iterator[AttentionItem]:
         """Long lines for a provider's slot are usual, so each is given by its first task alone."""
         tx = self._tx
+        if not (self._live or providers.limits(tx)):
+            return
         row_of = {id: PlanRow(id, plan.project_id, plan.status) for id, plan in self._plans.items()}
-        plans = {row_of[first.plan_id]: RULES for first in self._firsts}
+        plans = {row_of[first.plan_id]: _UP_TO_WORKERS for first in self._firsts}
         rules = ClaimRules(tx, Claimant(), plans, lock=False)
         unfit, in_line = [], []
         for first in self._firsts:

@@ -21,7 +21,6 @@ from sqlalchemy import (
     literal_column,
     type_coerce,
 )
-from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql import operators
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -133,8 +132,13 @@ def _elapsed(duration: Any) -> Any:
 
 
 class _AsJson(FunctionElement[Any]):
-    type = JSON().with_variant(JSONB(), "postgresql")
     inherit_cache = True
+
+    def __init__(self, text: Any) -> None:
+        from sqlalchemy.dialects.postgresql import JSONB  # A command on SQLite has no use for it.
+
+        self.type = JSON().with_variant(JSONB(), "postgresql")
+        super().__init__(text)
 
 
 class _Between(FunctionElement[timedelta]):

@@ -58,9 +58,21 @@ def sealed(condition: ColumnElement[bool]) -> ColumnElement[bool]:
     return Grouping(condition).op("IS", is_comparison=True)(literal_column("TRUE"))
 
 
-def partial_index(name: str, *columns: Any, where: Any, unique: bool = False) -> Index:
-    """An index over the rows that meet a condition."""
-    return Index(name, *columns, unique=unique, sqlite_where=where, postgresql_where=where)
+class PartialIndex(Index):
+    """An index over the rows that meet a condition.
+
+    `postgresql_where=` would import that dialect with the models, and slow down every command.
+    """
+
+    def __init__(self, name: str, *columns: Any, where: Any, unique: bool = False) -> None:
+        super().__init__(name, *columns, unique=unique)
+        self._where = where
+
+    @property
+    def dialect_options(self) -> Any:
+        options = super().dialect_options
+        options["sqlite"]["where"] = options["postgresql"]["where"] = self._where
+        return options
 
 
 @dataclass

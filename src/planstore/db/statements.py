@@ -205,6 +205,7 @@ def column_names(row_type: type) -> list[str]:
     return [name for field, kind in fields for name in column_names(kind) or [field]]
 
 
+@functools.cache
 def _fields(row_type: Any) -> dict[str, Any]:
     if dataclasses.is_dataclass(row_type):
         return {field.name: field.type for field in dataclasses.fields(row_type)}

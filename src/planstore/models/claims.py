@@ -9,7 +9,7 @@ from sqlalchemy.ext.associationproxy import AssociationProxy, association_proxy
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from planstore.db.ids import new_token
-from planstore.db.sql import constant, partial_index
+from planstore.db.sql import PartialIndex, constant
 from planstore.db.types import by_value
 from planstore.models.base import Base, Json, RowNumber, Timestamp, owned_by
 from planstore.models.tasks import Task
@@ -61,7 +61,7 @@ class Claim(Base):
             name="ended_with_outcome",
         ),
         # One holder, whatever writes to the table.
-        partial_index(
+        PartialIndex(
             "uq_planstore_claims_live", "task_pk", where=column("ended_at").is_(None), unique=True
         ),
         Index("ix_planstore_claims_worker", "worker_id", "ended_at"),
@@ -101,5 +101,5 @@ HAS_RESERVATION = IS_LIVE & (
 )
 HAS_DEADLINE = IS_LIVE & Claim.deadline.is_not(None)
 
-partial_index("ix_planstore_claims_deadline", Claim.deadline, where=HAS_DEADLINE)
-partial_index("ix_planstore_claims_reserving", Claim.reserved_in, where=HAS_RESERVATION)
+PartialIndex("ix_planstore_claims_deadline", Claim.deadline, where=HAS_DEADLINE)
+PartialIndex("ix_planstore_claims_reserving", Claim.reserved_in, where=HAS_RESERVATION)

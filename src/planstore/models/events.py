@@ -6,7 +6,7 @@ from sqlalchemy import Index, column
 from sqlalchemy.ext.associationproxy import AssociationProxy, association_proxy
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from planstore.db.sql import partial_index
+from planstore.db.sql import PartialIndex
 from planstore.models.base import Base, Json, RowNumber, Timestamp, owned_by
 from planstore.models.tasks import Task
 
@@ -67,7 +67,7 @@ class Question(Base):
     task: Mapped[Task] = relationship(back_populates="questions")
 
     __table_args__ = (
-        partial_index(
+        PartialIndex(
             "uq_planstore_questions_unanswered",
             "task_pk",
             where=column("answer").is_(None),

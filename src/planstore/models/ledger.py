@@ -14,7 +14,7 @@ from sqlalchemy import (
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from planstore.db.ids import uuid7
-from planstore.db.sql import constant, partial_index
+from planstore.db.sql import PartialIndex, constant
 from planstore.db.types import by_value
 from planstore.models.base import Base, Json, RowNumber, Timestamp, holds_member, owned_by
 from planstore.models.tasks import Task
@@ -73,7 +73,7 @@ class Run(Base):
             == column("finished_at").is_not(None).self_group(),
             name="finished_with_time",
         ),
-        partial_index(
+        PartialIndex(
             "uq_planstore_runs_live", "task_pk", where=column("finished_at").is_(None), unique=True
         ),
         {"sqlite_autoincrement": True},  # Spend names a run by `pk`, and outlives it.

@@ -6,7 +6,7 @@ from decimal import Decimal
 from sqlalchemy import column
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from planstore.db.sql import partial_index
+from planstore.db.sql import PartialIndex
 from planstore.db.types import by_value
 from planstore.models.base import Base, Count, RowNumber, holds_member, owned_by
 from planstore.models.plans import Plan
@@ -37,7 +37,7 @@ class Budget(Base):
 
     __table_args__ = (
         holds_member("period", BudgetPeriod),
-        partial_index("ix_planstore_budgets_plan", "plan_id", where=column("plan_id").is_not(None)),
+        PartialIndex("ix_planstore_budgets_plan", "plan_id", where=column("plan_id").is_not(None)),
     )
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import UniqueConstraint, column
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from planstore.db.sql import constant, partial_index
+from planstore.db.sql import PartialIndex, constant
 from planstore.models.base import Base, Id, Json, RowNumber, Timestamp, owned_by
 from planstore.records import FingerprintKind
 
@@ -52,7 +52,7 @@ class ProjectIdentifier(Base):
     __table_args__ = (
         UniqueConstraint("value", "kind", "project_id"),
         # Forks share their root commits. Every other fingerprint has one owner.
-        partial_index(
+        PartialIndex(
             "uq_planstore_project_identifiers_owner",
             "kind",
             "value",

@@ -6,7 +6,7 @@ from enum import StrEnum
 from sqlalchemy import CheckConstraint, ForeignKey, Index, UniqueConstraint, column, false, text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from planstore.db.sql import constant, partial_index
+from planstore.db.sql import PartialIndex, constant
 from planstore.db.types import by_value
 from planstore.models.base import Base, Count, Json, RowNumber, Timestamp, owned_by
 from planstore.models.claims import Claim
@@ -46,11 +46,9 @@ class Spend(Base):
     __table_args__ = (
         CheckConstraint(column("cost_nano_usd") >= constant(0), name="cost_not_negative"),
         Index("ix_planstore_spend_project", "project_id", "occurred_at"),
-        partial_index(
-            "ix_planstore_spend_claim", "claim_pk", where=column("claim_pk").is_not(None)
-        ),
-        partial_index("ix_planstore_spend_run", "run_pk", where=column("run_pk").is_not(None)),
-        partial_index(
+        PartialIndex("ix_planstore_spend_claim", "claim_pk", where=column("claim_pk").is_not(None)),
+        PartialIndex("ix_planstore_spend_run", "run_pk", where=column("run_pk").is_not(None)),
+        PartialIndex(
             "uq_planstore_spend_key",
             "key",
             "project_id",

@@ -17,7 +17,7 @@ from sqlalchemy import (
 from sqlalchemy.ext.associationproxy import AssociationProxy, association_proxy
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from planstore.db.sql import constant, one_of, partial_index, sealed
+from planstore.db.sql import PartialIndex, constant, one_of, sealed
 from planstore.db.types import by_value
 from planstore.models.base import (
     Base,
@@ -186,7 +186,7 @@ class Task(Base):
         ),
         holds_member("status", TaskStatus),
         Index("ix_planstore_tasks_status", "status", "plan_id", "unmet_dependencies"),
-        partial_index(
+        PartialIndex(
             "ix_planstore_tasks_children",
             "parent_task_id",
             "plan_id",
@@ -219,15 +219,15 @@ IS_WAITING_PREREQUISITE = sealed(
 #: True of every task. It keeps the index for `tasks.find` from being chosen over a better one.
 IS_FINDABLE = sealed(Task.pk > constant(0))
 
-partial_index("ix_planstore_tasks_findable", Task.plan_id, Task.pk, where=IS_FINDABLE)
-partial_index("ix_planstore_tasks_prerequisites", Task.plan_id, where=IS_WAITING_PREREQUISITE)
-partial_index(
+PartialIndex("ix_planstore_tasks_findable", Task.plan_id, Task.pk, where=IS_FINDABLE)
+PartialIndex("ix_planstore_tasks_prerequisites", Task.plan_id, where=IS_WAITING_PREREQUISITE)
+PartialIndex(
     "ix_planstore_tasks_claimable", Task.plan_id, Task.routing, *CLAIM_ORDER, where=IS_CLAIMABLE
 )
-partial_index("ix_planstore_tasks_delayed", Task.plan_id, Task.not_before, where=IS_DELAYED)
-partial_index("ix_planstore_tasks_awaiting", Task.plan_id, Task.awaited_start, where=AWAITS_START)
-partial_index("ix_planstore_tasks_wanting", Task.plan_id, where=WANTS_RESOURCES)
-partial_index("ix_planstore_tasks_holding", Task.project_id, where=RUNS_WITH_RESOURCES)
+PartialIndex("ix_planstore_tasks_delayed", Task.plan_id, Task.not_before, where=IS_DELAYED)
+PartialIndex("ix_planstore_tasks_awaiting", Task.plan_id, Task.awaited_start, where=AWAITS_START)
+PartialIndex("ix_planstore_tasks_wanting", Task.plan_id, where=WANTS_RESOURCES)
+PartialIndex("ix_planstore_tasks_holding", Task.project_id, where=RUNS_WITH_RESOURCES)
 
 
 class Dependency(Base):

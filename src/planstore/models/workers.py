@@ -6,7 +6,7 @@ from sqlalchemy import ForeignKey, case, column, exists, type_coerce
 from sqlalchemy.orm import Mapped, column_property, mapped_column, relationship
 
 from planstore.db.ids import uuid7
-from planstore.db.sql import constant, partial_index
+from planstore.db.sql import PartialIndex, constant
 from planstore.db.types import by_value
 from planstore.models.base import Base, Id, Strings, Timestamp, owned_by
 from planstore.models.claims import IS_LIVE, Claim
@@ -82,7 +82,7 @@ class Worker(Base):
     claims: Mapped[list[Claim]] = relationship(back_populates="worker", passive_deletes="all")
 
     __table_args__ = (
-        partial_index(
+        PartialIndex(
             "ix_planstore_workers_assigned",
             "assigned_task_pk",
             where=column("assigned_task_pk").is_not(None),

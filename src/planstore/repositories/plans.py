@@ -8,7 +8,7 @@ from planstore.core import arguments, lookups
 from planstore.core.arguments import PlanRef, ProjectRef, WorkerRef
 from planstore.core.claims import explanations
 from planstore.core.claims.request import Claimant
-from planstore.core.plans import lifecycle, progress, sync
+from planstore.core.plans import lifecycle, progress
 from planstore.core.plans.lifecycle import NewPlan, PlanUpdate
 from planstore.core.spend.amounts import Amounts
 from planstore.core.tasks.specs import Batch
@@ -98,6 +98,8 @@ class Plans(Repository):
             InvalidState: Numbered ids have shifted, so finished work would count for another step.
             DuplicateTask, UnknownDependency, DependencyCycle: The tasks are not a graph.
         """
+        from planstore.core.plans import sync  # It is large, and most commands never sync.
+
         plan_id, batch, actor = arguments.plan(plan_id), Batch(tasks), arguments.actor(actor)
         dry_run = validation.flag(dry_run, "dry_run")
         source = PlanUpdate()

@@ -4,6 +4,7 @@ import builtins
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
 from planstore.core import arguments, lookups
 from planstore.core.arguments import PlanRef, WorkerRef
@@ -22,7 +23,9 @@ from planstore.records.enum_literals import TasklessWorkerStatus
 from planstore.records.validation import Duration
 from planstore.repositories.base import Repository, writes
 from planstore.worker import keep_alive
-from planstore.worker.attachment import Attachment
+
+if TYPE_CHECKING:
+    from planstore.worker.attachment import Attachment
 
 
 class Workers(Repository):
@@ -38,7 +41,7 @@ class Workers(Repository):
         model: str | None = None,
         native_fanout: bool = False,
         capabilities: Iterable[str] = (),
-    ) -> AbstractContextManager[Attachment]:
+    ) -> AbstractContextManager["Attachment"]:
         """Be a worker for the length of a `with` block. Leaving it requeues what is still held.
 
         It beats every `heartbeat` (20 seconds, or a quarter of a shorter `stale_after`) and,
@@ -259,7 +262,9 @@ class Workers(Repository):
             return registry.list_workers(tx, live=live)
 
     @contextmanager
-    def _attached(self, new: NewWorker, interval: float, *, reap: bool) -> Iterator[Attachment]:
+    def _attached(self, new: NewWorker, interval: float, *, reap: bool) -> Iterator["Attachment"]:
+        from planstore.worker.attachment import Attachment  # Most commands run no loop.
+
         with keep_alive.kept_alive(self._db, new, interval, reap=reap) as kept:
             yield Attachment(kept, self._shared)
 

@@ -87,7 +87,7 @@ def remove(tx: Transaction, scope: BudgetScope, actor: str | None) -> bool:
 def of_project(tx: Transaction, project_id: str) -> list[records.Budget]:
     """A project's budgets, oldest first."""
     budgets = _budgets_of.send(tx, lookups.project(tx, project_id))
-    return BudgetUsage(tx, budgets, [project_id], locked=False).all()
+    return BudgetUsage(tx, budgets, [project_id], locked=False).all() if budgets.all() else []
 
 
 def _log_change(tx: Transaction, budget: BudgetRow, actor: str | None) -> None:
