@@ -66,16 +66,15 @@ def pytest_generate_tests(metafunc):
 
 def pytest_itemcollected(item):
     given = item.callspec.params if hasattr(item, "callspec") else {}
-    is_postgres_half = given.get("database") == "postgres" and not item.get_closest_marker(
-        "postgres"
-    )
-    has_one_face = any(mark.args[0] == "face" for mark in item.iter_markers("parametrize"))
-    if is_postgres_half and given.get("face") == "threads" and not has_one_face:
-        item.add_marker(pytest.mark.long)
-    elif (
-        is_postgres_half and not item.nodeid.startswith(ON_BOTH_AT_ONCE)
-    ) or "postgres_programs" in item.fixturenames:
+    if SLOW_FIXTURES.intersection(item.fixturenames):
         item.add_marker(pytest.mark.slow)
+    if given.get("database") != "postgres" or item.get_closest_marker("postgres"):
+        return
+    if not item.nodeid.startswith(ON_BOTH_AT_ONCE):
+        item.add_marker(pytest.mark.slow)
+    has_one_face = any(mark.args[0] == "face" for mark in item.iter_markers("parametrize"))
+    if given.get("face") == "threads" and not has_one_face:
+        item.add_marker(pytest.mark.long)
 
 
 def pytest_collection_finish():

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Generic, Literal, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Literal, Self
 
 from sqlalchemy import Connection, Engine
 from sqlalchemy.orm import Session
@@ -28,25 +28,6 @@ from planstore.errors import InvalidInput
 from planstore.models import Base
 from planstore.records import AttentionItem, Problem, Pruned, StatusCounts, validation
 from planstore.records.validation import Duration
-from planstore.repositories.base import Repository
-
-R = TypeVar("R", bound=Repository)
-
-
-class _OnFirstUse(Generic[R]):
-    """A repository of the store, which is made, and so imported, when it is first used."""
-
-    def __init__(self, kind: Callable[[], type[R]]) -> None:
-        self._kind = kind
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, store: "Store | None", owner: type) -> R:
-        if store is None:
-            return cast(R, self)
-        made = vars(store)[self._name] = self._kind()(store._db, store._shared)  # noqa: SLF001
-        return made
 
 
 class Store:
@@ -58,27 +39,38 @@ class Store:
     `InvalidInput`, `StoreBusy`, `StoreUnavailable`, and `InvalidState` once the store is closed.
     """
 
-    projects = _OnFirstUse(lambda: repositories.Projects)
-    config = _OnFirstUse(lambda: repositories.Config)
-    plans = _OnFirstUse(lambda: repositories.Plans)
-    tasks = _OnFirstUse(lambda: repositories.Tasks)
-    claims = _OnFirstUse(lambda: repositories.Claims)
-    sessions = _OnFirstUse(lambda: repositories.Sessions)
-    workers = _OnFirstUse(lambda: repositories.Workers)
-    events = _OnFirstUse(lambda: repositories.Events)
-    messages = _OnFirstUse(lambda: repositories.Messages)
-    spend = _OnFirstUse(lambda: repositories.Spending)
-    budgets = _OnFirstUse(lambda: repositories.Budgets)
-    runs = _OnFirstUse(lambda: repositories.Runs)
-    steps = _OnFirstUse(lambda: repositories.Steps)
-    frames = _OnFirstUse(lambda: repositories.Frames)
-    forks = _OnFirstUse(lambda: repositories.Forks)
+    projects: "repositories.Projects"
+    config: "repositories.Config"
+    plans: "repositories.Plans"
+    tasks: "repositories.Tasks"
+    claims: "repositories.Claims"
+    sessions: "repositories.Sessions"
+    workers: "repositories.Workers"
+    events: "repositories.Events"
+    messages: "repositories.Messages"
+    spend: "repositories.Spending"
+    budgets: "repositories.Budgets"
+    runs: "repositories.Runs"
+    steps: "repositories.Steps"
+    frames: "repositories.Frames"
+    forks: "repositories.Forks"
 
     def __init__(self, database: Database, shared: SharedState | None = None) -> None:
         if not isinstance(database, Database):
             raise InvalidInput("open a store with Store.open(target)")
         self._db = database
         self._shared = shared or SharedState(database)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, noun):
+            if (kind := Store.__annotations__.get(noun)) is None:
+                raise AttributeError(f"'Store' object has no attribute {noun!r}")
+            make = getattr(repositories, kind.removeprefix("repositories."))
+            return vars(self).setdefault(noun, make(self._db, self._shared))
+
+        def __dir__(self):
+            return {*super().__dir__(), *Store.__annotations__}
 
     @classmethod
     def open(

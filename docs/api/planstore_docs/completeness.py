@@ -21,7 +21,7 @@ def check(app, environment):
         if inspect.isclass(thing) and not hasattr(thing, "_meta"):
             documented |= {f"{path}.{name}": each for name, each in surface.calls_of(thing).items()}
         for name in [*documented, *(f"{path}.{name}" for name in _values_of(thing))]:
-            if name not in entries and name.removeprefix("planstore.Store.") not in surface.NOUNS:
+            if name not in entries:
                 _log.warning("%s is public, but is missing from the reference", name)
         for name, each in documented.items():
             if not _has_docstring(each):

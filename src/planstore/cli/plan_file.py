@@ -35,7 +35,7 @@ class PlanFile:
 
     @cached_property
     def as_written(self) -> ParsedPlan:
-        """For a new plan."""
+        """The file as it is read for a new plan."""
         return self._read(self._style, self._tag)
 
     def for_finding_its_plan(self, from_same_path: list[Plan]) -> ParsedPlan:

@@ -199,7 +199,7 @@ def _say_title(screen: _Screen) -> None:
 
 
 def _sections(screen: _Screen) -> list[_Section]:
-    """Those that are not empty."""
+    """The screen's sections that have rows."""
     slugs = screen.slugs
     progress = [plans.row(*each) for each in screen.plans]
     running = [

@@ -261,7 +261,7 @@ class Survey:
     def _command(
         self, name: str, *given: str, options: Collection[str] = (), project_id: str | None = None
     ) -> str:
-        """It names the project only in a list of several, since a folder usually picks that."""
+        """A command line. It names the project only in a list of several, as a folder picks it."""
         if project_id is not None and self._project_id is None:
             options = [*options, f"--project={project_id}"]
         looks_like_option = any(each.startswith("-") for each in given)

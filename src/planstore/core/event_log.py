@@ -118,7 +118,7 @@ def _values(tx: Transaction, entry: Entry) -> _EventValues:
 
 
 class LogPosition(NamedTuple):
-    """It changes when a transaction that has logged commits, or soon after."""
+    """Where the log stands. That changes when a transaction with events commits, or soon after."""
 
     last_id: int | None
     horizon: int | None

@@ -106,7 +106,7 @@ def _tasks_in_order(pks: "Collection[int] | AnySelect") -> Executable:
 
 @row_lock
 def tasks(pks: Collection[int]) -> Executable:
-    """Lock tasks."""
+    """Lock the rows of these tasks."""
     return _tasks_in_order(pks)
 
 

@@ -126,7 +126,7 @@ def plan_in(tx: Transaction, project_id: str | None, id: str) -> PlanRow:
 
 
 def task(tx: Transaction, plan_id: str, id: str, *, lock: bool = False) -> TaskRow:
-    """A task."""
+    """A plan's task, by its id."""
     row = (_lock_task if lock else _find_task).first(tx, plan_id, id)
     if row is None:
         plan(tx, plan_id)

@@ -1,4 +1,4 @@
-"""Claims that may have committed, though the call that made them raised."""
+"""What a store keeps in memory, and shares with its transactions and its `using` views."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from planstore.db.database import Database
 
 
 class UnreceivedClaims:
-    """Their tokens, by worker. The worker's next claim gives them back."""
+    """Claims that may have committed though their call raised. The next claim gives them back."""
 
     def __init__(self) -> None:
         self._workers: dict[str, str] = {}
@@ -28,7 +28,7 @@ class UnreceivedClaims:
 
 
 class SharedState:
-    """One for each `Store.open`."""
+    """The watcher and the notes that all calls of one `Store.open` share."""
 
     def __init__(self, database: Database) -> None:
         self.watcher = Watcher(database)

@@ -65,11 +65,11 @@ class Waiter:
         self._wake()
 
     def begin_attempt(self) -> None:
-        """It is answering its waking."""
+        """Note that the waiter has woken, and is trying."""
         self.is_attempting, self.is_woken = True, False
 
     def go_back_to_sleep(self) -> None:
-        """Its attempt has found nothing."""
+        """Note that the waiter's attempt has found nothing."""
         self.is_attempting = False
 
 
@@ -81,7 +81,7 @@ def _has_one_stuck(waiters: list[Waiter]) -> bool:
 
 
 class Watcher:
-    """Its thread runs only while somebody waits."""
+    """Polls for all of a store's waiters, on a thread that runs only while somebody waits."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

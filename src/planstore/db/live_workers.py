@@ -56,7 +56,7 @@ def _attached(connection: Connection) -> list[Any]:
 
 
 def _named_if_running(worker: Any, now: datetime) -> str | None:
-    """On this machine its process tells, even if it is suspended. Elsewhere its heartbeat does."""
+    """A running worker's name. On this machine its process tells, and elsewhere its heartbeat."""
     name = f"{worker.provider} worker {worker.id}, process {worker.pid} on {worker.host}"
     stale_at: datetime = worker.last_heartbeat + worker.stale_after
     if worker.machine is not None and worker.machine == processes.machine():

@@ -51,7 +51,7 @@ def write_retrying(
 
 
 def backoff(failures: int, first: float, longest: float) -> float:
-    """It doubles with each failure, and is jittered so that those who failed together part."""
+    """A delay that doubles with each failure, with jitter to part those who failed together."""
     most = min(first * 2 ** min(failures, 32), longest)
     return random.uniform(most / 2, most)
 

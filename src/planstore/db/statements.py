@@ -61,7 +61,7 @@ class Pending(Generic[R]):
 
 
 class _Statement(Generic[P]):
-    """It has a further form for each list argument that holds one item, and for a `Limit` of 1.
+    """A statement, with a further form for each list that holds one item, and a `Limit` of 1.
 
     PostgreSQL keeps the plan of such a form, where it would plan the general one anew each time.
     """

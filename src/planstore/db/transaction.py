@@ -1,4 +1,4 @@
-"""What one call works with: its channel to the database, its time, and its new ids."""
+"""What one call works with: its channel to the database, its time, its ids, and bulk writes."""
 
 import itertools
 import time

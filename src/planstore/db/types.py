@@ -62,7 +62,7 @@ class UtcDateTime(TypeDecorator[datetime]):
 
 
 class Microseconds(TypeDecorator[timedelta]):
-    """A duration."""
+    """A duration, stored as whole microseconds."""
 
     impl = BigInteger
     cache_ok = True

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 class RunCalls:
-    """It starts or resumes the run at once, or where that would block the loop, when first used."""
+    """Calls on a claim's run, which starts at once or, if that would block, when first used."""
 
     def __init__(self, store: Store | AsyncStore, claim: ClaimRef) -> None:
         if not isinstance(store, Store | AsyncStore):

@@ -7,7 +7,7 @@ from planstore.display import views
 from planstore.display.views import View
 
 MOST_TASKS = 25
-#: In characters.
+#: Lengths, in characters.
 USUAL_CONTEXT, LONGEST_CONTEXT, LONGEST_ERROR = 16_000, 60_000, 1000
 
 _MOST_PLANS = 10

@@ -52,9 +52,9 @@ class TaskOrigin(StrEnum):
     """What made a task."""
 
     PLAN = "plan"
-    #: `claims.decompose`.
+    #: Made by `claims.decompose`.
     DECOMPOSE = "decompose"
-    #: `claims.spawn`.
+    #: Made by `claims.spawn`.
     SPAWN = "spawn"
 
 

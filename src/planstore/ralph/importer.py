@@ -37,7 +37,7 @@ class ImportReport:
 
 
 class Importer:
-    """One import."""
+    """Copies one Ralph database into a store."""
 
     def __init__(self, tx: Transaction, source: Source) -> None:
         self._tx, self._source = tx, source

@@ -16,7 +16,7 @@ class RunStatus(StrEnum):
     RUNNING = "running"
     #: Its holder has suspended a step.
     SUSPENDED = "suspended"
-    #: For prerequisites.
+    #: Its task waits for the prerequisites that it has spawned.
     WAITING = "waiting"
     #: For a claimant to resume it.
     QUEUED = "queued"

@@ -33,7 +33,7 @@ _NOT_ASYNC = "the handler must be async, or give something to await; for threads
 
 
 class HandlerTasks:
-    """They run on the event loop on which this was made."""
+    """The handlers' tasks, on the event loop on which this was made."""
 
     def __init__(self, handler: AsyncHandler, runner: Runner) -> None:
         check_handler(handler)

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 class JobCalls:
-    """They block, so a coroutine makes them on a thread."""
+    """A job's calls on the store. They block, so a coroutine makes them on a thread."""
 
     def __init__(self, database: Database, slot: Slot) -> None:
         self.database, self.token, self._slot = database, slot.claim.token, slot

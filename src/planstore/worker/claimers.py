@@ -124,7 +124,7 @@ class _ReapingClaimer(ABC):
 
 
 class LeasedClaimer(_ReapingClaimer):
-    """Its claim gets a new worker, whose `stale_after` is the lease."""
+    """Makes a claim with a new worker, whose `stale_after` is the lease."""
 
     def __init__(
         self, database: Database, shared: SharedState, scope: ClaimScope, new: NewWorker
@@ -148,7 +148,7 @@ class LeasedClaimer(_ReapingClaimer):
 
 
 class AttachedClaimer(_ReapingClaimer):
-    """If its worker has been reaped, it attaches again."""
+    """Makes a claim for an attached worker, which attaches again if it has been reaped."""
 
     def __init__(self, keep_alive: KeepAlive, shared: SharedState, scope: ClaimScope) -> None:
         claimant = Claimant.of(keep_alive.worker, Amounts())

@@ -23,7 +23,7 @@ _logger = logging.getLogger("planstore")
 
 
 class Finishing:
-    """With no plan named, it waits for the active ones, and for those it has served or awaited."""
+    """The plans that a loop waits for: the named one, or the active, served and awaited ones."""
 
     def __init__(self, database: Database, scope: ClaimScope) -> None:
         self._database, self._scope = database, scope

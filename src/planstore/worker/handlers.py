@@ -20,7 +20,7 @@ _NOT_FOR_THREADS = "the handler is async; give it to a worker of AsyncStore, and
 
 
 class HandlerThreads:
-    """They are daemons, unlike an executor's, so a stuck handler cannot outlast Ctrl-C."""
+    """The handlers' threads. They are daemons, so a stuck handler cannot outlast Ctrl-C."""
 
     def __init__(self, handler: Callable[[Job], object]) -> None:
         check_handler(handler)

@@ -1,4 +1,4 @@
-"""An attached worker, and the threads that keep it alive and reap the others."""
+"""The threads that keep an attached worker alive, and reap the others."""
 
 import logging
 import os

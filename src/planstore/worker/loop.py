@@ -41,7 +41,7 @@ StartHandler = Callable[["Loop", Slot], None]
 
 
 class Loop:
-    """Each turn reports on the jobs that are over, and claims for the free slots."""
+    """One `worker.run`. Each turn reports on the jobs that are over, and claims for free slots."""
 
     def __init__(
         self, keep_alive: KeepAlive, shared: SharedState, options: Options, start: StartHandler

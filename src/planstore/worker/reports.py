@@ -70,7 +70,7 @@ def of_error(error: BaseException) -> Failure:
 
 
 def refuse_coroutine(result: object, what: str) -> None:
-    """It is not JSON either, but this says what to do."""
+    """Raise `InvalidInput` for a result that was never awaited, and say what to do."""
     if inspect.iscoroutine(result):
         result.close()
         raise InvalidInput(f"{what} is a coroutine; await it, in a handler of an AsyncStore")
@@ -122,14 +122,14 @@ def _described(error: BaseException) -> str:
 
 
 class Tally:
-    """It goes by a claim's outcome in the store, whoever gave it that."""
+    """Counts and logs a loop's claims by their outcomes in the store, whoever gave them those."""
 
     def __init__(self, policy: RetryPolicy) -> None:
         self._policy = policy
         self._counts: Counter[str] = Counter()
 
     def counts(self) -> JobCounts:
-        """So far."""
+        """How the claims have ended so far."""
         return JobCounts(**self._counts)
 
     def add(self, claim: Claim, report: Report, outcome: ClaimOutcome | None) -> None:

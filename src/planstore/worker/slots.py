@@ -35,7 +35,7 @@ class Lost(threading.Event):
 
 
 class Slot:
-    """The first report stands: a handler that returns after a loss has probably just given up."""
+    """One job. Its first report stands: a handler that returns after a loss may have given up."""
 
     def __init__(self, claim: Claim, wake_loop: Callable[[], None]) -> None:
         self.claim = claim
@@ -50,7 +50,7 @@ class Slot:
 
     @property
     def is_overdue(self) -> bool:
-        """By our own clock, which goes on while the store cannot be reached."""
+        """Whether the deadline has passed by our own clock, which goes on through an outage."""
         if self.claim.deadline is None:
             return False
         time_limit = self.claim.deadline - self.claim.claimed_at
@@ -78,7 +78,7 @@ class Slot:
 
 
 class LossMonitor:
-    """It never waits for the database, so a report that is stuck delays no other job's loss."""
+    """Tells handlers of losses. It never waits for the database, so a stuck report delays none."""
 
     def __init__(self, watcher: Watcher, slots: Callable[[], Collection[Slot]]) -> None:
         self._watcher, self._slots = watcher, slots

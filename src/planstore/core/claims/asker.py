@@ -1,4 +1,4 @@
-"""What a holder that has asked a question waits for."""
+"""A holder's question from beginning to end: asking, waiting, and giving up."""
 
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable

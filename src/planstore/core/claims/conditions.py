@@ -141,7 +141,7 @@ class ClaimIsLost(Condition):
 
     @classmethod
     def look(cls, database: Database, conditions: Collection[Self]) -> Iterable[Self]:
-        """Those that are surely met."""
+        """The conditions whose claims are surely lost."""
         with database.read() as tx:
             kept = {
                 claim.token

@@ -186,7 +186,7 @@ def some_of_each_plan(plan_ids: Collection[str], size: int) -> Executable:
 
 @query(QueuedTask)
 def first_of_each_routing(plan_ids: Collection[str]) -> Executable:
-    """It steps through the index from one routing to the next, and reads no other task."""
+    """Each routing's first task. It steps through the index, and reads no other task."""
 
     def first(column: Any, plan_id: Any, *conditions: ColumnElement[bool]) -> ColumnElement[Any]:
         tasks = _start_of_index(plan_id, constant(1)).where(*conditions)
@@ -210,7 +210,7 @@ def count_of_routing(plan_id: str, routing: str) -> Executable:
 
 @query(int)
 def highest_priority_below(plan_id: str, routing: str, priority: int) -> Executable:
-    """Among a plan's queued tasks with this routing."""
+    """The next lower priority among a plan's queued tasks with this routing."""
     queued = select(Task.priority).where(Task.plan_id == plan_id, Task.routing == routing)
     below = queued.where(IS_CLAIMABLE, Task.priority < priority)
     return below.order_by(Task.priority.desc()).limit(constant(1))

@@ -88,7 +88,7 @@ class SearchNotes:
 def _read_circumstances(
     tx: Transaction, queues: Collection[PlanQueue]
 ) -> dict[str, _Circumstances]:
-    """By plan. A plan has none while an earlier event of its project may be still to commit."""
+    """Each plan's circumstances, unless an earlier event of its project may be still to commit."""
     position, last_task = event_log.position.send(tx), _last_task_pk.send(tx)
     last_event_ids = event_log.last_ids(tx, {queue.plan.project_id for queue in queues})
     horizon, last_task_pk = position.all()[0].horizon, last_task.all()[0]
@@ -138,7 +138,7 @@ class Search:
         return max((task.priority for task in self._firsts(queue).values() if task), default=None)
 
     def highest_priority_below(self, queue: PlanQueue, priority: int) -> int | None:
-        """Among the plan's tasks that fit the claimant."""
+        """The next lower priority among the plan's tasks that fit the claimant."""
         replies = [
             queues.highest_priority_below.send(self._tx, queue.plan.id, routing, priority)
             for routing in self._firsts(queue)

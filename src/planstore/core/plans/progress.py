@@ -25,13 +25,13 @@ class _StatusCount(NamedTuple):
 
 @query(records.Plan)
 def by_id(id: str) -> Executable:
-    """One plan."""
+    """The plan with this id."""
     return _PLANS.where(Plan.id == id)
 
 
 @query(records.Plan)
 def by_slug(project_id: str, slug: str) -> Executable:
-    """One plan."""
+    """The project's plan with this slug."""
     return _PLANS.where(Plan.project_id == project_id, Plan.slug == slug)
 
 

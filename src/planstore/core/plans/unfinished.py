@@ -44,7 +44,7 @@ class _FirstTask(NamedTuple):
 
 
 def _fewest_unmet(status: TaskStatus) -> ColumnElement[int]:
-    """Of the enclosing `Plan`'s tasks with a status. A planner might serve EXISTS by a scan."""
+    """The fewest unmet dependencies among the `Plan`'s tasks with a status. EXISTS might scan."""
     tasks = (Task.status == constant(status), Task.plan_id == Plan.id)
     return select(func.min(Task.unmet_dependencies)).where(*tasks).correlate(Plan).scalar_subquery()
 

@@ -104,7 +104,7 @@ def _root_commits(folder: Path) -> list[str]:
 
 
 def _remote_urls(folder: Path, top: Path) -> list[str]:
-    """Of `origin`, or else of the only remote. A fork's `upstream` is another project.
+    """The URLs of `origin`, or of the only remote. A fork's `upstream` is another project.
 
     `insteadOf` can turn an alias into the real URL, or the real URL into a mirror's. So this gives
     the URL both as git uses it and as it is written.

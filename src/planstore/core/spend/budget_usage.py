@@ -168,7 +168,7 @@ class BudgetUsage:
         self._spent: dict[int, Amounts] = {}
 
     def all(self) -> list[records.Budget]:
-        """Each of them."""
+        """Every budget that was asked for."""
         return [self._record(budget) for budget in self._budgets.all()]
 
     def of(self, spender: Spender) -> list[records.Budget]:

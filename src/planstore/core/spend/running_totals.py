@@ -24,7 +24,7 @@ _TOTALS = (ReportKind.RESULT, ReportKind.SAVED, ReportKind.TURN)
 
 
 class Report(NamedTuple):
-    """A `UsageReport`."""
+    """A stored report of usage, as a row of `UsageReport`."""
 
     pk: int
     attempt: int

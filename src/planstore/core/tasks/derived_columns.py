@@ -63,7 +63,7 @@ NAMES = (*DEFINITIONS, *TIMES, "awaited_start", "excluded_providers", "routing")
 
 
 def right_awaited_start(now: datetime) -> ColumnElement[Any]:
-    """It is `start_after`, and may be cleared only once that has come."""
+    """The right `awaited_start`: `start_after`, which may be cleared only once it has come."""
     return case((Task.awaited_start.is_not(None) | (Task.start_after > now), Task.start_after))
 
 

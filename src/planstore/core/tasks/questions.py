@@ -20,7 +20,7 @@ _IS_OPEN = IS_UNANSWERED & sealed(
 
 
 class QuestionRow(NamedTuple):
-    """A question."""
+    """A question, with its answer if it has one."""
 
     pk: int
     task_pk: int

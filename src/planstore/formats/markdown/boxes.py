@@ -79,7 +79,7 @@ def among(blocks: Iterable[Node]) -> Iterator[Box]:
 
 
 def work_in(section: Section) -> list[Box]:
-    """Its boxes that carry an id, and those that no heading or label rules out."""
+    """A section's boxes that carry an id, and those that no heading or label rules out."""
 
     def work_among(blocks: Sequence[Node], are_ruled_out: bool) -> Iterator[Box]:
         for block, label in with_topics(blocks):

@@ -35,7 +35,7 @@ def warn_of_left_out_work(
 def warn_in_checklist(
     steps_of: Mapping[Section, Sequence[Step]], warnings: list[PlanWarning]
 ) -> None:
-    """Of items with no box that stand among boxes or read as steps, and of doubtful boxes."""
+    """Warn of items with no box that stand among boxes or read as steps, and of doubtful boxes."""
     found = [step for group in steps_of.values() for step in group]
     ids = {step.id for step in found}
     with_steps = [section for section, group in steps_of.items() if group]
@@ -68,7 +68,7 @@ def _plain_lists_in_checklist(section: Section, ids: set[str]) -> Iterator[PlanW
 def warn_of_doubtful_lists(
     lists_of: Mapping[Section, Sequence[Node]], warnings: list[PlanWarning]
 ) -> None:
-    """Of lists that an outline reads as steps, though their heading or wording is against it."""
+    """Warn of lists that are read as steps, though their heading or wording is against it."""
     if any(map(steps.has_markers, lists_of.values())) or _is_only_lists(lists_of):
         return
 
@@ -85,7 +85,7 @@ def warn_of_doubtful_lists(
 def warn_in_outline(
     lists_of: Mapping[Section, Sequence[Node]], warnings: list[PlanWarning]
 ) -> None:
-    """Of sections with no steps that may be work."""
+    """Warn of sections with no steps that may be work."""
     without_steps = [section for section, lists in lists_of.items() if not lists]
     if unread := [section for section in without_steps if _has_list_that_may_be_work(section)]:
         advice = f"lists that do not look like work are left out, under {_names(unread)}"
@@ -99,7 +99,7 @@ def warn_in_outline(
 def warn_beside_headings(
     step_of: Mapping[Section, Step], outside: Sequence[Section], warnings: list[PlanWarning]
 ) -> None:
-    """Of open boxes, lists and headings that are in no task, and of tasks that may not be work."""
+    """Warn of open boxes, lists and headings in no task, and of tasks that may not be work."""
     known = {box.line for step in step_of.values() for box in step.boxes}
     groups = {each for task in step_of for each in task.above()}
     parents = {each.parent for each in (*step_of, *groups) if each.numbered}
@@ -120,7 +120,7 @@ def warn_beside_headings(
 
 
 def warn_of_headings_in_task(parts: Sequence[Section], warnings: list[PlanWarning]) -> None:
-    """Of those that stand between two tasks, and may be meant as one."""
+    """Warn of headings that stand between two tasks, and may be meant as one."""
     task, *others = parts
     for section in (each for each in others if each.level == task.level):
         is_step_of_task = section.numbered and section.numbered.label == STEP

@@ -32,7 +32,7 @@ def of_plan(sections: Sequence[Section]) -> dict[Section, list[Node]]:
 
 
 def in_section(section: Section) -> list[Node]:
-    """Its lists, but for those that its heading or a label says are not work."""
+    """A section's lists, but for those that its heading or a label says are not work."""
     return [
         block
         for block, label in boxes.with_topics(section.blocks)

@@ -45,7 +45,7 @@ def tick(
 
 
 def _open_boxes(step: Step, task: Task) -> list[Box]:
-    """Not those that were added to its section afterwards, since nobody has done them."""
+    """A step's open boxes, but not those added after the import, since nobody has done them."""
     now, then = (" ".join(str(_input(each, "detail")).split()) for each in (step, task))
     open_boxes = [box for box in step.boxes if not box.is_ticked]
     if now == then:
@@ -55,7 +55,7 @@ def _open_boxes(step: Step, task: Task) -> list[Box]:
 
 
 def _steps_of_tasks(steps: Sequence[Step], tasks: Sequence[Task]) -> dict[str, Step]:
-    """By the task's id. The file may have been edited, so an id alone could be another step's."""
+    """Each task's step. The file may have been edited, so an id alone could be another step's."""
     found: dict[str, Step] = {}
     for name in (_text, _text_and_headings, _text_headings_and_id):
         in_file, stored = Counter(map(name, steps)), Counter(map(name, tasks))

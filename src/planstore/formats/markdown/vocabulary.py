@@ -136,7 +136,7 @@ _SUBTITLE = re.compile(r"[:\uff1a\u2013\u2014]| - ")
 
 
 def topic(heading: str) -> Topic:
-    """By its name, without its number, decoration, brackets and subtitle."""
+    """A heading's topic, by its name without its number, decoration, brackets and subtitle."""
     whole = _ASIDE.sub("", _NUMBER.sub("", heading[:_LONGEST_NAME]))
     name = " ".join(_words(_SUBTITLE.split(whole)[0]))
     if _CRITERIA.fullmatch(name) or _CRITERIA.fullmatch(" ".join(_words(whole))):

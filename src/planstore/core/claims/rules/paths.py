@@ -36,7 +36,7 @@ def _running_with_paths(project_ids: Collection[str]) -> Executable:
 
 
 class _TakenPaths:
-    """One project's."""
+    """The paths that one project's running tasks hold."""
 
     def __init__(self) -> None:
         self._taken: dict[str, _RunningTask] = {}

@@ -36,7 +36,7 @@ def _lock_limit(provider: str | None) -> Executable:
 
 @query(_Slots)
 def _slots_of(provider: str | None) -> Executable:
-    """Of every provider, if none is given."""
+    """A provider's slots, or every provider's if none is given."""
     workers = select(Worker.id).where(Worker.provider == ProviderLimit.provider, WORKER_IS_LIVE)
     is_theirs = among(Claim.worker_id, workers.correlate(ProviderLimit))
     count = select(func.count()).select_from(Claim).where(is_theirs, IS_LIVE).scalar_subquery()
