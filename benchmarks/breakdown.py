@@ -7,8 +7,8 @@ from unittest.mock import patch
 
 from common import Result, queue, seconds
 
+from planstore.db.channel import PrecompiledChannel
 from planstore.db.postgres.pipeline import PipelinedConnection
-from planstore.db.precompiled import PrecompiledChannel
 
 
 def shares(count, server):

@@ -13,7 +13,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import InvalidRequestError
 
 from planstore import core
-from planstore.db.precompiled import Precompiled
+from planstore.db.channel import Precompiled
 from planstore.db.statements import Query, _Statement, column_names
 from planstore.models import Base
 

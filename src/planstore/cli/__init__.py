@@ -9,12 +9,12 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import NoReturn
 
-from planstore import ClaimLost, PlanstoreError
-from planstore.cli import exit_status
-from planstore.cli.argument_order import rearranged
+from planstore import ClaimLost, NothingToClaim, PlanstoreError
 from planstore.display import views
 from planstore.display.escaping import one_line
 
+#: The exit statuses that scripts can tell apart.
+_ERROR, _WRONG_USAGE, _NOTHING_TO_CLAIM, _CLAIM_LOST = 1, 2, 3, 4
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
@@ -42,8 +42,10 @@ def run(arguments: list[str]) -> int:
         return 128 + signal.SIGINT
     except BrokenPipeError:
         pass
+    except NothingToClaim as error:
+        return _fail(str(error), _NOTHING_TO_CLAIM)
     except ClaimLost as error:
-        return _fail(str(error), exit_status.CLAIM_LOST)
+        return _fail(str(error), _CLAIM_LOST)
     except (PlanstoreError, OSError) as error:
         return _fail(views.problem(error))
     return status
@@ -52,7 +54,7 @@ def run(arguments: list[str]) -> int:
 def _invoke(arguments: list[str]) -> int:
     import click
 
-    from planstore.cli.app import app
+    from planstore.cli.app import app, rearranged
 
     try:
         with app.make_context("planstore", rearranged(arguments, app)) as context:
@@ -62,10 +64,10 @@ def _invoke(arguments: list[str]) -> int:
     except click.UsageError as error:
         usage = error.ctx.command_path if error.ctx else "planstore"
         message = f"{error.format_message().rstrip('.')}; see `{usage} --help`"
-        return _fail(message, exit_status.WRONG_USAGE)
+        return _fail(message, _WRONG_USAGE)
     return 0
 
 
-def _fail(message: str, status: int = exit_status.ERROR) -> int:
+def _fail(message: str, status: int = _ERROR) -> int:
     print(f"planstore: {one_line(message)}", file=sys.stderr, flush=True)
     return status

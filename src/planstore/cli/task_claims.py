@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from planstore import Claim, ClaimNotFound, InvalidInput, InvalidState, NothingToClaim, TaskSpec
-from planstore.cli import exit_status, inputs, output
+from planstore.cli import inputs, output
 from planstore.cli.selection import Selection, actor
 from planstore.display import replies, views
 from planstore.display.escaping import one_line
@@ -81,14 +81,13 @@ def claim(
     except NothingToClaim as nothing:
         if json:
             output.as_json({"token": None, "why": nothing.why, "finished": nothing.finished})
-        output.warn(nothing)
-        raise click.exceptions.Exit(exit_status.NOTHING_TO_CLAIM) from None
+        raise
     try:
         _print_claim(found, replies.to_claim(selection.store, found, max_chars), duration, json)
     except BaseException as error:
         replies.give_back(selection.store, found)
         if isinstance(error, BrokenPipeError):  # For other commands that is no failure.
-            raise click.exceptions.Exit(exit_status.ERROR) from None
+            raise click.exceptions.Exit(1) from None
         raise
 
 

@@ -11,9 +11,8 @@ from typing import Any
 from sqlalchemy import Connection, Engine, Insert, Table, exc, select
 
 from planstore.db import targets
-from planstore.db.channel import Channel
+from planstore.db.channel import Channel, PrecompiledChannel
 from planstore.db.interrupts import close_abandoned_blocks, is_interrupt
-from planstore.db.precompiled import PrecompiledChannel
 from planstore.db.sql import advisory_lock
 from planstore.errors import InvalidInput, InvalidState, PlanstoreError, StoreBusy, StoreUnavailable
 

@@ -10,7 +10,7 @@ from planstore.db.ids import digest, uuid7
 from planstore.errors import InvalidInput
 from planstore.models.spend import ReportKind
 from planstore.records import Usage, validation
-from planstore.records.usage import claude_code_models, field, of_claude_code_model, without_variant
+from planstore.records.spend import claude_code_models, field, of_claude_code_model, without_variant
 
 _logger = logging.getLogger("planstore")
 

@@ -16,7 +16,7 @@ from planstore.records.ledger import (
 from planstore.records.limits import Budget, BudgetPeriod, Explanation, WaitReason
 from planstore.records.plans import Plan, PlanChanges, PlanStatus, Progress
 from planstore.records.projects import Fingerprint, FingerprintKind, Project
-from planstore.records.spend import Spend, SpendTotal
+from planstore.records.spend import Spend, SpendTotal, Usage
 from planstore.records.store import (
     AttentionItem,
     AttentionKind,
@@ -26,7 +26,6 @@ from planstore.records.store import (
     StatusCounts,
 )
 from planstore.records.tasks import Task, TaskSpec, TaskStatus
-from planstore.records.usage import Usage
 from planstore.records.workers import JobCounts, Orphan, Session, Worker, WorkerStatus
 
 __all__ = [

@@ -4,7 +4,7 @@ from typing import Any
 
 from planstore.core import arguments
 from planstore.core.arguments import ProjectRef
-from planstore.core.projects import settings
+from planstore.core.projects import registry
 from planstore.records import validation
 from planstore.repositories.base import Repository, writes
 
@@ -20,7 +20,7 @@ class Config(Repository):
         """
         project_id = arguments.project(project_id)
         with self._db.read() as tx:
-            return settings.of_project(tx, project_id)
+            return registry.settings(tx, project_id)
 
     @writes
     def set(self, project_id: ProjectRef, key: str, value: Any) -> None:
@@ -33,7 +33,7 @@ class Config(Repository):
         project_id, key = arguments.project(project_id), validation.identifier(key, "key")
         encoded = validation.document(value, "value")
         with self._db.write() as tx:
-            settings.store(tx, project_id, key, encoded)
+            registry.store_setting(tx, project_id, key, encoded)
 
     @writes
     def delete(self, project_id: ProjectRef, key: str) -> bool:
@@ -44,4 +44,4 @@ class Config(Repository):
         """
         project_id, key = arguments.project(project_id), validation.identifier(key, "key")
         with self._db.write() as tx:
-            return settings.remove(tx, project_id, key)
+            return registry.remove_setting(tx, project_id, key)

@@ -1,22 +1,24 @@
-"""Creates projects, and finds the one that a set of fingerprints belongs to."""
+"""Creates projects, finds the one that fingerprints belong to, and keeps their settings."""
 
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Executable, delete, insert, select, update
 
 from planstore import records
-from planstore.core import locks
+from planstore.core import locks, lookups
 from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput, InvalidState
 from planstore.models import Project, ProjectIdentifier
+from planstore.models import ProjectConfig as Setting
 from planstore.records import Fingerprint, FingerprintKind, validation
 from planstore.records.projects import by_hosts_rules
+from planstore.records.validation import EncodedJson
 
 PATH, ROOT, REMOTE = (
     FingerprintKind.ABS_PATH,
@@ -203,3 +205,43 @@ def ensure(tx: Transaction, name: str, fingerprints: Sequence[Fingerprint]) -> r
         id = _insert_project.one(tx, tx.new_id(), name, tx.now).id
     add_fingerprints(tx, id, fingerprints, take_path=True)
     return mark_seen.one(tx, id, tx.now)
+
+
+class _KeyAndValue(NamedTuple):
+    key: str
+    value: Any
+
+
+@query(_KeyAndValue)
+def _settings_of(project_id: str) -> Executable:
+    return select(*columns_of(_KeyAndValue, Setting)).where(Setting.project_id == project_id)
+
+
+@command
+def _update_setting(project_id: str, key: str, value: EncodedJson, now: datetime) -> Executable:
+    setting = update(Setting).where(Setting.project_id == project_id, Setting.key == key)
+    return setting.values(value=value, updated_at=now)
+
+
+@command
+def _delete_setting(project_id: str, key: str) -> Executable:
+    return delete(Setting).where(Setting.project_id == project_id, Setting.key == key)
+
+
+def settings(tx: Transaction, project_id: str) -> dict[str, Any]:
+    """All of a project's settings, in the order of their keys."""
+    settings = _settings_of.all(tx, lookups.project(tx, project_id))
+    return dict(sorted(settings, key=lambda setting: setting.key))
+
+
+def store_setting(tx: Transaction, project_id: str, key: str, value: EncodedJson) -> None:
+    """Add or replace a setting."""
+    locks.settings_of_project(tx, project_id)
+    if not _update_setting.count(tx, lookups.project(tx, project_id), key, value, tx.now):
+        row = {"project_id": project_id, "key": key, "value": value, "updated_at": tx.now}
+        tx.insert(Setting, [row])
+
+
+def remove_setting(tx: Transaction, project_id: str, key: str) -> bool:
+    """Delete a setting. False if there was none."""
+    return bool(_delete_setting.count(tx, lookups.project(tx, project_id), key))

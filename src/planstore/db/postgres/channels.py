@@ -10,10 +10,9 @@ from sqlalchemy import Connection, CursorResult, Engine, Executable, event
 from sqlalchemy.engine import ExecutionContext
 
 from planstore.db.backend import driver_of
-from planstore.db.channel import Channel, Parameters, Reply
+from planstore.db.channel import Channel, Parameters, Precompiled, Reply, is_observed, precompile
 from planstore.db.postgres import settings
 from planstore.db.postgres.pipeline import PipelinedConnection, Request
-from planstore.db.precompiled import Precompiled, is_observed, precompile
 
 #: A call that handles this many rows is bulk work, and may think for long between statements.
 _BULK_ROWS = 1000

@@ -27,10 +27,10 @@ from sqlalchemy.exc import SQLAlchemyError
 from planstore.db import files, targets
 from planstore.db.backend import VERSION_TABLE, Backend, driver_of, summary
 from planstore.db.sqlite.driver import copy_pages, leave_wal, result_code, set_pragmas
-from planstore.db.sqlite.file_watch import FileWatch
 from planstore.db.sqlite.wal import (
     NO_AUTOMATIC_CHECKPOINTS,
     Checkpointer,
+    FileWatch,
     has_wal_reset_bug,
     wal_files_of,
 )
