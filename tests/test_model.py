@@ -13,7 +13,14 @@ from planstore.core.claims import fence, revocation
 from planstore.core.claims.rules.provider_limit import ProviderLimitRule
 from planstore.core.runs import states
 from planstore.core.spend import budget_usage, reservations
-from planstore.core.tasks import editing, hand_edits, milestones, readiness, reopening, routing_keys
+from planstore.core.tasks import (
+    editing,
+    list_overrides,
+    milestones,
+    readiness,
+    reopening,
+    routing_keys,
+)
 from planstore.core.tasks.rewriting import Edit
 
 from support.filled import repositories
@@ -108,7 +115,7 @@ SABOTAGE = {
         reopening._with_reached_milestones,
     ),
     "approvals behind a reopened task": (SteeringMachine, editing, "withdraw_approval", nothing),
-    "the edits that a sync keeps": (SteeringMachine, hand_edits, "remember", nothing),
+    "the edits that a sync keeps": (SteeringMachine, list_overrides, "remember", nothing),
     "the forks of a finished run": (LedgerMachine, states, "_abort_open_forks", nothing),
     "pruning": (UpkeepMachine, prune, "_remove_plan", nothing),
 }

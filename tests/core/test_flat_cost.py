@@ -8,8 +8,8 @@ import pytest
 from sqlalchemy import create_engine, insert, select, text
 
 from planstore import Store, TaskSpec, WireFrame, models
-from planstore.core.claims.conditions import ClaimIsLost
 from planstore.core.claims.request import Claimant, ClaimScope
+from planstore.core.claims.wait_conditions import ClaimIsLost
 from planstore.db.postgres import pipeline
 from planstore.integrations.claude import RunSessionStore
 from planstore.integrations.openai import RunSession

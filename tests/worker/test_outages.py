@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy import make_url
 
 from planstore import JobCounts, Store, TaskSpec
-from planstore.core.claims.conditions import ClaimIsLost
+from planstore.core.claims.wait_conditions import ClaimIsLost
 from planstore.core.workers import reaper
 
 from support.processes import eventually

@@ -13,7 +13,7 @@ from planstore.core.tasks import (
     derived_columns,
     edges,
     fields,
-    hand_edits,
+    list_overrides,
     milestones,
     spawners,
     transitions,
@@ -151,12 +151,12 @@ def _remember_listed_values(session: StoreSession, tx: Transaction) -> None:
     """An edit of a stored task is by hand, so the next sync must not undo it."""
     for task in _of(Task, session.dirty):
         if edited := [field.name for field in fields.COLUMNS if _has_new(task, field.name)]:
-            hand_edits.remember(tx, task.pk, edited)
+            list_overrides.remember(tx, task.pk, edited)
         if _has_new(task, "dependencies") or "different_from" in edited:
-            hand_edits.remember(tx, task.pk, [hand_edits.EDGES])
+            list_overrides.remember(tx, task.pk, [list_overrides.EDGES])
     for edge in _of(Dependency, (*session.new, *session.dirty, *session.deleted)):
         if task_pk := edge.task_pk or (edge.task and edge.task.pk):
-            hand_edits.remember(tx, task_pk, [hand_edits.EDGES])
+            list_overrides.remember(tx, task_pk, [list_overrides.EDGES])
 
 
 @event.listens_for(StoreSession, "after_flush")

@@ -15,8 +15,8 @@ from typing import Literal
 from planstore.core import waiting
 from planstore.core.claims.choice import Refusal
 from planstore.core.claims.claimer import Claimer
-from planstore.core.claims.conditions import Work
 from planstore.core.claims.request import Claimant, ClaimScope, Request
+from planstore.core.claims.wait_conditions import Work
 from planstore.core.plans import unfinished
 from planstore.core.shared_state import SharedState
 from planstore.core.spend.amounts import Amounts

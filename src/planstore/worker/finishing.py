@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Iterable
 
-from planstore.core.claims.conditions import Finished
 from planstore.core.claims.explanations import WaitingTask
 from planstore.core.claims.request import Claimant, ClaimScope
+from planstore.core.claims.wait_conditions import Finished
 from planstore.core.plans import unfinished
 from planstore.db.database import Database
 from planstore.records import Claim, WaitReason

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
 
-from planstore.core.claims.conditions import ClaimIsLost
+from planstore.core.claims.wait_conditions import ClaimIsLost
 from planstore.core.watcher import Waiter, Watcher
 from planstore.records import Claim, validation
 from planstore.records.validation import Duration

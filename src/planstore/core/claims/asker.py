@@ -10,9 +10,9 @@ from sqlalchemy import Executable, select
 
 from planstore.core import event_log, lookups, waiting
 from planstore.core.claims import fence, outcomes
-from planstore.core.claims.conditions import WorkerNews
 from planstore.core.claims.fence import ClaimRow
 from planstore.core.claims.outcomes import Reason
+from planstore.core.claims.wait_conditions import WorkerNews
 from planstore.core.event_log import Entry
 from planstore.core.lookups import TaskRow
 from planstore.core.masking import masked

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from planstore import records
 from planstore.core import waiting
 from planstore.core.claims import choice, dequeue, outcomes
-from planstore.core.claims.conditions import Work, WorkerNews
 from planstore.core.claims.request import Claimant, Request
+from planstore.core.claims.wait_conditions import Work, WorkerNews
 from planstore.core.shared_state import SharedState
 from planstore.core.watcher import Condition
 from planstore.core.workers import heartbeats

@@ -18,7 +18,7 @@ from planstore.core.plans.sync_tasks import StoredTask
 from planstore.core.tasks import (
     creating,
     fields,
-    hand_edits,
+    list_overrides,
     milestones,
     rewriting,
     routing_keys,
@@ -207,8 +207,8 @@ class _Sync:
         if stored.last_listed and not stored.is_running_or_over:
             last_listed = stored.edits_that_stay(spec)
             if edges.last_listed is not None:
-                last_listed[hand_edits.EDGES] = edges.last_listed
-            hand_edits.store(self._tx, stored.pk, last_listed or None)
+                last_listed[list_overrides.EDGES] = edges.last_listed
+            list_overrides.store(self._tx, stored.pk, last_listed or None)
 
     def _remove(self, gone: list[StoredTask]) -> None:
         """Cancel those that are still open. The list has no further say over the others."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from planstore.core.plans.sync_tasks import StoredTask
 from planstore.core.runs import states
-from planstore.core.tasks import cycle_check, derived_columns, edges, hand_edits, readiness
+from planstore.core.tasks import cycle_check, derived_columns, edges, list_overrides, readiness
 from planstore.core.tasks.readiness import Edge
 from planstore.core.tasks.rewriting import SAME_EDGES, EdgeEdit
 from planstore.db.transaction import Transaction
@@ -68,7 +68,7 @@ class _EdgeMerge:
         self._to_add: list[Edge] = []
 
     def for_task(self, stored: StoredTask, spec: TaskSpec) -> EdgeOutcome:
-        noted = (stored.last_listed or {}).get(hand_edits.EDGES)
+        noted = (stored.last_listed or {}).get(list_overrides.EDGES)
         if stored.is_running_or_over or stored.pk in self._ticked:
             return EdgeOutcome(noted)
         present = self._plain[stored.pk]

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import Executable, select
 
 from planstore import records
-from planstore.core.tasks import fields, gates, hand_edits
+from planstore.core.tasks import fields, gates, list_overrides
 from planstore.core.tasks.edges import EdgeTarget
-from planstore.core.tasks.hand_edits import LastListed
+from planstore.core.tasks.list_overrides import LastListed
 from planstore.core.tasks.listing import TASK_COLUMNS
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
@@ -76,14 +76,15 @@ class StoredTask(NamedTuple):
         return {
             name: before
             for name, before in (self.last_listed or {}).items()
-            if name != hand_edits.EDGES and validation.same_json(before, fields.as_json(spec, name))
+            if name != list_overrides.EDGES
+            and validation.same_json(before, fields.as_json(spec, name))
         }
 
     def news_in(self, spec: TaskSpec, differing: list[fields.Field]) -> dict[str, Any]:
         """The fields that the list has changed since it was last applied, with their values."""
         overruled = {*(self.last_listed or ())} - {*self.edits_that_stay(spec)}
         names = overruled | {field.name for field in differing}
-        return {name: fields.as_json(spec, name) for name in sorted(names - {hand_edits.EDGES})}
+        return {name: fields.as_json(spec, name) for name in sorted(names - {list_overrides.EDGES})}
 
     def merge(self, spec: TaskSpec) -> TaskSpec:
         """The spec, with the task's own value wherever the list has changed nothing."""

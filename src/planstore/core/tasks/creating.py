@@ -12,7 +12,7 @@ from planstore.core.tasks import (
     edges,
     fields,
     gates,
-    hand_edits,
+    list_overrides,
     milestones,
     routing_keys,
     transitions,
@@ -51,7 +51,7 @@ def add_by_hand(tx: Transaction, plan_id: str, batch: Batch, actor: str | None) 
     pks = add_tasks(tx, plan, batch, listed=False)
     for pk, spec in zip(pks, batch.specs.values(), strict=True):
         if spec.depends_on:
-            hand_edits.store(tx, pk, {hand_edits.EDGES: []})
+            list_overrides.store(tx, pk, {list_overrides.EDGES: []})
     log_created(tx, plan, batch.specs, actor)
     finish_adding(tx, batch, pks)
     return pks

@@ -11,7 +11,7 @@ from planstore.core.tasks import (
     derived_columns,
     edges,
     fields,
-    hand_edits,
+    list_overrides,
     milestones,
     readiness,
     rewriting,
@@ -62,7 +62,7 @@ def update(
     spec = fields.spec_of(locked.task, **changes)
     edit = Edit(locked.pk, locked.task, spec)
     _refuse_bad_edit(tx, edit, locked.origin)
-    hand_edits.remember(tx, locked.pk, edit.names)
+    list_overrides.remember(tx, locked.pk, edit.names)
     if "different_from" in edit.names:
         added = _link(tx, locked, to_differ_from)
         edit = Edit(locked.pk, locked.task, spec, EdgeEdit(added))
@@ -110,7 +110,7 @@ def remove_dependency(
         raise InvalidState(
             f"task {id!r} must differ from {depends_on!r}; update its different_from first"
         )
-    hand_edits.remember(tx, locked.pk, [hand_edits.EDGES])
+    list_overrides.remember(tx, locked.pk, [list_overrides.EDGES])
     unmet = edges.unmet_among(present, targets)
     removed = [id_of[edge.depends_on_pk] for edge in sorted(present)]
     # First, so that it is back at its gate by the time that nothing else holds it.
@@ -145,7 +145,7 @@ def _lock_both_ends(
 
 
 def _link(tx: Transaction, locked: _LockedTask, targets: Collection[EdgeTarget]) -> list[str]:
-    hand_edits.remember(tx, locked.pk, [hand_edits.EDGES])
+    list_overrides.remember(tx, locked.pk, [list_overrides.EDGES])
     return edges.link(tx, locked.task.plan_id, [locked.pk], targets)
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import Executable, update
 from planstore import records
 from planstore.core import event_log
 from planstore.core.event_log import Entry
-from planstore.core.tasks import fields, gates, hand_edits, routing_keys
+from planstore.core.tasks import fields, gates, list_overrides, routing_keys
 from planstore.db.statements import command
 from planstore.db.transaction import Transaction
 from planstore.models import Task
@@ -48,7 +48,7 @@ class Edit:
     def names(self) -> list[str]:
         """Those of the fields that change."""
         names = [field.name for field in self.fields]
-        return [*names, hand_edits.EDGES] if self.edges.added or self.edges.removed else names
+        return [*names, list_overrides.EDGES] if self.edges.added or self.edges.removed else names
 
     @property
     def withdraws_approval(self) -> bool:
@@ -76,8 +76,11 @@ class Edit:
             name: {"from": fields.as_json(self.task, name), "to": fields.as_json(self.spec, name)}
             for name in (field.name for field in self.fields)
         }
-        if hand_edits.EDGES in self.names:
-            changes[hand_edits.EDGES] = {"added": self.edges.added, "removed": self.edges.removed}
+        if list_overrides.EDGES in self.names:
+            changes[list_overrides.EDGES] = {
+                "added": self.edges.added,
+                "removed": self.edges.removed,
+            }
         if self.task.approved_at and self.withdraws_approval:
             changes["approved_at"] = {"from": self.task.approved_at.isoformat(), "to": None}
         return changes
