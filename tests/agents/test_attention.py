@@ -11,7 +11,7 @@ from planstore import AttentionKind, ProjectNotFound, Store, TaskSpec
 from support.agents import HOSTILE, fall_silent
 from support.processes import FORK
 
-FILLED_IN = {"TEXT": "Yes", "N": "5", "--usd=AMOUNT": "--usd=9"}
+FILLED_IN = {"<answer>": "Yes", "N": "5", "--usd=AMOUNT": "--usd=9"}
 
 
 def new_worker(store, provider="claude"):
@@ -52,6 +52,16 @@ def no_capable_worker(store, plan, url):
 def provider_full(store, plan, url):
     store.workers.set_limit(new_worker(store).provider, 0)
     return "p a waits for a free slot of claude (limit 0)."
+
+
+def overdue(store, plan, url):
+    store.claims.next(new_worker(store), time_limit=1e-6)
+    return "p a is past its time limit, and nothing has ended its claim."
+
+
+def plan_not_active(store, plan, url):
+    store.plans.set_status(plan, "failed_partial")
+    return "p is failed_partial, and has queued tasks."
 
 
 def provider_paused(store, plan, url):
@@ -144,3 +154,21 @@ def test_a_gate_is_stuck_since_its_dependencies_were_met(store, plan):
     met = datetime.now(UTC)
     store.tasks.update(plan, "b", priority=1)
     assert before <= store.attention()[0].since <= met
+
+
+def test_rework_that_only_its_reviewer_could_take_can_be_given_to_it(store, plan_of, run):
+    plan = plan_of("a", TaskSpec("review", "Review", different_from=["a"]))
+    store.claims.complete(store.claims.lease("claude"))
+    reviewer = new_worker(store, "codex")
+    store.claims.send_back(store.claims.next(reviewer), ["a"], "Again")
+    (item,) = store.attention(plan.project_id)
+    run(*shlex.split(item.command)[1:])
+    assert store.claims.next(reviewer).task_id == "a"
+
+
+def test_a_providers_budget_stops_nothing_that_another_can_do(store, plan):
+    store.budgets.set(plan.project_id, usd=0, provider="codex")
+    new_worker(store, "codex")
+    assert [item.kind for item in store.attention()] == ["over_budget"]
+    new_worker(store, "claude")
+    assert store.attention() == []

@@ -11,6 +11,7 @@ from planstore import (
     InvalidInput,
     InvalidState,
     NothingToClaim,
+    PlanstoreError,
     TaskSpec,
     Usage,
     WorkerLost,
@@ -176,3 +177,25 @@ def test_claimable_tasks_are_those_that_the_rules_let_through(store, plan_of):
         for options, expected in [({}, "urgent a gpu"), ({"worker_id": worker}, "urgent a")]:
             found = store.tasks.claimable(plan.project_id, **options)
             assert [task.id for task in found] == expected.split()
+
+
+@pytest.mark.parametrize(
+    "refused",
+    [
+        lambda store, claim: store.claims.complete(claim, float("nan")),
+        lambda store, claim: store.claims.send_back(claim, ["nope"], "Again"),
+        lambda store, claim: store.tasks.add(claim.plan_id, TaskSpec("a", "Taken"), claim=claim),
+    ],
+)
+def test_a_call_that_is_refused_renews_a_lease_too(store, plan_of, refused):
+    plan_of("a")
+    claim = store.claims.lease("sh")
+    fall_silent(store, claim.worker_id)
+    with pytest.raises(PlanstoreError):
+        refused(store, claim)
+    assert store.workers.reap() == 0
+
+
+def test_a_callback_that_would_need_awaiting_is_refused(store):
+    with pytest.raises(InvalidInput, match="never awaited"):
+        store.claims.lease("sh", while_waiting=asyncio.sleep)

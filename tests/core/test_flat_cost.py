@@ -146,6 +146,7 @@ def test_status_passes_over_finished_and_waiting_tasks(store, plan, analyzed, si
         with effort(store) as (tx, so_far):
             before = so_far()
             assert tx.status() == tx.status(plan.project_id)
+            assert tx.attention(plan.project_id) == []
             return so_far() - before
 
     few = status_effort()

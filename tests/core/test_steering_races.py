@@ -252,3 +252,22 @@ def test_processes_that_work_and_steer_at_random_complete_each_opening_once(stor
         elif event.kind == "task.reopened":
             is_done[event.task_id] = False
     assert is_done == {task.id: task.status == "done" for task in store.tasks.list(plan)}
+
+
+def test_an_edit_of_edges_locks_their_targets_before_its_task(store, plan, worker):
+    first = TaskFactory(plan=plan, id="first")
+    TaskFactory(id="second", depends_on=[first])
+    claim, plan_id = store.claims.next(worker), plan.id
+    lock = "SELECT 1 FROM planstore_tasks WHERE id = '{}' FOR UPDATE NOWAIT"
+    with store.engine.begin() as completing:
+        completing.exec_driver_sql(lock.format("first"))
+        edit = stuck(
+            store.engine,
+            store.tasks.update,
+            plan_id,
+            "second",
+            priority=1,
+            remove_dependencies=["first"],
+        )
+        completing.exec_driver_sql(lock.format("second"))
+    assert (edit.result().unmet_dependencies, claim.task_id) == (0, "first")

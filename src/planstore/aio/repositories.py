@@ -233,8 +233,8 @@ class AsyncClaims(WaitingClaims):
         """Report a failed attempt. True if the task will be retried, False if it has failed.
 
         It is retried up to `max_retries` times, or 2. The retry waits for `retry_in`, and starts a
-        new run unless `resume` keeps this one for it. A job's claim takes the default of each from
-        its loop, and never has more retries than that allows.
+        new run unless `resume` keeps this one for it. A job's claim follows its loop's policy:
+        this call can only lower `max_retries`, give a `retry_in` above 0, or ask to `resume`.
 
         Raises:
             ClaimLost: The claim has ended in some other way.

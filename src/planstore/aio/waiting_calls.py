@@ -134,7 +134,8 @@ class WaitingClaims(AsyncCalls[Claims]):
         The claim has a worker of its own, and lasts for `duration` after each write with its token.
         There may be no supervisor, so this recovers and reaps first, and while it waits. It waits
         through outages, and with `wait="finished"`, until nothing more can run. `while_waiting` is
-        called about twice a second, and may raise to end the wait.
+        called about twice a second, and may raise to end the wait. It is a plain function, which
+        may be called on another thread.
 
         Raises:
             NothingToClaim: No task came. It says `why`, and whether the plans are `finished`.

@@ -29,6 +29,8 @@ _STYLES = {
         "blocked",
         "no_capable_worker",
         "over_budget",
+        "overdue",
+        "plan_not_active",
         "silent_worker",
     ),
     "red": ("failed", "failed_partial", "crashed", "reaped", "timed_out", "dead_worker"),

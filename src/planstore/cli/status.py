@@ -75,6 +75,7 @@ class _Section:
     command: str
     right: Sequence[int] = ()
     uncut: Sequence[int] = ()
+    remedies: Sequence[str] = ()
 
     def draw_rows(self, most: int) -> None:
         output.table(self.rows[:most], indent="  ", right=self.right, uncut=self.uncut)
@@ -190,6 +191,8 @@ def _draw(screen: _Screen) -> None:
         output.heading(section.title)
         section.draw_rows(_MOST_LISTED)
         output.say_more(len(section.rows) - _MOST_LISTED, f"see `planstore {section.command}`")
+        for remedy in section.remedies:
+            output.say(output.text(f"  $ {remedy}", "dim"))
 
 
 def _say_title(screen: _Screen) -> None:
@@ -213,10 +216,19 @@ def _sections(screen: _Screen) -> list[_Section]:
     ]
     pauses = [(name, f"until {output.local_time(end)}") for name, end in screen.pauses.items()]
     spend = [(name, output.dollars(cost)) for name, cost in screen.spend.items()]
+    remedies: dict[AttentionKind, str] = {}  # For the first item of each kind.
+    for item in screen.attention:
+        if item.kind not in (*_NEEDS_A_WORKER, AttentionKind.PROVIDER_PAUSED):
+            remedies.setdefault(item.kind, item.command)
     sections = [
         _Section("Plans", progress, "plan list", right=[3], uncut=[1, 2, 3]),
         _Section("Running", running, "worker list"),
-        _Section("Needs a person", _rows(screen.stuck(needs_a_worker=False)), "status --json"),
+        _Section(
+            "Needs a person",
+            _rows(screen.stuck(needs_a_worker=False)),
+            "status --json",
+            remedies=list(remedies.values()),
+        ),
         _Section("Needs a worker", _rows(screen.stuck(needs_a_worker=True)), "status --json"),
         _Section("Limits", limits, "status --json"),
         _Section("Paused", pauses, "status --json"),

@@ -87,6 +87,7 @@ def claim(
     except BaseException as error:
         replies.give_back(selection.store, found)
         if isinstance(error, BrokenPipeError):  # For other commands that is no failure.
+            output.warn("the task is given back, as its token and context were not read to the end")
             raise click.exceptions.Exit(1) from None
         raise
 

@@ -16,16 +16,19 @@ from planstore.core.claims.queues import QueuedTask
 from planstore.core.claims.request import Claimant
 from planstore.core.claims.rules import RULES, ClaimRules
 from planstore.core.claims.rules.provider_limit import ProviderLimitRule
+from planstore.core.claims.rules.routing import fits
 from planstore.core.claims.rules.rule import Candidate
 from planstore.core.lookups import PlanRow
 from planstore.core.plans import progress
 from planstore.core.spend import budgets
+from planstore.core.spend.amounts import Amounts
 from planstore.core.tasks import gates, questions
 from planstore.core.workers import providers, recovery, registry
 from planstore.db.sql import AnySelect, among, constant, one_of, sealed
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
-from planstore.models import Dependency, Event, Task
+from planstore.models import Claim, Dependency, Event, Task
+from planstore.models.claims import HAS_DEADLINE
 from planstore.models.tasks import RUNNING_OR_SUCCEEDED
 from planstore.records import AttentionItem, EventKind, PlanStatus, TaskStatus, WaitReason
 from planstore.records import AttentionKind as Kind
@@ -65,6 +68,7 @@ class _TaskRow(NamedTuple):
     status: TaskStatus
     description: str
     reason: str | None
+    reviewer_providers: tuple[str, ...]
     since: datetime
 
 
@@ -101,7 +105,13 @@ def _stopped_tasks(plan_ids: Collection[str]) -> Executable:
 
 @query(_TaskRow)
 def _tasks_by_key(pks: Collection[int]) -> Executable:
-    return _tasks().where(among(Task.pk, pks))
+    return _tasks().where(among(Task.pk, pks)).order_by(Task.pk)
+
+
+@query(_TaskRow, replan=True)
+def _overdue(now: datetime) -> Executable:
+    claims = select(*columns_of(_TaskRow, Task, since=Claim.deadline)).join_from(Claim, Task)
+    return claims.where(HAS_DEADLINE, Claim.deadline < now).order_by(Claim.deadline)
 
 
 def stopped_tasks(tx: Transaction, plan_ids: list[str]) -> list[StoppedTask]:
@@ -144,10 +154,12 @@ class Survey:
         """What stops many tasks comes first."""
         return [
             *self._workers(),
+            *self._overdue_claims(),
+            *self._stopped_plans(),
             *self._budgets(),
             *self._pauses(),
             *self._stopped_tasks(),
-            *self._tasks_without_a_worker(),
+            *sorted(self._tasks_without_a_worker(), key=lambda item: item.kind),
         ]
 
     def _workers(self) -> Iterator[AttentionItem]:
@@ -173,6 +185,22 @@ class Survey:
             task = (tasks[0].project_id, tasks[0].plan_id, tasks[0].id) if tasks else (None,) * 3
             yield AttentionItem(kind, message, worker.last_heartbeat, command, message, *task)
 
+    def _overdue_claims(self) -> Iterator[AttentionItem]:
+        for task in _overdue.all(self._tx, self._tx.now) if self._live else ():
+            if plan := self._plans.get(task.plan_id):
+                about = "is past its time limit, and nothing has ended its claim"
+                yield _item(
+                    Kind.OVERDUE, plan, task.id, about, task.since, self._command("worker reap")
+                )
+
+    def _stopped_plans(self) -> Iterator[AttentionItem]:
+        for plan_id in dict.fromkeys(task.plan_id for task in self._firsts):
+            plan = self._plans[plan_id]
+            if plan.status in (PlanStatus.PAUSED, PlanStatus.FAILED_PARTIAL):
+                about = f"is {plan.status}, and has queued tasks"
+                command = self._command("plan resume", plan.slug, project_id=plan.project_id)
+                yield _item(Kind.PLAN_NOT_ACTIVE, plan, None, about, plan.updated_at, command)
+
     def _budgets(self) -> Iterator[AttentionItem]:
         for project_id in sorted({self._plans[task.plan_id].project_id for task in self._firsts}):
             for budget in budgets.of_project(self._tx, project_id):
@@ -180,12 +208,17 @@ class Survey:
                     yield self._over_budget(budget)
 
     def _stops(self, budget: records.Budget, task: QueuedTask) -> bool:
-        only_for = task.candidate.providers
+        only_for, claimants = task.candidate.providers, self._claimants()
+        others = (each for each in claimants if budget.provider not in (None, each.provider))
         return (
             self._plans[task.plan_id].project_id == budget.project_id
             and budget.plan_id in (None, task.plan_id)
             and (not only_for or budget.provider in (None, *only_for))
+            and not any(fits(other, task.candidate) for other in others)
         )
+
+    def _claimants(self) -> list[Claimant]:
+        return [Claimant.of(worker, Amounts()) for worker in self._live]
 
     def _over_budget(self, budget: records.Budget) -> AttentionItem:
         slug = budget.plan_id and self._plans[budget.plan_id].slug
@@ -218,8 +251,9 @@ class Survey:
         for task in stopped_tasks(self._tx, list(self._plans)):
             plan, (words, verb) = self._plans[task.plan_id], _WORDS_AND_COMMAND[task.kind]
             message = f"{plan.slug} {task.id} {words}: {beginning(task.about)}"
-            given = (plan.slug, task.id, *["TEXT"] * (task.kind == Kind.QUESTION))
-            command = self._command(f"task {verb}", *given, project_id=plan.project_id)
+            command = self._command(f"task {verb}", plan.slug, task.id, project_id=plan.project_id)
+            if task.kind == Kind.QUESTION:  # A shell refuses this, so it is never the answer.
+                command += " <answer>"
             where = (plan.project_id, plan.id, task.id)
             yield AttentionItem(task.kind, message, task.since, command, task.about, *where)
 
@@ -231,32 +265,37 @@ class Survey:
         row_of = {id: PlanRow(id, plan.project_id, plan.status) for id, plan in self._plans.items()}
         plans = {row_of[first.plan_id]: _UP_TO_WORKERS for first in self._firsts}
         rules = ClaimRules(tx, Claimant(), plans, lock=False)
-        unfit, in_line = [], []
         for first in self._firsts:
             plan = self._plans[first.plan_id]
             why = rules.why_not(row_of[plan.id], first.candidate)
             if why and why.reason == WaitReason.NO_CAPABLE_WORKER:
-                options = _options_to_lift_routing(first.candidate)
-                for task in queues.in_claim_order(tx, plan.id, first.routing, first):
-                    key = (plan.slug, task.candidate.id)
+                alike = queues.in_claim_order(tx, plan.id, first.routing, first)
+                for task in _tasks_by_key.all(tx, [each.pk for each in alike]):
+                    options = self._options_to_lift_routing(first.candidate, task)
                     command = self._command(
-                        "task edit", *key, options=options, project_id=plan.project_id
+                        "task edit", plan.slug, task.id, options=options, project_id=plan.project_id
                     )
-                    unfit.append((task.pk, Kind.NO_CAPABLE_WORKER, str(why), command))
+                    yield _item(
+                        Kind.NO_CAPABLE_WORKER, plan, task.id, str(why), task.since, command
+                    )
             elif why and why.reason == WaitReason.PROVIDER_FULL:
+                task = _tasks_by_key.one(tx, [first.pk])
                 behind = queues.count_of_routing.one(tx, plan.id, first.routing) - 1
                 about = f"{why}, with {behind:,} more behind it" if behind else str(why)
                 command = self._command("worker limit", str(why.provider), "N")
-                in_line.append((first.pk, Kind.PROVIDER_FULL, about, command))
-        if waiting := unfit + in_line:
-            tasks = {task.pk: task for task in _tasks_by_key.all(tx, [pk for pk, *_ in waiting])}
-            for pk, kind, about, command in waiting:
-                row, plan = tasks[pk], self._plans[tasks[pk].plan_id]
-                message, where = (
-                    f"{plan.slug} {row.id} {about}.",
-                    (plan.project_id, plan.id, row.id),
-                )
-                yield AttentionItem(kind, message, row.since, command, about, *where)
+                yield _item(Kind.PROVIDER_FULL, plan, task.id, about, task.since, command)
+
+    def _options_to_lift_routing(self, needs: Candidate, task: _TaskRow) -> list[str]:
+        """Rework that must avoid its reviewer's provider goes there once that is named."""
+        live = sorted({worker.provider for worker in self._live})
+        options = ["--clear=requires"] if needs.requires else []
+        if set(live) <= set(task.reviewer_providers):
+            options.append(f"--provider={live[0]}")
+        elif needs.providers:
+            options.append("--clear=provider")
+        if set(needs.excluded_providers) - set(task.reviewer_providers):
+            options.append("--clear=different-from")
+        return options
 
     def _command(
         self, name: str, *given: str, options: Collection[str] = (), project_id: str | None = None
@@ -266,7 +305,7 @@ class Survey:
             options = [*options, f"--project={project_id}"]
         looks_like_option = any(each.startswith("-") for each in given)
         words = [*options, "--", *given] if looks_like_option else [*given, *options]
-        return f"planstore {name} {shlex.join(words)}"
+        return shlex.join(["planstore", *name.split(), *words])
 
 
 def _is_used_up(budget: records.Budget) -> bool:
@@ -275,10 +314,8 @@ def _is_used_up(budget: records.Budget) -> bool:
     return is_out_of_dollars or (budget.tokens is not None and budget.spent_tokens >= budget.tokens)
 
 
-def _options_to_lift_routing(task: Candidate) -> list[str]:
-    fields = {
-        "requires": task.requires,
-        "provider": task.providers,
-        "different-from": task.excluded_providers,
-    }
-    return [f"--clear={name}" for name, is_set in fields.items() if is_set]
+def _item(
+    kind: Kind, plan: records.Plan, task_id: str | None, about: str, since: datetime, command: str
+) -> AttentionItem:
+    message = f"{' '.join(filter(None, (plan.slug, task_id, about)))}."
+    return AttentionItem(kind, message, since, command, about, plan.project_id, plan.id, task_id)

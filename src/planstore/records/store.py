@@ -30,9 +30,13 @@ class AttentionKind(StrEnum):
     NO_CAPABLE_WORKER = "no_capable_worker"
     #: The task is first in line for a provider that is at its limit.
     PROVIDER_FULL = "provider_full"
+    #: A plan is paused or `failed_partial`, and has queued tasks.
+    PLAN_NOT_ACTIVE = "plan_not_active"
     PROVIDER_PAUSED = "provider_paused"
     #: A budget is used up, and queued tasks wait for it.
     OVER_BUDGET = "over_budget"
+    #: A claim is past its deadline, and no reaper has ended it.
+    OVERDUE = "overdue"
     #: The process of a worker on this machine has ended.
     DEAD_WORKER = "dead_worker"
     #: A worker has been silent for longer than its `stale_after`.
@@ -43,7 +47,7 @@ class AttentionKind(StrEnum):
 class AttentionItem:
     """Something that is stuck: a `message` of one sentence, and the shell `command` that ends it.
 
-    Words in capitals in the command, such as `TEXT`, are for a person to fill in. `about` is the
+    In the command, `<answer>`, `N` and `AMOUNT` are for a person to fill in. `about` is the
     whole question, reason or description, which the message only begins.
     """
 

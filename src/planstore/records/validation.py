@@ -1,5 +1,6 @@
 """Checks on callers' arguments. Each returns the value to store, or raises `InvalidInput`."""
 
+import inspect
 import itertools
 import json
 import re
@@ -70,7 +71,9 @@ def function(value: F, name: str) -> F:
 
 
 def optional_function(value: F | None, name: str) -> F | None:
-    """Something to call, or None."""
+    """Something to call and not to await, or None."""
+    if inspect.iscoroutinefunction(value):
+        raise InvalidInput(f"{name} must be a plain function, as it is never awaited")
     return None if value is None else function(value, name)
 
 

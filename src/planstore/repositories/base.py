@@ -4,7 +4,10 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
+from planstore.core import arguments
+from planstore.core.arguments import ClaimRef
 from planstore.core.shared_state import SharedState
+from planstore.core.workers import leases
 from planstore.db.database import Database
 from planstore.db.retrying import retrying
 from planstore.records import validation
@@ -18,6 +21,10 @@ class Repository:
     def __init__(self, database: Database, shared: SharedState) -> None:
         self._db = database
         self._shared = shared
+
+    def _token(self, claim: ClaimRef) -> str:
+        """The token for a write under a claim, which renews its lease."""
+        return leases.renewed(self._db, arguments.token(claim))
 
 
 def writes(call: F) -> F:

@@ -130,7 +130,8 @@ class Claims(Repository):
         The claim has a worker of its own, and lasts for `duration` after each write with its token.
         There may be no supervisor, so this recovers and reaps first, and while it waits. It waits
         through outages, and with `wait="finished"`, until nothing more can run. `while_waiting` is
-        called about twice a second, and may raise to end the wait.
+        called about twice a second, and may raise to end the wait. It is a plain function, which
+        may be called on another thread.
 
         Raises:
             NothingToClaim: No task came. It says `why`, and whether the plans are `finished`.
@@ -209,9 +210,8 @@ class Claims(Repository):
         Raises:
             ClaimLost: The claim has ended.
         """
-        token, text = arguments.token(claim), validation.text(text, "the comment")
+        token, text = self._token(claim), validation.text(text, "the comment")
         with self._db.write() as tx:
-            leases.renew(tx, token)
             return messages.append_as_holder(tx, token, text)
 
     @writes
@@ -251,7 +251,7 @@ class Claims(Repository):
             ClaimLost: The claim has ended in some other way.
             InvalidInput: `evidence` is not JSON. The claim is still good.
         """
-        token = arguments.token(claim)
+        token = self._token(claim)
         return self._complete({token: validation.optional_document(evidence, "evidence")})
 
     @writes
@@ -285,13 +285,13 @@ class Claims(Repository):
         """Report a failed attempt. True if the task will be retried, False if it has failed.
 
         It is retried up to `max_retries` times, or 2. The retry waits for `retry_in`, and starts a
-        new run unless `resume` keeps this one for it. A job's claim takes the default of each from
-        its loop, and never has more retries than that allows.
+        new run unless `resume` keeps this one for it. A job's claim follows its loop's policy:
+        this call can only lower `max_retries`, give a `retry_in` above 0, or ask to `resume`.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
         """
-        token, why = arguments.token(claim), Reason.given(reason)
+        token, why = self._token(claim), Reason.given(reason)
         wish = Wish(
             validation.optional_integer(max_retries, "max_retries"),
             0 if retry_in is None else validation.seconds(retry_in, "retry_in"),
@@ -307,7 +307,7 @@ class Claims(Repository):
         Raises:
             ClaimLost: The claim has ended in some other way.
         """
-        token, why = arguments.token(claim), Reason.given(reason)
+        token, why = self._token(claim), Reason.given(reason)
         with leases.write_ending_claims(self._db, [token]) as tx:
             outcomes.end(tx, [token], ClaimOutcome.BLOCKED, why)
 
@@ -324,7 +324,7 @@ class Claims(Repository):
         Raises:
             ClaimLost: The claim has ended in some other way.
         """
-        token, why = arguments.token(claim), Reason.given(reason)
+        token, why = self._token(claim), Reason.given(reason)
         delay = 0 if retry_in is None else validation.seconds(retry_in, "retry_in")
         with leases.write_ending_claims(self._db, [token]) as tx:
             outcomes.release(tx, token, why, timedelta(seconds=delay))
@@ -346,7 +346,7 @@ class Claims(Repository):
             InvalidState: One of them cannot be reopened, as for `tasks.reopen`. It is fine if
                 somebody else has reopened it already.
         """
-        token, ids = arguments.token(claim), validation.identifiers(task_ids, "task_ids")
+        token, ids = self._token(claim), validation.identifiers(task_ids, "task_ids")
         if not ids:
             raise InvalidInput("send_back needs at least one task; with none, use release")
         note = masked(validation.text(note, "note"))
@@ -363,7 +363,7 @@ class Claims(Repository):
             DuplicateTask, UnknownDependency, DependencyCycle: The children do not fit the plan.
             InvalidInput: There are none, or one is malformed.
         """
-        token, batch = arguments.token(claim), Batch(tasks)
+        token, batch = self._token(claim), Batch(tasks)
         if not batch.specs:
             raise InvalidInput("decompose needs at least one task; with none, use complete")
         with leases.write_ending_claims(self._db, [token]) as tx:
@@ -391,7 +391,7 @@ class Claims(Repository):
             DuplicateTask, UnknownDependency, DependencyCycle: They do not fit the plan.
             InvalidInput: There are none, or one is malformed.
         """
-        token, batch = arguments.token(claim), Batch(tasks, chain=validation.flag(chain, "chain"))
+        token, batch = self._token(claim), Batch(tasks, chain=validation.flag(chain, "chain"))
         existing = validation.identifiers(depends_on, "depends_on")
         max_depth = validation.integer(max_depth, "max_depth")
         if not batch.specs and not existing:

@@ -9,7 +9,6 @@ from planstore.core import arguments
 from planstore.core.arguments import ClaimRef, ProjectRef, WorkerRef
 from planstore.core.spend import charges, summaries
 from planstore.core.spend.charges import Charge, Used
-from planstore.core.workers import leases
 from planstore.errors import InvalidInput
 from planstore.records import Claim, Spend, SpendTotal, Usage, validation
 from planstore.records.enum_literals import SpendGrouping
@@ -70,9 +69,8 @@ class Spending(Repository):
             worker_id=arguments.optional_worker(worker_id),
             **used,
         )
-        token = None if claim is None else arguments.token(claim)
+        token = None if claim is None else self._token(claim)
         with self._db.write() as tx:
-            leases.renew(tx, token)
             return charges.record(tx, charge, token, claim if isinstance(claim, Claim) else None)
 
     def by_provider(self, project_id: ProjectRef) -> dict[str, Decimal | None]:

@@ -22,7 +22,6 @@ from planstore.core.tasks import (
 from planstore.core.tasks.fields import checked_edit
 from planstore.core.tasks.specs import Batch
 from planstore.core.workers import leases
-from planstore.errors import InvalidInput
 from planstore.records import (
     Attempt,
     Task,
@@ -73,12 +72,11 @@ class Tasks(Repository):
             InvalidInput: The spec is malformed, or the claim is another plan's.
         """
         plan_id, actor = arguments.plan(plan_id), arguments.actor(actor)
-        token = None if claim is None else arguments.token(claim)
+        token = None if claim is None else self._token(claim)
         follow_ups.check(spec)
         with self._db.write() as tx:
             if token is None:
                 return follow_ups.add(tx, plan_id, spec, actor)
-            leases.renew(tx, token)
             return follow_ups.add_under_claim(tx, plan_id, spec, token)
 
     @writes
@@ -110,14 +108,7 @@ class Tasks(Repository):
         added = validation.identifiers(add_dependencies, "add_dependencies")
         removed = validation.identifiers(remove_dependencies, "remove_dependencies")
         with self._db.write() as tx:
-            if added or removed:  # An edge needs the plan's lock before the task's.
-                lookups.plan(tx, plan_id, lock=True)
-            pk = editing.update(tx, plan_id, id, changes, actor)
-            for other in removed:
-                if not editing.remove_dependency(tx, plan_id, id, other, actor):
-                    raise InvalidInput(f"{id} does not depend on {other!r}")
-            for other in added:
-                editing.add_dependency(tx, plan_id, id, other, actor)
+            pk = editing.update_with_edges(tx, plan_id, id, changes, added, removed, actor)
             return listing.by_keys.one(tx, [pk])
 
     @writes

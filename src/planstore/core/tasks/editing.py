@@ -26,7 +26,7 @@ from planstore.core.tasks.rewriting import SAME_EDGES, EdgeEdit, Edit
 from planstore.core.tasks.transitions import Move
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
-from planstore.errors import InvalidState, TaskNotFound, UnknownDependency
+from planstore.errors import InvalidInput, InvalidState, TaskNotFound, UnknownDependency
 from planstore.models import Task, TaskOrigin
 from planstore.models.tasks import RUNNING_OR_SUCCEEDED
 from planstore.records import EventKind, TaskStatus
@@ -70,6 +70,28 @@ def update(
     if edit.edges.added:
         spawners.review(tx, plan_id)
     return locked.pk
+
+
+def update_with_edges(
+    tx: Transaction,
+    plan_id: str,
+    id: str,
+    changes: Mapping[str, Any],
+    added: Collection[str],
+    removed: Collection[str],
+    actor: str | None,
+) -> int:
+    """`update`, and then remove and add edges."""
+    if others := [*removed, *added]:  # Their locks come before the task's.
+        lookups.plan(tx, plan_id, lock=True)
+        edges.lock_named(tx, plan_id, [lookups.task(tx, plan_id, each).id for each in others])
+    pk = update(tx, plan_id, id, changes, actor)
+    for other in removed:
+        if not remove_dependency(tx, plan_id, id, other, actor):
+            raise InvalidInput(f"{id} does not depend on {other!r}")
+    for other in added:
+        add_dependency(tx, plan_id, id, other, actor)
+    return pk
 
 
 def add_dependency(

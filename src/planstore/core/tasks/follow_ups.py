@@ -19,7 +19,7 @@ _DIGITS_IN_ID = 10
 def check(spec: TaskSpec) -> None:
     """Refuse a malformed spec, before any lock is taken. Its id may be empty."""
     has_no_id = isinstance(spec, TaskSpec) and spec.id == ""
-    Batch([replace(spec, id="the new task") if has_no_id else spec])
+    Batch([replace(spec, id="new") if has_no_id else spec])
 
 
 def add_under_claim(tx: Transaction, plan_id: str, spec: TaskSpec, token: str) -> tuple[Task, bool]:

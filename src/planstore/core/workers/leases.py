@@ -44,11 +44,12 @@ def is_leased(token: str) -> bool:
     return token.endswith(TOKEN_SUFFIX)
 
 
-def renew(tx: Transaction, token: str | None) -> None:
-    """Start a live claim's lease again, if it has one. It comes before the claim's lock."""
-    if token is not None and is_leased(token):
-        with suppress(ClaimLost):
+def renewed(database: Database, token: str) -> str:
+    """The token, whose lease, if it has one, starts again even if the call is then refused."""
+    if is_leased(token):
+        with suppress(ClaimLost), database.write(durable=False) as tx:
             heartbeats.beat_for_claim(tx, fence.read(tx, token))
+    return token
 
 
 @contextmanager
