@@ -139,7 +139,7 @@ def test_a_crowded_store_costs_no_more_than_a_small_one(two_urls, analyzed, size
 
 
 @sizes(1000)
-def test_status_passes_over_finished_and_waiting_tasks(store, plan, analyzed, size):
+def test_status_passes_over_finished_and_waiting_tasks(store, plan, worker, analyzed, size):
     def status_effort():
         if analyzed:
             analyze(store)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Executable, case, func, select
+from sqlalchemy import ColumnElement, Executable, case, func, select, union_all
 from sqlalchemy.orm import aliased
 
 from planstore import records
@@ -24,7 +24,7 @@ from planstore.core.spend import budgets
 from planstore.core.spend.amounts import Amounts
 from planstore.core.tasks import gates, questions
 from planstore.core.workers import providers, recovery, registry
-from planstore.db.sql import AnySelect, among, constant, one_of, sealed
+from planstore.db.sql import AnySelect, among, constant, one_of
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Claim, Dependency, Event, Task
@@ -35,7 +35,6 @@ from planstore.records import AttentionKind as Kind
 
 #: A plan that is `failed_partial` is over too, but still needs a person.
 _OPEN = [PlanStatus.DRAFT, PlanStatus.ACTIVE, PlanStatus.PAUSED, PlanStatus.FAILED_PARTIAL]
-_STOPPED = (gates.AT_GATE, TaskStatus.BLOCKED, TaskStatus.FAILED, TaskStatus.CANCELLED)
 _LISTING_ORDER = (gates.AT_GATE, TaskStatus.BLOCKED, TaskStatus.RUNNING, *TaskStatus)
 _LONGEST_QUOTE = 200
 #: Later rules need not be asked whether a task lacks a worker.
@@ -72,6 +71,11 @@ class _TaskRow(NamedTuple):
     since: datetime
 
 
+class _Deadline(NamedTuple):
+    task_pk: int
+    deadline: datetime
+
+
 def _tasks() -> AnySelect:
     is_its_event = (Event.plan_id == Task.plan_id) & (Event.task_id == Task.id)
     at_gate = select(Event.occurred_at).where(
@@ -95,12 +99,21 @@ def _stopped_tasks(plan_ids: Collection[str]) -> Executable:
         .scalar_subquery()
         .is_not(None)
     )
-    is_past_dependencies = Task.unmet_dependencies == constant(0)
-    is_stuck = ((Task.status != constant(gates.AT_GATE)) | is_past_dependencies) & (
-        (Task.status != constant(TaskStatus.CANCELLED)) | is_waited_for
+
+    def with_status(status: TaskStatus, *conditions: ColumnElement[bool]) -> AnySelect:
+        tasks = select(Task.pk).where(
+            Task.status == constant(status), among(Task.plan_id, plan_ids)
+        )
+        return tasks.where(*conditions).correlate(None)
+
+    # One status at a time: for a list of them, SQLite with statistics would read every task.
+    stopped = union_all(
+        with_status(gates.AT_GATE, Task.unmet_dependencies == constant(0)),
+        with_status(TaskStatus.BLOCKED),
+        with_status(TaskStatus.FAILED),
+        with_status(TaskStatus.CANCELLED, is_waited_for),
     )
-    stopped = _tasks().where(one_of(Task.status, _STOPPED), among(Task.plan_id, plan_ids))
-    return stopped.where(sealed(is_stuck))
+    return _tasks().where(among(Task.pk, stopped))
 
 
 @query(_TaskRow)
@@ -108,10 +121,10 @@ def _tasks_by_key(pks: Collection[int]) -> Executable:
     return _tasks().where(among(Task.pk, pks)).order_by(Task.pk)
 
 
-@query(_TaskRow, replan=True)
+@query(_Deadline, replan=True)
 def _overdue(now: datetime) -> Executable:
-    claims = select(*columns_of(_TaskRow, Task, since=Claim.deadline)).join_from(Claim, Task)
-    return claims.where(HAS_DEADLINE, Claim.deadline < now).order_by(Claim.deadline)
+    claims = select(*columns_of(_Deadline, Claim)).where(HAS_DEADLINE, Claim.deadline < now)
+    return claims.order_by(Claim.deadline)
 
 
 def stopped_tasks(tx: Transaction, plan_ids: list[str]) -> list[StoppedTask]:
@@ -186,11 +199,12 @@ class Survey:
             yield AttentionItem(kind, message, worker.last_heartbeat, command, message, *task)
 
     def _overdue_claims(self) -> Iterator[AttentionItem]:
-        for task in _overdue.all(self._tx, self._tx.now) if self._live else ():
+        for pk, deadline in _overdue.all(self._tx, self._tx.now) if self._live else ():
+            task = _tasks_by_key.one(self._tx, [pk])
             if plan := self._plans.get(task.plan_id):
                 about = "is past its time limit, and nothing has ended its claim"
                 yield _item(
-                    Kind.OVERDUE, plan, task.id, about, task.since, self._command("worker reap")
+                    Kind.OVERDUE, plan, task.id, about, deadline, self._command("worker reap")
                 )
 
     def _stopped_plans(self) -> Iterator[AttentionItem]:
