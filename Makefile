@@ -31,7 +31,7 @@ test-versions: $(VENV)-lowest/.ready $(VENV)-newest/.ready
 		$(VENV)-newest/bin/pytest -n auto -m "not long" $(ARGS)
 
 test-sdks: $(VENV)-sdks/.ready  ## Run the agent SDKs themselves, against scripted models.
-	PYTHONDONTWRITEBYTECODE= $(VENV)-sdks/bin/pytest -n auto tests/sdks $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(VENV)-sdks/bin/pytest -n auto -m "not long" tests/sdks $(ARGS)
 
 soak: $(VENV)/.dev  ## Signal supervisors and writers at random. KILLS says how many, in each test.
 	SOAK_KILLS=$(KILLS) $(BIN)/pytest -n 2 -rP --timeout 0 -m "not long" tests/soak $(ARGS)
