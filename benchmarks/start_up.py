@@ -43,10 +43,8 @@ def delays():
             )
 
         def to_its_greeting():
-            start, pipes = (
-                time.perf_counter(),
-                {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE},
-            )
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            start = time.perf_counter()
             with subprocess.Popen([PLANSTORE, "mcp"], text=True, **pipes, **place) as server:
                 print(json.dumps(GREETING), file=server.stdin, flush=True)
                 assert "serverInfo" in server.stdout.readline()

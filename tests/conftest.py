@@ -42,7 +42,7 @@ def pytest_configure(config):
     number = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
     os.environ["TZ"] = os.environ.get("PLANSTORE_TEST_TZ") or ("LINT-14", "PST8")[number % 2]
     time.tzset()
-    gc.set_threshold(50_000)  # Collecting at the usual rate took a tenth of the time.
+    gc.set_threshold(50_000)  # Tests make many objects that live long, so collect seldom.
     if memory := postgres.memory_folder():
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", memory)
     if hasattr(config, "workerinput") or os.environ.get("PLANSTORE_TEST_URL"):

@@ -183,7 +183,7 @@ def test_every_flag_and_callback_refuses_text_and_numbers(store, tmp_path):
     ]
     before = rows(store)
     for call in (*flags.values(), *others):
-        for value in ("no", 0, 1):
+        for value in ("no", 0, 1, 5):
             with pytest.raises(InvalidInput, match="must be"):
                 call(value)
     assert (rows(store), list(tmp_path.iterdir())) == (before, [])

@@ -167,7 +167,7 @@ def database(server_url, template=None):
 
 
 class Recycler(ExitStack):
-    """Lends copies of a store's database. Emptying one takes a tenth of the time of making one."""
+    """Lends copies of a store's database. It empties and reuses them, to make fewer."""
 
     #: What a test may have changed besides a few rows: the schema, settings, statistics and grants.
     _SHAPE = """

@@ -29,9 +29,7 @@ def _paths():
 
 def _nouns():
     with planstore.Store.open(":memory:") as store:
-        attributes = inspect.getmembers(
-            store, lambda each: hasattr(each, "_blocking") or hasattr(each, "_db")
-        )
+        attributes = inspect.getmembers(store, lambda each: hasattr(each, "_db"))
         return {name: type(each) for name, each in attributes if not name.startswith("_")}
 
 

@@ -20,7 +20,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 def main() -> NoReturn:
     """Run the command, as the whole of a process."""
-    # Imports make many objects and little garbage, and collecting it took a third of the time.
+    # Imports make many objects and little garbage, so collecting often only slows them.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = run(sys.argv[1:])
     with suppress(OSError):  # `run` has reported it.
@@ -57,7 +57,7 @@ def _invoke(arguments: list[str]) -> int:
     from planstore.cli.app import app, rearranged
 
     try:
-        with app.make_context("planstore", rearranged(arguments, app)) as context:
+        with app.make_context("planstore", rearranged(arguments)) as context:
             app.invoke(context)
     except click.exceptions.Exit as exit:
         return exit.exit_code

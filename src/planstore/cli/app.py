@@ -67,9 +67,9 @@ for group in (spend.app, plans.app, tasks.app, budgets.app, workers.app, project
     app.add_command(group)
 
 
-def rearranged(arguments: list[str], command: Any) -> list[str]:
+def rearranged(arguments: list[str]) -> list[str]:
     """Let the global options come after the command, and a text begin with a bullet."""
-    items = list(_with_values(arguments, set(_options_with_values(command))))
+    items = list(_with_values(arguments, set(_options_with_values(app))))
     end = items.index(["--"]) if ["--"] in items else len(items)
     first: list[str] = []
     rest: list[str] = []

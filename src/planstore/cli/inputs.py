@@ -97,7 +97,8 @@ def optional_text(given: str | None) -> str | None:
 def document(given: str, option: str) -> Any:
     """The JSON value in the text or, for `-`, on standard input."""
     source = text(given)
-    if sum(map(_JSON_STRING.sub("", source).count, ",[{")) > _MOST_JSON_VALUES:
+    # Taking out the strings is slow, and can only lower the count.
+    if _has_too_many_values(source) and _has_too_many_values(_JSON_STRING.sub("", source)):
         raise InvalidInput(f"{option} has more than {_MOST_JSON_VALUES:,} values")
     try:
         return json.loads(source)
@@ -105,3 +106,7 @@ def document(given: str, option: str) -> Any:
         raise InvalidInput(
             f"{option} takes JSON, in which even plain text needs double quotes: {error}"
         ) from None
+
+
+def _has_too_many_values(source: str) -> bool:
+    return sum(map(source.count, ",[{")) > _MOST_JSON_VALUES

@@ -32,6 +32,19 @@ _LISTED_FIRST = [
     WaitReason.CLAIMABLE,
 ]
 
+_MERMAID_EDGE_LIMIT = 500
+_LONGEST_LABEL = 40
+
+_FILLS = {
+    TaskStatus.DONE: "#b7e4c7",
+    TaskStatus.RUNNING: "#a9d6f5",
+    TaskStatus.READY_PENDING_APPROVAL: "#ffe8a3",
+    TaskStatus.BLOCKED: "#ffc98b",
+    TaskStatus.FAILED: "#f5a9a9",
+    TaskStatus.PENDING: "#ffffff",
+    TaskStatus.READY: "#ffffff",
+}
+_DEFAULT_FILL = "#dddddd"
 
 app.add_command(import_plan, "import")
 
@@ -57,21 +70,6 @@ def export(selection: Selection, slug: str, ticks: Path | None) -> None:
         output.say(f"Ticked {output.count(len(ticked), 'task')} in {ticks}.")
     for warning in warnings:
         output.warn(warning)
-
-
-_MERMAID_EDGE_LIMIT = 500
-_LONGEST_LABEL = 40
-
-_FILLS = {
-    TaskStatus.DONE: "#b7e4c7",
-    TaskStatus.RUNNING: "#a9d6f5",
-    TaskStatus.READY_PENDING_APPROVAL: "#ffe8a3",
-    TaskStatus.BLOCKED: "#ffc98b",
-    TaskStatus.FAILED: "#f5a9a9",
-    TaskStatus.PENDING: "#ffffff",
-    TaskStatus.READY: "#ffffff",
-}
-_DEFAULT_FILL = "#dddddd"
 
 
 @app.command("list")

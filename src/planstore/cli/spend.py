@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal, InvalidOperation
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import click
 
@@ -13,6 +13,8 @@ from planstore.cli import inputs, output
 from planstore.cli.inputs import duration
 from planstore.cli.selection import Selection
 from planstore.display import views
+
+_Grouping = Literal["provider", "model", "plan", "task", "day"]
 
 _CENTURY = timedelta(days=36_500)
 _COUNTS = {
@@ -29,7 +31,7 @@ _SHOWN_IF_USED = ("WRITTEN", "REASONING", "UNPRICED")
 @click.group("spend", invoke_without_command=True)
 @click.option(
     "--by",
-    type=click.Choice(["provider", "model", "plan", "task", "day"]),
+    type=click.Choice(get_args(_Grouping)),
     default="provider",
     help="What to total by. Days are in UTC.",
 )
@@ -38,7 +40,7 @@ _SHOWN_IF_USED = ("WRITTEN", "REASONING", "UNPRICED")
 @click.pass_obj
 def app(
     selection: Selection,
-    by: Literal["provider", "model", "plan", "task", "day"],
+    by: _Grouping,
     since: str | None,
     json: bool,
 ) -> None:

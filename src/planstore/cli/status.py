@@ -3,7 +3,7 @@
 import itertools
 import json as json_text
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -29,6 +29,8 @@ from planstore.display import views
 _MOST_LISTED = 10
 _SECONDS_BETWEEN_LOOKS = 1
 _NEEDS_A_WORKER = (AttentionKind.NO_CAPABLE_WORKER, AttentionKind.PROVIDER_FULL)
+#: Pauses have a list of their own.
+_NEEDS_A_PERSON = set(AttentionKind) - {*_NEEDS_A_WORKER, AttentionKind.PROVIDER_PAUSED}
 
 
 @dataclass(frozen=True)
@@ -48,21 +50,20 @@ class _Screen:
     folder: str | None
     slugs: Mapping[str | None, str]
 
-    def stuck(self, *, needs_a_worker: bool) -> list[dict[str, str | None]]:
-        """The rows of one of the two lists. Pauses have a list of their own."""
+    def stuck(self, kinds: Collection[AttentionKind]) -> list[dict[str, str | None]]:
+        """The rows of one of the two lists."""
         return [
             {"kind": i.kind, "plan": self.slugs.get(i.plan_id), "task": i.task_id, "about": i.about}
             for i in self.attention
-            if i.kind != AttentionKind.PROVIDER_PAUSED
-            and (i.kind in _NEEDS_A_WORKER) == needs_a_worker
+            if i.kind in kinds
         ]
 
     def view(self) -> views.View:
         """The same, for JSON."""
         return {name: value for name, value in vars(self).items() if name != "slugs"} | {
             "plans": [views.plan_summary(*each) for each in self.plans],
-            "needs_a_person": self.stuck(needs_a_worker=False),
-            "needs_a_worker": self.stuck(needs_a_worker=True),
+            "needs_a_person": self.stuck(_NEEDS_A_PERSON),
+            "needs_a_worker": self.stuck(_NEEDS_A_WORKER),
         }
 
 
@@ -128,21 +129,23 @@ def _read(selection: Selection, json: bool) -> _Screen:
         )
 
 
-def _keep_reading(selection: Selection, first: _Screen) -> Iterator[tuple[_Screen, str | None]]:
+def _keep_reading(
+    selection: Selection, first: _Screen, json: bool
+) -> Iterator[tuple[_Screen, str | None]]:
     """The latest screen, with the error that has kept it from being newer, if there is one."""
     screen, problem = first, None
     while True:
         yield screen, problem
         time.sleep(_SECONDS_BETWEEN_LOOKS)
         try:
-            screen, problem = _read(selection, json=first.counts is not None), None
+            screen, problem = _read(selection, json), None
         except views.OUTAGES as error:
             problem = str(error)
 
 
 def _watch_in_terminal(selection: Selection, first: _Screen) -> None:
     with output.full_screen() as replace_screen:
-        for screen, problem in _keep_reading(selection, first):
+        for screen, problem in _keep_reading(selection, first, json=False):
             room = output.height() - 1
             lines = _fitted(screen, room)
             if problem is not None:
@@ -173,7 +176,7 @@ def _fitted(screen: _Screen, room: int) -> list[Text]:
 
 def _print_each_change(selection: Selection, first: _Screen, json: bool) -> None:
     last_printed = last_problem = None
-    for screen, problem in _keep_reading(selection, first):
+    for screen, problem in _keep_reading(selection, first, json):
         if json:
             printed = json_text.dumps(views.jsonable(screen.view()))
         else:
@@ -218,18 +221,18 @@ def _sections(screen: _Screen) -> list[_Section]:
     spend = [(name, output.dollars(cost)) for name, cost in screen.spend.items()]
     remedies: dict[AttentionKind, str] = {}  # For the first item of each kind.
     for item in screen.attention:
-        if item.kind not in (*_NEEDS_A_WORKER, AttentionKind.PROVIDER_PAUSED):
+        if item.kind in _NEEDS_A_PERSON:
             remedies.setdefault(item.kind, item.command)
     sections = [
         _Section("Plans", progress, "plan list", right=[3], uncut=[1, 2, 3]),
         _Section("Running", running, "worker list"),
         _Section(
             "Needs a person",
-            _rows(screen.stuck(needs_a_worker=False)),
+            _rows(screen.stuck(_NEEDS_A_PERSON)),
             "status --json",
             remedies=list(remedies.values()),
         ),
-        _Section("Needs a worker", _rows(screen.stuck(needs_a_worker=True)), "status --json"),
+        _Section("Needs a worker", _rows(screen.stuck(_NEEDS_A_WORKER)), "status --json"),
         _Section("Limits", limits, "status --json"),
         _Section("Paused", pauses, "status --json"),
         _Section("Spend", spend, "spend", right=[1]),

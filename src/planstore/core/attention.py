@@ -172,7 +172,9 @@ class Survey:
             *self._budgets(),
             *self._pauses(),
             *self._stopped_tasks(),
-            *sorted(self._tasks_without_a_worker(), key=lambda item: item.kind),
+            *sorted(
+                self._tasks_without_a_worker(), key=lambda item: item.kind == Kind.PROVIDER_FULL
+            ),
         ]
 
     def _workers(self) -> Iterator[AttentionItem]:
@@ -217,22 +219,24 @@ class Survey:
 
     def _budgets(self) -> Iterator[AttentionItem]:
         for project_id in sorted({self._plans[task.plan_id].project_id for task in self._firsts}):
-            for budget in budgets.of_project(self._tx, project_id):
-                if _is_used_up(budget) and any(self._stops(budget, task) for task in self._firsts):
+            for budget in filter(_is_used_up, budgets.of_project(self._tx, project_id)):
+                others = [
+                    Claimant.of(worker, Amounts())
+                    for worker in self._live
+                    if budget.provider not in (None, worker.provider)
+                ]
+                if any(self._stops(budget, task, others) for task in self._firsts):
                     yield self._over_budget(budget)
 
-    def _stops(self, budget: records.Budget, task: QueuedTask) -> bool:
-        only_for, claimants = task.candidate.providers, self._claimants()
-        others = (each for each in claimants if budget.provider not in (None, each.provider))
+    def _stops(self, budget: records.Budget, task: QueuedTask, others: list[Claimant]) -> bool:
+        """`others` are the live workers that the budget does not cover."""
+        only_for = task.candidate.providers
         return (
             self._plans[task.plan_id].project_id == budget.project_id
             and budget.plan_id in (None, task.plan_id)
             and (not only_for or budget.provider in (None, *only_for))
             and not any(fits(other, task.candidate) for other in others)
         )
-
-    def _claimants(self) -> list[Claimant]:
-        return [Claimant.of(worker, Amounts()) for worker in self._live]
 
     def _over_budget(self, budget: records.Budget) -> AttentionItem:
         slug = budget.plan_id and self._plans[budget.plan_id].slug
@@ -324,8 +328,7 @@ class Survey:
 
 def _is_used_up(budget: records.Budget) -> bool:
     """Reservations come and go with running tasks, and do not count."""
-    is_out_of_dollars = budget.usd is not None and budget.spent_usd >= budget.usd
-    return is_out_of_dollars or (budget.tokens is not None and budget.spent_tokens >= budget.tokens)
+    return Amounts(budget.spent_usd, budget.spent_tokens).reaches(budget.usd, budget.tokens)
 
 
 def _item(

@@ -58,8 +58,8 @@ class AnswerOrEnd(Condition):
     def look(cls, database: Database, conditions: Collection[Self]) -> Iterable[Self]:
         """Those that have nothing left to wait for."""
         with database.read() as tx:
-            waiting = set(_still_waiting.all(tx, [each.token for each in conditions]))
-        return [each for each in conditions if (each.token, each.question) not in waiting]
+            unanswered = set(_still_waiting.all(tx, [each.token for each in conditions]))
+        return [each for each in conditions if (each.token, each.question) not in unanswered]
 
 
 class Asker:

@@ -117,7 +117,7 @@ class Search:
         self._tx, self._claimant = tx, claimant
         self._to_search = [queue for queue in in_scope if queue.needs_search]
         self._notes = SearchNotes(tx, fruitless, claimant, self._to_search)
-        #: The in_scope that are known to have no allowed task.
+        #: The queues that are known to have no allowed task.
         self._ruled_out = {q for q in in_scope if q.is_empty or self._notes.was_fruitless(q)}
         self._has_ruled_out_short_queues = False
         open_queues = [queue for queue in in_scope if queue not in self._ruled_out]

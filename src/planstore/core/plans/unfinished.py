@@ -115,15 +115,20 @@ def samples(tx: Transaction, plan: PlanRow, claimant: Claimant) -> Iterator[Wait
 
 def going_on(tx: Transaction, scope: ClaimScope) -> list[PlanRow]:
     """Some of the unfinished plans in a claim's scope. None is once a named task has succeeded."""
+    return _going_on(tx, scope, _plans_in(tx, scope))
+
+
+def _going_on(tx: Transaction, scope: ClaimScope, plans: list[records.Plan]) -> list[PlanRow]:
     _, plan_id, task_id = scope
     if plan_id and task_id and lookups.task(tx, plan_id, task_id).status.has_succeeded:
         return []
-    return _named.all(tx, [plan.id for plan in _plans_in(tx, scope)])
+    return _named.all(tx, [plan.id for plan in plans])
 
 
 def nothing_to_claim(tx: Transaction, scope: ClaimScope, claimant: Claimant) -> NothingToClaim:
     """The error for a claim that got no task, with examples of what the plans wait for."""
-    plans, unfinished = _plans_in(tx, scope), going_on(tx, scope)
+    plans = _plans_in(tx, scope)
+    unfinished = _going_on(tx, scope, plans)
     if scope.plan_id is not None and scope.task_id is not None:
         why = _why_not_this_task(tx, scope.plan_id, scope.task_id, claimant)
     elif unfinished:

@@ -28,6 +28,11 @@ class Amounts(NamedTuple):
         usd = MONEY.add(self.usd, MONEY.multiply(other.usd, times))
         return Amounts(usd, self.tokens + other.tokens * times)
 
+    def reaches(self, usd: Decimal | None, tokens: int | None) -> bool:
+        """Whether it is as much as one of a budget's caps. None is no cap."""
+        is_out_of_dollars = usd is not None and self.usd >= usd
+        return is_out_of_dollars or (tokens is not None and self.tokens >= tokens)
+
     def beyond(self, other: "Amounts") -> "Amounts":
         """How much more this is than `other`, or nothing."""
         usd, tokens = self.plus(other, times=-1)

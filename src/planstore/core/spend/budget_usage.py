@@ -63,8 +63,7 @@ class BudgetRow(NamedTuple):
 
     def is_exhausted_by(self, spent: Amounts) -> bool:
         """Whether this much spend reaches one of its caps."""
-        is_out_of_dollars = self.usd is not None and spent.usd >= self.usd
-        return is_out_of_dollars or (self.tokens is not None and spent.tokens >= self.tokens)
+        return spent.reaches(self.usd, self.tokens)
 
     def event(self, kind: EventKind, stream: str, actor: str | None, **more: object) -> Entry:
         """An event about it, which names its scope and its caps."""

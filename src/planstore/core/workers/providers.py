@@ -37,12 +37,12 @@ def _delete_pause(provider: str) -> Executable:
 
 def pause(tx: Transaction, provider: str, until: datetime | timedelta) -> datetime:
     """Pause a provider at least until then. Returns when its pause now ends."""
-    resume = tx.now + until if isinstance(until, timedelta) else until
+    end = tx.now + until if isinstance(until, timedelta) else until
     locks.name(tx, f"pause {provider}")
-    is_new = tx.insert_if_new(ProviderPause, _Pause(provider, resume)._asdict())
-    if is_new or _extend_pause.count(tx, provider, resume):
-        _log(tx, EventKind.PROVIDER_PAUSED, {"provider": provider, "until": resume.isoformat()})
-    return pauses(tx).get(provider, resume)
+    is_new = tx.insert_if_new(ProviderPause, _Pause(provider, end)._asdict())
+    if is_new or _extend_pause.count(tx, provider, end):
+        _log(tx, EventKind.PROVIDER_PAUSED, {"provider": provider, "until": end.isoformat()})
+    return pauses(tx).get(provider, end)
 
 
 def resume(tx: Transaction, provider: str) -> bool:

@@ -152,7 +152,8 @@ def dead_workers(tx: Transaction) -> dict[str, list[int]]:
     attached = _attached_on.all(tx, machine)
     dead: dict[str, list[int]] = {w.id: [] for w in attached if processes.is_gone(w.process)}
     for orphan in orphans(tx) if dead else ():
-        dead.get(orphan.worker_id, []).append(orphan.pid)
+        if orphan.worker_id in dead:
+            dead[orphan.worker_id].append(orphan.pid)
     return dead
 
 
