@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
@@ -9,12 +10,15 @@ from hypothesis.stateful import run_state_machine_as_test
 
 import planstore
 from planstore.core import prune
-from planstore.core.claims import fence, revocation
+from planstore.core.claims import counts, fence, outages, revocation
 from planstore.core.claims.rules.provider_limit import ProviderLimitRule
+from planstore.core.claims.rules.setback import SetbackRule
+from planstore.core.plans.sync_gates import Gates
 from planstore.core.runs import states
 from planstore.core.spend import budget_usage, reservations
 from planstore.core.tasks import (
     editing,
+    family,
     list_overrides,
     milestones,
     readiness,
@@ -22,6 +26,7 @@ from planstore.core.tasks import (
     routing_keys,
 )
 from planstore.core.tasks.rewriting import Edit
+from planstore.db import retrying
 
 from support.filled import repositories
 from support.machines.ledger import LedgerMachine
@@ -40,6 +45,11 @@ SETTINGS = settings(
     report_multiple_bugs=False,
 )
 UNSHRUNK = settings(SETTINGS, phases=[Phase.generate])
+
+
+@pytest.fixture(autouse=True)
+def _no_jitter(monkeypatch):
+    monkeypatch.setattr(retrying, "random", SimpleNamespace(uniform=max))
 
 
 @pytest.mark.parametrize("examples", [EXAMPLES, pytest.param(10, marks=pytest.mark.long)])
@@ -107,6 +117,11 @@ SABOTAGE = {
     "deadlines": (Machine, revocation, "time_out", nothing),
     "the budget check": (Machine, budget_usage, "room", lambda *_: 100),
     "reserved tokens": (Machine, reservations, "draw_down", draw_down_dollars_only),
+    "the limit on giving back": (Machine, counts, "LAST_GIVE_BACK", 99),
+    "a task that causes outages": (Machine, outages, "_MOST_OWN_OUTAGES", 99),
+    "waiting for room": (Machine, SetbackRule, "why_not", nothing),
+    "what a part inherits": (Machine, family, "_FOR_PARTS", ()),
+    "the gates that a sync keeps": (SteeringMachine, Gates, "passed", lambda _: []),
     "an edit's gate": (SteeringMachine, Edit, "moves_task", False),
     "reopening": (
         SteeringMachine,

@@ -65,6 +65,7 @@ def test_only_what_the_manual_shows_is_promised():
         ("parameters of f", "a * b=1", "a b=1 *", False),
         ("parameters of f", "_ _=1 *", "a b=1 *", False),
         ("parameters of f", "_ _=1 *", "a b=2 *", True),
+        ("parameters of f", "a b *", "a b=1 *", False),
         ("parameters of f", "a b *", "b a *", True),
         ("parameters of f", "a b=1 *", "a * b=1", True),
         ("parameters of f", "* b=1", "* b=2", True),

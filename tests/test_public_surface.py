@@ -159,6 +159,11 @@ def test_every_flag_and_callback_refuses_text_and_numbers(store, tmp_path):
         "tasks.reopen cascade": lambda value: store.tasks.reopen(
             claim.plan_id, "part", cascade=value
         ),
+        "plans.sync force": lambda value: store.plans.sync(claim.plan_id, [], force=value),
+        "tasks.cancel cascade": lambda value: store.tasks.cancel(claim.plan_id, "x", cascade=value),
+        "tasks.add blocking": lambda value: store.tasks.add(
+            claim.plan_id, TaskSpec("", "x"), claim=claim, blocking=value
+        ),
         "sessions.list live": lambda value: store.sessions.list(live=value),
         "workers.list live": lambda value: store.workers.list(live=value),
         "workers.attach reap": lambda value: store.workers.attach("claude", reap=value),

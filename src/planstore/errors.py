@@ -1,6 +1,7 @@
 """Everything planstore raises. No driver error reaches a caller."""
 
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 
@@ -17,7 +18,27 @@ class InvalidState(PlanstoreError):
 
 
 class BudgetExceeded(InvalidState):
-    """A reservation does not fit a budget, or a run's `max_cost_usd`. Nothing was written."""
+    """A budget is used up, or a reservation does not fit it or a run's `max_cost_usd`.
+
+    A handler should let it pass: the task then keeps its steps, and waits until there is room.
+    """
+
+
+class ProviderUnavailable(PlanstoreError):
+    """For a handler to raise at a provider's limit, outage, expired login or lack of credit.
+
+    The task goes back with its steps, and uses no retry. The `provider`, by default the worker's,
+    is paused `until` a time or for a duration, or else for a delay that grows.
+    """
+
+    def __init__(
+        self,
+        reason: str,
+        until: datetime | timedelta | float | None = None,
+        provider: str | None = None,
+    ) -> None:
+        super().__init__(reason)
+        self.reason, self.until, self.provider = reason, until, provider
 
 
 class NothingToClaim(InvalidState):
@@ -114,7 +135,7 @@ class DependencyCycle(PlanstoreError):
 
 
 class DepthExceeded(PlanstoreError):
-    """Spawned tasks would wait for each other more deeply than `max_depth`. Nothing was written."""
+    """Spawned tasks or parts would be nested more deeply than `max_depth`. Nothing was written."""
 
 
 class StoreBusy(PlanstoreError):

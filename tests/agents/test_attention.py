@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from planstore import AttentionKind, ProjectNotFound, Store, TaskSpec
+from planstore.core.workers import providers
+from planstore.db.retrying import write_retrying
 
 from support.agents import HOSTILE, fall_silent
 from support.processes import FORK
@@ -69,6 +71,11 @@ def provider_paused(store, plan, url):
     return "claude is paused until 2999-01-02 00:00:00 UTC."
 
 
+def slowed_worker(store, plan, url):
+    write_retrying(store._db, providers.slow_down, new_worker(store).id, "No login")
+    return "The claude worker has slowed down, as task after task fails: No login"
+
+
 def over_budget(store, plan, url):
     store.budgets.set(plan.project_id, usd=1, plan_id=plan, provider="claude", period="day")
     store.spend.record(
@@ -113,9 +120,15 @@ def test_an_item_says_what_is_stuck_and_its_command_resolves_it(store, plan, url
 
     (item,) = store.attention()
     assert (item.kind, item.message) == (kind, message)
-    assert began <= item.since <= stuck
+    slack = timedelta(milliseconds=20)  # PostgreSQL's clock is read over a connection.
+    assert began - slack <= item.since <= stuck + slack
     assert [each["message"] for each in run("status", "--json")["attention"]] == [message]
     assert kind in run("status") or kind == "provider_paused"
+    assert item.command.removesuffix(f" --project={plan.project_id}") in run("status") or kind in (
+        "no_capable_worker",
+        "provider_full",
+        "question",
+    )
 
     program, *words = shlex.split(item.command)
     run(*(FILLED_IN.get(word, word) for word in words))

@@ -84,7 +84,7 @@ def test_work_that_no_worker_can_take_is_shown(run, store, worker):
     run("plan", "import", PLAN, "--slug", "p")
     (plan,) = store.plans.list()
     tasks = [TaskSpec(id, "Train", requires=["gpu"]) for id in ("a", "b")]
-    store.plans.sync(plan, [TaskSpec("c", "Write"), TaskSpec("d", "Write"), *tasks])
+    store.plans.sync(plan, [TaskSpec("c", "Write"), TaskSpec("d", "Write"), *tasks], force=True)
     store.workers.set_limit("claude", 0)
 
     status = run("status", "--json")
@@ -115,7 +115,9 @@ def test_each_decision_is_stored(run, store, tmp_path):
     edited = PLAN.read_text() + "4. Celebrate\n"
     assert "added  1  0.1.3" in run("plan", "import", "-", "--slug", "p", "--update", stdin=edited)
     assert "--slug" in run("plan", "import", "-", "--update", stdin=edited, status=1)
-    assert "Updated p." in run("plan", "import", PLAN, "--update")  # By its file and title.
+    assert "Updated p." in run(
+        "plan", "import", PLAN, "--update", "--yes"
+    )  # By its file and title.
     assert "--yes" in run("plan", "delete", "p", stdin="n\n", status=1)
     run("plan", "delete", "p", stdin="y\n")
     assert store.plans.list() == []

@@ -86,7 +86,9 @@ def test_a_plan_with_no_recorded_file_is_found_by_its_old_slug(run, write, store
     login = write("login/tasks.md", "Add the form", "Test it", "Ship")
     assert "give --update" in run(login, status=1)
     assert "Updated implementation-plan" in run(login, "--update")
-    assert "Updated implementation-plan" in run(write("login/tasks.md", "Start over"), "--update")
+    assert "Updated implementation-plan" in run(
+        write("login/tasks.md", "Start over"), "--update", "--yes"
+    )
     assert plans(store) == {"implementation-plan": ["Start over"]}
 
 
@@ -202,7 +204,7 @@ def test_an_update_that_would_read_a_plan_another_way_needs_a_style(
     assert "--style" in run("a.md", "--update", status=1)
     assert plans(store) == {"ship": ["a", "b"]}
 
-    run("a.md", "--update", "--style", style)
+    run("a.md", "--update", "--style", style, "--yes")
     assert "up to date" in run("a.md", "--update")
     assert plans(store) == {"ship": left.split()}
 
@@ -240,6 +242,6 @@ def test_an_update_from_beads_closes_and_deletes(run, store):
         return "\n".join(map(json.dumps, rows))
 
     run("-", "--slug", "bd", stdin=issues("open", "open", "open"))
-    run("-", "--slug", "bd", "--update", stdin=issues("open", "closed", "tombstone"))
+    run("-", "--slug", "bd", "--update", "--yes", stdin=issues("open", "closed", "tombstone"))
     tasks = store.tasks.list(store.plans.list()[0].id)
     assert [task.status for task in tasks] == ["pending", "done", "cancelled"]

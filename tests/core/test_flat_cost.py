@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 from sqlalchemy import create_engine, insert, select, text
 
-from planstore import Store, TaskSpec, WireFrame, models
+from planstore import ProviderUnavailable, Store, TaskSpec, WireFrame, models
 from planstore.core.claims.request import Claimant, ClaimScope
 from planstore.core.claims.wait_conditions import ClaimIsLost
 from planstore.db.postgres import pipeline
@@ -110,6 +110,11 @@ def efforts(store, size, analyzed):
             claim = measure("claim", tx.claims.next, worker.id)
             measure("resume", tx.runs.start, claim)
             measure("complete", tx.claims.complete, claim)
+            for _ in range(2):
+                claim = measure("claim beside setbacks", tx.claims.next, worker.id)
+                measure("outage", tx.claims.fail, claim, ProviderUnavailable("Down"))
+                measure("attention", tx.attention, project.id)
+                measure("end the pause", tx.workers.resume, "claude")
             measure("heartbeat", tx.workers.heartbeat, worker.id)
             measure("reap", tx.workers.reap)
             measure("interrupted", tx.runs.interrupted)

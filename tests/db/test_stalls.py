@@ -86,7 +86,7 @@ def test_only_a_single_call_of_ordinary_size_has_a_limit(store, plan, worker, tm
         (lambda: store.plans.explain(plan.id), "20s"),
         (lambda: store.plans.create(plan.project_id, "big", "Big", tasks=many), "0"),
         (lambda: store.plans.sync(plan.id, many), "0"),
-        (lambda: store.plans.sync(plan.id, []), "0"),
+        (lambda: store.plans.sync(plan.id, [], force=True), "0"),
         (lambda: store.copy_to(tmp_path / "copy.db"), "0"),
         (lambda: import_database(store, tmp_path / "ralph.db"), "0"),
         (in_own_block, "0"),

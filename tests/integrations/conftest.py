@@ -12,9 +12,10 @@ def claim(store, plan, worker):
 
 
 @pytest.fixture
-def next_attempt(store, worker):
+def next_attempt(store, worker, clock):
     def claim_again(claim):
-        store.claims.release(claim)
+        store.claims.release(claim, retry_in=0.001)
+        clock.advance(0.001)
         return store.claims.next(worker)
 
     return claim_again

@@ -58,3 +58,15 @@ def test_openais():
         assert Usage.from_openai(usage) == Usage(1000, 50, 600, 100, 20)
         with pytest.raises(InvalidInput, match="from_openai"):
             Usage.from_anthropic(usage)
+
+
+def test_anthropics_advisor_and_one_hour_cache():
+    cache = {"cache_read_input_tokens": 0, "cache_creation_input_tokens": 1000}
+    cache["cache_creation"] = {"ephemeral_1h_input_tokens": 600, "ephemeral_5m_input_tokens": 400}
+    own = {"input_tokens": 1, "output_tokens": 2, **cache}
+    advisor = own | {"type": "advisor_message", "model": "claude-opus-4-5"}
+    steps = [own | {"type": "message", "model": "claude-haiku-4-5"}, advisor]
+    part = Usage(1001, 2, 0, 1000, model="claude-opus-4-5", cache_write_1h_tokens=600)
+    assert Usage.from_anthropic(strict(beta.BetaUsage, own | {"iterations": steps})) == Usage(
+        2002, 4, 0, 2000, cache_write_1h_tokens=1200, other_models=[part]
+    )

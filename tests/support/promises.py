@@ -95,7 +95,9 @@ def _unnamed(item):
 def _broken_parameters(old, new):
     old_star, new_star = old.index("*"), new.index("*")
     for place, item in enumerate(old[:old_star]):
-        if place >= new_star or item not in (new[place], _unnamed(new[place])):
+        now = new[min(place, new_star)]
+        now = now if "=" in item else now.partition("=")[0]  # It may have become optional.
+        if place >= new_star or item not in (now, _unnamed(now)):
             yield item
     yield from (item for item in old[old_star:] if item not in new)
     added = (item for item in new[min(old_star, new_star) :] if item not in old)

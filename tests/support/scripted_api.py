@@ -4,6 +4,7 @@ import json
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 
 
 def text(words):
@@ -35,8 +36,16 @@ def openai_usage(number):
     }
 
 
+class Refusal(NamedTuple):
+    """An error of the API. With the status 200, it comes as an event of the stream."""
+
+    status: int
+    error: dict
+    headers: tuple = ()
+
+
 class ScriptedApi(ThreadingHTTPServer):
-    """`script(number, request)` gives the blocks of an answer, or None to hang up."""
+    """`script(number, request)` gives the blocks of an answer, a `Refusal`, or None to hang up."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -72,6 +81,9 @@ class _Handler(BaseHTTPRequestHandler):
             number = len(self.server.requests)
         if (blocks := self.server.script(number, request)) is None:
             return
+        if isinstance(blocks, Refusal):
+            self._refuse(*blocks)
+            return
         if self.path.endswith("/responses"):
             kind, body = "application/json", json.dumps(_response(number, request, blocks))
         else:
@@ -84,6 +96,16 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("content-type", kind)
             self.end_headers()
             self.wfile.write(body.encode())
+
+    def _refuse(self, status, error, headers):
+        kind, body = "application/json", json.dumps({"type": "error", "error": error})
+        if status == 200:
+            kind, body = "text/event-stream", f"event: error\ndata: {body}\n\n"
+        self.send_response(status)
+        for name, value in [("content-type", kind), *headers]:
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body.encode())
 
 
 def _message_events(number, request, blocks):

@@ -54,6 +54,9 @@ class Supervisor:
     def is_running(self):
         return self._child.process.is_alive()
 
+    def exit_status(self):
+        return self._child.process.exitcode
+
     def result(self):
         """The counts, or the name of the error that `run` raised."""
         return self._child.result()

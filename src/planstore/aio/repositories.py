@@ -10,7 +10,8 @@ from typing import Any, Unpack
 
 from planstore.aio.waiting_calls import AsyncCalls, WaitingClaims, WaitingEvents, WaitingWorkers
 from planstore.core.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
-from planstore.core.workers.reaper import DEFAULT_MAX_RECLAIMS
+from planstore.core.claims.retries import DEFAULT_MAX_RECLAIMS
+from planstore.core.tasks.subtasks import DEFAULT_MAX_DEPTH
 from planstore.models.workers import DEFAULT_STALE_AFTER
 from planstore.records import (
     Attempt,
@@ -224,17 +225,20 @@ class AsyncClaims(WaitingClaims):
     async def fail(
         self,
         claim: ClaimRef,
-        reason: str | EventPayload,
+        reason: str | EventPayload | BaseException,
         *,
         max_retries: int | None = None,
         resume: bool = False,
         retry_in: Duration | None = None,
     ) -> bool:
-        """Report a failed attempt. True if the task will be retried, False if it has failed.
+        """Report a failed attempt. True if the task will be tried again, and False if not.
 
         It is retried up to `max_retries` times, or 2. The retry waits for `retry_in`, and starts a
         new run unless `resume` keeps this one for it. A job's claim follows its loop's policy:
         this call can only lower `max_retries`, give a `retry_in` above 0, or ask to `resume`.
+
+        An exception counts as it would if a handler raised it, so `ProviderUnavailable` and
+        `BudgetExceeded` use no retry.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
@@ -263,6 +267,9 @@ class AsyncClaims(WaitingClaims):
     ) -> None:
         """Put the task back in the queue, charging no retry. It waits there for `retry_in`.
 
+        Without that, and with no new step recorded, the third release in a row waits like a retry,
+        and the tenth blocks the task.
+
         Raises:
             ClaimLost: The claim has ended in some other way.
         """
@@ -276,9 +283,9 @@ class AsyncClaims(WaitingClaims):
         """As a reviewer, reopen done tasks that the claim's task depends on, and wait for them.
 
         Each gets `note` as a message. The reviewer's run ends, and its task returns to the queue
-        without using a retry. If the review is `different_from` the work, the rework does not go to
-        the reviewer's provider. After `max_rounds` such rounds, this call reopens nothing, blocks
-        the review for a person, and returns False.
+        without using a retry. The rework does not go to the provider of any review that is
+        `different_from` it. After `max_rounds` such rounds, this call reopens nothing, blocks the
+        review for a person, and returns False.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
@@ -290,15 +297,22 @@ class AsyncClaims(WaitingClaims):
             lambda: self._blocking.send_back(claim, task_ids, note, max_rounds=max_rounds), "write"
         )
 
-    async def decompose(self, claim: ClaimRef, tasks: Iterable[TaskSpec]) -> builtins.list[Task]:
+    async def decompose(
+        self, claim: ClaimRef, tasks: Iterable[TaskSpec], *, max_depth: int = DEFAULT_MAX_DEPTH
+    ) -> builtins.list[Task]:
         """Replace the task with children, and return them. What waits for it waits for them.
+
+        A child inherits the task's routing, paths, time limit and priority, unless it has its own.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
+            DepthExceeded: Parts would be nested more than `max_depth` deep.
             DuplicateTask, UnknownDependency, DependencyCycle: The children do not fit the plan.
             InvalidInput: There are none, or one is malformed.
         """
-        return await self._runner.run(lambda: self._blocking.decompose(claim, tasks), "write")
+        return await self._runner.run(
+            lambda: self._blocking.decompose(claim, tasks, max_depth=max_depth), "write"
+        )
 
     async def spawn(
         self,
@@ -306,7 +320,7 @@ class AsyncClaims(WaitingClaims):
         tasks: Iterable[TaskSpec] = (),
         *,
         depends_on: Iterable[str] = (),
-        max_depth: int = 8,
+        max_depth: int = DEFAULT_MAX_DEPTH,
         chain: bool = False,
     ) -> builtins.list[Task]:
         """Give the task back, uncharged, until prerequisites have run. Returns the new ones.
@@ -314,6 +328,9 @@ class AsyncClaims(WaitingClaims):
         They are `tasks`, one after another if `chain`, and the stored tasks in `depends_on`. The
         task and its run go on once each has succeeded, failed for good, or cannot run because of a
         failure; see `runs.receipts`. An edge in a spec's own `depends_on` needs success.
+
+        New tasks inherit `providers`, `requires` and `time_limit`. A spawn that leaves nothing to
+        wait for counts as a `release`.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
@@ -621,6 +638,7 @@ class AsyncPlans(AsyncCalls[Plans]):
         source_style: str | None = None,
         source_tag: str | None = None,
         dry_run: bool = False,
+        force: bool = False,
         actor: str | None = None,
     ) -> PlanChanges:
         """Make the changes that the plan's list of tasks has had since last time, and say which.
@@ -631,7 +649,8 @@ class AsyncPlans(AsyncCalls[Plans]):
 
         Raises:
             PlanNotFound: The id is unknown.
-            InvalidState: Numbered ids have shifted, so finished work would count for another step.
+            InvalidState: Without `force`, it would cancel a running task, or remove or get past a
+                gate that is not approved. Or an id now names other work, which would never run.
             DuplicateTask, UnknownDependency, DependencyCycle: The tasks are not a graph.
         """
         return await self._runner.run(
@@ -643,6 +662,7 @@ class AsyncPlans(AsyncCalls[Plans]):
                 source_style=source_style,
                 source_tag=source_tag,
                 dry_run=dry_run,
+                force=force,
                 actor=actor,
             ),
             "write",
@@ -717,8 +737,8 @@ class AsyncPlans(AsyncCalls[Plans]):
         """For each task that has not succeeded, or only for `task_id`, why it is where it is.
 
         With a `worker_id` it answers for that worker, and for the reservations that it would ask
-        `claims.next` for. Without, it says where no live worker fits or has a free slot, and leaves
-        out providers' pauses and budgets.
+        `claims.next` for. Without, it says where no live worker fits, or all that fit are
+        paused or have no free slot, and leaves out providers' own budgets.
 
         Raises:
             PlanNotFound, TaskNotFound, WorkerNotFound: An id is unknown.
@@ -995,7 +1015,8 @@ class AsyncSpending(AsyncCalls[Spending]):
         """Record a charge. With a `key` that the project has seen, return that charge instead.
 
         Give a `usage`, or the counts of tokens one by one. `cost_usd` and `model` go with either,
-        and replace those of the `usage`.
+        and replace those of the `usage`. An unknown cost is estimated if it can be, as by
+        `Usage.priced`. Otherwise a cap in dollars counts the tokens at a high rate.
 
         Raises:
             ProjectNotFound: The id is unknown.
@@ -1157,21 +1178,27 @@ class AsyncTasks(AsyncCalls[Tasks]):
         spec: TaskSpec,
         *,
         claim: ClaimRef | None = None,
+        blocking: bool = False,
         actor: str | None = None,
     ) -> tuple[Task, bool]:
         """`create`, for work that an agent has found. Returns the task, and whether it is new.
 
-        Under a `claim`, the claim's task is the parent. A spec whose id is `""` gets one from its
-        parent, description and dependencies, so adding it again changes nothing, unless the parent
-        has been reopened since that task finished.
+        A spec whose id is `""` gets one from its parent, description and dependencies, so adding it
+        again changes nothing, unless the parent has been reopened since that task finished.
+
+        Under a `claim`, the claim's task is the parent, whose `providers`, `requires` and
+        `time_limit` it inherits. It needs approval if 20 tasks already descend from one planned
+        task. If it is `blocking`, the claim ends, and its task waits as after `claims.spawn`.
 
         Raises:
             ClaimLost: The claim has ended.
             DuplicateTask, UnknownDependency, DependencyCycle: As for `create`.
-            InvalidInput: The spec is malformed, or the claim is another plan's.
+            DepthExceeded: As for `claims.spawn`.
+            InvalidInput: The spec is malformed, or the claim is another plan's or is missing.
         """
         return await self._runner.run(
-            lambda: self._blocking.add(plan_id, spec, claim=claim, actor=actor), "write"
+            lambda: self._blocking.add(plan_id, spec, claim=claim, blocking=blocking, actor=actor),
+            "write",
         )
 
     async def update(
@@ -1186,8 +1213,9 @@ class AsyncTasks(AsyncCalls[Tasks]):
     ) -> Task:
         """Set any fields of `TaskSpec` but `id`, `depends_on` and `done`, and return the task.
 
-        If what an approved task does is changed, it needs approval again. `plans.sync` keeps an
-        edit until its list changes that same field. New ids in `different_from` become
+        If what an approved task does is changed, it needs approval again. A new description, input
+        or acceptance also ends its run, and its earlier answers are not reused. `plans.sync` keeps
+        an edit until its list changes that same field. New ids in `different_from` become
         dependencies, and those that leave it stay dependencies. `add_dependencies` and
         `remove_dependencies` change edges in the same step.
 
@@ -1342,17 +1370,25 @@ class AsyncTasks(AsyncCalls[Tasks]):
         )
 
     async def approve(
-        self, plan_id: PlanRef, id: str, *, note: str | None = None, actor: str | None = None
+        self,
+        plan_id: PlanRef,
+        id: str,
+        *,
+        note: str | None = None,
+        seen: Task | None = None,
+        actor: str | None = None,
     ) -> bool:
         """Let a task through its gate. False if it has none, or is past it.
 
-        If it lets the task through, `note` becomes a message on it.
+        If it lets the task through, `note` becomes a message on it. `seen` is the task as the
+        person saw it.
 
         Raises:
-            InvalidState: It was blocked or cancelled at the gate; requeue it first.
+            InvalidState: What it does has changed since it was `seen`. Or it was blocked or
+                cancelled at the gate; requeue it first.
         """
         return await self._runner.run(
-            lambda: self._blocking.approve(plan_id, id, note=note, actor=actor), "write"
+            lambda: self._blocking.approve(plan_id, id, note=note, seen=seen, actor=actor), "write"
         )
 
     async def block(
@@ -1368,18 +1404,25 @@ class AsyncTasks(AsyncCalls[Tasks]):
         )
 
     async def answer(
-        self, plan_id: PlanRef, id: str, text: str, *, actor: str | None = None
+        self,
+        plan_id: PlanRef,
+        id: str,
+        text: str,
+        *,
+        question: str | None = None,
+        actor: str | None = None,
     ) -> None:
         """Answer a task's open question. If the task is blocked, it is queued again.
 
         A holder that is waiting in `claims.ask` gets the answer, and so does a later one that asks
-        the same. The task keeps its counters.
+        the same. The task keeps its counters. `question` is the one that the person saw.
 
         Raises:
-            InvalidState: The task has no open question.
+            InvalidState: The task has no open question, or it is not this `question`.
         """
         return await self._runner.run(
-            lambda: self._blocking.answer(plan_id, id, text, actor=actor), "write"
+            lambda: self._blocking.answer(plan_id, id, text, question=question, actor=actor),
+            "write",
         )
 
     async def reopen(
@@ -1434,15 +1477,24 @@ class AsyncTasks(AsyncCalls[Tasks]):
         )
 
     async def cancel(
-        self, plan_id: PlanRef, id: str, *, reason: str | None = None, actor: str | None = None
-    ) -> None:
+        self,
+        plan_id: PlanRef,
+        id: str,
+        *,
+        reason: str | None = None,
+        cascade: bool = False,
+        actor: str | None = None,
+    ) -> builtins.list[Task]:
         """Stop a task, ending any live claim. Its dependants keep waiting. A repeat is fine.
+
+        It returns the task's open children, and theirs. They go on, unless `cascade` cancels them.
 
         Raises:
             InvalidState: It is done, skipped or decomposed.
         """
         return await self._runner.run(
-            lambda: self._blocking.cancel(plan_id, id, reason=reason, actor=actor), "write"
+            lambda: self._blocking.cancel(plan_id, id, reason=reason, cascade=cascade, actor=actor),
+            "write",
         )
 
     async def list(
@@ -1599,7 +1651,7 @@ class AsyncWorkers(WaitingWorkers):
         return await self._runner.run(lambda: self._blocking.pause(provider, until), "write")
 
     async def resume(self, provider: str) -> bool:
-        """End a provider's pause. False if it had none."""
+        """End a provider's pause, and have its slowed loops speed up. False if it had neither."""
         return await self._runner.run(lambda: self._blocking.resume(provider), "write")
 
     async def pauses(self) -> dict[str, datetime]:

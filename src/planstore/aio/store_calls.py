@@ -27,9 +27,9 @@ class StoreCalls(AsyncCalls[Store]):
     async def attention(self, project_id: ProjectRef | None = None) -> list[AttentionItem]:
         """All that is stuck, in a project or in all, each with the command that resolves it.
 
-        First come dead and silent workers, overdue claims, paused plans, used-up budgets and paused
-        providers, and then the tasks that need a person or a worker. Plans that are done, archived
-        or abandoned are left out.
+        First come dead and silent workers, overdue claims, paused plans, budgets that stop work,
+        paused providers and slowed loops, and then the tasks that need a person or a worker. Plans
+        that are done, archived or abandoned are left out.
 
         Raises:
             ProjectNotFound: The id is unknown.

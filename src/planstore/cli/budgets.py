@@ -85,9 +85,11 @@ def table_rows(found: Sequence[Budget], slugs: Mapping[str | None, str]) -> list
         scope = ", ".join(filter(None, (budget.provider, slugs.get(budget.plan_id), period)))
         if budget.usd is not None:
             amounts = f"{output.dollars(budget.spent_usd)} of {output.dollars(budget.usd)}"
+            if budget.assumed_usd:
+                amounts += f", {output.dollars(budget.assumed_usd)} assumed for unknown costs"
             if budget.held_usd:
                 amounts += f", {output.dollars(budget.held_usd)} held"
-            used = float(budget.spent_usd + budget.held_usd)
+            used = float(budget.spent_usd + budget.assumed_usd + budget.held_usd)
             rows.append((scope, _gauge(used, float(budget.usd)), amounts))
         if budget.tokens is not None:
             amounts = f"{budget.spent_tokens:,} of {budget.tokens:,} tokens"

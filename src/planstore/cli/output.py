@@ -242,3 +242,9 @@ def _fit_widths(widths: list[int], room: int, uncut: Sequence[int]) -> list[int]
         if sum(capped(cap)) <= room:
             return capped(cap)
     return capped(_NARROWEST_COLUMN)
+
+
+def some_of(ids: Sequence[str], most: int) -> str:
+    """The first ids, and how many more there are."""
+    more = f" +{len(ids) - most:,}" if len(ids) > most else ""
+    return ", ".join(ids[:most]) + more

@@ -1,6 +1,7 @@
 """`planstore plan import`, and its preview."""
 
 import heapq
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -9,9 +10,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import planstore
-from planstore import DuplicateSlug, Plan, PlanChanges, PlanNotFound, Progress, Task, TaskStatus
+from planstore import (
+    DuplicateSlug,
+    InvalidState,
+    Plan,
+    PlanChanges,
+    PlanNotFound,
+    Progress,
+    Task,
+    TaskStatus,
+)
 from planstore.cli import inputs, output
-from planstore.cli.selection import Selection, actor
+from planstore.cli.selection import Selection, actor, confirm
 from planstore.display import views
 
 if TYPE_CHECKING:
@@ -27,6 +37,8 @@ _MOST_NAMED = 3
 @click.option("--slug", help="Its name. By default, from its title or its folder.")
 @click.option("--update", is_flag=True, help="Sync the plan if it exists.")
 @click.option("--dry-run", is_flag=True, help="Only show what it would do.")
+@click.option("--force", is_flag=True, help="Let a sync cancel running tasks and pass gates.")
+@inputs.yes_option
 @click.option("--style", help="For Markdown: outline, checklist or headings.")
 @click.option("--tag", help="Taskmaster's tag. By default, master.")
 @click.pass_obj
@@ -36,6 +48,8 @@ def import_plan(
     slug: str | None,
     update: bool,
     dry_run: bool,
+    force: bool,
+    yes: bool,
     style: str | None,
     tag: str | None,
 ) -> None:
@@ -53,8 +67,11 @@ def import_plan(
         output.warn(f"{file}: {warning}")
     if plan is not None:
         plan_file.refuse_another_reading(selection.store, plan, parsed)
-        arguments = _arguments(parsed, path)
-        changes = selection.store.plans.sync(plan.id, dry_run=dry_run, **arguments)
+        arguments = _arguments(parsed, path) | {"force": force}
+        if dry_run or yes or force:
+            changes = _sync(selection.store, plan, arguments | {"dry_run": dry_run})
+        else:
+            changes = _sync_if_agreed(selection.store, plan, arguments)
         _report(plan.slug, changes, dry_run)
     else:
         if slug is None:
@@ -104,6 +121,48 @@ def _arguments(parsed: "ParsedPlan", path: str | None) -> dict[str, Any]:
     }
 
 
+class _NeedsConsent(Exception):
+    """Undoes a sync. Its argument says what a person must agree to."""
+
+
+def _sync(store: "Store", plan: Plan, arguments: dict[str, Any]) -> PlanChanges:
+    try:
+        return store.plans.sync(plan, **arguments)
+    except InvalidState as refusal:
+        raise InvalidState(str(refusal).replace("force the sync", "give --force")) from None
+
+
+def _sync_if_agreed(store: "Store", plan: Plan, arguments: dict[str, Any]) -> PlanChanges:
+    """No lock is held while it asks, so it asks again if the plan has changed meanwhile."""
+    agreed = ""
+    while True:
+        try:
+            with store.transaction() as tx:
+                changes = _sync(tx, plan, arguments)
+                if (risks := _risks(tx, plan, changes)) not in ("", agreed):
+                    raise _NeedsConsent(risks)
+                return changes
+        except _NeedsConsent as need:
+            agreed = str(need)
+        if not sys.stdin.isatty():
+            raise InvalidState(f"this would {agreed}. Nothing was changed; to go ahead, give --yes")
+        confirm(f"This would {agreed}. Go ahead?", yes=False, undone="changed")
+
+
+def _risks(store: "Store", plan: Plan, changes: PlanChanges) -> str:
+    """What an old copy of the file, or an agent's edit of it, could have brought about."""
+    risks = {
+        "cancel": changes.cancelled,
+        "skip the check of the ticked": [
+            id for id in changes.completed if store.tasks.get(plan, id).acceptance
+        ],
+        "change the check of": [
+            id for id, names in changes.changed.items() if "acceptance" in names
+        ],
+    }
+    return "; and ".join(f"{verb} {output.some_of(ids, 20)}" for verb, ids in risks.items() if ids)
+
+
 def _add(
     selection: Selection, parsed: "ParsedPlan", path: str | None, slug: str, *, dry_run: bool
 ) -> None:
@@ -135,7 +194,7 @@ def _counts(progress: Progress) -> str:
 def _report(slug: str, changes: PlanChanges, dry_run: bool) -> None:
     verb = "Would update" if dry_run else "Updated"
     output.say(f"{verb} {slug}." if changes else f"{slug} is up to date.")
-    labels = {"regated": "needs approval again", "kept": "kept, as running or finished"}
+    labels = {"regated": "needs approval again", "kept": "kept, as running, finished or reopened"}
     lists = views.jsonable(changes).items()
     rows = [(labels.get(name, name), len(ids), ", ".join(ids)) for name, ids in lists if ids]
     output.table(rows, indent="  ", right=[1], uncut=[0])
@@ -147,7 +206,14 @@ def _preview(tasks: Sequence[Task], edges: Mapping[str, Sequence[str]]) -> None:
     rows = []
     for task in _in_running_order(by_id, edges):
         waits_for = [id for id in edges[task.id] if by_id[id].status != TaskStatus.DONE]
-        rows.append((task.id, output.status(_state(task)), _names(waits_for), task.description))
+        rows.append(
+            (
+                task.id,
+                output.status(_state(task)),
+                output.some_of(waits_for, _MOST_NAMED),
+                task.description,
+            )
+        )
     output.table(rows, ("TASK", "STATE", "WAITS FOR", "DESCRIPTION"), uncut=[0, 1])
 
 
@@ -175,8 +241,3 @@ def _state(task: Task) -> str:
     if task.milestone:
         return "milestone"
     return "waits" if task.unmet_dependencies or task.start_after else "ready"
-
-
-def _names(ids: Sequence[str]) -> str:
-    more = f" +{len(ids) - _MOST_NAMED:,}" if len(ids) > _MOST_NAMED else ""
-    return ", ".join(ids[:_MOST_NAMED]) + more

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from planstore import (
+    AttentionKind,
     Explanation,
     Plan,
     PlanStatus,
@@ -31,6 +32,15 @@ _LISTED_FIRST = [
     WaitReason.RUNNING,
     WaitReason.CLAIMABLE,
 ]
+
+_BEYOND_TASKS = (
+    AttentionKind.DEAD_WORKER,
+    AttentionKind.SILENT_WORKER,
+    AttentionKind.OVERDUE,
+    AttentionKind.OVER_BUDGET,
+    AttentionKind.PROVIDER_PAUSED,
+    AttentionKind.SLOWED_WORKER,
+)
 
 _MERMAID_EDGE_LIMIT = 500
 _LONGEST_LABEL = 40
@@ -102,11 +112,22 @@ def show(selection: Selection, slug: str, limit: int, json: bool) -> None:
     plan = selection.plan(slug)
     progress, tasks = selection.store.plans.progress(plan.id), selection.store.tasks.list(plan.id)
     why = selection.store.plans.explain(plan.id)
+    # The tasks' own reasons show the other items.
+    stuck = [
+        item
+        for item in selection.store.attention(plan.project_id)
+        if item.kind in _BEYOND_TASKS and item.plan_id in (None, plan.id) and why
+    ]
     if json:
         explained = [views.jsonable(task) | {"explanation": why.get(task.id)} for task in tasks]
-        output.as_json(views.plan_summary(plan, progress) | {"tasks": explained})
+        output.as_json(
+            views.plan_summary(plan, progress) | {"tasks": explained, "attention": stuck}
+        )
         return
     output.table([row(plan, progress)], uncut=[1, 2, 3])
+    for item in stuck:
+        output.say(output.text(item.message, "yellow"))
+        output.say(output.text(f"  $ {item.command}", "dim"))
     output.say()
     tasks.sort(key=lambda task: _rank(why.get(task.id)))
     shown = tasks[:limit] if limit else tasks
@@ -163,7 +184,7 @@ def archive(selection: Selection, slug: str) -> None:
 @inputs.yes_option
 @click.pass_obj
 def delete(selection: Selection, slug: str, yes: bool) -> None:
-    """Delete a plan with its tasks and runs. Its events and spend stay."""
+    """Delete a plan with its tasks, runs and events. Its spend stays."""
     plan = selection.plan(slug)
     tasks = output.count(selection.store.plans.progress(plan.id).total, "task")
     confirm(f"Delete {slug} and its {tasks}?", yes)

@@ -166,7 +166,7 @@ def actor() -> str:
         return f"uid {os.getuid()}"
 
 
-def confirm(question: str, yes: bool) -> None:
+def confirm(question: str, yes: bool, undone: str = "deleted") -> None:
     """Go on only if the user agrees."""
     if not yes:
         print(f"{one_line(question)} [y/N] ", end="", file=sys.stderr, flush=True)
@@ -174,4 +174,4 @@ def confirm(question: str, yes: bool) -> None:
         if not (sys.stdin.isatty() and answer):  # No Enter was echoed, so end the line.
             print(file=sys.stderr)
         if answer.strip().lower() not in ("y", "yes"):
-            raise InvalidState("nothing was deleted; answer y, or give --yes")
+            raise InvalidState(f"nothing was {undone}; answer y, or give --yes")

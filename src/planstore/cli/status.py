@@ -217,7 +217,14 @@ def _sections(screen: _Screen) -> list[_Section]:
     limits = [
         (name, f"at most {output.count(n, 'task')} at once") for name, n in screen.limits.items()
     ]
-    pauses = [(name, f"until {output.local_time(end)}") for name, end in screen.pauses.items()]
+    paused = [item for item in screen.attention if item.kind == AttentionKind.PROVIDER_PAUSED]
+    reasons = {
+        i.message.partition(" is paused")[0]: i.about for i in paused if i.about != i.message
+    }
+    pauses = [
+        (name, f"until {output.local_time(end)}", reasons.get(name))
+        for name, end in screen.pauses.items()
+    ]
     spend = [(name, output.dollars(cost)) for name, cost in screen.spend.items()]
     remedies: dict[AttentionKind, str] = {}  # For the first item of each kind.
     for item in screen.attention:
@@ -234,7 +241,7 @@ def _sections(screen: _Screen) -> list[_Section]:
         ),
         _Section("Needs a worker", _rows(screen.stuck(_NEEDS_A_WORKER)), "status --json"),
         _Section("Limits", limits, "status --json"),
-        _Section("Paused", pauses, "status --json"),
+        _Section("Paused", pauses, "status --json", remedies=[item.command for item in paused]),
         _Section("Spend", spend, "spend", right=[1]),
         _Section("Budgets", budgets.table_rows(screen.budgets, slugs), "budget list", uncut=[1]),
     ]

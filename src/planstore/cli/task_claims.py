@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from planstore import Claim, ClaimNotFound, InvalidInput, InvalidState, NothingToClaim, TaskSpec
+from planstore import (
+    Claim,
+    ClaimNotFound,
+    InvalidInput,
+    InvalidState,
+    NothingToClaim,
+    ProviderUnavailable,
+    TaskSpec,
+)
 from planstore.cli import inputs, output
 from planstore.cli.selection import Selection, actor
 from planstore.display import replies, views
@@ -118,6 +126,11 @@ def done(selection: Selection, token: str, evidence: str | None, json: bool) -> 
 @click.command()
 @click.argument("reason", help="What went wrong; - reads stdin.")
 @inputs.claim_option(required=True)
+@click.option(
+    "--unavailable",
+    is_flag=True,
+    help="The provider is at fault: use no retry, and pause it, for --retry-in if that is given.",
+)
 @inputs.max_retries_option
 @_retry_in_option
 @inputs.json_option
@@ -126,17 +139,19 @@ def fail(
     selection: Selection,
     reason: str,
     token: str,
+    unavailable: bool,
     max_retries: int | None,
     retry_in: str,
     json: bool,
 ) -> None:
     """Report that the attempt has failed."""
     reason, delay = replies.checked_reason(inputs.text(reason)), inputs.delay(retry_in)
+    why = ProviderUnavailable(reason, delay or None) if unavailable else reason
     _end(
         selection,
         token,
         json,
-        lambda claims, held: claims.fail(held, reason, max_retries=max_retries, retry_in=delay),
+        lambda claims, held: claims.fail(held, why, max_retries=max_retries, retry_in=delay),
     )
 
 
@@ -149,7 +164,10 @@ def fail(
 def release(
     selection: Selection, token: str, reason: str | None, retry_in: str, json: bool
 ) -> None:
-    """Give the task back, which counts as no failure."""
+    """Give the task back, which counts as no failure.
+
+    Without --retry-in, the third time in a row makes it wait, and the tenth blocks it.
+    """
     reason, delay = inputs.optional_text(reason), inputs.delay(retry_in)
     _end(selection, token, json, lambda claims, held: claims.release(held, reason, retry_in=delay))
 
@@ -214,6 +232,9 @@ def comment(selection: Selection, text: str, token: str, json: bool) -> None:
 )
 @click.option("--id", default="", metavar="ID", help="By default, one is made from its content.")
 @inputs.claim_option(required=False)
+@click.option(
+    "--blocking", is_flag=True, help="End the claim, and have its task wait for this one."
+)
 @click.option("--plan", "slug", metavar="PLAN", help="Where, if you hold no claim.")
 @inputs.json_option
 @click.pass_obj
@@ -223,6 +244,7 @@ def add(
     depends_on: Sequence[str],
     id: str,
     token: str | None,
+    blocking: bool,
     slug: str | None,
     json: bool,
 ) -> None:
@@ -238,11 +260,13 @@ def add(
         plan_id = held.plan_id
     else:
         raise InvalidInput("give --claim or $PLANSTORE_CLAIM, or else --plan")
-    task, is_new = selection.store.tasks.add(plan_id, spec, claim=held, actor=actor())
+    task, is_new = selection.store.tasks.add(
+        plan_id, spec, claim=held, blocking=blocking, actor=actor()
+    )
     if json:
         output.as_json(views.jsonable(task) | {"is_new": is_new})
     else:
-        output.say(replies.to_added(task, is_new))
+        output.say(replies.to_added(task, is_new, held if blocking else None))
 
 
 def _wait_for_the_store(selection: Selection, wait: timedelta | None) -> timedelta | None:

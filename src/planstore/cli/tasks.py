@@ -56,17 +56,26 @@ def approve(selection: Selection, slug: str, id: str, note: str | None) -> None:
 
 @app.command()
 @inputs.plan_argument
-@inputs.task_argument
+@click.argument("id", required=False, metavar="[TASK]", help="The task's id.")
+@click.option("--failed", is_flag=True, help="Instead, every failed task of the plan.")
 @_note_option
 @click.pass_obj
-def requeue(selection: Selection, slug: str, id: str, note: str | None) -> None:
+def requeue(
+    selection: Selection, slug: str, id: str | None, failed: bool, note: str | None
+) -> None:
     """Give a blocked, failed, cancelled or skipped task a fresh start.
 
     It withdraws an open question. To answer that, use `task answer`.
     """
-    plan_id, note = selection.task(slug, id).plan_id, inputs.optional_text(note)
-    selection.store.tasks.requeue(plan_id, id, note=note, actor=actor())
-    output.say(f"Requeued {id}.")
+    if failed == (id is not None):
+        raise click.UsageError("give a task or --failed, and only one of them")
+    plan, note = selection.plan(slug), inputs.optional_text(note)
+    tasks = (
+        selection.store.tasks.list(plan, ["failed"]) if id is None else [selection.task(slug, id)]
+    )
+    for task in tasks:
+        selection.store.tasks.requeue(plan, task.id, note=note, actor=actor())
+    output.say(f"Requeued {id or output.count(len(tasks), 'failed task')}.")
 
 
 @app.command()
@@ -85,12 +94,21 @@ def skip(selection: Selection, slug: str, id: str, reason: str | None) -> None:
 @inputs.plan_argument
 @inputs.task_argument
 @_reason_option
+@click.option("--cascade", is_flag=True, help="Also cancel its open children, and theirs.")
 @click.pass_obj
-def cancel(selection: Selection, slug: str, id: str, reason: str | None) -> None:
+def cancel(selection: Selection, slug: str, id: str, reason: str | None, cascade: bool) -> None:
     """Stop a task, even a running one. Its dependants keep waiting."""
     plan_id, reason = selection.task(slug, id).plan_id, inputs.optional_text(reason)
-    selection.store.tasks.cancel(plan_id, id, reason=reason, actor=actor())
+    children = selection.store.tasks.cancel(
+        plan_id, id, reason=reason, cascade=cascade, actor=actor()
+    )
     output.say(f"Cancelled {id}.")
+    if names := output.some_of([child.id for child in children], 10):
+        output.say(
+            f"Cancelled its children too: {names}."
+            if cascade
+            else f"Its children go on: {names}. To stop them, repeat this with --cascade."
+        )
 
 
 @app.command()

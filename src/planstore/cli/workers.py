@@ -109,7 +109,7 @@ def pause(selection: Selection, provider: str, length: str) -> None:
 @_provider_argument
 @click.pass_obj
 def resume(selection: Selection, provider: str) -> None:
-    """End a provider's pause."""
+    """End a provider's pause, and have its slowed loops speed up."""
     was_paused = selection.store.workers.resume(provider)
     output.say(f"{provider} is no longer paused." if was_paused else f"{provider} is not paused.")
 

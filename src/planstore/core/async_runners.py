@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, asynccontextmanager
 from typing import Any, Literal, TypeVar
@@ -18,6 +18,26 @@ _THREADS: dict[Lane, int] = {"read": 6, "write": 8, "beat": 2}
 
 #: How long a cancelled call waits to see its undoing through. After that it goes on unwatched.
 _UNDO_TIMEOUT = 1
+
+
+#: The event loop keeps only weak references to its tasks.
+_detached: set[asyncio.Future[Any]] = set()
+
+
+def _detach(work: Awaitable[T]) -> asyncio.Future[T]:
+    """Work that goes on by itself, and whose error need not be looked at."""
+    future = asyncio.ensure_future(work)
+    _detached.add(future)
+    future.add_done_callback(_detached.discard)
+    future.add_done_callback(lambda _: future.cancelled() or future.exception())
+    return future
+
+
+async def shielded(work: Awaitable[T]) -> T:
+    """`asyncio.shield`, which would log an error that comes once the caller is cancelled."""
+    future = _detach(work)
+    await asyncio.wait([future])
+    return future.result()
 
 
 class Runner(ABC):
@@ -81,7 +101,7 @@ class Threads(Runner):
         except asyncio.CancelledError:
             if undo and not future.cancel():
                 undoing = self._submit(lambda: future.exception() or undo(future.result()), lane)
-                await asyncio.wait([asyncio.wrap_future(undoing)], timeout=_UNDO_TIMEOUT)
+                await asyncio.wait([_detach(asyncio.wrap_future(undoing))], timeout=_UNDO_TIMEOUT)
             raise
         finally:
             self._awaited.discard(future)
@@ -93,7 +113,7 @@ class Threads(Runner):
         await asyncio.to_thread(self.shut_down, wait=True)
 
     async def insist(self, call: Callable[[], T], lane: Lane) -> T:
-        return await asyncio.shield(asyncio.wrap_future(self._submit(call, lane)))
+        return await shielded(asyncio.wrap_future(self._submit(call, lane)))
 
     def shut_down(self, *, wait: bool) -> None:
         for executor in self._lanes.values():
@@ -121,4 +141,4 @@ class OnHost(Runner):
             return result
 
     async def insist(self, call: Callable[[], T], lane: Lane) -> T:
-        return await asyncio.shield(self.run(call, lane))
+        return await shielded(self.run(call, lane))

@@ -12,7 +12,6 @@ from sqlalchemy.orm import aliased
 from planstore import records
 from planstore.core import event_log
 from planstore.core.claims import queues
-from planstore.core.claims.queues import QueuedTask
 from planstore.core.claims.request import Claimant
 from planstore.core.claims.rules import RULES, ClaimRules
 from planstore.core.claims.rules.provider_limit import ProviderLimitRule
@@ -20,8 +19,9 @@ from planstore.core.claims.rules.routing import fits
 from planstore.core.claims.rules.rule import Candidate
 from planstore.core.lookups import PlanRow
 from planstore.core.plans import progress
-from planstore.core.spend import budgets
+from planstore.core.spend import budget_usage, budgets
 from planstore.core.spend.amounts import Amounts
+from planstore.core.spend.budget_usage import BudgetRow, Spender
 from planstore.core.tasks import gates, questions
 from planstore.core.workers import providers, recovery, registry
 from planstore.db.sql import AnySelect, among, constant, one_of
@@ -29,7 +29,7 @@ from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Claim, Dependency, Event, Task
 from planstore.models.claims import HAS_DEADLINE
-from planstore.models.tasks import RUNNING_OR_SUCCEEDED
+from planstore.models.tasks import IS_SET_BACK, RUNNING_OR_SUCCEEDED
 from planstore.records import AttentionItem, EventKind, PlanStatus, TaskStatus, WaitReason
 from planstore.records import AttentionKind as Kind
 
@@ -37,6 +37,8 @@ from planstore.records import AttentionKind as Kind
 _OPEN = [PlanStatus.DRAFT, PlanStatus.ACTIVE, PlanStatus.PAUSED, PlanStatus.FAILED_PARTIAL]
 _LISTING_ORDER = (gates.AT_GATE, TaskStatus.BLOCKED, TaskStatus.RUNNING, *TaskStatus)
 _LONGEST_QUOTE = 200
+#: The project, plan and task of an item that bears on all.
+_NOWHERE = (None, None, None)
 #: Later rules need not be asked whether a task lacks a worker.
 _UP_TO_WORKERS = RULES[: RULES.index(ProviderLimitRule) + 1]
 
@@ -127,6 +129,14 @@ def _overdue(now: datetime) -> Executable:
     return claims.order_by(Claim.deadline)
 
 
+@query(int)
+def _wants_room(plan_ids: Collection[str], project_id: str) -> Executable:
+    queued = select(Task.pk).where(among(Task.plan_id, plan_ids), IS_SET_BACK)
+    return queued.where(Task.project_id == project_id, Task.wanted_tokens.is_not(None)).limit(
+        constant(1)
+    )
+
+
 def stopped_tasks(tx: Transaction, plan_ids: list[str]) -> list[StoppedTask]:
     """Gates, open questions, blocked and failed tasks, and cancelled ones that others wait for."""
     asked = {each.task_pk: each for each in questions.open_in_plans.all(tx, plan_ids)}
@@ -171,6 +181,7 @@ class Survey:
             *self._stopped_plans(),
             *self._budgets(),
             *self._pauses(),
+            *self._slowed_workers(),
             *self._stopped_tasks(),
             *sorted(
                 self._tasks_without_a_worker(), key=lambda item: item.kind == Kind.PROVIDER_FULL
@@ -197,7 +208,7 @@ class Survey:
             )
             message = f"The {worker.provider} worker{holds} {state}."
             command = self._command("worker reclaim", worker.id)
-            task = (tasks[0].project_id, tasks[0].plan_id, tasks[0].id) if tasks else (None,) * 3
+            task = (tasks[0].project_id, tasks[0].plan_id, tasks[0].id) if tasks else _NOWHERE
             yield AttentionItem(kind, message, worker.last_heartbeat, command, message, *task)
 
     def _overdue_claims(self) -> Iterator[AttentionItem]:
@@ -219,28 +230,47 @@ class Survey:
 
     def _budgets(self) -> Iterator[AttentionItem]:
         for project_id in sorted({self._plans[task.plan_id].project_id for task in self._firsts}):
-            for budget in filter(_is_used_up, budgets.of_project(self._tx, project_id)):
-                others = [
-                    Claimant.of(worker, Amounts())
-                    for worker in self._live
-                    if budget.provider not in (None, worker.provider)
-                ]
-                if any(self._stops(budget, task, others) for task in self._firsts):
-                    yield self._over_budget(budget)
+            rows = budgets.rows_of_project.all(self._tx, project_id)
+            for row, budget in zip(rows, budgets.of_project(self._tx, project_id), strict=True):
+                spent = budget_usage.counted(budget)
+                if row.is_exhausted_by(spent):
+                    state = "is used up"
+                elif row.refused and row.lacks_room(spent, row.refused) and self._is_wanted(row):
+                    state = f"has no room for a reservation of {row.refused}"
+                else:
+                    continue
+                if self._stops_a_task(budget):
+                    yield self._over_budget(budget, state)
 
-    def _stops(self, budget: records.Budget, task: QueuedTask, others: list[Claimant]) -> bool:
-        """`others` are the live workers that the budget does not cover."""
-        only_for = task.candidate.providers
+    def _is_wanted(self, budget: BudgetRow) -> bool:
+        """Whether a refusal still matters. Workers that reserve less may be doing the tasks."""
+        is_working = any(
+            budget.covers(Spender(task.project_id, task.plan_id, worker.provider))
+            for worker in self._live
+            for task in worker.tasks
+        )
+        plan_ids = [budget.plan_id] if budget.plan_id else self._plans
         return (
-            self._plans[task.plan_id].project_id == budget.project_id
-            and budget.plan_id in (None, task.plan_id)
-            and (not only_for or budget.provider in (None, *only_for))
-            and not any(fits(other, task.candidate) for other in others)
+            not is_working or _wants_room.first(self._tx, plan_ids, budget.project_id) is not None
         )
 
-    def _over_budget(self, budget: records.Budget) -> AttentionItem:
+    def _stops_a_task(self, budget: records.Budget) -> bool:
+        uncovered = [
+            Claimant.of(worker, Amounts())
+            for worker in self._live
+            if budget.provider not in (None, worker.provider)
+        ]
+        return any(
+            self._plans[task.plan_id].project_id == budget.project_id
+            and budget.plan_id in (None, task.plan_id)
+            and budget.provider in (None, *(task.candidate.providers or [budget.provider]))
+            and not any(fits(other, task.candidate) for other in uncovered)
+            for task in self._firsts
+        )
+
+    def _over_budget(self, budget: records.Budget, state: str) -> AttentionItem:
         slug = budget.plan_id and self._plans[budget.plan_id].slug
-        message = f"The budget of {replace(budget, plan_id=slug)} is used up."
+        message = f"The budget of {replace(budget, plan_id=slug)} {state}."
         scope = {"provider": budget.provider, "period": budget.period}
         since = event_log.last_time(
             self._tx, EventKind.BUDGET_EXHAUSTED, budget.project_id, budget.plan_id, scope
@@ -255,14 +285,24 @@ class Survey:
         return AttentionItem(Kind.OVER_BUDGET, message, since, command, message, *where)
 
     def _pauses(self) -> Iterator[AttentionItem]:
-        for provider, until in providers.pauses(self._tx).items():
-            message = f"{provider} is paused until {until:%Y-%m-%d %H:%M:%S} UTC."
-            since = event_log.last_time(
-                self._tx, EventKind.PROVIDER_PAUSED, None, None, {"provider": provider}
+        for pause in sorted(providers.pauses_in_force.all(self._tx, self._tx.now)):
+            message = f"{pause.provider} is paused until {pause.until:%Y-%m-%d %H:%M:%S} UTC"
+            message += f": {beginning(pause.reason)}" if pause.reason else "."
+            since = pause.outage_at or event_log.last_time(
+                self._tx, EventKind.PROVIDER_PAUSED, None, None, {"provider": pause.provider}
             )
-            command = self._command("worker resume", provider)
+            command, about = self._command("worker resume", pause.provider), pause.reason or message
+            yield AttentionItem(Kind.PROVIDER_PAUSED, message, since, command, about, *_NOWHERE)
+
+    def _slowed_workers(self) -> Iterator[AttentionItem]:
+        for worker in providers.slowed_workers.all(self._tx) if self._live else ():
+            message = (
+                f"The {worker.provider} worker has slowed down, as task after task fails: "
+                f"{worker.slowed_by}"
+            )
+            command = self._command("worker resume", worker.provider)
             yield AttentionItem(
-                Kind.PROVIDER_PAUSED, message, since, command, message, None, None, None
+                Kind.SLOWED_WORKER, message, worker.slowed_at, command, message, *_NOWHERE
             )
 
     def _stopped_tasks(self) -> Iterator[AttentionItem]:
@@ -324,11 +364,6 @@ class Survey:
         looks_like_option = any(each.startswith("-") for each in given)
         words = [*options, "--", *given] if looks_like_option else [*given, *options]
         return shlex.join(["planstore", *name.split(), *words])
-
-
-def _is_used_up(budget: records.Budget) -> bool:
-    """Reservations come and go with running tasks, and do not count."""
-    return Amounts(budget.spent_usd, budget.spent_tokens).reaches(budget.usd, budget.tokens)
 
 
 def _item(

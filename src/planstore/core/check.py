@@ -8,7 +8,7 @@ from sqlalchemy import Executable, exists, or_, select, update
 from sqlalchemy.orm import aliased
 
 from planstore.core import event_log
-from planstore.core.claims import fence, revocation
+from planstore.core.claims import endings, fence
 from planstore.core.claims.fence import ClaimRow
 from planstore.core.lookups import TaskRow
 from planstore.core.runs import states
@@ -89,7 +89,7 @@ def _live_claims_of_ended_workers() -> Executable:
 def _check_claims_of_ended_workers(tx: Transaction, repair: bool) -> Iterator[Problem]:
     claims = _live_claims_of_ended_workers.all(tx)
     if repair:
-        revocation.take_back(tx, claims, "orphaned_claim")
+        endings.end(tx, claims, endings.LEFT, endings.Reason("orphaned_claim"))
     for claim in claims:
         fault = "is held by a worker that has ended"
         yield _problem("claim", claim.plan_id, claim.task_id, fault, repair)
@@ -261,7 +261,7 @@ def _check_budgets(tx: Transaction, repair: bool) -> Iterator[Problem]:
             right = (budget_usage.recount if repair else budget_usage.count)(tx, budget)
             if right != budget.spent:
                 fault = f"counts ${budget.spent_usd} and {budget.spent_tokens} tokens"
-                truth = f"the spend is ${right.usd} and {right.tokens} tokens"
+                truth = f"the spend is ${right.amounts.usd} and {right.amounts.tokens} tokens"
                 message = f"a budget of project {budget.project_id!r} {fault}, and {truth}"
                 yield Problem("budget", message, repair)
 

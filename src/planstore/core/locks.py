@@ -2,7 +2,7 @@
 
 1. A provider's name, then workers by id, then their session.
 2. A plan's sync lock: a sync or a delete takes it alone, and claiming shares it.
-3. Claims, by key, and then their task's usage reports.
+3. Claims, by key, and then their task's usage reports or their provider's pause.
 4. A plan's row.
 5. Tasks: the running ones first, and then by key.
 6. A provider's limit, then projects' rows, then budgets by key, then each project's paths.
@@ -10,7 +10,7 @@
 There are two exceptions. The dependants of milestones are locked only once it is known that those
 move. And a task may be running when its dependency is reopened: it is then recounted out of turn,
 and whoever puts it back in the queue, the reaper too, waits for its plan's row last. If either
-deadlocks, the call is run again.
+deadlocks, the call is run again. A claim that ends over budget locks its running task after them.
 
 A lock that is never waited for may be taken at any point, as claiming and the reaper take theirs.
 In SQLAlchemy, `key_share=True` alone is FOR NO KEY UPDATE, which lets other rows refer to this one.

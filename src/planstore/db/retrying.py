@@ -4,7 +4,7 @@ import itertools
 import math
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
 from planstore.db import interrupts
@@ -73,3 +73,17 @@ def wait_out_outage(
             if time.monotonic() >= deadline:
                 raise
             sleep(outage_pause(next(failures)))
+
+
+async def wait_out_outage_async(
+    call: Callable[[], Awaitable[T]], sleep: Callable[[float], Awaitable[object]], seconds: float
+) -> T:
+    """`wait_out_outage`, for a coroutine. It keeps no thread while it waits."""
+    deadline, failures = time.monotonic() + seconds, itertools.count()
+    while True:
+        try:
+            return await call()
+        except TRANSIENT_ERRORS:
+            if time.monotonic() >= deadline:
+                raise
+            await sleep(outage_pause(next(failures)))

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from planstore import Claim, ClaimOutcome, InvalidInput, PlanstoreError, Task
-from planstore.display.views import View
+from planstore import Claim, ClaimOutcome, InvalidInput, PlanstoreError, Task, TaskStatus
+from planstore.display.views import View, shortened
 
 if TYPE_CHECKING:
     from planstore import Store
@@ -16,6 +16,7 @@ _AFTER_OUTCOME = {
     ClaimOutcome.RETRIED: "{} has failed, and will be retried.",
     ClaimOutcome.FAILED: "{} has failed for good, and needs a person.",
     ClaimOutcome.RELEASED: "{} is back in the queue.",
+    ClaimOutcome.PROVIDER_UNAVAILABLE: "{} is back in the queue, and the provider is paused.",
     ClaimOutcome.SENT_BACK: "The work is sent back, and {} waits until it is done again.",
     ClaimOutcome.BLOCKED: "{} has sent work back too often, and is blocked for a person to decide.",
 }
@@ -59,9 +60,12 @@ def to_ending(store: "Store", claim: Claim, end: Callable[[Claim], object]) -> R
     """Make a call that ends a claim, and say how it has ended."""
     earlier = store.claims.get(claim).outcome
     end(claim)
-    outcome = store.claims.get(claim).outcome
+    ended = store.claims.get(claim)
+    outcome, task = ended.outcome, ended.task
     if earlier or outcome is None:
         message = f"This was reported before, and the first report stands ({outcome})."
+    elif task.status == TaskStatus.BLOCKED and outcome != ClaimOutcome.BLOCKED:
+        message = f"{task.id} is blocked for a person: {shortened(task.reason or '', 200)}"
     else:
         message = _AFTER_OUTCOME[outcome].format(claim.task_id)
     return Reply(claim.task_id, outcome, message)
@@ -84,6 +88,11 @@ def to_comment(claim: Claim) -> Reply:
     return Reply(claim.task_id, None, f"Left a comment on {claim.task_id}.")
 
 
-def to_added(task: Task, is_new: bool) -> str:
-    """Whether a task has been added, or was there."""
-    return f"Added {task.id}." if is_new else f"{task.id} is there already: {task.status}."
+def to_added(task: Task, is_new: bool, waiting: Claim | None) -> str:
+    """Whether a task has been added, or was there. `waiting` is the claim that it has ended."""
+    message = f"Added {task.id}." if is_new else f"{task.id} is there already: {task.status}."
+    if is_new and task.requires_approval:
+        message += " So many tasks have been filed from this work that a person must approve it."
+    if waiting:
+        message += f" Your claim on {waiting.task_id} has ended, and that task waits for this one."
+    return message

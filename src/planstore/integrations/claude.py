@@ -1,13 +1,16 @@
 """A `SessionStore` for the Claude Agent SDK."""
 
+import asyncio
 import threading
 from collections import deque
 from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 from planstore.aio.store import AsyncStore
 from planstore.core.arguments import ClaimRef
+from planstore.core.async_runners import shielded
 from planstore.core.claims import fence
 from planstore.core.runs import transcripts
 from planstore.core.runs.transcripts import Conversation, Entry
@@ -93,14 +96,10 @@ class RunSessionStore(Generic[S]):
                 self._send()
             return self._calls.write(_settle, agent_has_stopped=result is None)
 
-        def through_outages() -> list[Spend]:
+        if not self._calls.is_async:
             return retrying.wait_out_outage(settle, _OUTAGE_TIMEOUT)
-
-        return (
-            self._calls.on_thread(through_outages, "write")
-            if self._calls.is_async
-            else through_outages()
-        )
+        on_thread = partial(self._calls.on_thread, settle, "write")
+        return shielded(retrying.wait_out_outage_async(on_thread, asyncio.sleep, _OUTAGE_TIMEOUT))
 
     async def append(self, key: Mapping[str, Any], entries: Sequence[Mapping[str, Any]]) -> None:
         """Add entries to a transcript. A batch that is sent again is stored once.

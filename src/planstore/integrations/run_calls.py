@@ -7,7 +7,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from planstore.aio.store import AsyncStore, runner_of
 from planstore.core import arguments
 from planstore.core.arguments import ClaimRef
-from planstore.core.async_runners import Lane
+from planstore.core.async_runners import Lane, shielded
 from planstore.core.runs import lifecycle
 from planstore.db.retrying import write_retrying
 from planstore.db.transaction import Transaction
@@ -62,7 +62,7 @@ class RunCalls:
     async def on_thread(self, call: Callable[[], T], lane: Lane) -> T:
         """The result of a blocking call, which is made even if its caller is cancelled."""
         if self._runner is None:
-            return await asyncio.shield(asyncio.to_thread(call))
+            return await shielded(asyncio.to_thread(call))
         return await self._runner.insist(call, lane)
 
     def start(self) -> None:

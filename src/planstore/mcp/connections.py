@@ -85,6 +85,10 @@ class WorkerConnection(Connection):
     def kept_alive(self) -> Iterator[None]:
         with self._attaching as self._worker:
             yield
+            # Left to `attach`, it would not count, and the task could outlive client after client.
+            with suppress(PlanstoreError):
+                if claim := self.live_claim():
+                    self.store.claims.release(claim, "its agent disconnected")
 
     def project_id(self) -> str:
         return self._project_id()

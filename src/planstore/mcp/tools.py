@@ -176,7 +176,10 @@ class Tools:
         ] = None,
         task: OwnTask = None,
     ) -> View:
-        """Give your task back unfinished, as when you must stop. It counts as no failure."""
+        """Give your task back unfinished, as when you must stop. It counts as no failure.
+
+        If you cannot do the task, use fail_task or ask: one that keeps coming back is blocked.
+        """
         return self._end(task, partial(self._store.claims.release, reason=reason))
 
     def send_back(
@@ -225,15 +228,21 @@ class Tools:
         depends_on: Annotated[
             list[str] | None, Field(description="Ids of tasks to finish first. Yours may be one.")
         ] = None,
+        blocking: Annotated[
+            bool,
+            Field(description="Your task cannot go on until this is done. It ends your claim."),
+        ] = False,
     ) -> View:
-        """File work that you have found as a new task in your task's plan. You keep your task.
+        """File work that you have found as a new task in your task's plan.
 
-        Filing the very same again adds nothing.
+        You keep your task, unless this is `blocking`. Filing the very same again adds nothing.
         """
         spec = TaskSpec("", description, depends_on=depends_on or ())
         claim = self._connection.held()
-        task, is_new = self._store.tasks.add(claim.plan_id, spec, claim=claim)
-        return {"task": task.id, "is_new": is_new, "message": replies.to_added(task, is_new)}
+        task, is_new = self._store.tasks.add(claim.plan_id, spec, claim=claim, blocking=blocking)
+        message = replies.to_added(task, is_new, claim if blocking else None)
+        next_step = f" {self._connection.next_step}" if blocking else ""
+        return {"task": task.id, "is_new": is_new, "message": message + next_step}
 
     def _plan(self, slug: str) -> Plan:
         if plan := self._store.plans.find(self._connection.project_id(), slug):

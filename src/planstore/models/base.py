@@ -5,7 +5,16 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import Annotated, Any
 
-from sqlalchemy import BigInteger, CheckConstraint, ForeignKey, MetaData, Text, column, inspect
+from sqlalchemy import (
+    BigInteger,
+    CheckConstraint,
+    ForeignKey,
+    MetaData,
+    Text,
+    column,
+    inspect,
+    text,
+)
 from sqlalchemy.orm import DeclarativeBase, mapped_column
 
 from planstore.db import types
@@ -22,6 +31,8 @@ Id = Annotated[str, mapped_column(primary_key=True, default=uuid7, info={"filled
 Timestamp = Annotated[datetime, mapped_column(default=_utc_now, info={"filled_by": "clock"})]
 RowNumber = Annotated[int, mapped_column(types.RowNumber, primary_key=True)]
 Count = Annotated[int, mapped_column(default=0)]
+#: A count that a later revision added, and so has a default in the database.
+LaterCount = Annotated[int, mapped_column(server_default=text("0"))]
 Json = Annotated[Any, mapped_column(types.Json, nullable=True)]
 Strings = Annotated[tuple[str, ...], mapped_column(types.Strings, nullable=True, default=())]
 

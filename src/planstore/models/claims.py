@@ -38,7 +38,7 @@ class Claim(Base):
     deadline: Mapped[datetime | None]
     #: Under `worker.run`: what follows if it overruns, or if its agent reports a failure.
     retry_policy: Mapped[Json]
-    #: What is left of its reservation. It counts only while the claim is live.
+    #: What is left of its reservation. It counts only while the claim is live, or its task is held.
     reserved_usd: Mapped[Decimal] = mapped_column(
         "reserved_nano_usd", key="reserved_usd", server_default=text("0")
     )
@@ -90,12 +90,8 @@ class AgentProcess(Base):
 
 
 IS_LIVE = Claim.ended_at.is_(None)
-#: The claim is its task's latest attempt, and completed it.
-IS_LAST_COMPLETION = (
-    (Claim.task_pk == Task.pk)
-    & (Claim.attempt == Task.attempts)
-    & (Claim.outcome == constant(ClaimOutcome.COMPLETED))
-)
+IS_LAST_ATTEMPT = (Claim.task_pk == Task.pk) & (Claim.attempt == Task.attempts)
+IS_LAST_COMPLETION = IS_LAST_ATTEMPT & (Claim.outcome == constant(ClaimOutcome.COMPLETED))
 HAS_RESERVATION = IS_LIVE & (
     (Claim.reserved_usd > constant(0)) | (Claim.reserved_tokens > constant(0))
 )

@@ -3,12 +3,12 @@
 from datetime import datetime
 from decimal import Decimal
 
-from sqlalchemy import column
+from sqlalchemy import column, text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from planstore.db.sql import PartialIndex
 from planstore.db.types import by_value
-from planstore.models.base import Base, Count, RowNumber, holds_member, owned_by
+from planstore.models.base import Base, Count, LaterCount, RowNumber, holds_member, owned_by
 from planstore.models.plans import Plan
 from planstore.models.projects import Project
 from planstore.records import BudgetPeriod
@@ -31,6 +31,14 @@ class Budget(Base):
     counted_from: Mapped[datetime | None]
     spent_usd: Mapped[Decimal] = mapped_column("spent_nano_usd", key="spent_usd", default=0)
     spent_tokens: Mapped[Count]
+    #: The part of `spent_usd` that stands for charges of unknown cost.
+    assumed_usd: Mapped[Decimal] = mapped_column(
+        "assumed_nano_usd", key="assumed_usd", server_default=text("0")
+    )
+
+    #: The last reservation that the spend left no room for. Both are set, or neither.
+    refused_usd: Mapped[Decimal | None] = mapped_column("refused_nano_usd", key="refused_usd")
+    refused_tokens: Mapped[int | None]
 
     project: Mapped[Project] = relationship()
     plan: Mapped[Plan | None] = relationship()
@@ -48,6 +56,10 @@ class ProviderPause(Base):
 
     provider: Mapped[str] = mapped_column(primary_key=True)
     until: Mapped[datetime]
+    reason: Mapped[str | None]
+    #: When an outage last paused it, and how many had then done so with no success between them.
+    outage_at: Mapped[datetime | None]
+    outage_count: Mapped[LaterCount]
 
 
 class ProviderLimit(Base):

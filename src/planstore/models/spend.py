@@ -39,6 +39,8 @@ class Spend(Base):
     cache_write_tokens: Mapped[Count] = mapped_column(server_default=text("0"))
     reasoning_tokens: Mapped[Count] = mapped_column(server_default=text("0"))
     estimated: Mapped[bool] = mapped_column(default=False, server_default=false())
+    #: If the cost is unknown, what a cap in dollars counts in its place.
+    assumed_usd: Mapped[Decimal | None] = mapped_column("assumed_nano_usd", key="assumed_usd")
 
     project: Mapped[Project] = relationship()
     claim: Mapped[Claim | None] = relationship()

@@ -1,6 +1,7 @@
 """Tasks, and the edges between them."""
 
 from datetime import datetime, timedelta
+from decimal import Decimal
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from sqlalchemy import (
     column,
     false,
     literal_column,
-    text,
+    or_,
 )
 from sqlalchemy.ext.associationproxy import AssociationProxy, association_proxy
 from sqlalchemy.orm import Mapped, mapped_column, relationship
@@ -23,6 +24,7 @@ from planstore.models.base import (
     Base,
     Count,
     Json,
+    LaterCount,
     RowNumber,
     Strings,
     Timestamp,
@@ -96,13 +98,28 @@ class Task(Base):
     retry_count: Mapped[Count]
     reclaim_count: Mapped[Count]
     #: How often it has sent work back, since it was last requeued or reopened.
-    send_back_count: Mapped[int] = mapped_column(server_default=text("0"))
+    send_back_count: Mapped[LaterCount]
     #: Its `attempts` when it was last reopened. NULL if it never was.
     attempts_before_reopening: Mapped[int | None]
     created_at: Mapped[Timestamp]
     updated_at: Mapped[Timestamp]
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
+
+    # Its setbacks since it last recorded a step, which it had done `steps_counted` times by then.
+    steps_counted: Mapped[LaterCount]
+    give_back_count: Mapped[LaterCount]
+    outage_count: Mapped[LaterCount]
+    #: The outages that it met while other tasks succeeded.
+    own_outage_count: Mapped[LaterCount]
+    #: When it began to meet outages of no known end.
+    outage_since: Mapped[datetime | None]
+
+    #: The room that a budget must have before it is claimed again. Both are set, or neither.
+    wanted_usd: Mapped[Decimal | None] = mapped_column("wanted_nano_usd", key="wanted_usd")
+    wanted_tokens: Mapped[int | None]
+    #: Until then, or until its handler has stopped, its last claim keeps all that it had taken.
+    held_until: Mapped[datetime | None]
 
     # Derived, so that no hot path has to search. `Store.check` compares them with their sources.
     project_id: Mapped[str]
@@ -212,6 +229,16 @@ IS_DELAYED = Task.not_before.is_not(None)
 AWAITS_START = Task.awaited_start.is_not(None)
 WANTS_RESOURCES = sealed(_IS_IN_QUEUE & Task.resources.is_not(None))
 RUNS_WITH_RESOURCES = (Task.status == constant(TaskStatus.RUNNING)) & Task.resources.is_not(None)
+#: A task that has been reaped this often may be what kills its worker, and so runs alone.
+REAPINGS_BEFORE_ALONE = 2
+MAY_BE_HELD = Task.held_until.is_not(None)
+HAS_SETBACK = or_(
+    Task.outage_count > constant(0),
+    Task.reclaim_count >= constant(REAPINGS_BEFORE_ALONE),
+    Task.wanted_tokens.is_not(None),
+    MAY_BE_HELD,
+)
+IS_SET_BACK = sealed(one_of(Task.status, QUEUED) & HAS_SETBACK)
 IS_WAITING_PREREQUISITE = sealed(
     Task.is_prerequisite.is_(literal_column("TRUE"))
     & ((Task.unmet_dependencies > constant(0)) | Task.failed_ancestor.is_not(None))
@@ -227,6 +254,8 @@ PartialIndex(
 PartialIndex("ix_planstore_tasks_delayed", Task.plan_id, Task.not_before, where=IS_DELAYED)
 PartialIndex("ix_planstore_tasks_awaiting", Task.plan_id, Task.awaited_start, where=AWAITS_START)
 PartialIndex("ix_planstore_tasks_wanting", Task.plan_id, where=WANTS_RESOURCES)
+PartialIndex("ix_planstore_tasks_set_back", Task.plan_id, where=IS_SET_BACK)
+PartialIndex("ix_planstore_tasks_held", Task.held_until, where=MAY_BE_HELD)
 PartialIndex("ix_planstore_tasks_holding", Task.project_id, where=RUNS_WITH_RESOURCES)
 
 

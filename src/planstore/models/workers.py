@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from sqlalchemy import ForeignKey, case, column, exists, type_coerce
+from sqlalchemy import ForeignKey, case, column, exists, select, type_coerce
 from sqlalchemy.orm import Mapped, column_property, mapped_column, relationship
 
 from planstore.db.ids import uuid7
@@ -60,6 +60,9 @@ class Worker(Base):
     last_heartbeat: Mapped[Timestamp]
     ended_at: Mapped[datetime | None] = mapped_column(index=True)
     crashed: Mapped[bool] = mapped_column(default=False)
+    #: Set while its loop has slowed down, with the reason of the failure that made it.
+    slowed_at: Mapped[datetime | None]
+    slowed_by: Mapped[str | None]
 
     #: Worked out and not stored, so that ending a claim need not lock its worker.
     status: Mapped[WorkerStatus] = column_property(
@@ -92,3 +95,7 @@ class Worker(Base):
 
 SESSION_IS_LIVE = Session.ended_at.is_(None)
 WORKER_IS_LIVE = Worker.ended_at.is_(None)
+#: For the `Claim` of an enclosing query. A planner might serve a join by reading every worker.
+PROVIDER_OF_CLAIM = (
+    select(Worker.provider).where(Worker.id == Claim.worker_id).correlate(Claim).scalar_subquery()
+)

@@ -33,6 +33,10 @@ class ClaimOutcome(StrEnum):
     SENT_BACK = "sent_back"
     #: A task that it depends on was reopened with `cascade`.
     REOPENED = "reopened"
+    #: It went back to the queue, and the provider was paused.
+    PROVIDER_UNAVAILABLE = "provider_unavailable"
+    #: It went back to the queue, to wait for room in a budget.
+    OVER_BUDGET = "over_budget"
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,6 +45,8 @@ class EventKind(StrEnum):
     WORKER_STARTED = "worker.started"
     WORKER_TERMINATED = "worker.terminated"
     WORKER_CRASHED = "worker.crashed"
+    WORKER_SLOWED = "worker.slowed"
+    WORKER_SPED_UP = "worker.sped_up"
     PROVIDER_PAUSED = "provider.paused"
     PROVIDER_RESUMED = "provider.resumed"
     PROVIDER_LIMITED = "provider.limited"

@@ -18,7 +18,8 @@ class Budget:
     """A cap of `usd`, `tokens` or both, with what counts against it now.
 
     `spent_usd` and `spent_tokens` are this period's spend, and `held_usd` and `held_tokens` are
-    live reservations. A `provider`, `plan_id` or `period` of None means all of them.
+    live reservations. Charges of unknown cost count against `usd` too, as `assumed_usd`, which is
+    not part of `spent_usd`. A `provider`, `plan_id` or `period` of None means all of them.
     """
 
     project_id: str
@@ -31,6 +32,7 @@ class Budget:
     spent_tokens: int
     held_usd: Decimal
     held_tokens: int
+    assumed_usd: Decimal
 
     def __str__(self) -> str:
         caps = [f"${self.usd}"] * (self.usd is not None)
@@ -54,6 +56,8 @@ class WaitReason(StrEnum):
     PLAN_NOT_ACTIVE = "plan_not_active"
     #: Its retry delay, or its `start_after`, has yet to pass.
     NOT_BEFORE = "not_before"
+    #: The handler of its last attempt has been told to stop, and has yet to.
+    STOPPING = "stopping"
     #: The worker that was asked about does not fit it.
     WRONG_WORKER = "wrong_worker"
     #: Workers are live, but none fits it.

@@ -4,6 +4,7 @@ Vendors' reports are read as dicts, or as their SDKs' objects.
 """
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
@@ -22,6 +23,9 @@ class Usage:
     `output_tokens` includes `reasoning_tokens`. A `cost_usd` of None is unknown, not zero.
     `estimated` means that the cost is from a price list, and not from the vendor.
 
+    Two more parts of the counts only bear on `priced`: `cache_write_1h_tokens`, and the usage of
+    `other_models`, such as an advisor's.
+
     Raises:
         InvalidInput: An amount is negative, or the parts of a count are more than the count.
     """
@@ -34,6 +38,8 @@ class Usage:
     cost_usd: Decimal | None
     model: str | None
     estimated: bool
+    cache_write_1h_tokens: int
+    other_models: tuple["Usage", ...]
 
     def __init__(
         self,
@@ -46,7 +52,10 @@ class Usage:
         model: str | None = None,
         *,
         estimated: bool = False,
+        cache_write_1h_tokens: int = 0,
+        other_models: Iterable["Usage"] = (),
     ) -> None:
+        others = validation.items(other_models, "other_models")
         checked = {
             "input_tokens": validation.tokens(input_tokens, "input_tokens"),
             "output_tokens": validation.tokens(output_tokens, "output_tokens"),
@@ -56,6 +65,10 @@ class Usage:
             "cost_usd": validation.optional_cost(cost_usd, "cost_usd"),
             "model": validation.optional_identifier(model, "model"),
             "estimated": validation.flag(estimated, "estimated") and cost_usd is not None,
+            "cache_write_1h_tokens": validation.tokens(
+                cache_write_1h_tokens, "cache_write_1h_tokens"
+            ),
+            "other_models": tuple(validation.instance(u, Usage, "other_models") for u in others),
         }
         if cached_tokens + cache_write_tokens > input_tokens:
             raise InvalidInput(
@@ -64,6 +77,8 @@ class Usage:
             )
         if reasoning_tokens > output_tokens:
             raise InvalidInput("output_tokens must include reasoning_tokens")
+        if cache_write_1h_tokens > cache_write_tokens:
+            raise InvalidInput("cache_write_tokens must include cache_write_1h_tokens")
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
@@ -71,23 +86,35 @@ class Usage:
     def from_anthropic(cls, report: object) -> Self:
         """Read the API's `usage`, a message that has one, or a result of Claude Code.
 
-        A result's cost is its `total_cost_usd`, which in a resumed session includes the earlier
+        A result's cost and tokens include its subagents' and, in a resumed session, the earlier
         turns. `RunSessionStore.record` charges each turn once.
 
         Raises:
             InvalidInput: It has none of these shapes.
         """
-        counts = of_anthropic(field(report, "usage") or report)
-        models = claude_code_models(report)
-        names = {without_variant(name) for name in models}
-        model = names.pop() if len(names) == 1 else field(report, "model") or None
+        usage, models = field(report, "usage") or report, claude_code_models(report)
+        if _has_any(usage, _ONLY_OPENAI):
+            raise InvalidInput("this usage is OpenAI's; use Usage.from_openai")
+        if models:
+            parts = [_part(of_claude_code_model(u), without_variant(m)) for m, u in models.items()]
+            names = {part.model for part in parts}
+            model = names.pop() if len(names) == 1 else field(report, "model") or None
+        else:
+            model, parts = field(report, "model") or None, _parts_of_message(usage)
         is_guess = any(field(each, "costBasis") == "unknown" for each in models.values())
         cost = field(report, "total_cost_usd")
-        return cls(*counts, None if is_guess and not cost else cost, model, estimated=is_guess)
+        sums: dict[str, Any] = {name: sum(getattr(u, name) for u in parts) for name in _COUNTS}
+        return cls(
+            **sums,
+            cost_usd=None if is_guess and not cost else cost,
+            model=model,
+            estimated=is_guess,
+            other_models=[part for part in parts if part.model not in (None, model)],
+        )
 
     @classmethod
     def from_openai(cls, report: object) -> Self:
-        """Read the `usage` of Responses, Chat Completions, the Agents SDK or Codex.
+        """Read the `usage` of Responses, Chat Completions, the Agents SDK, Codex or LiteLLM.
 
         The response or the `turn.completed` event that holds it will do too. None has a cost.
         In a resumed thread, Codex's counts include the earlier turns.
@@ -95,8 +122,10 @@ class Usage:
         Raises:
             InvalidInput: It has none of these shapes.
         """
-        counts = of_openai(field(report, "usage") or report)
-        return cls(*counts, model=field(report, "model") or None)
+        usage = field(report, "usage") or report
+        counts = _of_openai(usage)
+        for_an_hour = min(_count(usage, _LITELLM_ONE_HOUR), counts.cache_write)
+        return cls(*counts, model=field(report, "model") or None, cache_write_1h_tokens=for_an_hour)
 
     def priced(self, model: str | None = None) -> Self:
         """A copy whose unknown cost is estimated from list prices. It uses no network.
@@ -112,7 +141,31 @@ class Usage:
         return replace(named, cost_usd=_list_price(named), estimated=True)
 
 
+_COUNTS = (
+    "input_tokens",
+    "output_tokens",
+    "cached_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+    "cache_write_1h_tokens",
+)
+
+
 def _list_price(usage: Usage) -> Decimal | None:
+    """Each model's part is priced by itself. If one of them has no price, the whole has none."""
+    others = usage.other_models
+    own: dict[str, Any] = {
+        name: getattr(usage, name) - sum(getattr(other, name) for other in others)
+        for name in _COUNTS
+    }
+    parts = [Usage(**own, model=usage.model), *others]
+    prices = [
+        _price(part) for part in parts if not others or part.input_tokens + part.output_tokens
+    ]
+    return None if None in prices else sum(filter(None, prices), Decimal(0))
+
+
+def _price(usage: Usage) -> Decimal | None:
     try:
         import genai_prices
     except ImportError as error:
@@ -124,14 +177,16 @@ def _list_price(usage: Usage) -> Decimal | None:
         output_tokens=usage.output_tokens,
         cache_read_tokens=usage.cached_tokens,
         cache_write_tokens=usage.cache_write_tokens,
+        cache_write_1h_tokens=usage.cache_write_1h_tokens,
     )
-    try:
-        price = genai_prices.calc_price(counts, usage.model).total_price
-    except LookupError:
-        return None
-    # The list has models with no price for tokens, whose sum comes to zero.
-    has_tokens = usage.input_tokens + usage.output_tokens > 0
-    return None if has_tokens and not price else price
+    # The list finds Bedrock's names only under its own, and LiteLLM puts a provider before each.
+    bare = usage.model.rpartition("/")[2]
+    for model, provider in ((usage.model, None), (bare, None), (bare, "aws")):
+        with suppress(LookupError):
+            price = genai_prices.calc_price(counts, model, provider_id=provider).total_price
+            # The list has models with no price for tokens, whose sum comes to zero.
+            return price if price or not usage.input_tokens + usage.output_tokens else None
+    return None
 
 
 class TokenCounts(NamedTuple):
@@ -181,6 +236,8 @@ _MESSAGES = (
     "cache_creation_input_tokens",
     "output_tokens_details.thinking_tokens",
 )
+_ONE_HOUR = "cache_creation.ephemeral_1h_input_tokens"
+_LITELLM_ONE_HOUR = "prompt_tokens_details.cache_creation_token_details.ephemeral_1h_input_tokens"
 _CLAUDE_CODE = (
     "inputTokens",
     "outputTokens",
@@ -197,24 +254,32 @@ def field(report: object, path: str) -> Any:
     return report
 
 
-def of_openai(usage: object) -> TokenCounts:
-    """The counts in the usage of Responses, Chat Completions or Codex."""
+def _of_openai(usage: object) -> TokenCounts:
+    if _has_any(usage, ["prompt_tokens"]):
+        counts = _counts(usage, _CHAT_COMPLETIONS)
+        # LiteLLM adds Anthropic's names for the cache, which its `prompt_tokens` includes.
+        read, written = (_count(usage, name) for name in _ONLY_ANTHROPIC)
+        return counts._replace(
+            cached=counts.cached or read, cache_write=counts.cache_write or written
+        )
     if _has_any(usage, _ONLY_ANTHROPIC):
         raise InvalidInput("this usage is Anthropic's; use Usage.from_anthropic")
-    if _has_any(usage, ["prompt_tokens"]):
-        return _counts(usage, _CHAT_COMPLETIONS)
     return _counts(usage, _CODEX if _has_any(usage, _CODEX[2:]) else _RESPONSES)
 
 
-def of_anthropic(usage: object) -> TokenCounts:
-    """The counts in the usage of the Messages API."""
-    if _has_any(usage, _ONLY_OPENAI):
-        raise InvalidInput("this usage is OpenAI's; use Usage.from_openai")
+def _parts_of_message(usage: object) -> list[Usage]:
+    """The API bills a compaction and an advisor, but leaves them out of the top-level counts."""
+
+    def part(of: object, model: str | None = None) -> Usage:
+        return _part(_with_cache_in_input(_counts(of, _MESSAGES)), model, _count(of, _ONE_HOUR))
+
     steps = validation.items(field(usage, "iterations") or [], "iterations")
-    # The API bills a compaction, but leaves it out of the top-level counts.
-    parts = [usage, *(step for step in steps if field(step, "type") == "compaction")]
-    counts = [_with_cache_in_input(_counts(part, _MESSAGES)) for part in parts]
-    return TokenCounts(*map(sum, zip(*counts, strict=True)))
+    billed = (step for step in steps if field(step, "type") in ("compaction", "advisor_message"))
+    return [part(usage), *(part(step, field(step, "model")) for step in billed)]
+
+
+def _part(counts: TokenCounts, model: str | None, for_an_hour: int = 0) -> Usage:
+    return Usage(*counts, model=model, cache_write_1h_tokens=min(for_an_hour, counts.cache_write))
 
 
 def of_claude_code_model(usage: object) -> TokenCounts:
@@ -247,10 +312,12 @@ def _counts(usage: object, paths: tuple[str, ...]) -> TokenCounts:
         )
     if _has_any(usage, _NEITHER):
         raise InvalidInput(f"this {kind} is no known usage report; give its counts to Usage()")
-    values = {path: field(usage, path) for path in paths}
-    return TokenCounts(
-        *(0 if value is None else validation.tokens(value, path) for path, value in values.items())
-    )
+    return TokenCounts(*(_count(usage, path) for path in paths))
+
+
+def _count(usage: object, path: str) -> int:
+    value = field(usage, path)
+    return 0 if value is None else validation.tokens(value, path)
 
 
 def _with_cache_in_input(counts: TokenCounts) -> TokenCounts:

@@ -33,7 +33,9 @@ class AttentionKind(StrEnum):
     #: A plan is paused or `failed_partial`, and has queued tasks.
     PLAN_NOT_ACTIVE = "plan_not_active"
     PROVIDER_PAUSED = "provider_paused"
-    #: A budget is used up, and queued tasks wait for it.
+    #: So many tasks have failed in a row that a loop takes one at a time, after a delay.
+    SLOWED_WORKER = "slowed_worker"
+    #: A budget is used up, or has no room for a reservation, and queued tasks wait for it.
     OVER_BUDGET = "over_budget"
     #: A claim is past its deadline, and no reaper has ended it.
     OVERDUE = "overdue"

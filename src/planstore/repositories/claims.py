@@ -10,13 +10,14 @@ from planstore.core.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
 from planstore.core.claims import context, fence, outcomes, reviews
 from planstore.core.claims.asker import Asker
 from planstore.core.claims.claimer import Claimer, Completions
-from planstore.core.claims.outcomes import Reason
+from planstore.core.claims.endings import Reason
 from planstore.core.claims.request import ClaimScope, Request
 from planstore.core.claims.retries import Wish
 from planstore.core.masking import masked
 from planstore.core.spend.amounts import Amounts
 from planstore.core.tasks import listing, messages, subtasks
 from planstore.core.tasks.specs import Batch
+from planstore.core.tasks.subtasks import DEFAULT_MAX_DEPTH
 from planstore.core.workers import leases, reaper
 from planstore.core.workers.registry import NewWorker
 from planstore.errors import InvalidInput
@@ -32,6 +33,7 @@ from planstore.records import (
 )
 from planstore.records.validation import Amount, Duration
 from planstore.repositories.base import Repository, writes
+from planstore.worker import reports
 from planstore.worker.claimers import DEFAULT_LEASE, LeasedClaimer, Wait
 
 
@@ -276,29 +278,35 @@ class Claims(Repository):
     def fail(
         self,
         claim: ClaimRef,
-        reason: str | EventPayload,
+        reason: str | EventPayload | BaseException,
         *,
         max_retries: int | None = None,
         resume: bool = False,
         retry_in: Duration | None = None,
     ) -> bool:
-        """Report a failed attempt. True if the task will be retried, False if it has failed.
+        """Report a failed attempt. True if the task will be tried again, and False if not.
 
         It is retried up to `max_retries` times, or 2. The retry waits for `retry_in`, and starts a
         new run unless `resume` keeps this one for it. A job's claim follows its loop's policy:
         this call can only lower `max_retries`, give a `retry_in` above 0, or ask to `resume`.
 
+        An exception counts as it would if a handler raised it, so `ProviderUnavailable` and
+        `BudgetExceeded` use no retry.
+
         Raises:
             ClaimLost: The claim has ended in some other way.
         """
-        token, why = self._token(claim), Reason.given(reason)
+        token, cause = self._token(claim), None
+        if isinstance(reason, BaseException):
+            reason, _, cause = reports.of_error(reason)
+        why = Reason.given(reason)
         wish = Wish(
             validation.optional_integer(max_retries, "max_retries"),
             0 if retry_in is None else validation.seconds(retry_in, "retry_in"),
             validation.flag(resume, "resume"),
         )
         with leases.write_ending_claims(self._db, [token]) as tx:
-            return outcomes.fail(tx, token, why, wish)
+            return outcomes.fail(tx, token, why, wish, cause)
 
     @writes
     def block(self, claim: ClaimRef, reason: str | EventPayload) -> None:
@@ -309,7 +317,7 @@ class Claims(Repository):
         """
         token, why = self._token(claim), Reason.given(reason)
         with leases.write_ending_claims(self._db, [token]) as tx:
-            outcomes.end(tx, [token], ClaimOutcome.BLOCKED, why)
+            outcomes.block(tx, token, why)
 
     @writes
     def release(
@@ -320,6 +328,9 @@ class Claims(Repository):
         retry_in: Duration | None = None,
     ) -> None:
         """Put the task back in the queue, charging no retry. It waits there for `retry_in`.
+
+        Without that, and with no new step recorded, the third release in a row waits like a retry,
+        and the tenth blocks the task.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
@@ -336,9 +347,9 @@ class Claims(Repository):
         """As a reviewer, reopen done tasks that the claim's task depends on, and wait for them.
 
         Each gets `note` as a message. The reviewer's run ends, and its task returns to the queue
-        without using a retry. If the review is `different_from` the work, the rework does not go to
-        the reviewer's provider. After `max_rounds` such rounds, this call reopens nothing, blocks
-        the review for a person, and returns False.
+        without using a retry. The rework does not go to the provider of any review that is
+        `different_from` it. After `max_rounds` such rounds, this call reopens nothing, blocks the
+        review for a person, and returns False.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
@@ -355,19 +366,25 @@ class Claims(Repository):
             return reviews.send_back(tx, token, ids, note, max_rounds)
 
     @writes
-    def decompose(self, claim: ClaimRef, tasks: Iterable[TaskSpec]) -> builtins.list[Task]:
+    def decompose(
+        self, claim: ClaimRef, tasks: Iterable[TaskSpec], *, max_depth: int = DEFAULT_MAX_DEPTH
+    ) -> builtins.list[Task]:
         """Replace the task with children, and return them. What waits for it waits for them.
+
+        A child inherits the task's routing, paths, time limit and priority, unless it has its own.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
+            DepthExceeded: Parts would be nested more than `max_depth` deep.
             DuplicateTask, UnknownDependency, DependencyCycle: The children do not fit the plan.
             InvalidInput: There are none, or one is malformed.
         """
         token, batch = self._token(claim), Batch(tasks)
+        max_depth = validation.integer(max_depth, "max_depth")
         if not batch.specs:
             raise InvalidInput("decompose needs at least one task; with none, use complete")
         with leases.write_ending_claims(self._db, [token]) as tx:
-            return listing.by_keys.all(tx, subtasks.decompose(tx, token, batch))
+            return listing.by_keys.all(tx, subtasks.decompose(tx, token, batch, max_depth))
 
     @writes
     def spawn(
@@ -376,7 +393,7 @@ class Claims(Repository):
         tasks: Iterable[TaskSpec] = (),
         *,
         depends_on: Iterable[str] = (),
-        max_depth: int = 8,
+        max_depth: int = DEFAULT_MAX_DEPTH,
         chain: bool = False,
     ) -> builtins.list[Task]:
         """Give the task back, uncharged, until prerequisites have run. Returns the new ones.
@@ -384,6 +401,9 @@ class Claims(Repository):
         They are `tasks`, one after another if `chain`, and the stored tasks in `depends_on`. The
         task and its run go on once each has succeeded, failed for good, or cannot run because of a
         failure; see `runs.receipts`. An edge in a spec's own `depends_on` needs success.
+
+        New tasks inherit `providers`, `requires` and `time_limit`. A spawn that leaves nothing to
+        wait for counts as a `release`.
 
         Raises:
             ClaimLost: The claim has ended in some other way.

@@ -85,6 +85,7 @@ class Plans(Repository):
         source_style: str | None = None,
         source_tag: str | None = None,
         dry_run: bool = False,
+        force: bool = False,
         actor: str | None = None,
     ) -> PlanChanges:
         """Make the changes that the plan's list of tasks has had since last time, and say which.
@@ -95,13 +96,14 @@ class Plans(Repository):
 
         Raises:
             PlanNotFound: The id is unknown.
-            InvalidState: Numbered ids have shifted, so finished work would count for another step.
+            InvalidState: Without `force`, it would cancel a running task, or remove or get past a
+                gate that is not approved. Or an id now names other work, which would never run.
             DuplicateTask, UnknownDependency, DependencyCycle: The tasks are not a graph.
         """
         from planstore.core.plans import sync  # It is large, and most commands never sync.
 
         plan_id, batch, actor = arguments.plan(plan_id), Batch(tasks), arguments.actor(actor)
-        dry_run = validation.flag(dry_run, "dry_run")
+        dry_run, force = validation.flag(dry_run, "dry_run"), validation.flag(force, "force")
         source = PlanUpdate()
         if markdown := validation.optional_text(source_markdown, "source_markdown"):
             source["source_markdown"] = markdown
@@ -112,7 +114,7 @@ class Plans(Repository):
         if tag := validation.optional_identifier(source_tag, "source_tag"):
             source["source_tag"] = tag
         with suppress(_DryRun), self._db.write() as tx:
-            changes = sync.sync(tx, plan_id, batch, source, actor)
+            changes = sync.sync(tx, plan_id, batch, source, actor, force=force)
             if dry_run:
                 raise _DryRun
         return changes
@@ -201,8 +203,8 @@ class Plans(Repository):
         """For each task that has not succeeded, or only for `task_id`, why it is where it is.
 
         With a `worker_id` it answers for that worker, and for the reservations that it would ask
-        `claims.next` for. Without, it says where no live worker fits or has a free slot, and leaves
-        out providers' pauses and budgets.
+        `claims.next` for. Without, it says where no live worker fits, or all that fit are
+        paused or have no free slot, and leaves out providers' own budgets.
 
         Raises:
             PlanNotFound, TaskNotFound, WorkerNotFound: An id is unknown.

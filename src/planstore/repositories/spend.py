@@ -38,7 +38,8 @@ class Spending(Repository):
         """Record a charge. With a `key` that the project has seen, return that charge instead.
 
         Give a `usage`, or the counts of tokens one by one. `cost_usd` and `model` go with either,
-        and replace those of the `usage`.
+        and replace those of the `usage`. An unknown cost is estimated if it can be, as by
+        `Usage.priced`. Otherwise a cap in dollars counts the tokens at a high rate.
 
         Raises:
             ProjectNotFound: The id is unknown.
@@ -61,7 +62,10 @@ class Spending(Repository):
             usage = charges.checked_usage(usage)
             if cost_usd is not None:
                 usage = replace(usage, cost_usd=used["cost_usd"], estimated=False)
-            used = charges.used(replace(usage, model=model or usage.model))
+            used = charges.used(charges.priced(replace(usage, model=model or usage.model)))
+        elif cost_usd is None and cached_tokens <= input_tokens and input_tokens + output_tokens:
+            counts = Usage(input_tokens, output_tokens, cached_tokens, model=model)
+            used = charges.used(charges.priced(counts))
         charge = Charge(
             project_id=arguments.project(project_id),
             provider=validation.identifier(provider, "provider"),

@@ -22,6 +22,7 @@ from planstore.core.tasks import (
 from planstore.core.tasks.fields import checked_edit
 from planstore.core.tasks.specs import Batch
 from planstore.core.workers import leases
+from planstore.errors import InvalidInput
 from planstore.records import (
     Attempt,
     Task,
@@ -58,26 +59,33 @@ class Tasks(Repository):
         spec: TaskSpec,
         *,
         claim: ClaimRef | None = None,
+        blocking: bool = False,
         actor: str | None = None,
     ) -> tuple[Task, bool]:
         """`create`, for work that an agent has found. Returns the task, and whether it is new.
 
-        Under a `claim`, the claim's task is the parent. A spec whose id is `""` gets one from its
-        parent, description and dependencies, so adding it again changes nothing, unless the parent
-        has been reopened since that task finished.
+        A spec whose id is `""` gets one from its parent, description and dependencies, so adding it
+        again changes nothing, unless the parent has been reopened since that task finished.
+
+        Under a `claim`, the claim's task is the parent, whose `providers`, `requires` and
+        `time_limit` it inherits. It needs approval if 20 tasks already descend from one planned
+        task. If it is `blocking`, the claim ends, and its task waits as after `claims.spawn`.
 
         Raises:
             ClaimLost: The claim has ended.
             DuplicateTask, UnknownDependency, DependencyCycle: As for `create`.
-            InvalidInput: The spec is malformed, or the claim is another plan's.
+            DepthExceeded: As for `claims.spawn`.
+            InvalidInput: The spec is malformed, or the claim is another plan's or is missing.
         """
         plan_id, actor = arguments.plan(plan_id), arguments.actor(actor)
         token = None if claim is None else self._token(claim)
         follow_ups.check(spec)
-        with self._db.write() as tx:
+        if validation.flag(blocking, "blocking") and token is None:
+            raise InvalidInput("a blocking task needs the claim of the task that is to wait")
+        with leases.write_ending_claims(self._db, [token] if token and blocking else []) as tx:
             if token is None:
                 return follow_ups.add(tx, plan_id, spec, actor)
-            return follow_ups.add_under_claim(tx, plan_id, spec, token)
+            return follow_ups.add_under_claim(tx, plan_id, spec, token, blocking=blocking)
 
     @writes
     def update(
@@ -92,8 +100,9 @@ class Tasks(Repository):
     ) -> Task:
         """Set any fields of `TaskSpec` but `id`, `depends_on` and `done`, and return the task.
 
-        If what an approved task does is changed, it needs approval again. `plans.sync` keeps an
-        edit until its list changes that same field. New ids in `different_from` become
+        If what an approved task does is changed, it needs approval again. A new description, input
+        or acceptance also ends its run, and its earlier answers are not reused. `plans.sync` keeps
+        an edit until its list changes that same field. New ids in `different_from` become
         dependencies, and those that leave it stay dependencies. `add_dependencies` and
         `remove_dependencies` change edges in the same step.
 
@@ -261,19 +270,28 @@ class Tasks(Repository):
 
     @writes
     def approve(
-        self, plan_id: PlanRef, id: str, *, note: str | None = None, actor: str | None = None
+        self,
+        plan_id: PlanRef,
+        id: str,
+        *,
+        note: str | None = None,
+        seen: Task | None = None,
+        actor: str | None = None,
     ) -> bool:
         """Let a task through its gate. False if it has none, or is past it.
 
-        If it lets the task through, `note` becomes a message on it.
+        If it lets the task through, `note` becomes a message on it. `seen` is the task as the
+        person saw it.
 
         Raises:
-            InvalidState: It was blocked or cancelled at the gate; requeue it first.
+            InvalidState: What it does has changed since it was `seen`. Or it was blocked or
+                cancelled at the gate; requeue it first.
         """
         plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
         note = masked(validation.optional_text(note, "note"))
+        seen = None if seen is None else validation.instance(seen, Task, "seen")
         with self._db.write() as tx:
-            return operator_actions.approve(tx, plan_id, id, note, actor)
+            return operator_actions.approve(tx, plan_id, id, note, seen, actor)
 
     @writes
     def block(self, plan_id: PlanRef, id: str, reason: str, *, actor: str | None = None) -> None:
@@ -288,19 +306,30 @@ class Tasks(Repository):
             operator_actions.block(tx, plan_id, id, reason, actor)
 
     @writes
-    def answer(self, plan_id: PlanRef, id: str, text: str, *, actor: str | None = None) -> None:
+    def answer(
+        self,
+        plan_id: PlanRef,
+        id: str,
+        text: str,
+        *,
+        question: str | None = None,
+        actor: str | None = None,
+    ) -> None:
         """Answer a task's open question. If the task is blocked, it is queued again.
 
         A holder that is waiting in `claims.ask` gets the answer, and so does a later one that asks
-        the same. The task keeps its counters.
+        the same. The task keeps its counters. `question` is the one that the person saw.
 
         Raises:
-            InvalidState: The task has no open question.
+            InvalidState: The task has no open question, or it is not this `question`.
         """
         plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
-        text = validation.text(text, "text")
+        text, question = (
+            validation.text(text, "text"),
+            validation.optional_text(question, "question"),
+        )
         with self._db.write() as tx:
-            operator_actions.answer(tx, plan_id, id, text, actor)
+            operator_actions.answer(tx, plan_id, id, text, question, actor)
 
     @writes
     def reopen(
@@ -364,17 +393,27 @@ class Tasks(Repository):
 
     @writes
     def cancel(
-        self, plan_id: PlanRef, id: str, *, reason: str | None = None, actor: str | None = None
-    ) -> None:
+        self,
+        plan_id: PlanRef,
+        id: str,
+        *,
+        reason: str | None = None,
+        cascade: bool = False,
+        actor: str | None = None,
+    ) -> builtins.list[Task]:
         """Stop a task, ending any live claim. Its dependants keep waiting. A repeat is fine.
+
+        It returns the task's open children, and theirs. They go on, unless `cascade` cancels them.
 
         Raises:
             InvalidState: It is done, skipped or decomposed.
         """
         plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
         reason = masked(validation.optional_text(reason, "reason"))
+        cascade = validation.flag(cascade, "cascade")
         with leases.write_ending_claims(self._db) as tx:
-            operator_actions.cancel(tx, plan_id, id, reason, actor)
+            children = operator_actions.cancel(tx, plan_id, id, reason, actor, cascade=cascade)
+            return listing.by_keys.all(tx, children) if children else []
 
     def list(
         self, plan_id: PlanRef, statuses: Iterable[TaskStatusName] | None = None

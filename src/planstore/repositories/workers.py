@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from planstore.core import arguments, lookups
 from planstore.core.arguments import PlanRef, WorkerRef
+from planstore.core.claims import endings
+from planstore.core.claims.retries import DEFAULT_MAX_RECLAIMS
 from planstore.core.workers import heartbeats, providers, reaper, recovery, registry
-from planstore.core.workers.reaper import DEFAULT_MAX_RECLAIMS
 from planstore.core.workers.registry import NewWorker
 from planstore.errors import InvalidInput, WorkerNotFound
 from planstore.models.workers import DEFAULT_STALE_AFTER
@@ -149,7 +150,9 @@ class Workers(Repository):
                 heartbeats.send_beat(tx, id, assigned_task_pk=None).worker()
             else:
                 crashed, actor = to == WorkerStatus.CRASHED, lookups.worker(tx, id).session_id
-                registry.end_workers(tx, [id], f"worker_{to}", crashed=crashed, actor=actor)
+                registry.end_workers(
+                    tx, [id], endings.LEFT, f"worker_{to}", crashed=crashed, actor=actor
+                )
 
     def running(self) -> builtins.list[Worker]:
         """The workers that have a task, oldest first."""
@@ -171,10 +174,9 @@ class Workers(Repository):
         id, actor = arguments.worker(id), arguments.actor(actor)
         with self._db.write() as tx:
             try:
-                lookups.worker(tx, id)
+                recovery.reclaim(tx, id, actor)
             except WorkerNotFound:
                 return False
-            registry.end_workers(tx, [id], "worker_reclaimed", actor=actor)
             return True
 
     @writes
@@ -226,7 +228,7 @@ class Workers(Repository):
 
     @writes
     def resume(self, provider: str) -> bool:
-        """End a provider's pause. False if it had none."""
+        """End a provider's pause, and have its slowed loops speed up. False if it had neither."""
         provider = validation.identifier(provider, "provider")
         with self._db.write() as tx:
             return providers.resume(tx, provider)

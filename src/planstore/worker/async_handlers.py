@@ -18,7 +18,7 @@ from planstore.db.retrying import write_retrying
 from planstore.errors import InvalidInput, InvalidState
 from planstore.records import Claim, JobCounts, validation
 from planstore.records.validation import Amount, Duration
-from planstore.worker import reports
+from planstore.worker import reports, sigterm
 from planstore.worker.async_job import AsyncJob
 from planstore.worker.attachment import Attachment, BaseAttachment, UntilName
 from planstore.worker.claimers import Wait
@@ -41,7 +41,9 @@ class HandlerTasks:
             raise InvalidInput(_NOT_ASYNC)
         self._handler, self._runner = handler, runner
         self._event_loop = asyncio.get_running_loop()
-        self._caller = asyncio.current_task()
+        self._caller = cast("asyncio.Task[JobCounts]", asyncio.current_task())
+        #: The caller may have survived some, as a `TaskGroup`'s parent does.
+        self._earlier_cancellations = self._caller.cancelling()
         self._context = contextvars.copy_context()
         #: The event loop keeps only weak references to its tasks.
         self._tasks: set[asyncio.Task[Report]] = set()
@@ -51,8 +53,11 @@ class HandlerTasks:
         ended = asyncio.Event()
         loop.result.add_done_callback(lambda _: self._call_soon(ended.set))
         try:
-            loop.start()
-            await ended.wait()
+            # Not in the signal's handler, which may have cut into a lock that this needs.
+            interrupt = partial(self._call_soon, lambda: loop.interrupt(KeyboardInterrupt()))
+            with sigterm.interrupting(interrupt):
+                loop.start()
+                await ended.wait()
         except BaseException as error:
             loop.interrupt()
             if isinstance(error, asyncio.CancelledError):
@@ -101,7 +106,7 @@ class HandlerTasks:
 
     def _is_caller_cancelled(self) -> bool:
         """At its end, `asyncio.run` cancels all tasks at once, and ours may hear of it first."""
-        return self._caller is not None and self._caller.cancelling() > 0
+        return self._caller.cancelling() > self._earlier_cancellations
 
     def _call_soon(self, call: Callable[[], object]) -> None:
         with suppress(RuntimeError):  # The event loop is closed.
@@ -128,6 +133,7 @@ class AsyncAttachment(BaseAttachment):
         plan_id: PlanRef | None = None,
         *,
         project_id: ProjectRef | None = None,
+        all_projects: bool = False,
         concurrency: int = 1,
         max_retries: int = DEFAULT_MAX_RETRIES,
         retry_in: Duration | None = None,
@@ -149,6 +155,7 @@ class AsyncAttachment(BaseAttachment):
         options = checked_options(
             plan_id=plan_id,
             project_id=project_id,
+            all_projects=all_projects,
             concurrency=concurrency,
             max_retries=max_retries,
             retry_in=retry_in,

@@ -2,12 +2,14 @@
 
 import asyncio
 import inspect
+import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeVar, overload
 
-from planstore.core.async_runners import Runner
+from planstore.core.async_runners import Lane, Runner, shielded
 from planstore.db.database import Database
+from planstore.db.retrying import wait_out_outage_async
 from planstore.records import Spend, TaskContext, Usage, validation
 from planstore.records.validation import Duration
 from planstore.worker.job import BaseJob
@@ -55,7 +57,7 @@ class AsyncJob(BaseJob):
         Raises:
             ClaimLost: The claim has ended.
         """
-        return await self._runner.run(self._calls.context, "read")
+        return await self._run(self._calls.context, "read")
 
     @overload
     async def step(self, name: str, function: Callable[[], Awaitable[T]]) -> T: ...
@@ -67,15 +69,16 @@ class AsyncJob(BaseJob):
         Raises:
             ClaimLost: The job is lost, or its claim has ended. Nothing was recorded.
             InvalidInput: The result is not JSON.
+            BudgetExceeded: The step is new, and a budget is used up. It has not been run.
         """
         step = self._steps.next(name, function)
-        if await self._runner.run(step.begin, "write"):
+        if await self._run(step.begin, "write"):
             try:
                 with step.enclosing():
                     result = function()
                     if inspect.isawaitable(result):
                         result = await result
-                await self._runner.run(lambda: step.complete(result), "write")
+                await self._run(lambda: step.complete(result), "write")
             except Exception:
                 await self._runner.run(step.fail, "write")
                 raise
@@ -84,18 +87,37 @@ class AsyncJob(BaseJob):
     async def spend(self, usage: Usage, *, key: str | None = None) -> Spend:
         """Record a charge to this claim and its worker's provider, even if the job is lost.
 
-        With a `key` that the task's run has seen, return that charge instead.
+        With a `key` that the task's run has seen, return that charge instead. An unknown cost is
+        estimated if it can be, for the usage's model or else the worker's.
 
         Raises:
             InvalidInput: `usage` is not a `Usage`.
+            BudgetExceeded: Outside a step, this is the job's second charge past a cap. It has been
+                recorded.
             ClaimLost: The job was lost while the store was unavailable.
         """
-        return await self._runner.insist(lambda: self._calls.spend(usage, key), "write")
+        recorded = await self._insist(self._calls.charge(usage, key))
+        return self._calls.within_budget(recorded, is_in_step=self._steps.is_inside_one)
 
     async def track(self, pid: int) -> None:
         """Record an agent's process, so that `workers.orphans` lists it if it outlives this job.
 
+        If the job is lost, its task is held until the process is gone, for up to 30 seconds.
+
         Raises:
             InvalidInput: `pid` is not a process id. One whose process has ended is fine.
         """
-        await self._runner.insist(lambda: self._calls.track(pid), "write")
+        await self._insist(lambda: self._calls.track(pid))
+
+    async def _run(self, call: Callable[[], T], lane: Lane) -> T:
+        return await self._through_outages(lambda: self._runner.run(call, lane))
+
+    async def _insist(self, call: Callable[[], T]) -> T:
+        return await shielded(self._through_outages(lambda: self._runner.insist(call, "write")))
+
+    async def _through_outages(self, call: Callable[[], Awaitable[T]]) -> T:
+        async def sleep(seconds: float) -> None:
+            await self.lost.wait(seconds)
+            self._calls.refuse_if_lost()
+
+        return await wait_out_outage_async(call, sleep, math.inf)

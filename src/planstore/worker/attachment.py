@@ -89,6 +89,7 @@ class Attachment(BaseAttachment):
         plan_id: PlanRef | None = None,
         *,
         project_id: ProjectRef | None = None,
+        all_projects: bool = False,
         concurrency: int = 1,
         max_retries: int = DEFAULT_MAX_RETRIES,
         retry_in: Duration | None = None,
@@ -101,12 +102,20 @@ class Attachment(BaseAttachment):
         """Claim tasks as `claims.next` does, and call `handler(job)` for each, on other threads.
 
         What it returns completes the task, as JSON evidence. If it raises, overruns its time limit
-        or returns anything else, the attempt has failed. The loop waits out an outage of the store,
-        and attaches again if it was reaped. Ctrl-C sets `job.lost`, and releases tasks uncharged.
+        or returns anything else, the attempt has failed. But `ProviderUnavailable`, the vendors'
+        errors of that kind, `BudgetExceeded` and an outage of the store use no retry. Once five
+        tasks have failed in a row, the loop slows down until one succeeds.
+
+        The loop waits out an outage of the store, and attaches again if it was reaped. Ctrl-C sets
+        `job.lost`, and releases tasks uncharged. So does SIGTERM, if this is the main thread and
+        the program has no handler for it.
 
         Args:
+            all_projects: With no plan or project named, a loop that starts in a project's folder
+                keeps to that project, unless this is true.
             concurrency: The most handlers at once.
             retry_in: The delay before a retry. By default it is 1 to 2 seconds, and doubles.
+                With it, or with `until="idle"`, the loop never slows down.
             resume: Whether a retry keeps the steps that the failed attempt recorded.
             reserve_usd, reserve_tokens: Held against budgets for each job. It waits until they fit.
             until: `"finished"` ends once nothing more can run in the plans, and no question is
@@ -125,6 +134,7 @@ class Attachment(BaseAttachment):
         options = checked_options(
             plan_id=plan_id,
             project_id=project_id,
+            all_projects=all_projects,
             concurrency=concurrency,
             max_retries=max_retries,
             retry_in=retry_in,

@@ -10,7 +10,7 @@ from concurrent import futures
 from planstore.core.waiting import LONGEST_MAIN_THREAD_SLEEP
 from planstore.errors import InvalidInput
 from planstore.records import JobCounts
-from planstore.worker import reports
+from planstore.worker import reports, sigterm
 from planstore.worker.job import Job
 from planstore.worker.loop import TIMEOUT_AFTER_INTERRUPT, Loop
 from planstore.worker.options import check_handler
@@ -36,9 +36,10 @@ class HandlerThreads:
     def run(self, loop: Loop) -> JobCounts:
         """Start the loop, and wait for its end."""
         try:
-            loop.start()
-            while not futures.wait([loop.result], LONGEST_MAIN_THREAD_SLEEP).done:
-                pass
+            with sigterm.interrupting(_raise_interrupt):
+                loop.start()
+                while not futures.wait([loop.result], LONGEST_MAIN_THREAD_SLEEP).done:
+                    pass
         except BaseException:
             loop.interrupt()
             futures.wait([loop.result], TIMEOUT_AFTER_INTERRUPT)
@@ -79,6 +80,10 @@ class HandlerThreads:
             result.close()
         loop.interrupt(InvalidInput(_NOT_FOR_THREADS))
         return reports.INTERRUPTED
+
+
+def _raise_interrupt() -> None:
+    raise KeyboardInterrupt
 
 
 def is_async(handler: Callable[..., object]) -> bool:

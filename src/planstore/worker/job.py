@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar, cast
 
 from planstore.db.database import Database
+from planstore.db.retrying import wait_out_outage
 from planstore.records import Spend, TaskContext, Usage
 from planstore.worker.calls import JobCalls
 from planstore.worker.slots import Slot
@@ -44,7 +45,7 @@ class Job(BaseJob):
         Raises:
             ClaimLost: The claim has ended.
         """
-        return self._calls.context()
+        return self._through_outages(self._calls.context)
 
     def step(self, name: str, function: Callable[[], T]) -> T:
         """Run a function and record its JSON result, or in a resumed run, give the recorded one.
@@ -55,13 +56,14 @@ class Job(BaseJob):
         Raises:
             ClaimLost: The job is lost, or its claim has ended. Nothing was recorded.
             InvalidInput: The result is not JSON.
+            BudgetExceeded: The step is new, and a budget is used up. It has not been run.
         """
         step = self._steps.next(name, function)
-        if step.begin():
+        if self._through_outages(step.begin):
             try:
                 with step.enclosing():
                     result = function()
-                step.complete(result)
+                self._through_outages(lambda: step.complete(result))
             except Exception:
                 step.fail()
                 raise
@@ -70,18 +72,31 @@ class Job(BaseJob):
     def spend(self, usage: Usage, *, key: str | None = None) -> Spend:
         """Record a charge to this claim and its worker's provider, even if the job is lost.
 
-        With a `key` that the task's run has seen, return that charge instead.
+        With a `key` that the task's run has seen, return that charge instead. An unknown cost is
+        estimated if it can be, for the usage's model or else the worker's.
 
         Raises:
             InvalidInput: `usage` is not a `Usage`.
+            BudgetExceeded: Outside a step, this is the job's second charge past a cap. It has been
+                recorded.
             ClaimLost: The job was lost while the store was unavailable.
         """
-        return self._calls.spend(usage, key)
+        recorded = self._through_outages(self._calls.charge(usage, key))
+        return self._calls.within_budget(recorded, is_in_step=self._steps.is_inside_one)
 
     def track(self, pid: int) -> None:
         """Record an agent's process, so that `workers.orphans` lists it if it outlives this job.
 
+        If the job is lost, its task is held until the process is gone, for up to 30 seconds.
+
         Raises:
             InvalidInput: `pid` is not a process id. One whose process has ended is fine.
         """
-        self._calls.track(pid)
+        self._through_outages(lambda: self._calls.track(pid))
+
+    def _through_outages(self, call: Callable[[], T]) -> T:
+        def sleep(seconds: float) -> None:
+            self.lost.wait(seconds)
+            self._calls.refuse_if_lost()
+
+        return wait_out_outage(call, sleep=sleep)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 
+from planstore.core.claims import endings
 from planstore.core.workers import heartbeats, reaper, recovery, registry
 from planstore.core.workers.registry import NewSession, NewWorker
 from planstore.db import interrupts
@@ -197,12 +198,6 @@ def _replace_if_reaped(tx: Transaction, ended: Worker, new: NewWorker) -> Worker
 def _end(tx: Transaction, worker: Worker, crash: Exception | None) -> None:
     """Close the worker's session. After a crash, its tasks are charged as the reaper would."""
     if crash is not None:
-        registry.end_workers(
-            tx,
-            [worker.id],
-            f"worker raised {type(crash).__name__}",
-            crashed=True,
-            actor=worker.session_id,
-            max_reclaims=reaper.DEFAULT_MAX_RECLAIMS,
-        )
+        reason = f"worker raised {type(crash).__name__}"
+        registry.end_workers(tx, [worker.id], endings.REAPED, reason, actor=worker.session_id)
     registry.close_session(tx, worker.session_id)

@@ -8,9 +8,13 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from planstore.core import waiting
-from planstore.core.claims import outcomes
+from planstore.core.claims import holds, outcomes
+from planstore.core.claims.causes import Unstorable
 from planstore.core.claims.claimer import Claimer
+from planstore.core.claims.endings import LOSSES
 from planstore.core.claims.request import Claimant
+from planstore.core.claims.rules.setback import runs_alone
+from planstore.core.projects import registry
 from planstore.core.shared_state import SharedState
 from planstore.core.waiting import Wakeup
 from planstore.core.watcher import POLL_INTERVAL, Condition
@@ -19,6 +23,7 @@ from planstore.db.retrying import write_retrying
 from planstore.errors import TRANSIENT_ERRORS, InvalidState, PlanstoreError, WorkerLost
 from planstore.records import Claim, ClaimOutcome, JobCounts
 from planstore.worker import reports
+from planstore.worker.brake import Brake
 from planstore.worker.finishing import Finishing
 from planstore.worker.keep_alive import KeepAlive
 from planstore.worker.options import Options, Until
@@ -32,6 +37,8 @@ _GRACE = 3
 TIMEOUT_AFTER_INTERRUPT = _GRACE + 2
 #: The most seconds between two looks at why a loop waits.
 _EXPLAIN_INTERVAL = 5
+#: The most seconds between the claims of a loop that reserves. Only a claim notes a refusal.
+_RESERVE_INTERVAL = 20
 _TICK = 0.1
 
 _logger = logging.getLogger("planstore")
@@ -54,6 +61,9 @@ class Loop:
         self._wakeup, self._turning = Wakeup(), threading.Lock()
         self._tally = Tally(options.retry_policy)
         self._finishing = Finishing(self.database, options.scope)
+        has_own_pace = options.until == Until.IDLE or options.retry_policy.retry_in is not None
+        self._brake = Brake(self.database, is_enabled=not has_own_pace)
+        self._turned_at = time.monotonic()
         #: What the last claim would wait for, if it left slots free.
         self._work_to_wait_for: list[Condition] = []
         self._was_lost_before = keep_alive.is_lost
@@ -141,7 +151,14 @@ class Loop:
             self._finishing.log_reasons(Claimant.of(worker, self._options.reservation))
             conditions = [*conditions, self._finishing.condition()]
             deadline = time.monotonic() + _EXPLAIN_INTERVAL
-        waiting.wait(self._shared.watcher, conditions, self._turn, deadline, self._wakeup)
+        claim_by = (
+            self._turned_at + _RESERVE_INTERVAL if any(self._options.reservation) else math.inf
+        )
+        waiting.wait(
+            self._shared.watcher, conditions, self._turn, min(deadline, claim_by), self._wakeup
+        )
+        if time.monotonic() >= max(claim_by, self._turned_at + _RESERVE_INTERVAL):
+            self.wake()
 
     def _wait_out(self, error: PlanstoreError) -> None:
         if not self._failed_turns:
@@ -161,26 +178,44 @@ class Loop:
     def _locked_turn(self) -> bool:
         if self.database.closed and not self._error:
             raise InvalidState("the store is closed; stop its workers first")
-        is_out_of_grace = time.monotonic() >= self._grace_ends_at
+        if self._options.folder is not None and not self._is_stopping:
+            self._keep_to_project(self._options.folder)
+        self._turned_at = time.monotonic()
+        is_out_of_grace = self._turned_at >= self._grace_ends_at
         # Handlers return at any moment, so the whole turn goes by this one reading.
-        leaving = {slot for slot in self._slots if slot.has_returned or is_out_of_grace}
-        due, free_slots = self._reports_due(leaving), self._free_slots(leaving)
+        leaving = {slot for slot in self._slots if slot.has_stopped or is_out_of_grace}
+        due, staying = self._reports_due(leaving), [s for s in self._slots if s not in leaving]
         self._work_to_wait_for = []
         worker_id = self._keep_alive.worker.id
         try:
-            claims, conditions = self._report_and_claim(due, worker_id, free_slots)
+            claims, conditions = self._report_and_claim(due, worker_id, staying)
         except WorkerLost as error:
             self._attach_again(worker_id, error)
             return True
-        self._slots[:] = [slot for slot in self._slots if slot not in leaving]
+        self._slots[:] = staying
         self._start_jobs(claims)
-        self._is_over = not self._slots and self._has_reached_its_end()
+        is_over = not self._slots and self._has_reached_its_end()
+        if is_over:
+            self._brake.release()
+        self._brake.tell_store(worker_id)
+        self._is_over = is_over
         self._work_to_wait_for = conditions  # Last, since the loop's thread reads it with no lock.
         if self._failed_turns:
             _logger.info("the store is back")
             self._failed_turns = 0
         have_jobs_changed = bool(claims or leaving)
         return have_jobs_changed or self._is_over or not conditions
+
+    def _keep_to_project(self, folder: str) -> None:
+        scope = self._options.scope
+        if project := registry.of_folder(self.database, folder):
+            message = (
+                "the loop keeps to project %r, in whose folder it is; all_projects=True lifts that"
+            )
+            _logger.info(message, project.name)
+            scope = scope._replace(project_id=project.id)
+        self._options = self._options._replace(scope=scope, folder=None)
+        self._finishing = Finishing(self.database, scope)
 
     def _reports_due(self, leaving: set[Slot]) -> dict[Slot, Report]:
         """An interrupted job's task is released only once its slot is left."""
@@ -192,22 +227,28 @@ class Loop:
                 due[slot] = report
         return due
 
-    def _free_slots(self, leaving: set[Slot]) -> int:
-        staying = len(self._slots) - len(leaving)
-        return 0 if self._is_stopping else self._options.concurrency - staying
+    def _free_slots(self, staying: list[Slot]) -> int:
+        if self._is_stopping or any(runs_alone(slot.claim.task) for slot in staying):
+            return 0
+        return max((1 if self._brake.is_on else self._options.concurrency) - len(staying), 0)
 
     def _report_and_claim(
-        self, due: dict[Slot, Report], worker_id: str, free_slots: int
+        self, due: dict[Slot, Report], worker_id: str, staying: list[Slot]
     ) -> tuple[list[Claim], list[Condition]]:
         """Completions share the claim's transaction. If that fails, each is sent alone."""
-        if free_slots == 0:
-            self._send(due)
-            return [], []
         completions = {slot: each for slot, each in due.items() if isinstance(each, Completion)}
         self._send({slot: each for slot, each in due.items() if slot not in completions})
+        if self._brake.is_on or not self._free_slots(staying):
+            self._send(dict(completions))
+            completions = {}
+        self._brake.tell_store(worker_id)
+        if self._free_slots(staying) and (delay := self._brake.delay()):
+            return [], [delay]
+        if not (free_slots := self._free_slots(staying)):
+            return [], []
         evidence = {slot.claim.token: each.evidence for slot, each in completions.items()}
         wait = 0 if self._options.until == Until.IDLE else math.inf
-        request = self._options.request(worker_id, free_slots)
+        request = self._options.request(worker_id, free_slots, has_jobs=bool(staying))
         claimer = Claimer(self.database, self._shared, request, wait=wait)
         try:
             claims = claimer.attempt(evidence)
@@ -219,14 +260,18 @@ class Loop:
         else:
             for slot, report in completions.items():
                 self._note_reported(slot, report, ClaimOutcome.COMPLETED)
-        return claims, claimer.conditions() if len(claims) < free_slots else []
+        is_full = len(claims) == free_slots or any(runs_alone(claim.task) for claim in claims)
+        return claims, [] if is_full else claimer.conditions()
 
     def _send(self, due: dict[Slot, Report]) -> None:
-        policy = self._options.retry_policy
+        """Report, and let go of the tasks that are held for agents which have stopped."""
         for slot, report in due.items():
-            token = slot.claim.token
             try:
-                outcome = write_retrying(self.database, reports.send, token, report, policy)
+                try:
+                    outcome = reports.send(self.database, slot.claim, report)
+                except Unstorable as error:
+                    report = reports.of_error(error)
+                    outcome = reports.send(self.database, slot.claim, report)
             except TRANSIENT_ERRORS:
                 raise
             except Exception as error:  # Leaving `attach` gives this task back. The rest are sent.
@@ -234,15 +279,24 @@ class Loop:
                 self.interrupt(error)
             else:
                 self._note_reported(slot, report, outcome)
+        for slot in self._slots:
+            if slot.may_hold_task and slot.has_stopped:
+                claim = slot.claim
+                write_retrying(
+                    self.database, holds.let_go, claim.plan_id, claim.task_id, claim.attempt
+                )
+                slot.may_hold_task = False
 
     def _note_reported(self, slot: Slot, report: Report, outcome: ClaimOutcome | None) -> None:
         slot.is_reported = True
+        slot.may_hold_task = outcome in (*LOSSES, ClaimOutcome.BLOCKED)
         self._tally.add(slot.claim, report, outcome)
+        self._brake.note(slot, outcome)
 
     def _start_jobs(self, claims: list[Claim]) -> None:
         self._finishing.note(claims)
         for claim in claims:
-            slot = Slot(claim, self.wake)
+            slot = Slot(claim, self._keep_alive.worker.model, self.wake)
             self._slots.append(slot)  # Before the check, so that `interrupt` cannot miss it.
             try:
                 if not self._is_stopping:

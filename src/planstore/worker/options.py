@@ -1,6 +1,7 @@
 """The checked arguments of `worker.run`."""
 
 import inspect
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
@@ -36,12 +37,13 @@ class Options(NamedTuple):
     time_limit: timedelta | None
     reservation: Amounts
     until: Until
+    #: The folder whose project is to narrow the scope, if it has one.
+    folder: str | None
 
-    def request(self, worker_id: str, limit: int) -> Request:
+    def request(self, worker_id: str, limit: int, *, has_jobs: bool) -> Request:
         """What to ask of the queue."""
-        return Request(
-            worker_id, self.scope, self.reservation, limit, self.time_limit, self.retry_policy
-        )
+        limits = (self.reservation, limit, self.time_limit, self.retry_policy)
+        return Request(worker_id, self.scope, *limits, has_jobs=has_jobs)
 
 
 def check_handler(handler: Callable[..., object]) -> None:
@@ -58,6 +60,7 @@ def checked_options(
     *,
     plan_id: PlanRef | None,
     project_id: ProjectRef | None,
+    all_projects: bool,
     concurrency: int,
     max_retries: int,
     retry_in: Duration | None,
@@ -68,8 +71,12 @@ def checked_options(
     until: str,
 ) -> Options:
     """The arguments of `run`, or `InvalidInput`."""
+    scope, folder = arguments.scope(project_id, plan_id), None
+    if not validation.flag(all_projects, "all_projects") and not any(scope):
+        with suppress(FileNotFoundError):  # The folder has been deleted.
+            folder = os.getcwd()
     return Options(
-        arguments.scope(project_id, plan_id),
+        scope,
         validation.integer(concurrency, "concurrency", 1, MAX_CONCURRENCY),
         RetryPolicy(
             validation.integer(max_retries, "max_retries"),
@@ -79,4 +86,5 @@ def checked_options(
         validation.optional_time_limit(time_limit, "time_limit"),
         Amounts.to_reserve(reserve_usd, reserve_tokens),
         validation.member(until, Until, "until"),
+        folder,
     )

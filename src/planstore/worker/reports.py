@@ -5,18 +5,31 @@ import inspect
 import logging
 import traceback
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
-from planstore.core.claims import fence, outcomes, revocation
-from planstore.core.claims.outcomes import HOLDERS_OUTCOMES, Reason
+from planstore.core.claims import causes, endings, fence, outcomes, revocation
+from planstore.core.claims.causes import Cause, Outage, Unstorable
+from planstore.core.claims.endings import LOSSES, Reason
 from planstore.core.claims.retries import RetryPolicy, Wish
 from planstore.core.masking import masked
+from planstore.core.workers import heartbeats
+from planstore.db.database import Database
+from planstore.db.retrying import write_retrying
 from planstore.db.transaction import Transaction
-from planstore.errors import ClaimLost, InvalidInput
+from planstore.errors import ClaimLost, InvalidInput, StoreUnavailable
 from planstore.records import Claim, ClaimOutcome, JobCounts, validation
 from planstore.records.validation import EncodedJson
 
+T = TypeVar("T")
+
+#: The outcomes that use a retry, or find none left.
+FAILURES = (ClaimOutcome.RETRIED, ClaimOutcome.FAILED, ClaimOutcome.TIMED_OUT)
+
 _LONGEST_REASON = 2**16
+#: The size from which the store may refuse a result while it takes other writes.
+_LARGE = 2**16
+_TRIES_OF_LARGE = 3
 
 _logger = logging.getLogger("planstore")
 
@@ -33,6 +46,7 @@ class Failure(NamedTuple):
     reason: str
     #: For the log, if it can be shown.
     error: BaseException | None = None
+    cause: Cause = None
 
 
 class Release(NamedTuple):
@@ -63,7 +77,9 @@ def of_result(result: object) -> Report:
 def of_error(error: BaseException) -> Failure:
     """The report on a handler that has raised."""
     try:
-        return Failure(_described(error), error)
+        cause = causes.of(error)
+        reason = cause.reason if isinstance(cause, Outage) else _described(error, cause is None)
+        return Failure(reason, error, cause)
     except Exception:  # Describing an error runs its own code, such as `__getattr__`.
         frames = "".join(traceback.format_tb(error.__traceback__))
         return Failure(f"{type(error).__name__}\n\n{frames}".strip())
@@ -84,35 +100,59 @@ def describe(claim: Claim) -> str:
 def log_ignored(report: Report, claim: Claim) -> None:
     """An error that changes no outcome may still be a bug, such as in ending an agent."""
     expected = (ClaimLost, asyncio.CancelledError)
-    if isinstance(report, Failure) and not isinstance(report.error, expected):
+    if (
+        isinstance(report, Failure)
+        and report.cause is None
+        and not isinstance(report.error, expected)
+    ):
         message = "the handler of %s raised after its claim had ended"
         _logger.warning(message, describe(claim), exc_info=report.error)
 
 
-def send(tx: Transaction, token: str, report: Report, policy: RetryPolicy) -> ClaimOutcome | None:
+def send(database: Database, claim: Claim, report: Report) -> ClaimOutcome | None:
     """End the claim, unless it has ended: that stands. Returns its outcome, or None if deleted."""
+    evidence = report.evidence if isinstance(report, Completion) else None
+    return store_large(
+        database, claim, evidence, lambda: write_retrying(database, _send, claim.token, report)
+    )
+
+
+def store_large(
+    database: Database, claim: Claim, value: EncodedJson | None, write: Callable[[], T]
+) -> T:
+    """Write a result. If the store keeps refusing that alone, no wait would help: `Unstorable`."""
+    if value is None or len(value) < _LARGE:
+        return write()
+    for _ in range(_TRIES_OF_LARGE):
+        try:
+            return write()
+        except StoreUnavailable as error:
+            refusal = error
+        with database.write() as tx:  # In an outage, this raises too.
+            heartbeats.beat_session(tx, claim.session_id, tx.now)
+    raise Unstorable(f"a result of {len(value):,} characters could not be stored: {refusal}")
+
+
+def _send(tx: Transaction, token: str, report: Report) -> ClaimOutcome | None:
     claim = fence.lock_claim.first(tx, token)
     if claim is None or claim.outcome is not None:
         return claim.outcome if claim else None
     match report:
         case Completion(evidence):
             outcomes.complete(tx, {token: evidence})
-            return ClaimOutcome.COMPLETED
-        case Failure(reason):
-            is_retried = outcomes.fail(tx, token, Reason.given(reason), Wish())
-            return ClaimOutcome.RETRIED if is_retried else ClaimOutcome.FAILED
+        case Failure(reason, _, cause):
+            outcomes.fail(tx, token, Reason.given(reason), Wish(), cause)
         case Release(reason):
-            outcomes.release(tx, token, Reason.given(reason))
-            return ClaimOutcome.RELEASED
+            endings.end(tx, [claim], endings.INTERRUPTED, Reason.given(reason))
         case Loss():
-            revocation.fail_overdue(tx, claim, policy)
-            return ClaimOutcome.TIMED_OUT
+            revocation.time_out(tx, [claim])
+    return fence.find(tx, token).outcome
 
 
-def _described(error: BaseException) -> str:
+def _described(error: BaseException, with_traceback: bool) -> str:
     """The error comes first, since screens show only how a reason begins."""
     parts = traceback.format_exception_only(error)
-    if error.__traceback__:
+    if with_traceback and error.__traceback__:
         parts += ["\n", *traceback.format_exception(error)]
     text = masked("".join(parts).strip())  # Before the cut, which could leave half of a secret.
     if len(text) <= _LONGEST_REASON:
@@ -140,11 +180,14 @@ class Tally:
         if outcome == ClaimOutcome.COMPLETED:
             self._counts["completed"] += 1
             _logger.info("%s is done", task)
-        elif outcome in (ClaimOutcome.RETRIED, ClaimOutcome.FAILED, ClaimOutcome.TIMED_OUT):
+        elif outcome in FAILURES:
             self._add_failure(task, claim, report, outcome)
-        elif outcome in HOLDERS_OUTCOMES:
+        elif outcome is not None and outcome not in LOSSES:
             self._counts["handed_back"] += 1
-            _logger.info("%s is handed back (%s)", task, outcome)
+            if isinstance(report, Failure) and report.cause is not None:
+                _logger.warning("%s is handed back (%s): %s", task, outcome, report.reason)
+            else:
+                _logger.info("%s is handed back (%s)", task, outcome)
         else:
             self._counts["lost"] += 1
             _logger.warning("%s is lost (%s), and its result is void", task, outcome or "deleted")

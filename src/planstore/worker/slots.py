@@ -1,15 +1,19 @@
 """A claim's slot in the loop, and the thread that tells its handler of a loss."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
 
+from planstore.core.claims.holds import LONGEST_HOLD
 from planstore.core.claims.wait_conditions import ClaimIsLost
 from planstore.core.watcher import Waiter, Watcher
 from planstore.records import Claim, validation
 from planstore.records.validation import Duration
+from planstore.worker import processes
+from planstore.worker.processes import Process
 from planstore.worker.reports import Loss, Report, describe, log_ignored
 
 #: A job that is shorter than this is never watched, and so costs no reads.
@@ -37,15 +41,19 @@ class Lost(threading.Event):
 class Slot:
     """One job. Its first report stands: a handler that returns after a loss may have given up."""
 
-    def __init__(self, claim: Claim, wake_loop: Callable[[], None]) -> None:
-        self.claim = claim
+    def __init__(self, claim: Claim, model: str | None, wake_loop: Callable[[], None]) -> None:
+        self.claim, self.model, self.wake_loop = claim, model, wake_loop
+        #: The processes that the handler has tracked.
+        self.agents: list[Process] = []
         self.lost = Lost()
         #: Called on any thread, after `lost` has turned true.
         self.on_lost: Callable[[], object] = lambda: None
         self.started_at = time.monotonic()
         self.report: Report | None = None
         self.has_returned = self.is_reported = False
-        self._wake_loop = wake_loop
+        #: Whether its claim has ended in a way that may hold its task.
+        self.may_hold_task = False
+        self._lost_at = math.inf
         self._deciding = threading.Lock()
 
     @property
@@ -56,6 +64,14 @@ class Slot:
         time_limit = self.claim.deadline - self.claim.claimed_at
         return time.monotonic() - self.started_at > time_limit.total_seconds()
 
+    @property
+    def has_stopped(self) -> bool:
+        """Whether the handler has returned, and after a loss, its agents have had time to end."""
+        if not (self.has_returned and self.lost):
+            return self.has_returned
+        is_late = time.monotonic() - self._lost_at > LONGEST_HOLD.total_seconds()
+        return is_late or not any(map(processes.is_alive, self.agents))
+
     def finish(self, report: Report) -> None:
         """The handler has returned or raised. The caller must see to the loop's next turn."""
         if not self._decide(report):
@@ -65,9 +81,10 @@ class Slot:
     def lose(self, report: Report) -> None:
         """Tell the handler to stop, unless it has finished."""
         if self._decide(report):
+            self._lost_at = time.monotonic()
             self.lost.set()
             self.on_lost()
-            self._wake_loop()
+            self.wake_loop()
 
     def _decide(self, report: Report) -> bool:
         with self._deciding:
@@ -100,6 +117,8 @@ class LossMonitor:
             for slot in slots:
                 if slot.is_overdue:
                     slot.lose(Loss())
+                if slot.lost and slot.agents and slot.has_stopped:
+                    slot.wake_loop()
             began = time.monotonic() - _TICK
             self._watch({s for s in slots if s.report is None and s.started_at < began})
             self._warn_of([slot for slot in slots if slot.lost and not slot.has_returned])

@@ -6,14 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from planstore.core.runs import lifecycle, steps
 from planstore.core.runs.lifecycle import NewRun
 from planstore.core.runs.steps import NewStep, StepChanges
-from planstore.db.retrying import write_retrying
+from planstore.core.spend import budget_usage
 from planstore.db.transaction import Transaction
-from planstore.errors import PlanstoreError
+from planstore.errors import BudgetExceeded, PlanstoreError
 from planstore.records import Run, StepStatus, validation
 from planstore.records.validation import EncodedJson
 from planstore.worker import reports
@@ -41,11 +42,17 @@ class Steps:
         """The step that this call is. It does not use the store."""
         name = validation.identifier(name, "name").replace("#", "##")
         validation.function(function, f"the function of step {name!r}")
-        if (outer := _enclosing.get()) and outer.steps is self and not outer.is_left_behind:
+        if outer := self._enclosing_step():
             name = f"{outer.name}#{outer.number}/{name}"
         with self._counting:
             self._calls_by_name[name] += 1
             return Step(self, name, self._calls_by_name[name])
+
+    @property
+    def is_inside_one(self) -> bool:
+        """Whether the caller is in the function of a step that has yet to end."""
+        outer = self._enclosing_step()
+        return outer is not None and not outer.has_ended
 
     def run(self) -> Run:
         """The run as it was when the job first asked, or after `forget_run`."""
@@ -64,6 +71,10 @@ class Steps:
         """Have `run` read it again."""
         self._run = None
 
+    def _enclosing_step(self) -> "Step | None":
+        outer = _enclosing.get()
+        return outer if outer and outer.steps is self and not outer.is_left_behind else None
+
 
 class Step:
     """One call of `job.step`."""
@@ -76,6 +87,11 @@ class Step:
         self.id = name if number == 1 else f"{name}#{number}"
         self._execution_id = self._calls.database.new_id()
         self._ended_on: int | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether its function has returned or raised."""
+        return self._ended_on is not None
 
     @property
     def is_left_behind(self) -> bool:
@@ -116,7 +132,8 @@ class Step:
         # If later calls were recorded, this one once failed and the handler went on. They may have
         # been its retries, so their results could now go to calls that mean something else.
         outdated = self.steps.recorded_ahead(self.name)
-        self._calls.write(self._complete, output, outdated)
+        write = partial(self._calls.write, self._complete, output, outdated)
+        reports.store_large(self._calls.database, self._calls.claim, output, write)
         if outdated:
             self.steps.forget_run()
         self.result = validation.decoded(output)
@@ -125,12 +142,14 @@ class Step:
         """Note that the try has failed, if that is possible. Nothing depends on it."""
         with suppress(PlanstoreError):
             self._calls.refuse_if_lost()
-            write_retrying(
-                self._calls.database, self._change, StepChanges(status=StepStatus.FAILED)
-            )
+            self._calls.write(self._change, StepChanges(status=StepStatus.FAILED))
 
     def _start(self, tx: Transaction, cut_short: list[str]) -> None:
-        token = self._calls.token
+        token, claim = self._calls.token, self._calls.claim
+        # It shares the next statement's round trip. If it refuses, that statement is undone.
+        budgets = budget_usage.covering_worker.send(
+            tx, [claim.project_id], [claim.plan_id], claim.worker_id
+        )
         for execution_id in cut_short:
             steps.change(tx, token, execution_id, StepChanges(status=StepStatus.INTERRUPTED))
         new = NewStep(
@@ -141,6 +160,8 @@ class Step:
             base_checkpoint=None,
         )
         steps.start(tx, token, self._execution_id, new, steps.digest_of(new))
+        if any(each.is_exhausted_by(budget_usage.spent_now(tx, each)) for each in budgets.all()):
+            raise BudgetExceeded(f"a budget is used up, so step {self.id!r} has not begun")
 
     def _complete(self, tx: Transaction, output: EncodedJson, outdated: list[str]) -> None:
         self._change(tx, StepChanges(status=StepStatus.COMPLETED, output=output))

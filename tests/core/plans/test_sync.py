@@ -52,11 +52,13 @@ def test_sync_adds_rewrites_and_cancels(store, plan):
 def test_running_and_finished_tasks_are_left_alone(store, plan, worker):
     store.plans.sync(plan.id, [spec("done", done=True), spec("old", done=True), spec("running")])
     claim = store.claims.next(worker.id)
-    changes = store.plans.sync(plan.id, [spec("done", text="New"), spec("running", text="New")])
+    changes = store.plans.sync(
+        plan.id, [spec("done", text="Do done!"), spec("running", text="New")]
+    )
 
     assert changes == PlanChanges(kept=["done", "running"])
     assert statuses(store, plan) == {"running": "running", "done": "done", "old": "done"}
-    assert store.plans.sync(plan.id, []).cancelled == ["running"]
+    assert store.plans.sync(plan.id, [], force=True).cancelled == ["running"]
     with pytest.raises(ClaimLost):
         store.claims.check(claim)
 
@@ -98,7 +100,7 @@ def test_a_changed_task_needs_approval_again_and_a_moved_one_does_not(store, pla
         spec("freed"),
         spec("gated", **gate),
     ]
-    assert store.plans.sync(plan.id, edited).regated == ["changed"]
+    assert store.plans.sync(plan.id, edited, force=True).regated == ["changed"]
     assert ids(store.tasks.ready(plan.id)) == ["moved", "freed"]
 
 
@@ -189,7 +191,7 @@ def test_a_follow_up_and_an_edge_added_by_hand_outlive_the_unchanged_list(store,
 def test_a_task_made_by_hand_is_the_lists_once_it_has_been_listed(store, plan):
     store.plans.sync(plan.id, [spec("a")])
     store.tasks.create(plan.id, spec("mine", "a"))
-    adopted = store.plans.sync(plan.id, [spec("a"), spec("mine", text="Listed")])
+    adopted = store.plans.sync(plan.id, [spec("a"), spec("mine", text="Do mine now")])
 
     assert adopted == PlanChanges(changed={"mine": ["description"]})
     assert store.tasks.dependencies(plan.id)["mine"] == ["a"]
@@ -257,7 +259,7 @@ def test_a_removed_task_that_an_operator_requeued_is_not_cancelled_again(store, 
 def test_one_sync_restores_a_task_and_lifts_anothers_gate(store, plan, order):
     store.plans.sync(plan.id, [spec("a"), spec("b", requires_approval=True)])
     store.plans.sync(plan.id, [spec("b", requires_approval=True)])
-    assert store.plans.sync(plan.id, [spec("a"), spec("b")][::order]).restored == ["a"]
+    assert store.plans.sync(plan.id, [spec("a"), spec("b")][::order], force=True).restored == ["a"]
     assert [(t.id, t.reason) for t in store.tasks.ready(plan.id)] == [("a", None), ("b", None)]
 
 
@@ -372,6 +374,6 @@ def test_the_parts_of_a_task_that_was_gated_while_it_ran_are_gated(store, plan, 
     store.plans.sync(plan.id, [spec("a")])
     claim = store.claims.next(worker.id)
     store.plans.sync(plan.id, [spec("a", requires_approval=True)])
-    store.plans.sync(plan.id, [spec("a", requires_approval=not lifted)])
+    store.plans.sync(plan.id, [spec("a", requires_approval=not lifted)], force=True)
     (part,) = store.claims.decompose(claim, [spec("part")])
     assert part.status == ("pending" if lifted else "ready_pending_approval")

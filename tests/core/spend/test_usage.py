@@ -108,7 +108,7 @@ def test_a_price_is_estimated_only_where_it_is_unknown_and_can_be_known(monkeypa
 
 def test_cached_tokens_and_estimates_count_against_budgets(store, plan, worker):
     TaskFactory(plan=plan)
-    store.budgets.set(plan.project_id, usd="0.01", tokens=10**6)
+    store.budgets.set(plan.project_id, usd="0.98", tokens=10**6)
     store.spend.record(plan.project_id, "claude", usage=Usage.from_anthropic(CLAUDE))
     (budget,) = store.budgets.list(plan.project_id)
     assert budget.spent_tokens == 240_912
@@ -132,3 +132,67 @@ def test_a_cost_and_a_model_go_with_a_usage_and_counts_do_not(store, plan):
     for arguments in ({"usage": usage, "output_tokens": 1}, {"usage": CLAUDE}):
         with pytest.raises(InvalidInput, match="usage"):
             store.spend.record(plan.project_id, "x", **arguments)
+
+
+def test_a_result_counts_its_subagents_tokens():
+    models = {
+        "claude-opus-4-5[1m]": {"inputTokens": 100_200, "outputTokens": 150},
+        "claude-haiku-4-5": {"inputTokens": 10**6, "outputTokens": 0, "cacheReadInputTokens": 0},
+    }
+    usage = Usage.from_anthropic({"usage": CLAUDE, "modelUsage": models})
+    assert (usage.input_tokens, usage.output_tokens, usage.model) == (1_100_200, 150, None)
+    assert usage.priced("claude-opus-4-5").cost_usd == Decimal("1.50475")
+
+
+def test_an_advisor_and_the_one_hour_cache_have_their_own_prices():
+    own = {"input_tokens": 0, "output_tokens": 0, "cache_creation_input_tokens": 100_000}
+    own["cache_creation"] = {"ephemeral_1h_input_tokens": 40_000}
+    advisor = {"type": "advisor_message", "input_tokens": 100_000, "output_tokens": 0}
+
+    def cost(model):
+        steps = [own | {"type": "message"}, advisor | {"model": model}]
+        usage = Usage.from_anthropic(own | {"iterations": steps})
+        assert usage.input_tokens == 200_000
+        return usage.priced("claude-haiku-4-5").cost_usd
+
+    assert cost("claude-opus-4-5") == Decimal("0.075") + Decimal("0.08") + Decimal("0.5")
+    assert cost("not listed") is None
+
+
+@pytest.mark.parametrize(
+    ("model", "cost"),
+    [
+        ("us.anthropic.claude-haiku-4-5-20251001-v1:0", "1.1"),
+        ("bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0", "1.1"),
+        ("anthropic/claude-haiku-4-5", "1"),
+        ("claude-haiku-4-5@20251001", "1"),
+    ],
+)
+def test_other_names_of_a_model_are_priced(model, cost):
+    assert Usage(10**6).priced(model).cost_usd == Decimal(cost)
+
+
+def test_litellms_usage_has_both_vendors_fields():
+    usage = {"prompt_tokens": 2006, "completion_tokens": 300, "cache_creation_input_tokens": 80}
+    for_an_hour = {"cache_creation_token_details": {"ephemeral_1h_input_tokens": 50}}
+    usage["prompt_tokens_details"] = {"cached_tokens": 1920, **for_an_hour}
+    assert Usage.from_openai(usage) == Usage(2006, 300, 1920, 80, cache_write_1h_tokens=50)
+
+
+@pytest.mark.parametrize(
+    ("given", "cost", "assumed"),
+    [
+        ({"model": "claude-haiku-4-5"}, "0.55", "0"),
+        ({"model": "not listed"}, None, "8.25"),
+        ({"cost_usd": 0}, "0", "0"),
+    ],
+)
+def test_a_charge_with_no_cost_is_priced_or_assumed(store, plan, given, cost, assumed):
+    store.budgets.set(plan.project_id, usd=99, provider="claude")
+    charge = store.spend.record(
+        plan.project_id, "claude", input_tokens=10**6, cached_tokens=500_000, **given
+    )
+    assert charge.cost_usd == (cost and Decimal(cost))
+    store.budgets.set(plan.project_id, usd=99)
+    counted = {(b.spent_usd, b.assumed_usd) for b in store.budgets.list(plan.project_id)}
+    assert counted == {(Decimal(cost or 0), Decimal(assumed))}

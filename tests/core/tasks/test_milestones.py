@@ -123,7 +123,7 @@ def test_a_sync_opens_and_completes_them(store, create):
         ([ticked, work("m", "a"), n, b], ["a"], ["m"]),
         ([ticked, m, n, replace(b, milestone=True)], ["a", "m", "n", "b"], []),
     ]:
-        assert store.plans.sync(plan, specs)
+        assert store.plans.sync(plan, specs, force=True)
         assert (done(store, plan), ids(store.tasks.ready(plan))) == (expected_done, expected_ready)
         assert not store.plans.sync(plan, specs)
         assert store.check() == []

@@ -7,6 +7,7 @@ import uuid
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
+from functools import partial
 
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -59,6 +60,7 @@ work = st.fixed_dictionaries(
 stages = st.fixed_dictionaries(of_any_task | {"milestone": st.just(True)})
 shapes = st.sampled_from([work, work, work, stages]).flatmap(lambda kind: kind)
 has_claims = precondition(lambda machine: machine.tokens)
+has_live_claims = precondition(lambda machine: machine.model.live())
 
 
 def pick(choice, things):
@@ -273,11 +275,60 @@ class Machine(RuleBasedStateMachine):
             self.agree(
                 lambda m: m.end(number, "blocked", "blocked"), lambda: claims.block(token, "x")
             )
-        else:
+        elif delay:
             self.agree(
                 lambda m: m.end(number, "released", "pending", delay),
                 lambda: claims.release(token, retry_in=delay),
             )
+        else:
+            self.agree(lambda m: m.give_back(number, "released"), lambda: claims.release(token))
+
+    def take_again(self, number):
+        """Says whether the claim's worker has got its task once more."""
+        claim, before = self.model.claims[number], len(self.tokens)
+        self.take_by_name(list(self.model.workers)[::-1].index(claim.worker), claim.task)
+        return len(self.tokens) > before
+
+    @has_live_claims
+    @rule(choice=choices, times=st.sampled_from([3, 4, 11]), step_at=st.sampled_from([None, 2]))
+    def keep_giving_back(self, choice, times, step_at):
+        for time in range(times):
+            number, _ = self.some_claim(choice := choice - choice % 4)
+            if time == step_at:
+                self.checkpoint(choice, True, "a")
+            self.give_back(choice, 0, False)
+            self.pass_time(2**time if times == 11 else 0)
+            if not self.take_again(number):
+                return
+            choice = 0
+
+    @has_live_claims
+    @rule(
+        choice=choices,
+        length=st.sampled_from([None, None, 40]),
+        times=st.integers(1, 4),
+        others_succeed=st.booleans(),
+        wait=st.sampled_from([5, 45, DAY]),
+    )
+    def meet_outages(self, choice, length, times, others_succeed, wait):
+        for time in range(times):
+            number, token = self.some_claim(0 if time else choice - choice % 4)
+            error = planstore.ProviderUnavailable("down", length)
+            self.agree(
+                partial(model.Model.meet_outage, number=number, length=length),
+                partial(self.store.claims.fail, token, error, max_retries=1),
+            )
+            assert self.store.workers.pauses().keys() == {
+                name for name, end in self.model.pauses.items() if end > self.model.now
+            }
+            self.pass_time(wait)
+            if others_succeed:
+                self.add_task(0, {})
+                self.do_a_task(
+                    list(self.model.workers)[::-1].index(self.model.claims[number].worker)
+                )
+            if time == times - 1 or not self.take_again(number):
+                return
 
     @has_claims
     @rule(choice=choices)
@@ -285,28 +336,38 @@ class Machine(RuleBasedStateMachine):
         (number, token), id = self.some_claim(choice), self.new_id()
         self.agree(
             lambda m: m.decompose(number, id),
-            lambda: self.store.claims.decompose(token, [TaskSpec(id, id)]),
+            lambda: self.store.claims.decompose(token, [TaskSpec(id, id)], max_depth=2),
         )
 
     @has_claims
-    @rule(choice=choices, others=st.lists(choices, max_size=1))
-    def spawn(self, choice, others):
-        (number, token), id = self.some_claim(choice), self.new_id()
+    @rule(choice=choices, others=st.lists(choices, max_size=1), is_new=st.booleans())
+    def spawn(self, choice, others, is_new=True):
+        number, token = self.some_claim(choice)
+        is_new = is_new or not others or self.model.claims[number].outcome
+        new_ids = [self.new_id()] if is_new else []
         plan = self.model.tasks[self.model.claims[number].task].plan
         others = [self.some_task(other, plan).id for other in others]
         self.agree(
-            lambda m: m.spawn(number, id, others),
+            lambda m: m.spawn(number, new_ids, others),
             lambda: self.store.claims.spawn(
-                token, [TaskSpec(id, id)], depends_on=others, max_depth=99
+                token, [TaskSpec(id, id) for id in new_ids], depends_on=others, max_depth=99
             ),
         )
 
-    @rule(choice=choices, call=st.sampled_from(["approve", "skip", "cancel", "requeue", "requeue"]))
+    @rule(choice=choices, call=st.sampled_from(["approve", "skip", "requeue", "requeue"]))
     def operate(self, choice, call):
         def is_likely(task):
             return call != "requeue" or task.status in ("blocked", "failed", "cancelled", "skipped")
 
         self.operate_on(self.likely_task(choice, is_likely).id, call)
+
+    @rule(choice=choices, cascade=st.booleans())
+    def cancel(self, choice, cascade):
+        task = self.likely_task(choice, lambda task: self.model.descendants(task.id))
+        self.agree(
+            lambda m: m.cancel(task.id, cascade),
+            lambda: ids(self.store.tasks.cancel(task.plan, task.id, cascade=cascade)),
+        )
 
     def operate_on(self, id, call):
         task = self.model.tasks[id]
@@ -327,13 +388,16 @@ class Machine(RuleBasedStateMachine):
         reap=st.sampled_from([True, True, False]),
     )
     def let_time_pass(self, seconds, beating, reap):
-        self.clock.advance(seconds)
-        self.model.now += seconds
+        self.pass_time(seconds)
         for id in (pick(choice, self.model.workers) for choice in beating):
             self.agree(lambda m, id=id: m.beat(id), lambda id=id: self.store.workers.heartbeat(id))
         if reap:
             self.agree(model.Model.reap, lambda: self.store.workers.reap(max_reclaims=1))
             self.add_worker("claude")
+
+    def pass_time(self, seconds):
+        self.clock.advance(seconds)
+        self.model.now += seconds
 
     @rule(choice=choices)
     def reclaim(self, choice):
@@ -348,9 +412,7 @@ class Machine(RuleBasedStateMachine):
             assert self.store.workers.resume(provider) == self.model.resume(provider)
             return
         self.store.workers.pause(provider, seconds)
-        self.model.pauses[provider] = max(
-            self.model.pauses.get(provider, 0), self.model.now + seconds
-        )
+        self.model.pause(provider, seconds)
 
     @rule(
         cap=caps,
@@ -380,11 +442,21 @@ class Machine(RuleBasedStateMachine):
     @has_claims
     @rule(choice=choices, hold=amounts)
     def reserve(self, choice, hold):
-        number, token = self.some_claim(choice)
-        self.agree(
-            lambda m: m.reserve(number, hold),
-            lambda: self.store.budgets.reserve(token, **hold._asdict()),
-        )
+        (number, token), errors = self.some_claim(choice), []
+
+        def reserve():
+            try:
+                self.store.budgets.reserve(token, **hold._asdict())
+            except planstore.BudgetExceeded as error:
+                errors.append(error)
+                raise
+
+        self.agree(lambda m: m.reserve(number, hold), reserve)
+        for error in errors:  # As a handler lets it pass.
+            self.agree(
+                lambda m: m.run_out_of_room(number, hold),
+                partial(self.store.claims.fail, token, error),
+            )
 
     def start_run(self, choice, max_cost=None):
         (number, token), id = self.some_claim(choice), uuid.uuid4().hex

@@ -10,10 +10,12 @@ from planstore import TaskSpec
 from support.machines.queue import Machine, choices, has_claims, pick
 from support.model.steering import SteeringModel
 
+#: Texts differ little, since a sync refuses other work under the id of a done task.
+WORK = "Do what the list says"
 edits = st.one_of(
     st.fixed_dictionaries({name: st.sampled_from(values)})
     for name, values in {
-        "description": ["edited", "reworded"],
+        "description": [f"{WORK} edited", f"{WORK} reworded"],
         "priority": [0, 2],
         "requires_approval": [True, False],
         "providers": [(), ("claude",)],
@@ -118,8 +120,8 @@ class SteeringMachine(Machine):
             lambda: self.store.tasks.answer(task.plan, task.id, text),
         )
 
-    @rule(changes=st.lists(changes_of_list, max_size=3))
-    def sync(self, changes):
+    @rule(changes=st.lists(changes_of_list, max_size=3), force=st.booleans())
+    def sync(self, changes, force=True):
         before = dict(self.specs), set(self.dropped)
         for change in changes:
             self.change_list(*change)
@@ -130,8 +132,8 @@ class SteeringMachine(Machine):
         }
         tasks = [TaskSpec(id, **spec) for id, spec in specs.items()]
         if not self.agree(
-            lambda m: m.sync(self.listed_plan, specs),
-            lambda: self.store.plans.sync(self.listed_plan, tasks),
+            lambda m: m.sync(self.listed_plan, specs, force),
+            lambda: self.store.plans.sync(self.listed_plan, tasks, force=force),
         ):
             self.specs, self.dropped = before
 
@@ -139,7 +141,7 @@ class SteeringMachine(Machine):
         if kind == "add":
             id = "listed-" + "x" * len(self.specs)
             self.specs[id] = {
-                "description": id,
+                "description": WORK,
                 "priority": 1,
                 "requires_approval": False,
                 "done": False,
@@ -153,7 +155,7 @@ class SteeringMachine(Machine):
         elif kind == "edge" and earlier:
             self.specs[id] = spec | {"depends_on": {*spec["depends_on"]} ^ {pick(other, earlier)}}
         elif kind != "edge":
-            values = {"description": f"listed {other}", "priority": other % 3}
+            values = {"description": f"{WORK} {other}", "priority": other % 3}
             self.specs[id] = spec | {kind: values.get(kind, not spec[kind])}
 
     @invariant()

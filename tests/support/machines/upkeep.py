@@ -110,7 +110,7 @@ class UpkeepMachine(Machine):
         assert (added.parent_task_id, is_new) == (task.id, added.id not in self.model.tasks)
         assert tasks.add(task.plan, spec, claim=token) == (added, False)
         if is_new:
-            self.model.add(model.Task(task.plan, added.id, spec.description), [])
+            self.model.add(task.child(added.id), [])
 
     # Sessions and workers
 

@@ -14,6 +14,7 @@ SUCCEEDED = {"done", "skipped", "decomposed"}
 SETTLED = SUCCEEDED | {"failed", "cancelled"}
 RUNNING_OR_SUCCEEDED = SUCCEEDED | {"running"}
 STALE_AFTER = 90
+DOWN = "provider_unavailable"
 
 
 @dataclass
@@ -40,6 +41,15 @@ class Task:
     retries: int = 0
     reclaims: int = 0
     not_before: float = 0
+    parent: str | None = None
+    #: Its setbacks in a row, and how many steps it had recorded when they were last counted.
+    give_backs: int = 0
+    outages: int = 0
+    own_outages: int = 0
+    outage_since: float | None = None
+    steps_counted: int = 0
+    #: The room that it waits for.
+    wanted: Amounts | None = None
     #: Its live run.
     run: Run | None = None
     rounds: int = 0
@@ -56,6 +66,19 @@ class Task:
     seen: dict | None = None
     #: "listed", "ticked", "ticked while running", "removed" or "unlisted".
     listing: str = "unlisted"
+
+    def forget_setbacks(self):
+        self.give_backs = self.outages = self.own_outages = 0
+        self.outage_since = None
+
+    def start_afresh(self):
+        self.retries = self.reclaims = self.rounds = 0
+        self.wanted = None
+        self.forget_setbacks()
+
+    def child(self, id, *more):
+        names = ("providers", "requires", "time_limit", *more)
+        return Task(self.plan, id, id, parent=self.id, **{n: getattr(self, n) for n in names})
 
     @property
     def gated(self):
@@ -81,6 +104,7 @@ class Claim:
     run: Run | None
     outcome: str | None = None
     question: str | None = None
+    ended_at: float | None = None
 
 
 @dataclass
@@ -107,6 +131,8 @@ class Model:
     claims: list = field(default_factory=list)
     workers: dict = field(default_factory=dict)
     pauses: dict = field(default_factory=dict)
+    #: For each provider, when an outage last paused it, and how many had in a row.
+    outages: dict = field(default_factory=dict)
     limits: dict = field(default_factory=dict)
     #: The cap of each scope.
     budgets: dict = field(default_factory=dict)
@@ -194,8 +220,20 @@ class Model:
             and max(task.not_before, task.start_after) <= self.now
             and self.fits(worker, task)
             and self.can_afford(worker.provider, task.plan, hold)
+            and (task.wanted is None or self.can_afford(worker.provider, task.plan, task.wanted))
             and not any(overlap(path, other) for path in task.resources for other in held)
         ]
+
+    def ended_since(self, provider, time, outcome):
+        theirs = (c for c in self.claims if self.workers[c.worker].provider == provider)
+        return sum(claim.outcome == outcome and claim.ended_at > time for claim in theirs)
+
+    def lateness(self, provider, task):
+        """A task that has met the provider's outage goes last, until two others have succeeded."""
+        last = next((claim for claim in reversed(self.claims) if claim.task == task.id), None)
+        if last is None or (last.outcome, self.workers[last.worker].provider) != (DOWN, provider):
+            return 0
+        return task.outages if self.ended_since(provider, last.ended_at, "completed") < 2 else 0
 
     def reaches(self, id, goal):
         return id == goal or any(self.reaches(target, goal) for target in self.tasks[id].edges)
@@ -249,7 +287,9 @@ class Model:
             offered = self.claimable(self.workers[worker_id], hold)
             wanted = [t for t in offered if plan in (None, t.plan) and only in (None, t.id)]
             require(wanted or not only, "InvalidState")
+            wanted.sort(key=lambda task: self.lateness(self.workers[worker_id].provider, task))
             for task in wanted[:1]:
+                task.wanted = None
                 task.status, task.attempts = "running", task.attempts + 1
                 deadline = self.now + min(task.time_limit or math.inf, time_limit or math.inf)
                 claim = Claim(task.id, worker_id, hold, deadline, task.attempts, task.run)
@@ -265,7 +305,58 @@ class Model:
     def end(self, number, outcome, status, delay=0):
         if self.claims[number].outcome != outcome:
             self.move(self.held(number), status, delay)
-            self.claims[number].outcome = outcome
+            self.claims[number].outcome, self.claims[number].ended_at = outcome, self.now
+
+    def note_progress(self, task):
+        steps = (s for run, id in self.runs.items() if id == task.id for s in run.steps.values())
+        before, task.steps_counted = task.steps_counted, sum(s.status == "completed" for s in steps)
+        if task.steps_counted > before:
+            task.forget_setbacks()
+        return task.steps_counted > before
+
+    def give_back(self, number, outcome):
+        if self.claims[number].outcome != outcome:
+            task = self.held(number)
+            task.give_backs = 0 if self.note_progress(task) else task.give_backs + 1
+            if task.give_backs == 10:
+                task.forget_setbacks()
+                self.end(number, outcome, "blocked")
+            else:
+                delay = 2 * 2 ** (task.give_backs - 3) if task.give_backs >= 3 else 0
+                self.end(number, outcome, "pending", delay)
+
+    def meet_outage(self, number, length):
+        task, (provider, _) = self.held(number), self.spender(self.claims[number])
+        self.note_progress(task)
+        if task.outages:
+            *_, last, _ = (claim for claim in self.claims if claim.task == task.id)
+            good, bad = (self.ended_since(provider, last.ended_at, o) for o in ("completed", DOWN))
+            task.own_outages += good > bad
+            if task.own_outages >= 2 and (good > bad or not bad):
+                self.fail(number, resume=False, delay=0)
+                return
+        task.outages += 1
+        end = self.pauses.get(provider, 0)
+        if end <= self.now or (length and self.now + length >= end + 5):
+            since, earlier = self.outages.get(provider, (0, 0))
+            earlier = 0 if self.ended_since(provider, since, "completed") else earlier
+            self.pauses[provider] = self.now + (length or min(5 * 2**earlier, 1800))
+            self.outages[provider] = (self.now, earlier + 1)
+        task.outage_since = None if length else task.outage_since or self.now
+        has_lasted_a_day = not length and self.now - task.outage_since >= money.DAY
+        self.end(number, DOWN, "blocked" if has_lasted_a_day else "pending")
+
+    def run_out_of_room(self, number, wanted):
+        task, claim = self.held(number), self.claims[number]
+        if self.passes_cap_of_run(task.run, wanted):
+            self.end(number, "blocked", "blocked")
+            return
+        claim.hold = Amounts()
+        if self.can_afford(*self.spender(claim), wanted):
+            self.give_back(number, "released")
+        else:
+            task.wanted = wanted
+            self.end(number, "over_budget", "pending")
 
     def move(self, task, status, delay=0):
         self.set_status(task, status, delay)
@@ -307,7 +398,9 @@ class Model:
 
     def decompose(self, number, id):
         whole = self.held(number)
-        part = Task(whole.plan, id, id, requires_approval=whole.gated, reviewers=whole.reviewers)
+        require(self.depth_of_parts(whole) < 2, "DepthExceeded")
+        part = whole.child(id, "different_from", "resources", "priority")
+        part.requires_approval, part.reviewers = whole.gated, whole.reviewers
         self.add(part)
         part.requires_approval, part.approved_at = whole.requires_approval, whole.approved_at
         whole.parts.append(id)
@@ -316,12 +409,22 @@ class Model:
                 self.link(task, id, task.edges[whole.id])
         self.end(number, "decomposed", "decomposed")
 
-    def spawn(self, number, id, others):
+    def depth_of_parts(self, task):
+        if (parent := self.tasks.get(task.parent)) is None:
+            return 0
+        return self.depth_of_parts(parent) + (task.id in parent.parts)
+
+    def spawn(self, number, new_ids, others):
         task = self.held(number)
-        self.add(Task(task.plan, id, id))
-        for target in (id, *others):
+        for id in new_ids:
+            self.add(task.child(id))
+        for target in (*new_ids, *others):
             self.link(task, target, soft=True)
-        self.end(number, "spawned", "pending")
+        if self.unmet(task):
+            task.give_backs = 0
+            self.end(number, "spawned", "pending")
+        else:
+            self.give_back(number, "spawned")
 
     # Operators
 
@@ -340,14 +443,21 @@ class Model:
         if task.status != "skipped":
             self.move(task, "skipped")
 
-    def cancel(self, id):
+    def descendants(self, id):
+        children = [task.id for task in self.tasks.values() if task.parent == id]
+        return {*children, *(each for child in children for each in self.descendants(child))}
+
+    def cancel(self, id, cascade=False):
         require(self.tasks[id].status not in SUCCEEDED, "InvalidState")
-        self.interrupt(id, "cancelled")
-        self.move(self.tasks[id], "cancelled")
+        children = sorted(c for c in self.descendants(id) if self.tasks[c].status not in SETTLED)
+        for each in (id, *children) if cascade else [id]:
+            self.interrupt(each, "cancelled")
+            self.move(self.tasks[each], "cancelled")
+        return children
 
     def interrupt(self, id, outcome):
         for claim in (claim for claim in self.live() if claim.task == id):
-            claim.outcome = outcome
+            claim.outcome, claim.ended_at = outcome, self.now
 
     def has_started_dependant(self, id):
         for other in (each for each in self.tasks.values() if id in each.edges):
@@ -363,14 +473,14 @@ class Model:
         require(task.status in ("blocked", "failed", "cancelled", "skipped"), "InvalidState")
         if task.status == "skipped":
             require(not self.has_started_dependant(id), "InvalidState")
-        task.retries = task.reclaims = task.rounds = 0
+        task.start_afresh()
         task.question = None
         self.move(task, "pending")
 
     def take_back(self, claims, outcome, max_reclaims=1):
         is_charged = outcome != "reclaimed"
         for claim in claims:
-            task, claim.outcome = self.tasks[claim.task], outcome
+            task, claim.outcome, claim.ended_at = self.tasks[claim.task], outcome, self.now
             task.reclaims += is_charged
             self.move(task, "blocked" if is_charged and task.reclaims > max_reclaims else "pending")
         return len(claims)
@@ -380,7 +490,13 @@ class Model:
         claims = [claim for claim in self.live() if claim.worker == worker_id]
         return self.take_back(claims, outcome, max_reclaims)
 
+    def pause(self, provider, seconds):
+        if self.now + seconds > self.pauses.get(provider, 0):
+            self.pauses[provider] = self.now + seconds
+            self.outages.pop(provider, None)
+
     def resume(self, provider):
+        self.outages.pop(provider, None)
         return self.pauses.pop(provider, 0) > self.now
 
     def reap(self):
@@ -400,10 +516,13 @@ class Model:
     def cost(self, run):
         return sum(charge.amounts.usd for charge in self.charges if charge.run is run)
 
+    def passes_cap_of_run(self, run, hold):
+        is_capped = hold.usd and run and run.max_cost is not None
+        return is_capped and self.cost(run) + hold.usd > run.max_cost
+
     def reserve(self, number, hold):
         run, claim = self.held(number).run, self.claims[number]
-        if hold.usd and run and run.max_cost is not None:
-            require(self.cost(run) + hold.usd <= run.max_cost, "BudgetExceeded")
+        require(not self.passes_cap_of_run(run, hold), "BudgetExceeded")
         more = hold.beyond(claim.hold)
         for name, rest in self.left(*self.spender(claim)):
             require(getattr(more, name) <= max(rest, 0), "BudgetExceeded")

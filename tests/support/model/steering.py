@@ -6,6 +6,7 @@ from support.model.refusals import require
 QUEUED = ("pending", "ready")
 FOR_CLAIMS = ("resources", "requires", "providers", "different_from", "start_after", "time_limit")
 NOT_IN_LIST = ("removed", "unlisted")
+AFTER_A_REVIEW = (None, "completed", "sent_back", "reopened")
 LISTED_FIELDS = ("description", "priority", "requires_approval")
 
 
@@ -25,6 +26,8 @@ class SteeringModel(Model):
         vars(task).update(changes)
         if "providers" in changed:
             task.reviewers = frozenset()
+        if "description" in changed:
+            task.run, task.wanted, task.answers = None, None, {}
         if changed - {"priority"}:
             self.withdraw_approval(task)
         return changed
@@ -48,6 +51,10 @@ class SteeringModel(Model):
         require(is_open and target not in self.with_parts(task.different_from), "InvalidState")
         if present & set(self.unmet(task)):
             self.withdraw_approval(task)
+            for other in self.tasks.values() if task.milestone else ():
+                may_run = other.status not in ("done", "decomposed")
+                if may_run and self.waits_through_milestones(other, {id}):
+                    self.withdraw_approval(other)
         task.edges = {id: soft for id, soft in task.edges.items() if id not in present}
         self.settle_milestones()
         return True
@@ -89,11 +96,12 @@ class SteeringModel(Model):
         for task in (self.tasks[each] for each in affected):
             if not task.milestone and task.status != "decomposed":
                 self.interrupt(task.id, "reopened")
-                task.retries = task.reclaims = task.rounds = 0
+                task.start_afresh()
                 task.run = task.question = task.approved_at = None
-                task.reopened_after, task.reviewers, task.answers = task.attempts, frozenset(), {}
+                task.reopened_after, task.answers = task.attempts, {}
+                task.reviewers = self.reviewers_of(task.id)
                 self.set_status(task, "pending")
-                if task.listing == "ticked while running":
+                if task.listing in ("listed", "ticked while running"):
                     task.listing = "ticked"
         self.settle_milestones()
         for task in self.tasks.values():
@@ -101,6 +109,18 @@ class SteeringModel(Model):
             may_run = task.status not in ("done", "decomposed")
             if is_later and may_run and self.waits_through_milestones(task, affected):
                 self.withdraw_approval(task)
+
+    def reviewers_of(self, id):
+        found = set()
+        for review in self.tasks.values():
+            if id in self.work_behind(review.different_from):
+                found.update(review.providers if len(review.providers) == 1 else ())
+                found.update(
+                    self.workers[claim.worker].provider
+                    for claim in self.claims
+                    if claim.task == review.id and claim.outcome in AFTER_A_REVIEW
+                )
+        return frozenset(found)
 
     def waits_through_milestones(self, task, ids):
         stages = (self.tasks[id] for id in task.edges if self.tasks[id].stands_for_others)
@@ -114,13 +134,12 @@ class SteeringModel(Model):
         if reviewer.rounds >= max_rounds:
             self.end(number, "blocked", "blocked")
             return False
-        must_differ = id in self.work_behind(reviewer.different_from)
         if not self.affected_by(id, cascade=False) & reviewer.edges.keys():
             self.link(reviewer, id)
-        if not is_being_redone:
+        if is_being_redone:
+            work.reviewers = self.reviewers_of(id)
+        else:
             self.reopen(id)
-        if must_differ:
-            work.reviewers |= {self.workers[self.claims[number].worker].provider}
         reviewer.run, reviewer.rounds = None, reviewer.rounds + 1
         self.end(number, "sent_back", "pending")
         return True
@@ -151,8 +170,26 @@ class SteeringModel(Model):
 
     # Sync
 
-    def sync(self, plan, specs):
+    def behind_gates(self):
+        """The closed gates, and the open tasks that they hold."""
+        open_tasks = [t for t in self.tasks.values() if t.status not in SUCCEEDED | {"cancelled"}]
+        gates, held = {task.id for task in open_tasks if task.gated}, None
+        while held != (held := gates | {t.id for t in open_tasks if t.edges.keys() & (held or ())}):
+            pass
+        return gates, held
+
+    def sync(self, plan, specs, force):
         """`specs` has the listed fields of each task by id, with `depends_on` and `done`."""
+        running, (gates, held) = {claim.task for claim in self.live()}, self.behind_gates()
+        self.apply_list(plan, specs)
+        gates_now, held_now = self.behind_gates()
+        cancelled = {task.id for task in self.tasks.values() if task.status == "cancelled"}
+        is_harmless = (
+            gates <= gates_now and held <= held_now | cancelled and not running & cancelled
+        )
+        require(force or is_harmless, "InvalidState")
+
+    def apply_list(self, plan, specs):
         for id, spec in specs.items():
             if id not in self.tasks:
                 fields = {name: spec[name] for name in LISTED_FIELDS}
@@ -168,6 +205,8 @@ class SteeringModel(Model):
             task = self.tasks[id]
             if task.status in RUNNING_OR_SUCCEEDED:
                 self.sync_only_the_gate(task, spec)
+                if task.status in ("running", "skipped") and id not in ticked:
+                    to_add += self.sync_only_new_edges(task, spec, over)
             else:
                 if id not in ticked:
                     to_add += self.sync_edges(task, spec, over, ticked)
@@ -187,6 +226,13 @@ class SteeringModel(Model):
         is_news = gate not in (task.listed["requires_approval"], task.requires_approval)
         if is_news and task.approved_at is None and task.status != "decomposed":
             task.requires_approval, task.listed = gate, task.listed | {"requires_approval": gate}
+
+    def sync_only_new_edges(self, task, spec, over):
+        present = {id for id, soft in task.edges.items() if not soft}
+        before, after = (self.with_parts(each["depends_on"]) for each in (task.listed, spec))
+        added = after - before - present - over
+        task.listed = task.listed | {"depends_on": {*task.listed["depends_on"], *added}}
+        return [(task, target) for target in added]
 
     def sync_edges(self, task, spec, over, ticked):
         """Removes edges, and gives those to add once all are removed."""

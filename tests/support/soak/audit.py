@@ -17,7 +17,7 @@ ENDS_A_CLAIM = {
 
 
 class Audit:
-    """Tasks are keyed by plan and id. A task's round is how often it has been reopened."""
+    """Tasks are keyed by plan and id. A task's round is how often it has started afresh."""
 
     def __init__(self, store):
         self.store, self.events = store, all_events(store)
@@ -52,7 +52,9 @@ class Audit:
                 running.pop(key, None)
                 status[key] = "pending"
                 reopenings[key] += 1
-            elif event.kind == "run.finished" and status[key] == "blocked":
+            elif event.kind == "run.finished" and (
+                status[key] == "blocked" or event.payload["outcome"] == "edited"
+            ):
                 reopenings[key] += 1  # A cascade has a blocked dependant start afresh too.
         for key, task in self.tasks.items():
             assert (task.status, status[key]) == ("done", "done")

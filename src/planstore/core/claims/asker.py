@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 from sqlalchemy import Executable, select
 
 from planstore.core import event_log, lookups, waiting
-from planstore.core.claims import fence, outcomes
+from planstore.core.claims import endings, fence
+from planstore.core.claims.endings import Reason
 from planstore.core.claims.fence import ClaimRow
-from planstore.core.claims.outcomes import Reason
 from planstore.core.claims.wait_conditions import WorkerNews
 from planstore.core.event_log import Entry
 from planstore.core.lookups import TaskRow
@@ -143,7 +143,7 @@ class Asker:
             self._put(tx, claim, task)
         if not is_out_of_time:
             return []
-        outcomes.end(tx, [self._token], ClaimOutcome.BLOCKED, Reason.given(self._question))
+        endings.end(tx, [claim], endings.BLOCKED, Reason.given(self._question))
         return [None]
 
     def _put(self, tx: Transaction, claim: ClaimRow, task: TaskRow) -> None:

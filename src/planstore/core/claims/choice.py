@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from planstore import records
 from planstore.core import locks, lookups
-from planstore.core.claims import dequeue, explanations, queues
+from planstore.core.claims import dequeue, explanations, outages, queues
 from planstore.core.claims.queues import ANY_PRIORITY, PlanQueue
 from planstore.core.claims.request import Claimant, Request
 from planstore.core.claims.rules import delay
+from planstore.core.claims.rules.setback import SetbackRule, runs_alone
 from planstore.core.claims.search import FruitlessSearches, Search
 from planstore.core.lookups import PlanRow
 from planstore.core.tasks.transitions import StartedTask
@@ -44,13 +45,18 @@ def choose(
     tx: Transaction, request: Request, worker: LiveWorker, fruitless: FruitlessSearches | None
 ) -> list[records.Claim]:
     """Claim the best tasks that the rules allow, for a worker whose row is locked."""
-    claimant = Claimant.of(worker, request.reservation)
+    claimant = Claimant.of(worker, request.reservation, request.has_jobs)
     found = _queues_in_scope(tx, request, claimant)
     if due := [queue.plan.id for queue in found if queue.has_due_tasks]:
         delay.queue_due_tasks(tx, due)
         found = _queues_in_scope(tx, request, claimant)
     search = Search(tx, claimant, found, lock=True, fruitless=fruitless)
-    return _Chooser(tx, request, worker, search).choose_from(found)
+    chooser = _Chooser(tx, request, worker, search)
+    set_back = [queue.plan.id for queue in found if SetbackRule in queue.rules]
+    outages_of = dict(outages.passed_over.all(tx, set_back, worker.provider) if set_back else ())
+    for most in sorted({0, *outages_of.values()}):  # The more outages a task has met, the later.
+        chooser.choose_from(found, {pk for pk, count in outages_of.items() if count > most})
+    return chooser.claims
 
 
 def take(
@@ -91,32 +97,34 @@ class _Chooser:
         self, tx: Transaction, request: Request, worker: LiveWorker, search: Search
     ) -> None:
         self._tx, self._request, self._worker, self._search = tx, request, worker, search
-        self._claims: list[records.Claim] = []
+        self._is_for_loop = request.has_jobs is not None
+        self.claims: list[records.Claim] = []
 
-    def choose_from(self, oldest_first: list[PlanQueue]) -> list[records.Claim]:
+    def choose_from(self, oldest_first: list[PlanQueue], passed_over: set[int]) -> None:
         turns = sorted(
             _Turn(-priority, rank)
             for rank, queue in enumerate(oldest_first)
             if (priority := self._search.top_priority(queue)) is not None
         )
-        while turns and len(self._claims) < self._request.limit:
+        while turns and len(self.claims) < self._request.limit:
             turn = heapq.heappop(turns)
             queue = oldest_first[turn.rank_by_age]
             if not self._room(queue):
                 continue
             lowest_priority = turn.lowest_priority_before(turns[0]) if turns else ANY_PRIORITY
             if queue.needs_search:
-                self._claim_one_by_one(queue, lowest_priority)
+                self._claim_one_by_one(queue, lowest_priority, passed_over)
             else:
                 self._claim_front(queue, lowest_priority)
             if turns and self._room(queue):
                 priority = self._search.highest_priority_below(queue, lowest_priority)
                 if priority is not None:
                     heapq.heappush(turns, _Turn(-priority, turn.rank_by_age))
-        return self._claims
 
     def _room(self, queue: PlanQueue) -> int:
-        return min(self._request.limit - len(self._claims), self._search.room(queue))
+        if self._is_for_loop and self.claims and runs_alone(self.claims[0].task):
+            return 0
+        return min(self._request.limit - len(self.claims), self._search.room(queue))
 
     def _claim_front(self, queue: PlanQueue, lowest_priority: int) -> None:
         tx, plan, limit = self._tx, queue.plan, self._room(queue)
@@ -125,9 +133,14 @@ class _Chooser:
         )
         self._claim(plan, started)
 
-    def _claim_one_by_one(self, queue: PlanQueue, lowest_priority: int) -> None:
+    def _claim_one_by_one(
+        self, queue: PlanQueue, lowest_priority: int, passed_over: set[int]
+    ) -> None:
         tx, plan = self._tx, queue.plan
         for task in self._search.allowed_tasks(queue, lowest_priority):
+            would_share = self._is_for_loop and self.claims and runs_alone(task.candidate)
+            if would_share or task.pk in passed_over:
+                continue
             started = dequeue.start_if_unchanged.all(
                 tx,
                 task.pk,
@@ -147,4 +160,4 @@ class _Chooser:
         claims = dequeue.make_claims(self._tx, started, self._worker, self._request)
         for claim in claims:
             self._search.rules.count_claim(plan, claim.task)
-        self._claims += claims
+        self.claims += claims

@@ -79,7 +79,7 @@ class Claimer:
         return self.attempt()
 
     def _work(self) -> Work:
-        claimant = Claimant.of(self._worker, self._request.reservation)
+        claimant = Claimant.of(self._worker, self._request.reservation, self._request.has_jobs)
         return Work(claimant, self._request.scope, self._shared.fruitless_searches)
 
     def _attempt(self, completing: Completions) -> list[records.Claim]:
@@ -112,9 +112,10 @@ class Claimer:
         claims = dequeue.make_claims(tx, started.all(), self._worker, request)
         other_plans_may_have_more = request.scope.plan_id is None and len(claims) < request.limit
         if not claims or other_plans_may_have_more:
-            claims += self._claim_under_rules(
-                tx, request._replace(limit=request.limit - len(claims))
-            )
+            rest = request._replace(limit=request.limit - len(claims))
+            if claims and request.has_jobs is not None:
+                rest = rest._replace(has_jobs=True)
+            claims += self._claim_under_rules(tx, rest)
         return claims
 
     def _claim_under_rules(self, tx: Transaction, request: Request) -> list[records.Claim]:

@@ -145,8 +145,7 @@ class QueuedTask(NamedTuple):
     priority: int
     sort_ordinal: int
     routing: str
-    #: What the rules judge it by, as stored. Tasks that agree in it and in their routing get the
-    #: same answer.
+    #: Its paths, as stored. If they stop one task, they stop all that have the same.
     needs: str | None
 
     def claim_order(self) -> tuple[int, int, int]:

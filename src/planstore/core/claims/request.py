@@ -28,6 +28,8 @@ class Request(NamedTuple):
     time_limit: timedelta | None = None
     retry_policy: RetryPolicy | None = None
     token_suffix: str = ""
+    #: For a loop, whether it has a job already.
+    has_jobs: bool | None = None
 
 
 class Claimant(NamedTuple):
@@ -36,14 +38,20 @@ class Claimant(NamedTuple):
     provider: str | None = None
     capabilities: frozenset[str] = frozenset()
     reservation: Amounts = Amounts()
+    has_jobs: bool | None = None
 
     @classmethod
-    def of(cls, worker: WorkerRow | LiveWorker | Worker, reservation: Amounts) -> "Claimant":
+    def of(
+        cls,
+        worker: WorkerRow | LiveWorker | Worker,
+        reservation: Amounts,
+        has_jobs: bool | None = None,
+    ) -> "Claimant":
         """A worker that asks for this reservation."""
         capabilities = frozenset(worker.capabilities)
         if worker.native_fanout:  # Ralph's plans require it by this name.
             capabilities |= {"native_fanout"}
-        return cls(worker.provider, capabilities, reservation)
+        return cls(worker.provider, capabilities, reservation, has_jobs)
 
     def without_reservation(self) -> "Claimant":
         """What it has in common with every worker that the same tasks fit."""

@@ -1,4 +1,4 @@
-"""What follows a failed attempt."""
+"""How long a task or a provider waits after a failure, and how often a task is retried."""
 
 from datetime import timedelta
 from typing import NamedTuple
@@ -6,7 +6,16 @@ from typing import NamedTuple
 from planstore.db import retrying
 
 DEFAULT_MAX_RETRIES = 2
+DEFAULT_MAX_RECLAIMS = 5
+
 _FIRST_DELAY, _LONGEST_DELAY = 2, 300
+FIRST_PAUSE, LONGEST_PAUSE = timedelta(seconds=5), timedelta(minutes=30)
+
+
+def growing_pause(earlier_pauses: int) -> timedelta:
+    """How long a provider or a loop rests, after so many rests in a row have not helped."""
+    doublings: int = 2 ** min(earlier_pauses, 16)
+    return min(FIRST_PAUSE * doublings, LONGEST_PAUSE)
 
 
 class RetryPolicy(NamedTuple):
@@ -26,6 +35,9 @@ class RetryPolicy(NamedTuple):
         if self.retry_in is not None:
             return timedelta(seconds=self.retry_in)
         return timedelta(seconds=retrying.backoff(retry_count, _FIRST_DELAY, _LONGEST_DELAY))
+
+
+DEFAULT_POLICY = RetryPolicy(DEFAULT_MAX_RETRIES, retry_in=None, resume=False)
 
 
 class Wish(NamedTuple):

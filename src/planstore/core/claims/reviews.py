@@ -6,19 +6,17 @@ from sqlalchemy import Executable, select
 from sqlalchemy.orm import aliased
 
 from planstore.core import event_log, locks, lookups
-from planstore.core.claims import fence, outcomes
+from planstore.core.claims import endings, fence
+from planstore.core.claims.endings import Reason
 from planstore.core.claims.fence import ClaimRow
-from planstore.core.claims.outcomes import Reason
 from planstore.core.lookups import TaskRow
 from planstore.core.runs import states
 from planstore.core.tasks import (
     edges,
     editing,
-    listing,
     messages,
     milestones,
     reopening,
-    routing_keys,
     spawners,
 )
 from planstore.core.tasks.reopening import Cause
@@ -65,11 +63,11 @@ def send_back(tx: Transaction, token: str, ids: Sequence[str], note: str, max_ro
     payload = validation.encoded({"reason": reasons[outcome], "tasks": ids})
     why = Reason(reasons[outcome], payload)
     if not has_rounds_left:
-        outcomes.end(tx, [token], outcome, why)
+        endings.end(tx, [claim], endings.BLOCKED, why)
         return False
     _reopen(tx, claim, tasks, note)
     states.finish_with_tasks(tx, outcome, {claim.task_pk: payload})
-    outcomes.end(tx, [token], outcome, why, send_back_count=claim.send_back_count + 1)
+    endings.end(tx, [claim], endings.SENT_BACK, why, send_back_count=claim.send_back_count + 1)
     spawners.review(tx, claim.plan_id)
     return True
 
@@ -96,18 +94,14 @@ def _is_being_redone(task: TaskRow) -> bool:
 
 
 def _reopen(tx: Transaction, claim: ClaimRow, tasks: Sequence[TaskRow], note: str) -> None:
-    plan_id, reviewer = claim.plan_id, listing.by_keys.one(tx, [claim.task_pk])
-    must_differ = set(routing_keys.work_to_differ_from.all(tx, plan_id, reviewer.different_from))
+    plan_id = claim.plan_id
     if indirect := [task.id for task in tasks if not _would_wait_for(tx, claim, task)]:
         editing.add_edges_for_reopening(tx, plan_id, claim.task_id, indirect, claim.session_id)
     for task in tasks:
         messages.append(tx, task, messages.REVIEWER, note, claim.worker_id, claim.session_id)
     if done := [task.pk for task in tasks if task.status == TaskStatus.DONE]:
         reopening.reopen(tx, plan_id, done, Cause(claim.session_id, event_log.WORKER, note))
-    provider = lookups.worker(tx, claim.worker_id).provider
-    for task in (task for task in tasks if task.pk in must_differ):
-        other_reviewers = () if task.pk in done else task.reviewer_providers
-        routing_keys.set_reviewer_providers(tx, [task.pk], {provider, *other_reviewers})
+    reopening.keep_from_reviewers(tx, plan_id, [task.pk for task in tasks if task.pk not in done])
 
 
 def _would_wait_for(tx: Transaction, claim: ClaimRow, task: TaskRow) -> bool:

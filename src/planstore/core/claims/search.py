@@ -7,20 +7,22 @@ import heapq
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
+from datetime import datetime
 from typing import NamedTuple
 
 from sqlalchemy import Executable, func, select
 
 from planstore.core import event_log
-from planstore.core.claims import queues
+from planstore.core.claims import holds, queues
 from planstore.core.claims.queues import ANY_PRIORITY, FIRST_PAGE, PlanQueue, QueuedTask
 from planstore.core.claims.request import Claimant
 from planstore.core.claims.rules import ClaimRules
 from planstore.core.claims.rules.routing import fits
-from planstore.db.statements import query
+from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Task
 from planstore.models.tasks import UNROUTED
+from planstore.records import WaitReason
 
 #: The seconds after which a queue is searched anyway, since an edit through the ORM logs nothing.
 _TRUSTED_FOR = 30
@@ -29,12 +31,17 @@ _TRUSTED_FOR = 30
 _Firsts = dict[str, QueuedTask | None]
 
 
+class _Tasks(NamedTuple):
+    last_pk: int
+    held: int
+
+
 class _Circumstances(NamedTuple):
     """While these stay the same, no call has let a stopped task through, nor has a delay ended."""
 
     queue: PlanQueue
     last_event_id: int
-    last_task_pk: int
+    tasks: _Tasks
 
 
 class _Note(NamedTuple):
@@ -42,9 +49,10 @@ class _Note(NamedTuple):
     trusted_until: float
 
 
-@query(int)
-def _last_task_pk() -> Executable:
-    return select(func.max(Task.pk))
+@query(_Tasks)
+def _tasks_of_store(now: datetime) -> Executable:
+    held = holds.held_tasks(now).with_only_columns(func.count()).scalar_subquery()
+    return select(*columns_of(_Tasks, last_pk=func.max(Task.pk), held=held))
 
 
 class FruitlessSearches:
@@ -89,16 +97,16 @@ def _read_circumstances(
     tx: Transaction, queues: Collection[PlanQueue]
 ) -> dict[str, _Circumstances]:
     """Each plan's circumstances, unless an earlier event of its project may be still to commit."""
-    position, last_task = event_log.position.send(tx), _last_task_pk.send(tx)
+    position, of_store = event_log.position.send(tx), _tasks_of_store.send(tx, tx.now)
     last_event_ids = event_log.last_ids(tx, {queue.plan.project_id for queue in queues})
-    horizon, last_task_pk = position.all()[0].horizon, last_task.all()[0]
+    horizon, tasks = position.all()[0].horizon, of_store.all()[0]
     found = {}
     for queue in queues:
         last_event_id = last_event_ids.get(queue.plan.project_id, 0)
         if horizon is None or last_event_id <= horizon:
             # A reservation alone switches the budget rule on, and that changes no search.
             without_rules = queue._replace(rule_bits=0)
-            found[queue.plan.id] = _Circumstances(without_rules, last_event_id, last_task_pk)
+            found[queue.plan.id] = _Circumstances(without_rules, last_event_id, tasks)
     return found
 
 
@@ -163,8 +171,9 @@ class Search:
         ]
         has_allowed_one, stopped = False, 0
         for task in heapq.merge(*of_each_routing, key=QueuedTask.claim_order):
-            if self.rules.why_not(plan, task.candidate):
-                stopped_needs.add(task.needs or "")
+            if why := self.rules.why_not(plan, task.candidate):
+                if why.reason == WaitReason.RESOURCE_HELD:
+                    stopped_needs.add(task.needs or "")
                 stopped += 1
             else:
                 has_allowed_one = True

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from sqlalchemy import Executable, select
 
 from planstore.core.claims import queues
-from planstore.core.claims.outcomes import HOLDERS_OUTCOMES
+from planstore.core.claims.endings import LOSSES
 from planstore.core.claims.queues import PlanQueue, QueuedTask
 from planstore.core.claims.request import Claimant, ClaimScope
 from planstore.core.claims.rules import RULES, ClaimRules
@@ -146,7 +146,7 @@ class ClaimIsLost(Condition):
             kept = {
                 claim.token
                 for claim in _states.all(tx, [each.token for each in conditions])
-                if claim.outcome is None or claim.outcome in HOLDERS_OUTCOMES
+                if claim.outcome not in LOSSES
                 if claim.deadline is None or claim.deadline >= tx.now
             }
         return [each for each in conditions if each.token not in kept]

@@ -1,4 +1,4 @@
-"""Notices when an edit has moved steps under ids that come from their position."""
+"""Notices when an edit has put a step under the id of another."""
 
 import heapq
 import re
@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 
 from planstore.core.plans.sync_tasks import StoredTask
 from planstore.errors import InvalidState
+from planstore.models.tasks import Listing
 from planstore.records import Task, TaskSpec, TaskStatus, validation
 from planstore.records.tasks import SUCCEEDED
 
@@ -54,6 +55,28 @@ def refuse_if_renumbered(stored: Iterable[StoredTask], specs: Mapping[str, TaskS
             _refuse_if_moved_and_reworded(task, successor, index.closest(task))
 
 
+def refuse_if_id_is_reused(stored: Iterable[StoredTask], specs: Mapping[str, TaskSpec]) -> None:
+    """Raise if, of a task's text and another under its id, one would never run."""
+    for each in stored:
+        spec, task = specs.get(each.task.id), each.as_listed()
+        if spec is None or spec.done or task.milestone:
+            continue
+        has_succeeded = task.status in SUCCEEDED
+        if (has_succeeded or each.listing == Listing.UNLISTED) and not _is_rewording(task, spec):
+            if has_succeeded:
+                state, advice = f"is {task.status}", "reopen it first"
+            else:
+                state, advice = "was not made from this list", "edit it to say the same"
+            raise InvalidState(
+                f"task {task.id!r} ({task.description[:60]!r}) {state}, and {_taken_for(spec)}; "
+                f"give the new text a new id, or {advice}"
+            )
+
+
+def _is_rewording(task: Task, spec: TaskSpec) -> bool:
+    return spec.description.startswith(task.description) or _likeness(task, spec) >= _REWORDED
+
+
 def _new_steps(
     tasks: Mapping[str, Task], specs: Mapping[str, TaskSpec], identity: Callable[[_Step], Hashable]
 ) -> list[TaskSpec]:
@@ -98,8 +121,7 @@ def _refuse_if_moved_and_reworded(
     if successor is None or successor.done or is_written_by_author:
         return
     would_never_run = task.status in (TaskStatus.RUNNING, *SUCCEEDED)
-    is_rewording = to_beat >= _REWORDED or successor.description.startswith(task.description)
-    if would_never_run and not is_rewording:
+    if would_never_run and not _is_rewording(task, successor):
         raise _renumbered(task, _taken_for(successor))
 
 

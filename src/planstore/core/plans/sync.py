@@ -9,14 +9,16 @@ from typing import Any, Unpack
 from sqlalchemy import Executable, update
 
 from planstore.core import event_log, locks
-from planstore.core.claims import revocation
+from planstore.core.claims import endings, revocation
 from planstore.core.lookups import PlanRow
 from planstore.core.plans import lifecycle, progress, renumbering_check, sync_edges, sync_tasks
 from planstore.core.plans.lifecycle import PlanUpdate
 from planstore.core.plans.sync_edges import EdgeOutcome
+from planstore.core.plans.sync_gates import Gates
 from planstore.core.plans.sync_tasks import StoredTask
 from planstore.core.tasks import (
     creating,
+    editing,
     fields,
     list_overrides,
     milestones,
@@ -32,13 +34,14 @@ from planstore.core.tasks.specs import Batch, refuse_cycle_of_parents
 from planstore.core.tasks.transitions import Move, TaskChanges
 from planstore.db.statements import command
 from planstore.db.transaction import Transaction
-from planstore.errors import DuplicateTask, UnknownDependency
+from planstore.errors import DuplicateTask, InvalidState, UnknownDependency
 from planstore.models import Task, TaskOrigin
 from planstore.models.tasks import Listing
-from planstore.records import ClaimOutcome, EventKind, PlanChanges, TaskSpec, TaskStatus, validation
+from planstore.records import EventKind, PlanChanges, TaskSpec, TaskStatus, validation
 from planstore.records.tasks import SUCCEEDED
 
 _REMOVED = "removed from the plan"
+_MOST_NAMED = 10
 
 
 @command
@@ -57,10 +60,17 @@ def sync(
     batch: Batch,
     source: PlanUpdate,
     actor: str | None,
+    *,
+    force: bool,
 ) -> PlanChanges:
     """Make the changes, note where the list came from, and say what changed."""
     plan = locks.whole_plan(tx, plan_id)
-    changes = _Sync(tx, plan, batch, actor).run()
+    tasks = sync_tasks.lock_all(tx, plan_id)
+    gates = None if force else Gates(tx, plan_id, tasks)
+    changes = _Sync(tx, plan, tasks, batch, actor).run()
+    if gates:
+        running = (id for id in changes.cancelled if tasks[id].task.status == TaskStatus.RUNNING)
+        _refuse_any([*(f"cancel the running task {id!r}" for id in running), *gates.passed()])
     stored = progress.by_id.one(tx, plan_id)
     if changes or any(getattr(stored, name) != text for name, text in source.items()):
         lifecycle.update_plan(tx, plan_id, tx.now, **source)
@@ -70,13 +80,29 @@ def sync(
     return changes
 
 
+def _refuse_any(harms: list[str]) -> None:
+    if harms:
+        more = f", and {len(harms) - _MOST_NAMED:,} more" if len(harms) > _MOST_NAMED else ""
+        raise InvalidState(
+            f"this list would {', '.join(harms[:_MOST_NAMED])}{more}. It may be an old copy; "
+            "if it is not, force the sync"
+        )
+
+
 class _Sync:
-    def __init__(self, tx: Transaction, plan: PlanRow, batch: Batch, actor: str | None) -> None:
+    def __init__(
+        self,
+        tx: Transaction,
+        plan: PlanRow,
+        tasks: dict[str, StoredTask],
+        batch: Batch,
+        actor: str | None,
+    ) -> None:
         self._tx, self._plan, self._batch, self._actor = tx, plan, batch, actor
         self._changes = PlanChanges()
         self._moves: defaultdict[tuple[TaskStatus, EventKind], list[Move]] = defaultdict(list)
         self._edits: list[Edit] = []
-        self._tasks = sync_tasks.lock_all(tx, plan.id)
+        self._tasks = tasks
         self._were_at_gate = {each.pk for each in self._tasks.values() if each.needs_only_approval}
 
     def run(self) -> PlanChanges:
@@ -89,21 +115,34 @@ class _Sync:
         self._refuse_bad_ids(gone)
         self._refuse_clashes_with_hand_edits(merged)
         renumbering_check.refuse_if_renumbered(authored.values(), specs)
+        renumbering_check.refuse_if_id_is_reused(authored.values(), specs)
 
         self._add([id for id in specs if id not in authored])
         edge_outcomes = sync_edges.apply(tx, self._plan.id, self._tasks, specs, merged)
+        shortened = [
+            authored[id].pk
+            for id, edges in edge_outcomes.items()
+            if authored[id].task.milestone and edges.waits_for_less
+        ]
+        unapproved = set(editing.approved_behind_milestones(tx, shortened))
         for id, spec in merged.items():
             stored, edges = authored[id], edge_outcomes[id]
-            edit = Edit(
-                stored.pk, stored.task, spec, edges.edit, voids_approval=edges.changes_waiting
-            )
+            voids_approval = edges.changes_waiting or stored.pk in unapproved
+            edit = Edit(stored.pk, stored.task, spec, edges.edit, voids_approval=voids_approval)
             if stored.is_running_or_over or (spec.done and stored.is_reached_milestone):
                 self._keep(edit)
             else:
+                unapproved.discard(stored.pk)
                 self._rewrite(stored, edit)
+                if specs[id].done and not spec.done:
+                    self._changes.kept.append(id)
             self._note_listed(stored, specs[id], edit.fields, edges)
         rewriting.store(tx, self._edits, self._actor)
         self._remove([stored for stored in gone if not stored.was_removed])
+        unapproved -= {stored.pk for stored in gone}
+        for id in (id for id, stored in self._tasks.items() if stored.pk in unapproved):
+            editing.withdraw_approval(tx, self._tasks[id].pk, "the plan was edited", self._actor)
+            self._changes.regated.append(id)
         self._make_moves()
         spawners.review(tx, self._plan.id)
         return self._changes
@@ -158,7 +197,7 @@ class _Sync:
             self._tasks = sync_tasks.lock_all(self._tx, self._plan.id)
 
     def _keep(self, edit: Edit) -> None:
-        """Leave the task as it is, but for its gate: it may be queued again."""
+        """Leave the task as it is, but for its gate and its new edges: it may be queued again."""
         task, spec = edit.task, edit.spec
         is_other_work = any(not field.is_position for field in edit.fields)
         if is_other_work or (spec.done and task.status == TaskStatus.RUNNING):
@@ -166,11 +205,13 @@ class _Sync:
         may_be_requeued = task.status in (TaskStatus.RUNNING, TaskStatus.SKIPPED)
         may_be_reopened = task.status == TaskStatus.DONE and not task.milestone
         has_other_gate = task.requires_approval != spec.requires_approval and not task.approved_at
-        if has_other_gate and (may_be_requeued or may_be_reopened):
-            with_gate = fields.spec_of(task, requires_approval=spec.requires_approval)
-            self._edits.append(Edit(edit.pk, task, with_gate))
+        takes_gate = has_other_gate and (may_be_requeued or may_be_reopened)
+        gate = spec.requires_approval if takes_gate else task.requires_approval
+        applied = Edit(edit.pk, task, fields.spec_of(task, requires_approval=gate), edit.edges)
+        if applied.names:
+            self._edits.append(applied)
             if may_be_requeued:
-                self._changes.changed[task.id] = ["requires_approval"]
+                self._changes.changed[task.id] = applied.names
 
     def _rewrite(self, stored: StoredTask, edit: Edit) -> None:
         task, spec, changes = stored.task, edit.spec, self._changes
@@ -204,8 +245,10 @@ class _Sync:
         unapplied = stored.news_in(spec, differing) if stored.is_running_or_over else {}
         if not validation.same_json(unapplied, stored.unapplied_changes or {}):
             _set_unapplied_changes(self._tx, stored.pk, unapplied or None)
-        if stored.last_listed and not stored.is_running_or_over:
-            last_listed = stored.edits_that_stay(spec)
+        if stored.last_listed and (edges.edit.added or not stored.is_running_or_over):
+            last_listed = (
+                stored.last_listed if stored.is_running_or_over else stored.edits_that_stay(spec)
+            )
             if edges.last_listed is not None:
                 last_listed[list_overrides.EDGES] = edges.last_listed
             list_overrides.store(self._tx, stored.pk, last_listed or None)
@@ -213,7 +256,7 @@ class _Sync:
     def _remove(self, gone: list[StoredTask]) -> None:
         """Cancel those that are still open. The list has no further say over the others."""
         pks = [stored.pk for stored in gone]
-        revocation.end_claims_on(self._tx, pks, ClaimOutcome.CANCELLED, _REMOVED)
+        revocation.end_claims_on(self._tx, pks, endings.CANCELLED, _REMOVED)
         removal = TaskChanges(reason=_REMOVED, listing=Listing.REMOVED)
         for stored in gone:
             if stored.task.status in (*SUCCEEDED, TaskStatus.CANCELLED):

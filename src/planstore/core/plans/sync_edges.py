@@ -11,7 +11,7 @@ from planstore.core.tasks.readiness import Edge
 from planstore.core.tasks.rewriting import SAME_EDGES, EdgeEdit
 from planstore.db.transaction import Transaction
 from planstore.errors import DependencyCycle
-from planstore.records import TaskSpec
+from planstore.records import TaskSpec, TaskStatus
 from planstore.records.tasks import SUCCEEDED
 
 
@@ -23,6 +23,8 @@ class EdgeOutcome(NamedTuple):
     edit: EdgeEdit = SAME_EDGES
     #: Whether it has gained or lost an edge to a task that has yet to succeed.
     changes_waiting: bool = False
+    #: Whether it has lost one.
+    waits_for_less: bool = False
 
 
 def apply(
@@ -69,26 +71,32 @@ class _EdgeMerge:
 
     def for_task(self, stored: StoredTask, spec: TaskSpec) -> EdgeOutcome:
         noted = (stored.last_listed or {}).get(list_overrides.EDGES)
-        if stored.is_running_or_over or stored.pk in self._ticked:
+        may_run_again = stored.task.status in (TaskStatus.RUNNING, TaskStatus.SKIPPED)
+        if (stored.is_running_or_over and not may_run_again) or stored.pk in self._ticked:
             return EdgeOutcome(noted)
         present = self._plain[stored.pk]
         before = present if noted is None else self._keys_with_parts(noted)
         after = self._keys_with_parts(spec.depends_on)
         if stored.pk in after:
             raise DependencyCycle([spec.id, spec.id])
+        if may_run_again:  # Its next attempt must wait. The list's other changes come later.
+            added = after - before - present - self._over
+            self._add(stored, added)
+            ids = self._ids(added)
+            return EdgeOutcome(None if noted is None else [*noted, *ids], EdgeEdit(ids))
         still_listed = (before - after) & self._ticked
         after |= still_listed
         wanted = (present - (before - after)) | (after - before)
         wanted |= self._keys_with_parts(spec.different_from)
 
         removed, added = present - wanted, wanted - present
-        replaced = added & self._spawned[stored.pk]  # An edge that the list names needs success.
-        self._to_delete += [Edge(stored.pk, pk) for pk in removed | replaced]
-        self._to_add += [Edge(stored.pk, pk) for pk in added]
+        self._to_delete += [Edge(stored.pk, pk) for pk in removed]
+        self._add(stored, added)
         return EdgeOutcome(
             None if wanted == after else [*spec.depends_on, *self._ids(still_listed)],
             EdgeEdit(self._ids(added), self._ids(removed)),
             changes_waiting=not self._over.issuperset(removed | added),
+            waits_for_less=not self._over.issuperset(removed),
         )
 
     def store(self) -> None:
@@ -101,6 +109,11 @@ class _EdgeMerge:
             cycle_check.check_plan(tx, self._plan_id)
             derived_columns.refresh(tx, changed)
             states.follow_tasks(tx, changed)
+
+    def _add(self, stored: StoredTask, pks: set[int]) -> None:
+        replaced = pks & self._spawned[stored.pk]  # An edge that the list names needs success.
+        self._to_delete += [Edge(stored.pk, pk) for pk in replaced]
+        self._to_add += [Edge(stored.pk, pk) for pk in pks]
 
     def _keys_with_parts(self, ids: Iterable[str]) -> set[int]:
         named = (self._tasks[id].as_target() for id in ids if id in self._tasks)

@@ -3,13 +3,17 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from sqlalchemy import Executable, delete, insert, select, update
 
 from planstore import records
 from planstore.core import locks, lookups
+from planstore.core.projects import folders
+from planstore.db.database import Database
 from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
@@ -62,6 +66,11 @@ def _identifiers_of(project_ids: Collection[str]) -> Executable:
     return _IDENTIFIERS.where(among(ProjectIdentifier.project_id, project_ids))
 
 
+@query(_Identifier)
+def _any_identifier() -> Executable:
+    return _IDENTIFIERS.limit(constant(1))
+
+
 @command
 def _delete_identifier(project_id: str, kind: str, value: str) -> Executable:
     of_project = delete(ProjectIdentifier).where(ProjectIdentifier.project_id == project_id)
@@ -112,6 +121,20 @@ def resolve(tx: Transaction, fingerprints: Sequence[Fingerprint]) -> str | None:
 
     ranked = sorted(matches, key=rank)
     return next((match.owner for match in ranked if not is_contradicted(*match)), None)
+
+
+def of_folder(database: Database, folder: str) -> records.Project | None:
+    """The project of a folder's repository, or else of the folder or the nearest one above it."""
+    with database.read() as tx:
+        if _any_identifier.first(tx) is None:  # It spares running git.
+            return None
+    tries = [[Fingerprint(PATH, str(each))] for each in (Path(folder), *Path(folder).parents)]
+    with suppress(InvalidInput, InvalidState):  # If git refuses, the paths must do.
+        found = folders.fingerprints(folder)
+        tries = [found, *tries[1:]] if len(found) == 1 else [found]
+    with database.read(snapshot=True) as tx:
+        id = next(filter(None, (resolve(tx, each) for each in tries)), None)
+        return None if id is None else by_id.one(tx, id)
 
 
 def add_fingerprints(

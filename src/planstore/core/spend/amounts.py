@@ -1,8 +1,9 @@
 """Dollars and tokens, which budgets cap side by side."""
 
 from decimal import Decimal
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from planstore.errors import BudgetExceeded
 from planstore.records import validation
 from planstore.records.validation import MONEY
 
@@ -14,6 +15,10 @@ class Amounts(NamedTuple):
 
     usd: Decimal = NO_DOLLARS
     tokens: int = 0
+
+    def __str__(self) -> str:
+        parts = [f"${self.usd}"] * bool(self.usd) + [f"{self.tokens:,} tokens"] * bool(self.tokens)
+        return " and ".join(parts)
 
     @classmethod
     def to_reserve(cls, usd: object, tokens: object) -> "Amounts":
@@ -33,7 +38,22 @@ class Amounts(NamedTuple):
         is_out_of_dollars = usd is not None and self.usd >= usd
         return is_out_of_dollars or (tokens is not None and self.tokens >= tokens)
 
+    def passes(self, usd: Decimal | None, tokens: int | None) -> bool:
+        """Whether it is more than one of a budget's caps."""
+        return (usd is not None and self.usd > usd) or (tokens is not None and self.tokens > tokens)
+
     def beyond(self, other: "Amounts") -> "Amounts":
         """How much more this is than `other`, or nothing."""
         usd, tokens = self.plus(other, times=-1)
         return Amounts(max(usd, NO_DOLLARS), max(tokens, 0))
+
+
+class NoRoom(BudgetExceeded):
+    """A `BudgetExceeded` that knows how much room was wanted."""
+
+    wanted = Amounts()
+
+    def wanting(self, amounts: Amounts) -> Self:
+        """The error, with that noted."""
+        self.wanted = amounts
+        return self

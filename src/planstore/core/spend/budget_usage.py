@@ -8,12 +8,13 @@ from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Executable, func, select, union_all, update
 
 from planstore import records
 from planstore.core import event_log
+from planstore.core.claims import holds
 from planstore.core.event_log import Entry, Subject
 from planstore.core.spend.amounts import NO_DOLLARS, Amounts
 from planstore.db.sql import AnySelect, among
@@ -22,6 +23,7 @@ from planstore.db.transaction import Transaction
 from planstore.db.types import ALL_TIME, WholeSum
 from planstore.models import Budget, Claim, Spend, Task, Worker
 from planstore.models.claims import HAS_RESERVATION
+from planstore.models.workers import PROVIDER_OF_CLAIM
 from planstore.records import BudgetPeriod, EventKind
 from planstore.records.validation import MAX_INTEGER, MONEY
 
@@ -32,6 +34,18 @@ class Spender(NamedTuple):
     project_id: str
     plan_id: str | None
     provider: str | None
+
+
+class Spent(NamedTuple):
+    """What counts against a budget, and how many of those dollars stand for unknown costs."""
+
+    amounts: Amounts
+    assumed_usd: Decimal = NO_DOLLARS
+
+    def plus(self, other: "Spent") -> "Spent":
+        """The sum."""
+        assumed = MONEY.add(self.assumed_usd, other.assumed_usd)
+        return Spent(self.amounts.plus(other.amounts), assumed)
 
 
 class BudgetRow(NamedTuple):
@@ -47,11 +61,21 @@ class BudgetRow(NamedTuple):
     counted_from: datetime | None
     spent_usd: Decimal
     spent_tokens: int
+    assumed_usd: Decimal
+    refused_usd: Decimal | None
+    refused_tokens: int | None
 
     @property
-    def spent(self) -> Amounts:
+    def spent(self) -> Spent:
         """The stored count."""
-        return Amounts(self.spent_usd, self.spent_tokens)
+        return Spent(Amounts(self.spent_usd, self.spent_tokens), self.assumed_usd)
+
+    @property
+    def refused(self) -> Amounts | None:
+        """The last reservation that its spend left no room for."""
+        if self.refused_usd is None or self.refused_tokens is None:
+            return None
+        return Amounts(self.refused_usd, self.refused_tokens)
 
     def covers(self, spender: Spender) -> bool:
         """Whether the work counts against it."""
@@ -64,6 +88,10 @@ class BudgetRow(NamedTuple):
     def is_exhausted_by(self, spent: Amounts) -> bool:
         """Whether this much spend reaches one of its caps."""
         return spent.reaches(self.usd, self.tokens)
+
+    def lacks_room(self, spent: Amounts, reservation: Amounts) -> bool:
+        """Whether this much spend keeps a reservation out, even once all others have ended."""
+        return self.is_exhausted_by(spent) or spent.plus(reservation).passes(self.usd, self.tokens)
 
     def event(self, kind: EventKind, stream: str, actor: str | None, **more: object) -> Entry:
         """An event about it, which names its scope and its caps."""
@@ -85,15 +113,14 @@ class _EqualReservations(NamedTuple):
 
 class _Sums(NamedTuple):
     usd: Decimal | None
+    assumed_usd: Decimal | None
     tokens: int
 
 
 BUDGETS = select(*columns_of(BudgetRow, Budget)).order_by(Budget.pk)
 
 
-def _covering(
-    project_ids: Collection[str], plan_ids: Collection[str], provider: str | None
-) -> AnySelect:
+def _covering(project_ids: Collection[str], plan_ids: Collection[str], provider: Any) -> AnySelect:
     return BUDGETS.where(
         among(Budget.project_id, project_ids),
         Budget.plan_id.is_(None) | among(Budget.plan_id, plan_ids),
@@ -105,6 +132,13 @@ _find_covering = query(BudgetRow)(_covering)
 
 
 @query(BudgetRow)
+def covering_worker(project_ids: Collection[str], plan_ids: Collection[str], id: str) -> Executable:
+    """The budgets of a worker's work in plans."""
+    provider = select(Worker.provider).where(Worker.id == id).scalar_subquery()
+    return _covering(project_ids, plan_ids, provider)
+
+
+@query(BudgetRow)
 def _lock_covering(
     project_ids: Collection[str], plan_ids: Collection[str], provider: str | None
 ) -> Executable:
@@ -112,20 +146,23 @@ def _lock_covering(
 
 
 @query(_EqualReservations)
-def _reservations_in(project_ids: Collection[str]) -> Executable:
+def _reservations_in(project_ids: Collection[str], now: datetime) -> Executable:
     # Subqueries, since a planner might serve a join by reading every task.
     is_its_task = Task.pk == Claim.task_pk
     spender = columns_of(
         Spender,
         project_id=select(Task.project_id).where(is_its_task).scalar_subquery(),
         plan_id=select(Task.plan_id).where(is_its_task).scalar_subquery(),
-        provider=select(Worker.provider).where(Worker.id == Claim.worker_id).scalar_subquery(),
+        provider=PROVIDER_OF_CLAIM,
     )
     amounts = columns_of(Amounts, usd=Claim.reserved_usd, tokens=Claim.reserved_tokens)
     reservations = select(*spender, *amounts).where(HAS_RESERVATION)
+    of_claim = (PROVIDER_OF_CLAIM, Claim.reserved_usd, Claim.reserved_tokens)
+    of_held = (Task.project_id, Task.plan_id, *map(holds.of_last_claim, of_claim))
     rows = union_all(
         reservations.where(among(Claim.reserved_in, project_ids)),
         reservations.where(Claim.reserved_in.is_(None)),
+        holds.held_tasks(now).with_only_columns(*of_held),
     ).subquery()
     # Counted and not summed, since a sum could pass 64 bits.
     return select(*rows.c, func.count().label("claims")).group_by(*rows.c)
@@ -134,7 +171,8 @@ def _reservations_in(project_ids: Collection[str]) -> Executable:
 @query(_Sums)
 def _sum_spend(budget_pk: int, start: datetime, end: datetime) -> Executable:
     tokens = func.sum(Spend.input_tokens + Spend.output_tokens, type_=WholeSum)
-    return select(*columns_of(_Sums, usd=func.sum(Spend.cost_usd), tokens=tokens)).where(
+    dollars = {"usd": func.sum(Spend.cost_usd), "assumed_usd": func.sum(Spend.assumed_usd)}
+    return select(*columns_of(_Sums, tokens=tokens, **dollars)).where(
         Budget.pk == budget_pk,
         Spend.project_id == Budget.project_id,
         Spend.occurred_at >= start,
@@ -145,9 +183,20 @@ def _sum_spend(budget_pk: int, start: datetime, end: datetime) -> Executable:
 
 
 @command
-def _store_count(budget_pk: int, start: datetime, usd: Decimal, tokens: int) -> Executable:
+def _store_count(
+    budget_pk: int, start: datetime, usd: Decimal, tokens: int, assumed: Decimal
+) -> Executable:
     budget = update(Budget).where(Budget.pk == budget_pk)
-    return budget.values(counted_from=start, spent_usd=usd, spent_tokens=tokens)
+    return budget.values(
+        counted_from=start, spent_usd=usd, spent_tokens=tokens, assumed_usd=assumed
+    )
+
+
+@command
+def store_refusal(budget_pk: int, usd: Decimal | None, tokens: int | None) -> Executable:
+    """Set or clear a budget's `refused`."""
+    budget = update(Budget).where(Budget.pk == budget_pk)
+    return budget.values(refused_usd=usd, refused_tokens=tokens)
 
 
 class BudgetUsage:
@@ -163,8 +212,9 @@ class BudgetUsage:
     ) -> None:
         self._tx, self._budgets, self._are_locked = tx, budgets, locked
         self._by_scope = budgets.into(_group_by_scope)
-        self._reserved = _reservations_in.send(tx, project_ids).into(_sum_by_spender)
-        self._spent: dict[int, Amounts] = {}
+        self._reserved = _reservations_in.send(tx, project_ids, tx.now).into(_sum_by_spender)
+        self._spent: dict[int, Spent] = {}
+        self._noted: set[int] = set()
 
     def all(self) -> list[records.Budget]:
         """Every budget that was asked for."""
@@ -172,14 +222,29 @@ class BudgetUsage:
 
     def of(self, spender: Spender) -> list[records.Budget]:
         """Those that cover some work, oldest first."""
-        scopes = {(spender.project_id, None), (spender.project_id, spender.plan_id)}
-        in_scope = (budget for scope in scopes for budget in self._by_scope()[scope])
-        return [self._record(budget) for budget in sorted(in_scope) if budget.covers(spender)]
+        return [self._record(budget) for budget in self._covering(spender)]
+
+    def note_refusal(self, spender: Spender, reservation: Amounts) -> None:
+        """On locked budgets that the spend alone keeps a reservation out of, note that, once."""
+        for budget in self._covering(spender) if self._are_locked else ():
+            spent = self._spent_on(budget).amounts
+            is_news = budget.pk not in self._noted and not budget.is_exhausted_by(spent)
+            if is_news and budget.lacks_room(spent, reservation):
+                self._noted.add(budget.pk)
+                earlier = budget.refused if is_current(self._tx, budget) else None
+                if earlier is None or not budget.lacks_room(spent, earlier):
+                    store_refusal(self._tx, budget.pk, *reservation)
+                    log_exhausted(self._tx, budget, spent, reservation)
 
     def add_reservation(self, spender: Spender, amounts: Amounts) -> None:
         """Count a reservation that has just been made."""
         of_project = self._reserved()[spender.project_id]
         of_project[spender] = of_project[spender].plus(amounts)
+
+    def _covering(self, spender: Spender) -> list[BudgetRow]:
+        scopes = {(spender.project_id, None), (spender.project_id, spender.plan_id)}
+        in_scope = (budget for scope in scopes for budget in self._by_scope()[scope])
+        return [budget for budget in sorted(in_scope) if budget.covers(spender)]
 
     def _record(self, budget: BudgetRow) -> records.Budget:
         reserved = Amounts()
@@ -187,9 +252,11 @@ class BudgetUsage:
             if budget.covers(spender):
                 reserved = reserved.plus(amounts)
         scope = (budget.project_id, budget.provider, budget.plan_id, budget.period)
-        return records.Budget(*scope, budget.usd, budget.tokens, *self._spent_on(budget), *reserved)
+        spent, assumed = self._spent_on(budget)
+        known = spent.beyond(Amounts(assumed)) if assumed else spent
+        return records.Budget(*scope, budget.usd, budget.tokens, *known, *reserved, assumed)
 
-    def _spent_on(self, budget: BudgetRow) -> Amounts:
+    def _spent_on(self, budget: BudgetRow) -> Spent:
         if is_current(self._tx, budget):
             return budget.spent
         if budget.pk not in self._spent:
@@ -226,11 +293,14 @@ def covering(
     return BudgetUsage(tx, budgets, project_ids, locked=lock)
 
 
+def counted(budget: records.Budget) -> Amounts:
+    """The spend that counts against the caps."""
+    return Amounts(budget.spent_usd, budget.spent_tokens).plus(Amounts(budget.assumed_usd))
+
+
 def left(budget: records.Budget) -> Amounts:
     """What is neither spent nor reserved."""
-    used = Amounts(budget.spent_usd, budget.spent_tokens).plus(
-        Amounts(budget.held_usd, budget.held_tokens)
-    )
+    used = counted(budget).plus(Amounts(budget.held_usd, budget.held_tokens))
     usd = Decimal(MAX_INTEGER) if budget.usd is None else MONEY.subtract(budget.usd, used.usd)
     tokens = MAX_INTEGER if budget.tokens is None else budget.tokens - used.tokens
     return Amounts(max(usd, NO_DOLLARS), max(tokens, 0))
@@ -246,22 +316,27 @@ def room(budget: records.Budget, reservation: Amounts) -> int:
     return min(by_usd, by_tokens)
 
 
-def charge(tx: Transaction, spender: Spender, amounts: Amounts) -> None:
-    """Count spend that has just been inserted."""
-    plan_ids = [] if spender.plan_id is None else [spender.plan_id]
+def charge(tx: Transaction, spender: Spender, new: Spent) -> bool:
+    """Count spend that has just been inserted. Says whether it is now past a cap."""
+    plan_ids, is_past = [] if spender.plan_id is None else [spender.plan_id], False
     for budget in _lock_covering.all(tx, [spender.project_id], plan_ids, spender.provider):
         if is_current(tx, budget):
-            spent = budget.spent.plus(amounts)
-            _store(tx, budget, spent)
+            spent = _store(tx, budget, budget.spent.plus(new)).amounts
         else:
-            spent = recount(tx, budget)
-        if budget.is_exhausted_by(spent) and not budget.is_exhausted_by(spent.beyond(amounts)):
+            spent = recount(tx, budget).amounts
+        if budget.is_exhausted_by(spent) and not budget.is_exhausted_by(spent.beyond(new.amounts)):
             log_exhausted(tx, budget, spent)
+        is_past |= spent.passes(budget.usd, budget.tokens)
+    return is_past
 
 
-def log_exhausted(tx: Transaction, budget: BudgetRow, spent: Amounts) -> None:
-    """Log that spend has just reached a budget. Reservations come and go, and do not count."""
+def log_exhausted(
+    tx: Transaction, budget: BudgetRow, spent: Amounts, refused: Amounts | None = None
+) -> None:
+    """Log that spend has just reached a budget, or has left no room for a reservation."""
     amounts = {"spent_usd": str(spent.usd), "spent_tokens": spent.tokens}
+    if refused is not None:
+        amounts |= {"refused_usd": str(refused.usd), "refused_tokens": refused.tokens}
     event_log.write(
         tx, budget.event(EventKind.BUDGET_EXHAUSTED, event_log.SERVICE, None, **amounts)
     )
@@ -273,22 +348,29 @@ def is_current(tx: Transaction, budget: BudgetRow) -> bool:
     return budget.counted_from == start
 
 
-def count(tx: Transaction, budget: BudgetRow) -> Amounts:
+def spent_now(tx: Transaction, budget: BudgetRow) -> Amounts:
+    """What counts against a budget in the present period."""
+    return (budget.spent if is_current(tx, budget) else count(tx, budget)).amounts
+
+
+def count(tx: Transaction, budget: BudgetRow) -> Spent:
     """The present period's spend, from the spend table."""
     sums = _sum_spend.one(tx, budget.pk, *_period(tx.now, budget.period))
-    return Amounts(sums.usd or NO_DOLLARS, sums.tokens)
+    assumed = sums.assumed_usd or NO_DOLLARS
+    return Spent(Amounts(sums.usd or NO_DOLLARS, sums.tokens).plus(Amounts(assumed)), assumed)
 
 
-def recount(tx: Transaction, budget: BudgetRow) -> Amounts:
+def recount(tx: Transaction, budget: BudgetRow) -> Spent:
     """Store the present period's spend on a locked budget."""
-    spent = count(tx, budget)
-    _store(tx, budget, spent)
-    return spent
+    if budget.refused:
+        store_refusal(tx, budget.pk, None, None)
+    return _store(tx, budget, count(tx, budget))
 
 
-def _store(tx: Transaction, budget: BudgetRow, spent: Amounts) -> None:
+def _store(tx: Transaction, budget: BudgetRow, spent: Spent) -> Spent:
     start, _ = _period(tx.now, budget.period)
-    _store_count(tx, budget.pk, start, spent.usd, spent.tokens)
+    _store_count(tx, budget.pk, start, *spent.amounts, spent.assumed_usd)
+    return spent
 
 
 def _period(now: datetime, period: BudgetPeriod | None) -> tuple[datetime, datetime]:

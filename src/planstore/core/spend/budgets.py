@@ -8,7 +8,6 @@ from sqlalchemy import Executable, delete, insert, update
 from planstore import records
 from planstore.core import event_log, locks, lookups
 from planstore.core.spend import budget_usage
-from planstore.core.spend.amounts import Amounts
 from planstore.core.spend.budget_usage import BUDGETS, BudgetRow, BudgetUsage
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
@@ -26,7 +25,8 @@ class BudgetScope(NamedTuple):
 
 
 @query(BudgetRow)
-def _budgets_of(project_id: str) -> Executable:
+def rows_of_project(project_id: str) -> Executable:
+    """A project's budgets as they are stored, oldest first."""
     return BUDGETS.where(Budget.project_id == project_id)
 
 
@@ -67,11 +67,13 @@ def set_caps(
     else:
         reply = _insert_budget.send(tx, *scope, usd, tokens)
     (usage,) = BudgetUsage(tx, reply, [scope.project_id], locked=True).all()
-    (budget,), spent = reply.all(), Amounts(usage.spent_usd, usage.spent_tokens)
+    (budget,), spent = reply.all(), budget_usage.counted(usage)
     if earlier is None or (earlier.usd, earlier.tokens) != (usd, tokens):
         _log_change(tx, budget, actor)
     if budget.is_exhausted_by(spent) and not (earlier and earlier.is_exhausted_by(spent)):
         budget_usage.log_exhausted(tx, budget, spent)
+    if budget.refused and not budget.lacks_room(spent, budget.refused):
+        budget_usage.store_refusal(tx, budget.pk, None, None)
     return usage
 
 
@@ -86,7 +88,7 @@ def remove(tx: Transaction, scope: BudgetScope, actor: str | None) -> bool:
 
 def of_project(tx: Transaction, project_id: str) -> list[records.Budget]:
     """A project's budgets, oldest first."""
-    budgets = _budgets_of.send(tx, lookups.project(tx, project_id))
+    budgets = rows_of_project.send(tx, lookups.project(tx, project_id))
     return BudgetUsage(tx, budgets, [project_id], locked=False).all() if budgets.all() else []
 
 
@@ -98,7 +100,7 @@ def _lock_project_and_find(tx: Transaction, scope: BudgetScope) -> BudgetRow | N
     locks.project_for_new_budget(tx, lookups.project(tx, scope.project_id))
     if scope.plan_id is not None:
         lookups.plan_in(tx, scope.project_id, scope.plan_id)
-    for budget in _budgets_of.all(tx, scope.project_id):
+    for budget in rows_of_project.all(tx, scope.project_id):
         if BudgetScope(budget.project_id, budget.provider, budget.plan_id, budget.period) == scope:
             return budget
     return None

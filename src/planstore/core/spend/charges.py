@@ -1,9 +1,10 @@
 """Records what work has cost."""
 
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
-from decimal import Decimal
-from typing import TypedDict, Unpack, cast
+from decimal import Decimal, localcontext
+from typing import NamedTuple, TypedDict, Unpack, cast
 
 from sqlalchemy import Executable, insert, select
 
@@ -15,13 +16,17 @@ from planstore.core.runs import lifecycle, run_lookups
 from planstore.core.runs.run_lookups import run_of_attempt
 from planstore.core.spend import budget_usage, reservations
 from planstore.core.spend.amounts import NO_DOLLARS, Amounts
-from planstore.core.spend.budget_usage import Spender
+from planstore.core.spend.budget_usage import Spender, Spent
 from planstore.db.ids import digest
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput
 from planstore.models import Spend
-from planstore.records import Usage
+from planstore.records import Usage, validation
+from planstore.records.validation import MONEY
+
+#: For a million tokens of unknown cost. Few models are dearer, so a cap in dollars still holds.
+_ASSUMED_INPUT, _ASSUMED_CACHED, _ASSUMED_OUTPUT = Decimal(15), Decimal("1.5"), Decimal(75)
 
 
 class Used(TypedDict):
@@ -46,12 +51,20 @@ class Charge(Used):
     worker_id: str | None
 
 
+class Recorded(NamedTuple):
+    """A stored charge, and whether it is new and leaves the spend past a cap."""
+
+    spend: records.Spend
+    is_past_cap: bool = False
+
+
 class _ChargeRow(Charge):
     occurred_at: datetime
     plan_id: str | None
     task_id: str | None
     claim_pk: int | None
     run_pk: int | None
+    assumed_usd: Decimal | None
 
 
 @query(records.Spend)
@@ -77,7 +90,23 @@ def checked_usage(given: object) -> records.Usage:
 
 def used(usage: records.Usage) -> Used:
     """The columns that a `Usage` fills."""
-    return cast(Used, asdict(usage))
+    return cast(Used, {name: getattr(usage, name) for name in Used.__annotations__})
+
+
+def priced(usage: records.Usage, model: str | None = None) -> records.Usage:
+    """With its cost, if a price list has that. `model` is for one that names none."""
+    if usage.cost_usd is None and (model := usage.model or model):
+        with suppress(ImportError):
+            return replace(usage.priced(model), model=usage.model)
+    return usage
+
+
+def _assumed_cost(used: Used) -> Decimal:
+    uncached = max(used["input_tokens"] - used["cached_tokens"], 0)
+    with localcontext(MONEY):
+        of_input = uncached * _ASSUMED_INPUT + used["cached_tokens"] * _ASSUMED_CACHED
+        cost = (of_input + used["output_tokens"] * _ASSUMED_OUTPUT) / 10**6
+    return validation.money(min(cost, validation.MAX_CHARGE_USD), "the assumed cost")
 
 
 def record(
@@ -89,7 +118,7 @@ def record(
     owner = claim or as_claimed
     if owner and owner.project_id != project_id:
         raise InvalidInput(f"the claim is in project {owner.project_id!r}, not {project_id!r}")
-    return _store(tx, charge, owner)
+    return _store(tx, charge, owner).spend
 
 
 def record_usage(
@@ -98,7 +127,7 @@ def record_usage(
     provider: str,
     usage: records.Usage,
     key: str | None = None,
-) -> records.Spend:
+) -> Recorded:
     """Store a claim's charge, and count it. A live claim must be locked."""
     charge = Charge(
         project_id=owner.project_id, provider=provider, key=key, worker_id=None, **used(usage)
@@ -106,13 +135,12 @@ def record_usage(
     return _store(tx, charge, owner)
 
 
-def _store(
-    tx: Transaction, charge: Charge, owner: ClaimRow | records.Claim | None
-) -> records.Spend:
+def _store(tx: Transaction, charge: Charge, owner: ClaimRow | records.Claim | None) -> Recorded:
     project_id, key = charge["project_id"], charge["key"]
     claim = owner if isinstance(owner, ClaimRow) else None
     row = _ChargeRow(
         **charge,
+        assumed_usd=_assumed_cost(charge) if charge["cost_usd"] is None else None,
         occurred_at=tx.now,
         plan_id=owner.plan_id if owner else None,
         task_id=owner.task_id if owner else None,
@@ -127,15 +155,17 @@ def _store(
         is_new = tx.insert_if_new(Spend, row)
         spend = _charge_by_key.one(tx, project_id, key)
         if not is_new:
-            return spend
-    amounts = Amounts(spend.cost_usd or NO_DOLLARS, spend.input_tokens + spend.output_tokens)
-    budget_usage.charge(tx, Spender(project_id, spend.plan_id, spend.provider), amounts)
-    if claim and claim.outcome is None:
+            return Recorded(spend)
+    assumed = row["assumed_usd"] or NO_DOLLARS
+    amounts = Amounts(spend.cost_usd or assumed, spend.input_tokens + spend.output_tokens)
+    spender = Spender(project_id, spend.plan_id, spend.provider)
+    is_past_cap = budget_usage.charge(tx, spender, Spent(amounts, assumed))
+    if claim:
         reservations.draw_down(tx, claim, amounts)
-    return spend
+    return Recorded(spend, is_past_cap)
 
 
-def record_for_job(tx: Transaction, claim: records.Claim, usage: Usage, key: str) -> records.Spend:
+def record_for_job(tx: Transaction, claim: records.Claim, usage: Usage, key: str) -> Recorded:
     """Store a charge under a key of the project's. The claim's plan may have been deleted."""
     lookups.project(tx, claim.project_id)
     provider = lookups.worker(tx, claim.worker_id).provider
@@ -143,9 +173,7 @@ def record_for_job(tx: Transaction, claim: records.Claim, usage: Usage, key: str
     return record_usage(tx, owner, provider, usage, key)
 
 
-def record_for_jobs_run(
-    tx: Transaction, claim: records.Claim, usage: Usage, key: str
-) -> records.Spend:
+def record_for_jobs_run(tx: Transaction, claim: records.Claim, usage: Usage, key: str) -> Recorded:
     """Store a charge under a key of the run's, or of the claim's if that can start no run."""
     run_pk = _run_of(tx, claim.token)
     scope = f"claim-{digest(claim.token)}" if run_pk is None else f"run-{run_pk}"

@@ -9,10 +9,10 @@ from planstore.core import locks, lookups
 from planstore.core.claims import fence
 from planstore.core.claims.fence import ClaimRow
 from planstore.core.spend import budget_usage
-from planstore.core.spend.amounts import Amounts
+from planstore.core.spend.amounts import Amounts, NoRoom
+from planstore.core.spend.budget_usage import BudgetUsage, Spender
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
-from planstore.errors import BudgetExceeded
 from planstore.models import Claim, Run, Spend
 from planstore.models.ledger import RUN_IS_LIVE
 from planstore.records.validation import MONEY
@@ -31,7 +31,11 @@ def _set_reservation(claim_pk: int, project_id: str, usd: Decimal, tokens: int) 
 
 @query(_CappedRun)
 def _capped_live_run(task_pk: int) -> Executable:
-    cost = select(func.sum(Spend.cost_usd)).where(Spend.run_pk == Run.pk).scalar_subquery()
+    cost = (
+        select(func.sum(func.coalesce(Spend.cost_usd, Spend.assumed_usd)))
+        .where(Spend.run_pk == Run.pk)
+        .scalar_subquery()
+    )
     run = select(*columns_of(_CappedRun, Run, cost_usd=cost)).where(Run.task_pk == task_pk)
     return run.where(RUN_IS_LIVE, Run.max_cost_usd.is_not(None))
 
@@ -39,20 +43,28 @@ def _capped_live_run(task_pk: int) -> Executable:
 def reserve(tx: Transaction, token: str, usd: Decimal | None, tokens: int | None) -> None:
     """Replace whichever amounts are given, or raise `BudgetExceeded`."""
     claim = fence.enter(tx, token)
-    if usd:
-        _refuse_if_over_run_cap(tx, claim, usd)
+    if usd and (run := passed_cap_of_run(tx, claim, usd)):
+        raise NoRoom(
+            f"the run has cost ${run.cost_usd or 0} and its max_cost_usd is ${run.max_cost_usd}; "
+            "reserve less, or raise that with runs.start()"
+        ).wanting(Amounts(usd))
     before = _reservation_of(claim)
     after = Amounts(before.usd if usd is None else usd, before.tokens if tokens is None else tokens)
-    provider = lookups.worker(tx, claim.worker_id).provider
-    locks.projects_for_reserving(tx, [claim.project_id])
-    usage = budget_usage.covering(tx, [claim.project_id], [claim.plan_id], provider, lock=True)
+    usage, _ = _lock_budgets(tx, claim)
     increase = after.beyond(before)
     for budget in usage.all():
         if any(increase.beyond(budget_usage.left(budget))):
-            raise BudgetExceeded(
-                f"that does not fit the budget of {budget}; reserve less, or raise it"
-            )
+            message = f"that does not fit the budget of {budget}; reserve less, or raise it"
+            raise NoRoom(message).wanting(after)
     _set_reservation(tx, claim.pk, claim.project_id, *after)
+
+
+def note_if_refused(tx: Transaction, claim: ClaimRow, wanted: Amounts) -> bool:
+    """For a locked claim that is about to end: whether a budget will then have no such room."""
+    _set_reservation(tx, claim.pk, claim.project_id, *Amounts())
+    usage, spender = _lock_budgets(tx, claim)
+    usage.note_refusal(spender, wanted)
+    return not all(budget_usage.room(budget, wanted) for budget in usage.all())
 
 
 def draw_down(tx: Transaction, claim: ClaimRow, spent: Amounts) -> None:
@@ -65,10 +77,14 @@ def _reservation_of(claim: ClaimRow) -> Amounts:
     return Amounts(claim.reserved_usd, claim.reserved_tokens)
 
 
-def _refuse_if_over_run_cap(tx: Transaction, claim: ClaimRow, usd: Decimal) -> None:
+def _lock_budgets(tx: Transaction, claim: ClaimRow) -> tuple[BudgetUsage, Spender]:
+    provider = lookups.worker(tx, claim.worker_id).provider
+    locks.projects_for_reserving(tx, [claim.project_id])
+    usage = budget_usage.covering(tx, [claim.project_id], [claim.plan_id], provider, lock=True)
+    return usage, Spender(claim.project_id, claim.plan_id, provider)
+
+
+def passed_cap_of_run(tx: Transaction, claim: ClaimRow, usd: Decimal) -> _CappedRun | None:
+    """The claim's run, if so much more would pass its `max_cost_usd`."""
     run = _capped_live_run.first(tx, claim.task_pk)
-    if run is not None and MONEY.add(run.cost_usd or 0, usd) > run.max_cost_usd:
-        raise BudgetExceeded(
-            f"the run has cost ${run.cost_usd or 0} and its max_cost_usd is ${run.max_cost_usd}; "
-            "reserve less, or raise that with runs.start()"
-        )
+    return run if run and MONEY.add(run.cost_usd or 0, usd) > run.max_cost_usd else None

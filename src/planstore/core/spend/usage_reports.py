@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -42,7 +41,7 @@ class _Row(NamedTuple):
     usages: Any
 
     def report(self) -> Report:
-        usages = [Usage(**fields) for fields in self.usages]
+        usages = _from_json(self.usages)
         return Report(self.pk, self.attempt, self.conversation_id, self.kind, usages)
 
 
@@ -138,7 +137,7 @@ class _Meter:
 
     def estimate_new_messages(self) -> None:
         for message in self._new.values():
-            usages = [_priced_if_possible(usage) for usage in message.usages]
+            usages = [charges.priced(usage) for usage in message.usages]
             self._charge(message.attempt, usages)
             _mark_estimated(self._tx, message.pk, _as_json(usages))
             self._estimated[message.pk] = message._replace(usages=usages)
@@ -167,17 +166,21 @@ class _Meter:
             # It is read each time, as each charge draws down its reservation.
             claim = _claim_of_attempt.one(self._tx, self._task_pk, attempt)
             provider = lookups.worker(self._tx, claim.worker_id).provider
-            self.charges.append(charges.record_usage(self._tx, claim, provider, usage))
+            recorded = charges.record_usage(self._tx, claim, provider, charges.priced(usage))
+            self.charges.append(recorded.spend)
 
 
-def _priced_if_possible(usage: Usage) -> Usage:
-    with suppress(ImportError):
-        return usage.priced()
-    return usage
-
-
-def _as_json(usages: list[Usage]) -> list[dict[str, Any]]:
+def _as_json(usages: Iterable[Usage]) -> list[dict[str, Any]]:
     return [
-        asdict(usage) | {"cost_usd": None if usage.cost_usd is None else str(usage.cost_usd)}
+        asdict(usage)
+        | {"cost_usd": None if usage.cost_usd is None else str(usage.cost_usd)}
+        | {"other_models": _as_json(usage.other_models)}
         for usage in usages
+    ]
+
+
+def _from_json(stored: Iterable[dict[str, Any]]) -> list[Usage]:
+    return [
+        Usage(other_models=_from_json(fields.pop("other_models", ())), **fields)
+        for fields in map(dict, stored)
     ]

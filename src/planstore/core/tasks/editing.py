@@ -24,10 +24,11 @@ from planstore.core.tasks.listing import TASK_COLUMNS
 from planstore.core.tasks.readiness import Effects
 from planstore.core.tasks.rewriting import SAME_EDGES, EdgeEdit, Edit
 from planstore.core.tasks.transitions import Move
+from planstore.db.sql import among, one_of
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput, InvalidState, TaskNotFound, UnknownDependency
-from planstore.models import Task, TaskOrigin
+from planstore.models import Dependency, Task, TaskOrigin
 from planstore.models.tasks import RUNNING_OR_SUCCEEDED
 from planstore.records import EventKind, TaskStatus
 
@@ -50,6 +51,14 @@ class _LockedTask(NamedTuple):
 def _lock_by_key(pk: int) -> Executable:
     task = select(*columns_of(_LockedTask, Task, task=TASK_COLUMNS)).where(Task.pk == pk)
     return task.with_for_update(key_share=True)
+
+
+@query(int, replan=True)
+def _approved_dependants(pks: Collection[int]) -> Executable:
+    dependants = select(Dependency.task_pk).where(among(Dependency.depends_on_pk, pks))
+    may_yet_run = ~one_of(Task.status, (TaskStatus.DONE, TaskStatus.DECOMPOSED))
+    approved = select(Task.pk).where(among(Task.pk, dependants), Task.approved_at.is_not(None))
+    return approved.where(may_yet_run).order_by(Task.pk)
 
 
 def update(
@@ -138,6 +147,9 @@ def remove_dependency(
     # First, so that it is back at its gate by the time that nothing else holds it.
     edit = locked.edit_of_no_field(EdgeEdit(removed=removed), voids_approval=unmet > 0)
     _store(tx, locked, edit, actor)
+    if task.milestone and unmet:
+        for pk in approved_behind_milestones(tx, [locked.pk]):
+            withdraw_approval(tx, pk, "a milestone before it has lost a dependency", actor)
     for edge in present:
         edges.delete_edge(tx, edge.task_pk, edge.depends_on_pk)
     transitions.follow_recounts(tx, readiness.add_to_counts(tx, {locked.pk: -unmet}))
@@ -145,6 +157,11 @@ def remove_dependency(
         derived_columns.reroute_dependants(tx, [locked.pk])
     spawners.review(tx, plan_id)
     return True
+
+
+def approved_behind_milestones(tx: Transaction, pks: Collection[int]) -> list[int]:
+    """The tasks whose approvals rest on what these milestones wait for."""
+    return _approved_dependants.all(tx, milestones.in_front_of(tx, pks)) if pks else []
 
 
 def withdraw_approval(tx: Transaction, pk: int, reason: str, actor: str | None) -> None:

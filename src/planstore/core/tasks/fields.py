@@ -29,6 +29,8 @@ class Field(NamedTuple):
     is_always_editable: bool = False
     #: Whether it only matters to a claim, so that a milestone cannot have it.
     is_for_claims: bool = False
+    #: Whether it says what is to be done, so that steps and answers do not outlast a change.
+    is_instruction: bool = False
 
     @property
     def is_set(self) -> bool:
@@ -56,14 +58,14 @@ _signed = partial(validation.integer, minimum=-MAX_INTEGER)
 _optional_signed = partial(validation.optional_integer, minimum=-MAX_INTEGER)
 
 FIELDS = (
-    Field("description", validation.text),
+    Field("description", validation.text, is_instruction=True),
     Field("depends_on", validation.identifiers, is_column=False),
     Field("priority", _signed, is_always_editable=True),
     Field("requires_approval", validation.flag),
     Field("parallel_group", _optional_signed, is_position=True),
     Field("sequence_ordinal", _optional_signed, is_position=True),
-    Field("acceptance", validation.optional_document),
-    Field("input", validation.optional_document),
+    Field("acceptance", validation.optional_document, is_instruction=True),
+    Field("input", validation.optional_document, is_instruction=True),
     Field("parent_task_id", validation.optional_identifier),
     Field("resources", normalized_paths, is_for_claims=True),
     Field("done", validation.flag, is_column=False),

@@ -6,14 +6,17 @@ from datetime import datetime
 
 from planstore.core import lookups
 from planstore.core.claims import context, fence
-from planstore.core.tasks import creating, listing
+from planstore.core.tasks import creating, family, listing, subtasks
 from planstore.core.tasks.specs import Batch
 from planstore.db.ids import digest
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput, TaskNotFound
+from planstore.models import TaskOrigin
 from planstore.records import Task, TaskSpec
 
 _DIGITS_IN_ID = 10
+#: Past so many tasks that descend from one planned task, what an agent files needs approval.
+_MOST_UNAPPROVED = 20
 
 
 def check(spec: TaskSpec) -> None:
@@ -22,12 +25,23 @@ def check(spec: TaskSpec) -> None:
     Batch([replace(spec, id="new") if has_no_id else spec])
 
 
-def add_under_claim(tx: Transaction, plan_id: str, spec: TaskSpec, token: str) -> tuple[Task, bool]:
-    """`add`, with a live claim's task as the parent."""
+def add_under_claim(
+    tx: Transaction, plan_id: str, spec: TaskSpec, token: str, *, blocking: bool
+) -> tuple[Task, bool]:
+    """`add`, with a live claim's task as the parent. If `blocking`, that then waits for it."""
     claim = fence.enter(tx, token)
     if claim.plan_id != plan_id:
         raise InvalidInput("under a claim, a task goes to the claim's plan")
-    return add(tx, plan_id, replace(spec, parent_task_id=claim.task_id), claim.session_id)
+    lookups.plan(tx, plan_id, lock=True)
+    spec = family.child_of(listing.by_keys.one(tx, [claim.task_pk]), spec, TaskOrigin.PLAN)
+    planned = family.lineage(tx, plan_id, claim.task_id)[-1]
+    added = family.descendants(tx, plan_id, planned.id, planned=False)
+    if len(list(itertools.islice(added, _MOST_UNAPPROVED))) == _MOST_UNAPPROVED:
+        spec = replace(spec, requires_approval=True, done=False)
+    task, is_new = add(tx, plan_id, spec, claim.session_id)
+    if blocking:
+        subtasks.spawn(tx, token, Batch(()), [task.id], subtasks.DEFAULT_MAX_DEPTH)
+    return task, is_new
 
 
 def add(tx: Transaction, plan_id: str, spec: TaskSpec, actor: str | None) -> tuple[Task, bool]:

@@ -90,6 +90,11 @@ def _with_done_followers(pks: Collection[int]) -> Executable:
     return with_followers(Milestone, among(Task.pk, pks), is_reached)
 
 
+@query(Milestone, replan=True)
+def _with_all_followers(pks: Collection[int]) -> Executable:
+    return with_followers(Milestone, among(Task.pk, pks), stands_for_others)
+
+
 @query(int)
 def among_tasks(pks: Collection[int]) -> Executable:
     """Those of the tasks that are milestones."""
@@ -122,6 +127,11 @@ def lock_waiting_again(tx: Transaction, pks: Collection[int]) -> list[Milestone]
 def standing_for(tx: Transaction, pks: Collection[int]) -> list[int]:
     """The tasks, and the reached milestones through which other tasks depend on them."""
     return [task.pk for task in _with_done_followers.all(tx, pks)]
+
+
+def in_front_of(tx: Transaction, pks: Collection[int]) -> list[int]:
+    """As `standing_for`, with the milestones that have yet to be reached too."""
+    return [task.pk for task in _with_all_followers.all(tx, pks)]
 
 
 def _lock(

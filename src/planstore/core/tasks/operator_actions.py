@@ -1,23 +1,35 @@
 """What is done to a task without a claim: approve, requeue, skip, cancel, block, answer."""
 
 from collections.abc import Collection
+from datetime import datetime
 from typing import Unpack
 
-from sqlalchemy import Executable, exists, select
+from sqlalchemy import Executable, exists, func, select
 
+from planstore import records
 from planstore.core import event_log, locks, lookups
-from planstore.core.claims import revocation
+from planstore.core.claims import endings, revocation
 from planstore.core.event_log import Entry
 from planstore.core.lookups import TaskRow
-from planstore.core.tasks import gates, messages, milestones, questions, spawners, transitions
+from planstore.core.tasks import (
+    family,
+    fields,
+    gates,
+    listing,
+    messages,
+    milestones,
+    questions,
+    spawners,
+    transitions,
+)
 from planstore.core.tasks.transitions import Move, TaskChanges
 from planstore.db.sql import among, constant
 from planstore.db.statements import query
 from planstore.db.transaction import Transaction
-from planstore.errors import InvalidState
+from planstore.errors import InvalidInput, InvalidState
 from planstore.models import Claim, Dependency, Task
 from planstore.models.tasks import QUEUED, RUNNING_OR_SUCCEEDED, SETTLED, Listing
-from planstore.records import ClaimOutcome, EventKind, TaskStatus
+from planstore.records import EventKind, TaskStatus
 from planstore.records.tasks import SUCCEEDED
 
 _CAN_REQUEUE = (TaskStatus.BLOCKED, TaskStatus.FAILED, TaskStatus.CANCELLED, TaskStatus.SKIPPED)
@@ -36,15 +48,33 @@ def _started_dependants(pks: Collection[int]) -> Executable:
     )
 
 
-def approve(tx: Transaction, plan_id: str, id: str, note: str | None, actor: str | None) -> bool:
+@query(datetime, replan=True)
+def _last_finish_before(plan_id: str, task_pk: int) -> Executable:
+    direct = select(Dependency.depends_on_pk).where(Dependency.task_pk == task_pk)
+    work = milestones.work_behind(plan_id, among(Task.pk, direct), milestones.stands_for_others)
+    return select(func.max(Task.finished_at)).where(among(Task.pk, select(work.c.pk)))
+
+
+def approve(
+    tx: Transaction,
+    plan_id: str,
+    id: str,
+    note: str | None,
+    seen: records.Task | None,
+    actor: str | None,
+) -> bool:
     """Let a task through its gate. False if it has none, or is past it."""
     if lookups.task(tx, plan_id, id).milestone:  # It may be done at once.
         locks.task_and_dependants(tx, plan_id, id)
     task = lookups.task(tx, plan_id, id, lock=True)
+    if seen is not None:
+        _refuse_if_changed(listing.by_keys.one(tx, [task.pk]), seen)
     if task.status == TaskStatus.READY_PENDING_APPROVAL:
         if note:
             messages.append(tx, task, messages.OPERATOR, note, actor=actor)
-        _move(tx, task, TaskStatus.READY, EventKind.TASK_APPROVED, actor, note, approved_at=tx.now)
+        # A reopening goes by this time, so it must follow the work even if the clock was set back.
+        now = max(tx.now, _last_finish_before.first(tx, plan_id, task.pk) or tx.now)
+        _move(tx, task, TaskStatus.READY, EventKind.TASK_APPROVED, actor, note, approved_at=now)
         return True
     if task.is_gated and task.status not in RUNNING_OR_SUCCEEDED:
         raise InvalidState(f"task {id!r} is {task.status}; requeue it, then approve it")
@@ -79,17 +109,35 @@ def skip(tx: Transaction, plan_id: str, id: str, reason: str | None, actor: str 
     spawners.review(tx, plan_id)
 
 
-def cancel(tx: Transaction, plan_id: str, id: str, reason: str | None, actor: str | None) -> None:
-    """Stop a task, ending any live claim."""
-    revocation.lock_claims_on(tx, [lookups.task(tx, plan_id, id).pk])
+def cancel(
+    tx: Transaction, plan_id: str, id: str, reason: str | None, actor: str | None, *, cascade: bool
+) -> list[int]:
+    """Stop a task, and with `cascade` its open descendants. Returns those in either case."""
+
+    def open_descendants() -> list[family.Relative]:
+        found = family.descendants(tx, plan_id, id, planned=True)
+        return [each for each in found if each.status not in SETTLED]
+
+    pks = [lookups.task(tx, plan_id, id).pk]
+    revocation.lock_claims_on(tx, pks + [each.pk for each in open_descendants() if cascade])
     task = locks.task_and_dependants(tx, plan_id, id)
     if task.status in SUCCEEDED:
         raise InvalidState(f"task {id!r} is {task.status}, so it cannot be cancelled")
-    if task.status == TaskStatus.CANCELLED and task.listing != Listing.REMOVED:
-        return
-    revocation.end_claims_on(tx, [task.pk], ClaimOutcome.CANCELLED, reason)
-    _move(tx, task, TaskStatus.CANCELLED, EventKind.TASK_CANCELLED, actor, reason)
+    _cancel(tx, task, reason, actor)
+    children = open_descendants()
+    for child in children if cascade else ():
+        locked = locks.task_and_dependants(tx, plan_id, child.id)
+        if locked.status not in SETTLED:
+            _cancel(tx, locked, reason or f"{id!r} was cancelled", actor)
     spawners.review(tx, plan_id)
+    return [child.pk for child in children]
+
+
+def _cancel(tx: Transaction, task: TaskRow, reason: str | None, actor: str | None) -> None:
+    ending = endings.CANCELLED
+    if task.status != ending.status or task.listing == Listing.REMOVED:
+        revocation.end_claims_on(tx, [task.pk], ending, reason)
+        _move(tx, task, ending.status, ending.event, actor, reason)
 
 
 def block(tx: Transaction, plan_id: str, id: str, reason: str, actor: str | None) -> None:
@@ -102,7 +150,9 @@ def block(tx: Transaction, plan_id: str, id: str, reason: str, actor: str | None
     spawners.review(tx, plan_id)
 
 
-def answer(tx: Transaction, plan_id: str, id: str, text: str, actor: str | None) -> None:
+def answer(
+    tx: Transaction, plan_id: str, id: str, text: str, seen: str | None, actor: str | None
+) -> None:
     """Answer a task's open question, and queue the task again if it is blocked."""
     # Whoever waits for the answer gives up under this lock.
     task = _lock_with_plan(tx, plan_id, id)
@@ -110,6 +160,8 @@ def answer(tx: Transaction, plan_id: str, id: str, text: str, actor: str | None)
     if question is None:
         hint = "; to go on, requeue it with a note" if task.status == TaskStatus.BLOCKED else ""
         raise InvalidState(f"task {id!r} has no open question{hint}")
+    if seen not in (None, question.text):
+        raise InvalidState(f"task {id!r} now asks something else: {question.text[:200]!r}")
     questions.store_answer(tx, question.pk, text, tx.now)
     messages.append(tx, task, messages.ANSWER, text, actor=actor)
     payload = {"question": question.text, "answer": text}
@@ -119,6 +171,16 @@ def answer(tx: Transaction, plan_id: str, id: str, text: str, actor: str | None)
         to = gates.queued_status(task.is_gated)
         _move(tx, task, to, EventKind.TASK_REQUEUED, actor, _WAS_ANSWERED, reason=_WAS_ANSWERED)
         spawners.review(tx, plan_id)
+
+
+def _refuse_if_changed(task: records.Task, seen: records.Task) -> None:
+    if (seen.plan_id, seen.id) != (task.plan_id, task.id):
+        raise InvalidInput(f"seen is task {seen.id!r} of plan {seen.plan_id!r}, which is another")
+    changed = [f.name for f in fields.differing(task, fields.spec_of(seen)) if f.is_part_of_work]
+    if changed:
+        raise InvalidState(
+            f"task {task.id!r} has changed since it was seen ({', '.join(changed)}); read it again"
+        )
 
 
 def _lock_with_plan(tx: Transaction, plan_id: str, id: str) -> TaskRow:

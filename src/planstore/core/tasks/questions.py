@@ -86,6 +86,12 @@ def forget_all(task_pks: Collection[int]) -> Executable:
     return delete(Question).where(among(Question.task_pk, task_pks))
 
 
+@command
+def forget_answers(task_pks: Collection[int]) -> Executable:
+    """Drop the answered questions of tasks whose work has changed."""
+    return delete(Question).where(among(Question.task_pk, task_pks), ~IS_UNANSWERED)
+
+
 def put(tx: Transaction, task_pk: int, text: str) -> None:
     """Make this the open question of the task's latest attempt."""
     withdraw(tx, task_pk)

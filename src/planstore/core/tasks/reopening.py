@@ -1,5 +1,6 @@
 """Opens done tasks again. Each starts afresh, and keeps its claims, runs and spend as history."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Executable, func, null, select, update
 
 from planstore.core import locks, lookups
-from planstore.core.claims import revocation
+from planstore.core.claims import endings, revocation
 from planstore.core.lookups import TaskRow
 from planstore.core.runs import states
 from planstore.core.tasks import (
@@ -21,6 +22,7 @@ from planstore.core.tasks import (
     spawners,
     transitions,
 )
+from planstore.core.tasks.routing_keys import RoutedTask
 from planstore.core.tasks.transitions import Move, TaskChanges
 from planstore.db.sql import AnySelect, among, constant, one_of, sealed
 from planstore.db.statements import Query, columns_of, command, query
@@ -29,9 +31,11 @@ from planstore.errors import InvalidState
 from planstore.models import Claim, Dependency, Task
 from planstore.models.claims import IS_LAST_COMPLETION
 from planstore.models.tasks import QUEUED, Listing
+from planstore.models.workers import PROVIDER_OF_CLAIM
 from planstore.records import ClaimOutcome, EventKind, TaskStatus, validation
 
 _MOST_NAMED = 10
+_AFTER_A_REVIEW = (ClaimOutcome.COMPLETED, ClaimOutcome.SENT_BACK, ClaimOutcome.REOPENED)
 _HAS_STARTED = (TaskStatus.RUNNING, TaskStatus.DONE, TaskStatus.FAILED, TaskStatus.DECOMPOSED)
 
 
@@ -79,11 +83,6 @@ def _with_started_dependants(pks: Collection[int]) -> Executable:
     return milestones.with_followers(_Affected, among(Task.pk, pks), _is_reached_by_cascade)
 
 
-@query(_Affected, replan=True)
-def _with_all_milestones(pks: Collection[int]) -> Executable:
-    return milestones.with_followers(_Affected, among(Task.pk, pks), milestones.stands_for_others)
-
-
 def _dependants_of(pks: Collection[int]) -> AnySelect:
     edges_to = select(Dependency.task_pk).where(among(Dependency.depends_on_pk, pks))
     return select(Task.pk).where(among(Task.pk, edges_to)).order_by(Task.pk)
@@ -98,6 +97,20 @@ def _dependants_approved_since(pks: Collection[int], time: datetime) -> Executab
 @query(int, replan=True)
 def _blocked_dependants(pks: Collection[int]) -> Executable:
     return _dependants_of(pks).where(sealed(Task.status == constant(TaskStatus.BLOCKED)))
+
+
+@query(RoutedTask, replan=True)
+def _reviews_among_dependants(pks: Collection[int]) -> Executable:
+    reviews = _dependants_of(pks).where(Task.different_from.is_not(None))
+    return reviews.with_only_columns(*columns_of(RoutedTask, Task))
+
+
+@query(str)
+def _providers_that_reviewed(task_pk: int) -> Executable:
+    has_reviewed = Claim.outcome.is_(None) | one_of(Claim.outcome, _AFTER_A_REVIEW)
+    return (
+        select(PROVIDER_OF_CLAIM).select_from(Claim).where(Claim.task_pk == task_pk, has_reviewed)
+    )
 
 
 @query(str, replan=True)
@@ -131,9 +144,9 @@ def _start_afresh(pks: Collection[int]) -> Executable:
 
 @command
 def _count_ticks_as_applied(pks: Collection[int]) -> Executable:
-    """A tick that a sync has seen was for the earlier work, and must not complete the task now."""
-    has_tick = Task.listing == constant(Listing.TICKED_WHILE_RUNNING)
-    tasks = update(Task).where(among(Task.pk, pks), has_tick)
+    """A tick in the list, seen yet or not, is for the earlier work, and must not complete this."""
+    is_listed = one_of(Task.listing, (Listing.LISTED, Listing.TICKED_WHILE_RUNNING))
+    tasks = update(Task).where(among(Task.pk, pks), is_listed)
     return tasks.values(listing=constant(Listing.TICKED))
 
 
@@ -175,14 +188,14 @@ def reopen(
     further_reason = ": ".join(filter(None, [f"{affected[0].id!r} was reopened", cause.note]))
     reasons = {pk: cause.note if pk in pks else further_reason for pk in task_pks}
 
-    revocation.end_claims_on(tx, task_pks, ClaimOutcome.REOPENED, further_reason)
+    revocation.end_claims_on(tx, task_pks, endings.REOPENED, further_reason)
     blocked = _blocked_dependants.all(tx, [each.pk for each in affected]) if cascade else []
     states.finish_with_tasks(tx, ClaimOutcome.REOPENED, dict.fromkeys([*task_pks, *blocked]))
     _move_evidence_to_claims(tx, task_pks)
     unkept_evidence = dict(_evidence_of_no_claim.all(tx, task_pks))
     _start_afresh(tx, task_pks)
     _count_ticks_as_applied(tx, task_pks)
-    routing_keys.set_reviewer_providers(tx, task_pks, ())
+    keep_from_reviewers(tx, plan_id, task_pks)
     questions.forget_all(tx, task_pks)
 
     moves = [_move(task, cause, reasons[task.pk], unkept_evidence.get(task.pk)) for task in tasks]
@@ -190,10 +203,25 @@ def reopen(
     _withdraw_later_approvals(tx, affected, cause)
 
 
+def keep_from_reviewers(tx: Transaction, plan_id: str, pks: Collection[int]) -> None:
+    """Keep locked tasks' rework from each provider that has reviewed them, or alone may."""
+    providers_of: defaultdict[int, set[str]] = defaultdict(set)
+    for review in _reviews_among_dependants.all(tx, milestones.in_front_of(tx, pks)) if pks else ():
+        reviewers = set(_providers_that_reviewed.all(tx, review.pk))
+        reviewers.update(review.providers if len(review.providers) == 1 else ())
+        for pk in routing_keys.work_to_differ_from.all(tx, plan_id, review.different_from):
+            providers_of[pk] |= reviewers
+    alike = defaultdict(list)
+    for pk in pks:
+        alike[frozenset(providers_of[pk])].append(pk)
+    for providers, some in alike.items():
+        routing_keys.set_reviewer_providers(tx, some, providers)
+
+
 def _withdraw_later_approvals(tx: Transaction, affected: Sequence[_Affected], cause: Cause) -> None:
     """An approval that was given once the work was done may rest on its result."""
     if finishes := [each.finished_at for each in affected if each.finished_at]:
-        pks = [each.pk for each in _with_all_milestones.all(tx, [each.pk for each in affected])]
+        pks = milestones.in_front_of(tx, [each.pk for each in affected])
         for pk in _dependants_approved_since.all(tx, pks, min(finishes)):
             editing.withdraw_approval(tx, pk, "a dependency was reopened", cause.actor)
 

@@ -1,15 +1,17 @@
 """Stores and logs an edit of a task, whether a sync or a caller makes it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Executable, update
+from sqlalchemy import Executable, null, update
 
 from planstore import records
 from planstore.core import event_log
 from planstore.core.event_log import Entry
-from planstore.core.tasks import fields, gates, list_overrides, routing_keys
+from planstore.core.runs import states
+from planstore.core.tasks import fields, gates, list_overrides, questions, routing_keys
+from planstore.db.sql import among
 from planstore.db.statements import command
 from planstore.db.transaction import Transaction
 from planstore.models import Task
@@ -94,6 +96,11 @@ def _rewrite_task(
     return update(Task).where(Task.pk == task_pk).values(approved_at=approved_at, updated_at=now)
 
 
+@command
+def _forget_wanted_room(pks: Collection[int]) -> Executable:
+    return update(Task).where(among(Task.pk, pks)).values(wanted_usd=null(), wanted_tokens=null())
+
+
 def store(tx: Transaction, edits: Sequence[Edit], actor: str | None) -> None:
     """Write and log the edits that change anything. Edges and statuses are the caller's."""
     edits = [edit for edit in edits if edit.names or edit.withdraws_approval]
@@ -106,6 +113,11 @@ def store(tx: Transaction, edits: Sequence[Edit], actor: str | None) -> None:
     rerouted = [edit.pk for edit in edits if "providers" in edit.names]
     routing_keys.set_reviewer_providers(tx, rerouted, ())
     event_log.write_all(tx, (_entry(edit, actor) for edit in edits))
+    rewritten = [e.pk for e in edits if e.task.attempts and any(f.is_instruction for f in e.fields)]
+    if rewritten:
+        states.finish_with_tasks(tx, "edited", dict.fromkeys(rewritten))
+        questions.forget_answers(tx, rewritten)
+        _forget_wanted_room(tx, rewritten)
 
 
 def _entry(edit: Edit, actor: str | None) -> Entry:

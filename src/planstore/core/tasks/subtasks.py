@@ -3,21 +3,26 @@
 import dataclasses
 from collections.abc import Collection
 
-from sqlalchemy import Executable, select
+from sqlalchemy import Executable, func, select
 
 from planstore.core import lookups
-from planstore.core.claims import fence, outcomes
+from planstore.core.claims import endings, fence
+from planstore.core.claims.endings import Reason
 from planstore.core.claims.fence import ClaimRow
 from planstore.core.lookups import PlanRow, TaskRow
-from planstore.core.tasks import creating, edges, gates, routing_keys, spawners
+from planstore.core.tasks import creating, edges, family, gates, listing, routing_keys, spawners
 from planstore.core.tasks.specs import Batch
-from planstore.db.sql import among, one_of
+from planstore.db.sql import among, constant, one_of
 from planstore.db.statements import query
 from planstore.db.transaction import Transaction
 from planstore.errors import DepthExceeded, InvalidInput, UnknownDependency
-from planstore.models import Dependency, Task, TaskOrigin
+from planstore.models import Claim, Dependency, Task, TaskOrigin
 from planstore.models.tasks import SETTLED
 from planstore.records import ClaimOutcome, validation
+
+DEFAULT_MAX_DEPTH = 8
+#: A task that has spawned this often may never end, so what it spawns next needs approval.
+_MOST_SPAWNS = 100
 
 _ON_OPEN_SPAWNED_EDGES = select(Task.pk).where(Dependency.spawned, ~one_of(Task.status, SETTLED))
 
@@ -46,20 +51,33 @@ def _open_prerequisites(pks: Collection[int]) -> Executable:
     return targets.where(among(Dependency.task_pk, pks))
 
 
-def decompose(tx: Transaction, token: str, batch: Batch) -> list[int]:
+@query(int)
+def _count_spawns(task_pk: int) -> Executable:
+    has_spawned = Claim.outcome == constant(ClaimOutcome.SPAWNED)
+    return select(func.count()).where(Claim.task_pk == task_pk, has_spawned)
+
+
+def decompose(tx: Transaction, token: str, batch: Batch, max_depth: int) -> list[int]:
     """Replace the claim's task with the batch. Returns the new tasks."""
     claim = fence.enter(tx, token, repeats=[ClaimOutcome.DECOMPOSED])
     if claim.outcome is not None:
         return _added_before(tx, claim, batch, TaskOrigin.DECOMPOSE)
     plan, whole = _lock_plan_of(tx, claim)
-    pks = _add_children(tx, plan, whole, batch, TaskOrigin.DECOMPOSE, claim.session_id)
+    lineage = family.lineage(tx, plan.id, whole.id)
+    if sum(each.origin == TaskOrigin.DECOMPOSE for each in lineage) >= max_depth:
+        raise DepthExceeded(
+            f"{whole.id!r} is {max_depth} parts deep already; do the work without decomposing it, "
+            "or raise max_depth"
+        )
+    # A sync may have gated the task since it was claimed, and its parts are the same work.
+    pks = _add_children(tx, plan, claim, batch, TaskOrigin.DECOMPOSE, gated=whole.is_gated)
     if whole.requires_approval:
         gates.copy_approval(tx, whole.pk, pks)
     if whole.reviewer_providers:
         routing_keys.set_reviewer_providers(tx, pks, whole.reviewer_providers)
     edges.extend_to_parts(tx, claim.plan_id, claim.task_pk, batch.specs)
     payload = validation.document({"tasks": list(batch.specs)}, "tasks")
-    outcomes.end(tx, [token], ClaimOutcome.DECOMPOSED, outcomes.Reason(payload=payload))
+    endings.end(tx, [claim], endings.DECOMPOSED, Reason(payload=payload))
     spawners.review(tx, claim.plan_id)
     return pks
 
@@ -75,7 +93,8 @@ def spawn(
             raise fence.lost(claim)
         return _added_before(tx, claim, batch, TaskOrigin.SPAWN)
     plan, spawner = _lock_plan_of(tx, claim)
-    pks = _add_children(tx, plan, spawner, batch, TaskOrigin.SPAWN, claim.session_id)
+    is_endless = claim.attempt > _MOST_SPAWNS and _count_spawns.one(tx, spawner.pk) >= _MOST_SPAWNS
+    pks = _add_children(tx, plan, claim, batch, TaskOrigin.SPAWN, gated=is_endless)
     found = edges.lock_targets(tx, claim.plan_id, ids)
     if unknown := [id for id in ids if id not in found]:
         raise UnknownDependency(f"depends_on names {unknown[0]!r}, which is not in the plan")
@@ -87,10 +106,13 @@ def spawn(
             f"{claim.task_id!r}; do the work without spawning, or raise max_depth"
         )
     payload = validation.document({"tasks": ids}, "tasks")
-    outcomes.end(tx, [token], ClaimOutcome.SPAWNED, outcomes.Reason(payload=payload))
-    # If a dependency was reopened while the spawner ran, whatever needs the spawner is affected.
-    affected = None if spawner.unmet_dependencies else [target.pk for target in targets]
-    spawners.review(tx, claim.plan_id, affected)
+    spawners.review(tx, claim.plan_id, [target.pk for target in targets])
+    if lookups.task(tx, plan.id, spawner.id).unmet_dependencies:
+        endings.end(tx, [claim], endings.SPAWNED, Reason(payload=payload), give_back_count=0)
+    else:
+        endings.end(tx, [claim], endings.IDLE_SPAWN, Reason(payload=payload))
+    if spawner.unmet_dependencies:  # A dependency was reopened while it ran.
+        spawners.review(tx, claim.plan_id)
     return pks
 
 
@@ -110,22 +132,26 @@ def _lock_plan_of(tx: Transaction, claim: ClaimRow) -> tuple[PlanRow, TaskRow]:
 
 
 def _add_children(
-    tx: Transaction, plan: PlanRow, parent: TaskRow, batch: Batch, origin: TaskOrigin, actor: str
+    tx: Transaction,
+    plan: PlanRow,
+    claim: ClaimRow,
+    batch: Batch,
+    origin: TaskOrigin,
+    *,
+    gated: bool,
 ) -> list[int]:
-    # A sync may have gated the task since it was claimed, and its parts are the same work.
-    inherits_gate = origin == TaskOrigin.DECOMPOSE and parent.is_gated
+    parent = listing.by_keys.one(tx, [claim.task_pk])
     for id, spec in batch.specs.items():
         if spec.parent_task_id not in (None, parent.id):
             raise InvalidInput(
                 f"task {id!r}: its parent is {parent.id!r}; leave parent_task_id out"
             )
+        child = family.child_of(parent, spec, origin)
         batch.specs[id] = dataclasses.replace(
-            spec,
-            parent_task_id=parent.id,
-            requires_approval=spec.requires_approval or inherits_gate,
+            child, requires_approval=spec.requires_approval or gated
         )
     pks = creating.add_tasks(tx, plan, batch, origin, listed=False)
-    creating.log_created(tx, plan, batch.specs, actor)
+    creating.log_created(tx, plan, batch.specs, claim.session_id)
     creating.finish_adding(tx, batch, pks)
     return pks
 

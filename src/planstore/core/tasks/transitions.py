@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from sqlalchemy import Executable, case, func, null, select, type_coerce, update
@@ -37,11 +38,21 @@ class TaskChanges(TypedDict, total=False):
     retry_count: int
     reclaim_count: int
     send_back_count: int
+    steps_counted: int
+    give_back_count: int
+    outage_count: int
+    own_outage_count: int
+    outage_since: datetime | None
+    wanted_usd: Decimal | None
+    wanted_tokens: int | None
     listing: Listing
     ticked_early: bool
 
 
-ZEROED_COUNTERS = TaskChanges(retry_count=0, reclaim_count=0, send_back_count=0)
+NO_SETBACKS = TaskChanges(give_back_count=0, outage_count=0, own_outage_count=0, outage_since=None)
+ZEROED_COUNTERS = NO_SETBACKS | TaskChanges(
+    retry_count=0, reclaim_count=0, send_back_count=0, wanted_usd=None, wanted_tokens=None
+)
 
 
 @dataclass(slots=True)
@@ -282,6 +293,9 @@ def starting(chosen: AnySelect, worker_id: str, now: datetime) -> Executable:
             claimed_by_worker_id=worker_id,
             claimed_by_session=session_id,
             not_before=null(),
+            wanted_usd=null(),
+            wanted_tokens=null(),
+            held_until=null(),
             started_at=func.coalesce(Task.started_at, type_coerce(now, Task.started_at.type)),
             updated_at=now,
         )

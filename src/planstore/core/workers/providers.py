@@ -1,63 +1,143 @@
-"""A provider's pause, as around a rate limit, and the limit on its live claims."""
+"""What holds a provider's workers back: a pause, a loop's slowing down, and a limit on claims."""
 
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import Executable, delete, select, update
+from sqlalchemy import Executable, delete, null, select, update
 
-from planstore.core import event_log, locks
+from planstore.core import event_log, locks, lookups
 from planstore.core.event_log import Entry
+from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
-from planstore.models import ProviderLimit, ProviderPause
+from planstore.models import ProviderLimit, ProviderPause, Task, Worker
+from planstore.models.tasks import IS_SET_BACK
+from planstore.models.workers import WORKER_IS_LIVE
 from planstore.records import EventKind
 
 
-class _Pause(NamedTuple):
+class Pause(NamedTuple):
+    """A row of `ProviderPause`."""
+
     provider: str
     until: datetime
+    reason: str | None = None
+    outage_at: datetime | None = None
+    outage_count: int = 0
 
 
-@query(_Pause)
-def _pauses_in_force(now: datetime) -> Executable:
-    return select(*columns_of(_Pause, ProviderPause)).where(ProviderPause.until > now)
+class SlowedWorker(NamedTuple):
+    """A live worker whose loop has slowed down."""
+
+    id: str
+    provider: str
+    slowed_at: datetime
+    slowed_by: str
+
+
+_PAUSES = select(*columns_of(Pause, ProviderPause))
+_IS_SLOWED = WORKER_IS_LIVE & Worker.slowed_at.is_not(None)
+
+
+@query(Pause)
+def pauses_in_force(now: datetime) -> Executable:
+    """The pauses that have yet to end."""
+    return _PAUSES.where(ProviderPause.until > now)
+
+
+@query(Pause)
+def _pause_of(provider: str) -> Executable:
+    return _PAUSES.where(ProviderPause.provider == provider)
 
 
 @command
-def _extend_pause(provider: str, until: datetime) -> Executable:
-    is_shorter = (ProviderPause.provider == provider) & (ProviderPause.until < until)
-    return update(ProviderPause).where(is_shorter).values(until=until)
-
-
-@query(datetime)
 def _delete_pause(provider: str) -> Executable:
-    pause = delete(ProviderPause).where(ProviderPause.provider == provider)
-    return pause.returning(ProviderPause.until)
+    return delete(ProviderPause).where(ProviderPause.provider == provider)
+
+
+@command
+def _queue_tasks_that_wait(until: datetime) -> Executable:
+    """Those that met an outage of another provider than their worker's wait for its pause's end."""
+    waiting = select(Task.pk).where(IS_SET_BACK, Task.outage_count > constant(0))
+    unlocked = waiting.where(Task.not_before == until).with_for_update(
+        key_share=True, skip_locked=True
+    )
+    return update(Task).where(among(Task.pk, unlocked)).values(not_before=null())
+
+
+@query(SlowedWorker)
+def slowed_workers() -> Executable:
+    """The workers whose loops have slowed down."""
+    return select(*columns_of(SlowedWorker, Worker)).where(_IS_SLOWED).order_by(Worker.id)
+
+
+@command
+def _mark_slowed(worker_id: str, reason: str, now: datetime) -> Executable:
+    worker = update(Worker).where(Worker.id == worker_id, Worker.slowed_at.is_(None))
+    return worker.where(WORKER_IS_LIVE).values(slowed_at=now, slowed_by=reason)
+
+
+@command
+def _unmark_slowed(worker_id: str) -> Executable:
+    worker = update(Worker).where(Worker.id == worker_id, _IS_SLOWED)
+    return worker.values(slowed_at=null(), slowed_by=null())
+
+
+def lock_pause(tx: Transaction, provider: str) -> Pause | None:
+    """A provider's latest pause, over or not."""
+    locks.name(tx, f"pause {provider}")
+    return _pause_of.first(tx, provider)
+
+
+def store_pause(tx: Transaction, new: Pause) -> None:
+    """Replace a locked pause."""
+    _delete_pause(tx, new.provider)
+    tx.insert(ProviderPause, [new._asdict()])
+    payload = {"provider": new.provider, "until": new.until.isoformat()}
+    _log(tx, EventKind.PROVIDER_PAUSED, payload | ({"reason": new.reason} if new.reason else {}))
 
 
 def pause(tx: Transaction, provider: str, until: datetime | timedelta) -> datetime:
     """Pause a provider at least until then. Returns when its pause now ends."""
     end = tx.now + until if isinstance(until, timedelta) else until
-    locks.name(tx, f"pause {provider}")
-    is_new = tx.insert_if_new(ProviderPause, _Pause(provider, end)._asdict())
-    if is_new or _extend_pause.count(tx, provider, end):
-        _log(tx, EventKind.PROVIDER_PAUSED, {"provider": provider, "until": end.isoformat()})
+    last = lock_pause(tx, provider)
+    if last is None or last.until < end:
+        store_pause(tx, Pause(provider, end))
     return pauses(tx).get(provider, end)
 
 
 def resume(tx: Transaction, provider: str) -> bool:
-    """End a provider's pause. False if none was in force."""
-    locks.name(tx, f"pause {provider}")
-    until = _delete_pause.first(tx, provider)
-    if until is None or until <= tx.now:
-        return False
+    """End a provider's pause, and have its slowed loops speed up. False if there was neither."""
+    slowed = [worker.id for worker in slowed_workers.all(tx) if worker.provider == provider]
+    speed_up(tx, slowed)
+    last = lock_pause(tx, provider)
+    _delete_pause(tx, provider)
+    if last is None or last.until <= tx.now:
+        return bool(slowed)
+    _queue_tasks_that_wait(tx, last.until)
     _log(tx, EventKind.PROVIDER_RESUMED, {"provider": provider})
     return True
 
 
 def pauses(tx: Transaction) -> dict[str, datetime]:
     """When each paused provider may go on."""
-    return dict(sorted(_pauses_in_force.all(tx, tx.now)))
+    return dict(sorted((each.provider, each.until) for each in pauses_in_force.all(tx, tx.now)))
+
+
+def slow_down(tx: Transaction, worker_id: str, reason: str) -> None:
+    """Note that a worker's loop has slowed down."""
+    if _mark_slowed.count(tx, worker_id, reason, tx.now):
+        provider = lookups.worker(tx, worker_id).provider
+        payload = {"worker_id": worker_id, "provider": provider, "reason": reason}
+        _log(tx, EventKind.WORKER_SLOWED, payload)
+
+
+def speed_up(tx: Transaction, worker_ids: Collection[str]) -> None:
+    """Undo `slow_down`. A loop that is still slow notices this."""
+    for worker_id in worker_ids:
+        if _unmark_slowed.count(tx, worker_id):
+            _log(tx, EventKind.WORKER_SPED_UP, {"worker_id": worker_id})
 
 
 def _log(tx: Transaction, kind: EventKind, payload: dict[str, str]) -> None:

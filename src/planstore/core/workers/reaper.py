@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Executable, exists, select, update
 
-from planstore.core.claims import fence, revocation
+from planstore.core.claims import endings, fence, revocation
 from planstore.core.claims.fence import ClaimRow
+from planstore.core.claims.retries import DEFAULT_MAX_RECLAIMS
 from planstore.core.workers import heartbeats, leases, registry
 from planstore.core.workers.heartbeats import LIVE_WORKERS, LiveWorker
 from planstore.db.database import Database
@@ -19,8 +20,6 @@ from planstore.db.transaction import Transaction
 from planstore.models import Claim, Session, Worker
 from planstore.models.claims import HAS_DEADLINE, IS_LIVE
 from planstore.models.workers import DEFAULT_STALE_AFTER, SESSION_IS_LIVE, WORKER_IS_LIVE
-
-DEFAULT_MAX_RECLAIMS = 5
 
 #: A session with no live worker is ended after this many stale periods of silence.
 _SESSION_PERIODS = 3
@@ -182,7 +181,7 @@ def _end_overdue_and_silent(
         revocation.time_out(tx, overdue, max_reclaims)
         dead = without_busy_claims(tx, silent(tx, lock_workers_not_in_a_call.all(tx, suspects)))
         taken = registry.end_workers(
-            tx, dead, revocation.STALE_HEARTBEAT, crashed=True, max_reclaims=max_reclaims
+            tx, dead, endings.REAPED, endings.STALE_HEARTBEAT, max_reclaims=max_reclaims
         )
         _end_silent_sessions(tx, sessions_cutoff(tx), tx.now)
         return len(overdue) + taken
@@ -194,7 +193,7 @@ def beat_unless_overdue(tx: Transaction, token: str) -> bool:
     if claim.deadline is None or claim.deadline >= tx.now:
         heartbeats.beat_for_claim(tx, claim)
         return True
-    revocation.time_out(tx, [fence.enter(tx, token)], DEFAULT_MAX_RECLAIMS)
+    revocation.time_out(tx, [fence.enter(tx, token)])
     return False
 
 

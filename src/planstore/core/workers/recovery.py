@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Executable, delete, select
 
 from planstore import records
-from planstore.core.claims import fence
+from planstore.core.claims import endings, fence
 from planstore.core.workers import reaper, registry
 from planstore.db.database import Database
 from planstore.db.sql import among
@@ -138,11 +138,17 @@ def recover(database: Database) -> Recovery:
         # Again, since a dead process's last write may have committed before we had the locks.
         found = _look_at_agents(tx, machine)
         to_end = [id for id in locked if id not in found.of_workers]
-        taken = registry.end_workers(
-            tx, to_end, _REASON, crashed=True, max_reclaims=reaper.DEFAULT_MAX_RECLAIMS
-        )
+        taken = registry.end_workers(tx, to_end, endings.REAPED, _REASON)
         _forget_agents(tx, found.gone)
         return Recovery(taken, len(dead) - len(to_end))
+
+
+def reclaim(tx: Transaction, worker_id: str, actor: str | None) -> None:
+    """End a worker for a person. If it is dead or silent, no loop would let go of its tasks."""
+    worker = registry.get_worker(tx, worker_id)
+    is_gone = tx.now - worker.last_heartbeat > worker.stale_after or worker_id in dead_workers(tx)
+    ending = endings.LEFT if is_gone else endings.RECLAIMED
+    registry.end_workers(tx, [worker_id], ending, "worker_reclaimed", actor=actor)
 
 
 def dead_workers(tx: Transaction) -> dict[str, list[int]]:

@@ -10,8 +10,10 @@ from sqlalchemy import Executable, func, null, select, update
 
 from planstore import records
 from planstore.core import event_log, locks, lookups
-from planstore.core.claims import fence, revocation
+from planstore.core.claims import endings, fence
+from planstore.core.claims.endings import Ending, Reason
 from planstore.core.claims.fence import ClaimRow
+from planstore.core.claims.retries import DEFAULT_MAX_RECLAIMS
 from planstore.core.event_log import Entry
 from planstore.core.lookups import WorkerRow
 from planstore.core.tasks.listing import TASK_COLUMNS
@@ -197,7 +199,7 @@ def close_session(tx: Transaction, id: str) -> None:
     _lock_workers_of.send(tx, id)
     _end_session(tx, id, tx.now)
     # Asked again, since a worker may have joined before we had the session's lock.
-    end_workers(tx, _lock_workers_of.all(tx, id), "session_closed", actor=id)
+    end_workers(tx, _lock_workers_of.all(tx, id), endings.LEFT, "session_closed", actor=id)
 
 
 def create_worker(tx: Transaction, session_id: str, new: NewWorker) -> records.Worker:
@@ -222,18 +224,20 @@ def show_as_running(tx: Transaction, worker_id: str, plan_id: str, task_id: str)
 def end_workers(
     tx: Transaction,
     ids: Collection[str],
+    ending: Ending,
     reason: str,
     *,
     crashed: bool = False,
     actor: str | None = None,
-    max_reclaims: int | None = None,
+    max_reclaims: int = DEFAULT_MAX_RECLAIMS,
 ) -> int:
     """End those of the workers that are live. Returns how many tasks they gave back."""
     if not ids:
         return 0
+    crashed = crashed or ending is endings.REAPED
     ended = _end_workers.send(tx, ids, crashed, tx.now)
     claims = _lock_claims_of.all(tx, ids)
-    revocation.take_back(tx, claims, reason, max_reclaims=max_reclaims)
+    endings.end(tx, claims, ending, Reason(reason), max_reclaims=max_reclaims)
     kind = EventKind.WORKER_CRASHED if crashed else EventKind.WORKER_TERMINATED
     for worker in sorted(ended.all()):
         payload = {"worker_id": worker.id, "provider": worker.provider, "reason": reason}

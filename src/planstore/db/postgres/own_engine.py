@@ -20,7 +20,8 @@ from planstore.db.postgres.settings import POOLED, STYLES, UNSYNCED, is_pooler
 from planstore.errors import InvalidInput
 
 MAX_IDLE = 8
-MAX_CONNECTIONS = 32
+#: So that six processes fit in PostgreSQL's default of 100.
+MAX_CONNECTIONS = 16
 
 # Without these, a call waits for hours on a server that has vanished from the network. Keepalives
 # watch a connection that waits for an answer, and `tcp_user_timeout` one that is sending.

@@ -15,6 +15,7 @@ from planstore.core.claims.rules.plan_status import PlanStatusRule
 from planstore.core.claims.rules.provider_limit import ProviderLimitRule
 from planstore.core.claims.rules.routing import RoutingRule
 from planstore.core.claims.rules.rule import UNLIMITED, Candidate, Rule
+from planstore.core.claims.rules.setback import SetbackRule
 from planstore.core.lookups import PlanRow
 from planstore.core.spend.amounts import Amounts
 from planstore.db.transaction import Transaction
@@ -28,6 +29,7 @@ RULES: tuple[type[Rule], ...] = (
     PauseRule,
     ProviderLimitRule,
     BudgetRule,
+    SetbackRule,
     PathsRule,
 )
 

@@ -10,6 +10,7 @@ from planstore.core.claims.request import Claimant
 from planstore.core.claims.rules.rule import UNLIMITED, Candidate, ClaimantSql, Rule
 from planstore.core.lookups import PlanRow
 from planstore.core.spend import budget_usage
+from planstore.core.spend.amounts import Amounts
 from planstore.core.spend.budget_usage import Spender
 from planstore.db.transaction import Transaction
 from planstore.models import Budget, Plan
@@ -34,20 +35,27 @@ class BudgetRule(Rule):
         self._usage = budget_usage.covering(tx, project_ids, plan_ids, claimant.provider, lock=lock)
 
     def room(self, plan: PlanRow) -> int:
-        return min(map(self._room_in, self._usage.of(self._spender(plan))), default=UNLIMITED)
+        spender, reservation = self._spender(plan), self.claimant.reservation
+        rooms = (budget_usage.room(budget, reservation) for budget in self._usage.of(spender))
+        room = min(rooms, default=UNLIMITED)
+        if not room:
+            self._usage.note_refusal(spender, reservation)
+        return room
 
     def why_not(self, plan: PlanRow, task: Candidate) -> Explanation | None:
-        for budget in self._usage.of(self._spender(plan)):
-            if not self._room_in(budget):
-                message = f"does not fit the budget of {budget}"
-                return Explanation(WaitReason.OVER_BUDGET, message, budget=budget)
-        return None
+        return why_no_room(self._usage.of(self._spender(plan)), self.claimant.reservation)
 
     def count_claim(self, plan: PlanRow, task: records.Task) -> None:
         self._usage.add_reservation(self._spender(plan), self.claimant.reservation)
 
-    def _room_in(self, budget: records.Budget) -> int:
-        return budget_usage.room(budget, self.claimant.reservation)
-
     def _spender(self, plan: PlanRow) -> Spender:
         return Spender(plan.project_id, plan.id, self.claimant.provider)
+
+
+def why_no_room(budgets: Sequence[records.Budget], reservation: Amounts) -> Explanation | None:
+    """The first of the budgets that the reservation does not fit."""
+    for budget in budgets:
+        if not budget_usage.room(budget, reservation):
+            message = f"does not fit the budget of {budget}"
+            return Explanation(WaitReason.OVER_BUDGET, message, budget=budget)
+    return None

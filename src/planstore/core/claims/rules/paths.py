@@ -1,16 +1,18 @@
 """Two tasks of a project whose paths overlap never run together.
 
-A task has its paths for as long as it is running, so nothing has to free them.
+A task has its paths for as long as it is running or held, so nothing has to free them.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Executable, exists, select
 
 from planstore import records
 from planstore.core import locks
+from planstore.core.claims import holds
 from planstore.core.claims.request import Claimant
 from planstore.core.claims.rules.rule import Candidate, ClaimantSql, Rule
 from planstore.core.lookups import PlanRow
@@ -30,9 +32,10 @@ class _RunningTask(NamedTuple):
 
 
 @query(_RunningTask)
-def _running_with_paths(project_ids: Collection[str]) -> Executable:
-    running = select(*columns_of(_RunningTask, Task)).where(RUNS_WITH_RESOURCES)
-    return running.where(among(Task.project_id, project_ids))
+def _running_with_paths(project_ids: Collection[str], now: datetime) -> Executable:
+    columns = columns_of(_RunningTask, Task)
+    running = select(*columns).where(RUNS_WITH_RESOURCES, among(Task.project_id, project_ids))
+    return running.union_all(holds.held_tasks(now).with_only_columns(*columns))
 
 
 class _TakenPaths:
@@ -70,7 +73,7 @@ class PathsRule(Rule):
         project_ids = {plan.project_id for plan in plans}
         if lock:
             locks.paths_of_projects(tx, project_ids)
-        self._taken_in = _running_with_paths.send(tx, project_ids).into(_paths_by_project)
+        self._taken_in = _running_with_paths.send(tx, project_ids, tx.now).into(_paths_by_project)
 
     def why_not(self, plan: PlanRow, task: Candidate) -> Explanation | None:
         for path in task.resources:

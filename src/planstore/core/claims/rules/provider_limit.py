@@ -4,11 +4,13 @@ The claims are counted each time, so a slot is free again however its claim ends
 """
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Executable, Text, exists, func, select, type_coerce
 
 from planstore import records
+from planstore.core.claims import holds
 from planstore.core.claims.request import Claimant
 from planstore.core.claims.rules import routing
 from planstore.core.claims.rules.rule import UNLIMITED, Candidate, ClaimantSql, Rule
@@ -18,7 +20,7 @@ from planstore.db.statements import columns_of, query, row_lock
 from planstore.db.transaction import Transaction
 from planstore.models import Claim, ProviderLimit, Worker
 from planstore.models.claims import IS_LIVE
-from planstore.models.workers import WORKER_IS_LIVE
+from planstore.models.workers import PROVIDER_OF_CLAIM, WORKER_IS_LIVE
 from planstore.records import Explanation, WaitReason
 
 
@@ -35,13 +37,17 @@ def _lock_limit(provider: str | None) -> Executable:
 
 
 @query(_Slots)
-def _slots_of(provider: str | None) -> Executable:
+def _slots_of(provider: str | None, now: datetime) -> Executable:
     """A provider's slots, or every provider's if none is given."""
     workers = select(Worker.id).where(Worker.provider == ProviderLimit.provider, WORKER_IS_LIVE)
     is_theirs = among(Claim.worker_id, workers.correlate(ProviderLimit))
     count = select(func.count()).select_from(Claim).where(is_theirs, IS_LIVE).scalar_subquery()
+    held = holds.held_tasks(now).where(
+        holds.of_last_claim(PROVIDER_OF_CLAIM) == ProviderLimit.provider
+    )
+    taken = count + held.with_only_columns(func.count()).correlate(ProviderLimit).scalar_subquery()
     is_wanted = type_coerce(provider, Text).is_(None) | (ProviderLimit.provider == provider)
-    return select(*columns_of(_Slots, ProviderLimit, live_claims=count)).where(is_wanted)
+    return select(*columns_of(_Slots, ProviderLimit, live_claims=taken)).where(is_wanted)
 
 
 class ProviderLimitRule(Rule):
@@ -57,9 +63,9 @@ class ProviderLimitRule(Rule):
         super().__init__(tx, claimant, plans, lock=lock)
         if lock:  # In a statement of its own, so that the count is of what is there after any wait.
             _lock_limit(tx, claimant.provider)
-        self._slots = _slots_of.send(tx, claimant.provider).into(_by_provider)
+        self._slots = _slots_of.send(tx, claimant.provider, tx.now).into(_by_provider)
         self._claimed = 0
-        self._live_claimants = routing.send_live_claimants(tx) if claimant.provider is None else set
+        self._providers_for = routing.send_providers_for_tasks(tx, claimant)
 
     def room(self, plan: PlanRow) -> int:
         return self._free_slots(self.claimant.provider)
@@ -79,13 +85,6 @@ class ProviderLimitRule(Rule):
         if provider is None or (slots := self._slots().get(provider)) is None:
             return UNLIMITED
         return max(slots.max_claims - slots.live_claims - self._claimed, 0)
-
-    def _providers_for(self, task: Candidate) -> list[str]:
-        """The claimant's. For any worker: those of the live ones that fit, or else the task's."""
-        if self.claimant.provider is not None:
-            return [self.claimant.provider]
-        fitting = (each.provider for each in self._live_claimants() if routing.fits(each, task))
-        return sorted(set(filter(None, fitting)) or task.providers)
 
 
 def _by_provider(found: list[_Slots]) -> dict[str, _Slots]:

@@ -32,10 +32,25 @@ _LAST_ROUTING = (
 HAS_ROUTED_TASKS = sealed(constant(UNROUTED) != _LAST_ROUTING)
 
 
-def send_live_claimants(tx: Transaction) -> Callable[[], set[Claimant]]:
+def _send_live_claimants(tx: Transaction) -> Callable[[], set[Claimant]]:
     """Ask, without waiting, what kinds of worker are live."""
     live = heartbeats.all_live.send(tx)
     return live.into(lambda workers: {Claimant.of(worker, Amounts()) for worker in workers})
+
+
+def send_providers_for_tasks(
+    tx: Transaction, claimant: Claimant
+) -> Callable[[Candidate], list[str]]:
+    """The claimant's provider. For any worker: those of the live ones that fit, or the task's."""
+    if (own := claimant.provider) is not None:
+        return lambda task: [own]
+    live = _send_live_claimants(tx)
+
+    def providers_for(task: Candidate) -> list[str]:
+        fitting = {each.provider for each in live() if each.provider and fits(each, task)}
+        return sorted(fitting or task.providers)
+
+    return providers_for
 
 
 def fits(claimant: Claimant, task: Candidate) -> bool:
@@ -61,7 +76,7 @@ class RoutingRule(Rule):
         self, tx: Transaction, claimant: Claimant, plans: Sequence[PlanRow], *, lock: bool
     ) -> None:
         super().__init__(tx, claimant, plans, lock=lock)
-        self._live_claimants = send_live_claimants(tx) if claimant.provider is None else set
+        self._live_claimants = _send_live_claimants(tx) if claimant.provider is None else set
 
     def why_not(self, plan: PlanRow, task: Candidate) -> Explanation | None:
         if (provider := self.claimant.provider) is None:

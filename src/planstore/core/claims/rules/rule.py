@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, ClassVar, NamedTuple
 
 from sqlalchemy import ColumnElement
@@ -28,6 +29,10 @@ class Candidate(NamedTuple):
     providers: tuple[str, ...]
     excluded_providers: tuple[str, ...]
     milestone: bool
+    reclaim_count: int
+    wanted_usd: Decimal | None
+    wanted_tokens: int | None
+    held_until: datetime | None
 
 
 class ClaimantSql(NamedTuple):
