@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 KILLS ?= 2000
+NIGHTS ?= 2
 
 # A prefix with the newest Python, and so the newest SQLite, and the newest PostgreSQL.
 NEWEST ?= $(abspath $(VENV)-programs)
@@ -33,8 +34,8 @@ test-versions: $(VENV)-lowest/.ready $(VENV)-newest/.ready
 test-sdks: $(VENV)-sdks/.ready  ## Run the agent SDKs themselves, against scripted models.
 	PYTHONDONTWRITEBYTECODE= $(VENV)-sdks/bin/pytest -n auto -m "not long" tests/sdks $(ARGS)
 
-soak: $(VENV)/.dev  ## Signal supervisors and writers at random. KILLS says how many, in each test.
-	SOAK_KILLS=$(KILLS) $(BIN)/pytest -n 2 -rP --timeout 0 -m "not long" tests/soak $(ARGS)
+soak: $(VENV)/.dev  ## Signal supervisors and writers KILLS times, and live through NIGHTS bad nights.
+	SOAK_KILLS=$(KILLS) SOAK_NIGHTS=$(NIGHTS) $(BIN)/pytest -n 2 -rP --timeout 0 -m "not long" tests/soak $(ARGS)
 
 fuzz: $(VENV)-fuzz/.ready  ## Fuzz each plan reader for some minutes. ARGS picks readers and time.
 	PYTHONPATH=tests $(VENV)-fuzz/bin/python tests/formats/fuzz.py $(ARGS)
