@@ -44,13 +44,14 @@ def test_a_blocking_task_ends_the_claim_and_a_cancel_names_it(store, plan_of, ru
     assert said == "Added fix. Your claim on a has ended, and that task waits for this one.\n"
     assert store.workers.list(live=True) == []
     assert "Its children go on: fix." in run("task", "cancel", "p", "a")
-    assert "Cancelled its children too: fix." in run("task", "cancel", "p", "a", "--cascade")
+    assert "Cancelled its children: fix." in run("task", "cancel", "p", "a", "--cascade")
 
 
 def test_requeueing_all_that_has_failed(store, plan_of, run, claim):
     plan = plan_of("a", "b", TaskSpec("c", "C", done=True))
     for _ in range(2):
         run("task", "fail", "Red", "--max-retries", "0", *claim())
+    assert "planstore task requeue p --failed" in run("status")
     for wrong in ([], ["a", "--failed"]):
         assert "only one of them" in run("task", "requeue", "p", *wrong, status=2)
     assert run("task", "requeue", "p", "--failed") == "Requeued 2 failed tasks.\n"
@@ -91,3 +92,13 @@ def test_on_a_terminal_it_asks(store, url, run, tmp_path, monkeypatch, capsys, a
     run_in_place(["--db", url, "plan", "import", "plan.md", "--update"])
     assert "This would cancel T3. Go ahead? [y/N]" in capsys.readouterr().err
     assert store.tasks.find(text="Tell")[0].status == status
+
+
+@pytest.mark.parametrize("verb", [("block", "ship", "T3", "No"), ("cancel", "ship", "T3")])
+def test_a_tick_does_not_quietly_overrule_a_person(run, tmp_path, verb):
+    (file := tmp_path / "plan.md").write_text("# Ship\n- [ ] T3 Back up\n- [ ] T4 Drop it\n")
+    run("plan", "import", file)
+    run("task", *verb)
+    file.write_text(file.read_text().replace("[ ] T3", "[x] T3"))
+    assert "failed or cancelled T3" in run("plan", "import", file, "--update", status=1)
+    assert "T3" in run("plan", "import", file, "--update", "--yes")

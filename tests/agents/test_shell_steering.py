@@ -140,7 +140,7 @@ def test_limiting_and_pausing_a_provider(run, store):
     run("worker", "limit", "claude", "none")
     run("worker", "pause", "claude", "2h")
     assert store.workers.pauses()["claude"] > datetime.now(UTC) + timedelta(hours=1)
-    assert run("worker", "resume", "claude") == "claude is no longer paused.\n"
+    assert run("worker", "resume", "claude") == "claude goes on.\n"
     assert (store.workers.limits(), store.workers.pauses()) == ({}, {})
 
 

@@ -73,10 +73,8 @@ def audit_at_any_time(night):
     for task in night.store.tasks.list(night.plan):
         if kind_of(task) in nights.HEALTHY:
             assert task.status not in ("failed", "blocked"), f"a healthy task is lost: {task}"
-        if kind_of(task) == "works" and task.retry_count:  # It may have seemed the outage's cause.
-            attempts = night.store.tasks.attempts(night.plan, task.id)
-            outages = sum(each.outcome == "provider_unavailable" for each in attempts)
-            assert outages >= 2, f"a healthy task is blamed: {attempts}"
+        if kind_of(task) == "works":
+            assert not task.retry_count, f"a healthy task is blamed: {task}"
 
 
 def audit_the_stall(night):

@@ -12,18 +12,23 @@ from decimal import Decimal
 from unittest.mock import patch
 
 import pytest
+from sqlalchemy import update
 
 from planstore import (
     AsyncStore,
     BudgetExceeded,
     JobCounts,
+    NothingToClaim,
     Store,
     StoreUnavailable,
     TaskSpec,
     Usage,
+    models,
 )
 from planstore.core.claims import context, retries
+from planstore.core.claims.wait_conditions import ClaimIsLost
 from planstore.core.workers import recovery
+from planstore.worker import slots
 
 from support.processes import Child, eventually
 from support.watching import all_events
@@ -77,7 +82,7 @@ def test_outside_a_step_the_second_charge_past_a_cap_stops_it(
 
 def test_a_step_that_is_under_way_ends(store, plan):
     def pay_much(job):
-        return [job.spend(HALF).id for _ in range(5)]
+        return [job.spend(HALF).id for _ in range(5)], job.step("inner", lambda: "saved")
 
     store.budgets.set(plan.project_id, usd=1)
     with store.workers.attach("claude") as worker:
@@ -100,6 +105,24 @@ def test_a_task_whose_reservation_does_not_fit_waits_and_others_go_on(store, pla
     store.budgets.set(plan.project_id, usd=5)
     assert supervisor.result() == JobCounts(completed=3, handed_back=2)
     assert count_events(store, "budget.exhausted") == 1
+
+
+@pytest.mark.parametrize("period", [None, "day"])
+def test_a_task_that_waits_for_room_stays_listed(url, plan_of, clock, period):
+    plan = plan_of("a", "b")
+    with Store.open(url, clock=clock) as store:
+        store.budgets.set(plan.project_id, usd=10, period=period)
+        first, second = store.claims.lease("claude"), store.claims.lease("claude")
+        store.budgets.reserve(first, usd=6)
+        with pytest.raises(BudgetExceeded) as refusal:
+            store.budgets.reserve(second, usd=11 if period else 6)
+        store.claims.fail(second, refusal.value)
+        store.spend.record(plan.project_id, "claude", cost_usd=6, claim=first)
+        store.claims.complete(first)
+        clock.advance(hours=25)
+        with pytest.raises(NothingToClaim):
+            store.claims.lease("claude")
+        assert kinds_in_attention(store) == ["over_budget"]
 
 
 def test_a_loops_reservation_that_does_not_fit_is_listed_and_logged_once(store, plan, supervise):
@@ -182,6 +205,58 @@ def test_a_lost_job_keeps_all_that_it_had_until_its_agent_is_gone(store, plan_of
     assert reasons("claude", reserve_usd=5) == ["claimable"] * 3
 
 
+def test_a_loss_that_only_the_report_shows_is_held_too(store, url, plan_of):
+    def handler(job):
+        if job.task.id == "b":
+            return agent.poll()
+        job.track(agent.pid)
+        store.tasks.cancel(plan, "a")
+        return threading.Timer(0.5, agent.terminate).start()
+
+    plan = plan_of(*(TaskSpec(id, "Work", resources=["src"]) for id in "ab"))
+    with (
+        subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as agent,
+        patch.object(ClaimIsLost, "look", return_value=[]),
+        store.workers.attach("claude") as worker,
+    ):
+        worker.run(handler, plan)
+    assert store.tasks.get(plan, "b").evidence == -signal.SIGTERM
+
+
+def test_a_handler_that_will_not_stop_is_listed_until_a_person_gives_it_up(
+    store, plan_of, monkeypatch
+):
+    def handler(job):
+        return job.task.id == "deaf" and the_end.wait(60)
+
+    def operator():
+        seen.extend(eventually(lambda: [i for i in store.attention() if "deaf will" in i.message]))
+        store.workers.resume("claude")
+
+    monkeypatch.setattr(slots, "LONGEST_HOLD", timedelta(seconds=0.1))
+    plan = plan_of(TaskSpec("deaf", "Work", time_limit=0.1), "next")
+    the_end, seen = threading.Event(), []
+    threading.Thread(target=operator).start()
+    with store.workers.attach("claude") as worker:
+        assert worker.run(handler, plan, max_retries=0) == JobCounts(completed=1, failed=1)
+    the_end.set()
+    assert [item.command for item in seen] == ["planstore worker resume claude"]
+    assert kinds_in_attention(store) == ["failed"]
+
+
+def test_a_time_limit_that_passes_in_an_outage_costs_no_retry_and_no_step(store, plan, supervise):
+    async def handler(job, desk):
+        await job.step("write", lambda: job.claim.attempt)
+        if job.claim.attempt == 1:
+            await job.context()
+        return await job.step("write", lambda: job.claim.attempt)
+
+    with patch.object(context, "of_claim", side_effect=StoreUnavailable("Down")):
+        assert supervise(handler, plan, time_limit=2).result() == JobCounts(1, handed_back=1)
+    (run,) = store.runs.list(plan, "a")
+    assert run.outputs == {"write": 1, "write#2": 2}
+
+
 def test_a_hold_runs_out_by_itself(url, plan, clock):
     def handler(job):
         worker.stop()
@@ -256,6 +331,43 @@ def test_a_task_that_kills_its_worker_takes_no_others_with_it(store, plan_of, su
         eventually(lambda s=supervisor: not s.is_running())
     ended = {t.id: (t.status, t.reclaim_count, t.evidence) for t in store.tasks.list(plan)}
     assert ended == dict.fromkeys("abc", ("done", 2, 1)) | {"poison": ("blocked", 6, None)}
+
+
+def test_a_busy_loop_makes_room_for_a_task_that_runs_alone(store, plan_of, supervise):
+    async def handler(job, desk):
+        await job.lost.wait(0.01 * len(job.task.id) + 0.02 * (job.task.id in "0369"))
+        return desk.store.plans.progress(plan).running
+
+    plan = plan_of(TaskSpec("urgent", "Work", priority=9, depends_on=["0"]), *map(str, range(20)))
+    with store.engine.begin() as connection:
+        connection.execute(update(models.Task).filter_by(id="urgent").values(reclaim_count=2))
+    assert supervise(handler, plan, concurrency=3).result() == JobCounts(completed=21)
+    urgent = store.tasks.get(plan, "urgent")
+    assert urgent.evidence == 1
+    assert urgent.finished_at <= store.tasks.get(plan, "19").started_at
+
+
+@pytest.mark.sqlite
+def test_sigterm_to_the_whole_group_costs_no_retry(store, url, plan_of):
+    def handler(job):
+        with subprocess.Popen([sys.executable, "-IS", "-c", "input()"], stdin=-1) as agent:
+            job.step("started", lambda: None)
+            raise RuntimeError(f"status {agent.wait()}")
+
+    def main():
+        os.setsid()
+        stopped = pytest.raises(KeyboardInterrupt)
+        with stopped, Store.open(url) as own, own.workers.attach("claude") as worker:
+            worker.run(handler, plan, concurrency=6)
+
+    plan = plan_of(*"abcdef")
+    child = Child(main)
+    eventually(
+        lambda: all(r and r[0].outputs for r in (store.runs.list(plan, i) for i in "abcdef"))
+    )
+    os.killpg(child.process.pid, signal.SIGTERM)
+    child.result()
+    assert {(task.status, task.retry_count) for task in store.tasks.list(plan)} == {("pending", 0)}
 
 
 @pytest.mark.sqlite

@@ -1490,7 +1490,7 @@ class AsyncTasks(AsyncCalls[Tasks]):
         It returns the task's open children, and theirs. They go on, unless `cascade` cancels them.
 
         Raises:
-            InvalidState: It is done, skipped or decomposed.
+            InvalidState: It is done, skipped or decomposed, and no child is cancelled either.
         """
         return await self._runner.run(
             lambda: self._blocking.cancel(plan_id, id, reason=reason, cascade=cascade, actor=actor),

@@ -138,8 +138,9 @@ def _sync_if_agreed(store: "Store", plan: Plan, arguments: dict[str, Any]) -> Pl
     while True:
         try:
             with store.transaction() as tx:
+                stopped = {t.id for t in tx.tasks.list(plan, ["blocked", "failed", "cancelled"])}
                 changes = _sync(tx, plan, arguments)
-                if (risks := _risks(tx, plan, changes)) not in ("", agreed):
+                if (risks := _risks(tx, plan, changes, stopped)) not in ("", agreed):
                     raise _NeedsConsent(risks)
                 return changes
         except _NeedsConsent as need:
@@ -149,10 +150,13 @@ def _sync_if_agreed(store: "Store", plan: Plan, arguments: dict[str, Any]) -> Pl
         confirm(f"This would {agreed}. Go ahead?", yes=False, undone="changed")
 
 
-def _risks(store: "Store", plan: Plan, changes: PlanChanges) -> str:
+def _risks(store: "Store", plan: Plan, changes: PlanChanges, stopped: set[str]) -> str:
     """What an old copy of the file, or an agent's edit of it, could have brought about."""
     risks = {
         "cancel": changes.cancelled,
+        "complete the blocked, failed or cancelled": [
+            id for id in changes.completed if id in stopped
+        ],
         "skip the check of the ticked": [
             id for id in changes.completed if store.tasks.get(plan, id).acceptance
         ],

@@ -2,7 +2,9 @@
 
 import itertools
 import json as json_text
+import shlex
 import time
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -230,6 +232,11 @@ def _sections(screen: _Screen) -> list[_Section]:
     for item in screen.attention:
         if item.kind in _NEEDS_A_PERSON:
             remedies.setdefault(item.kind, item.command)
+    failed_in = Counter(i.plan_id for i in screen.attention if i.kind == AttentionKind.FAILED)
+    for plan_id, count in failed_in.most_common(1):
+        if count > 1:
+            words = ["planstore", "task", "requeue", slugs[str(plan_id)], "--failed"]
+            remedies[AttentionKind.FAILED] = shlex.join(words)
     sections = [
         _Section("Plans", progress, "plan list", right=[3], uncut=[1, 2, 3]),
         _Section("Running", running, "worker list"),

@@ -102,10 +102,11 @@ def cancel(selection: Selection, slug: str, id: str, reason: str | None, cascade
     children = selection.store.tasks.cancel(
         plan_id, id, reason=reason, cascade=cascade, actor=actor()
     )
-    output.say(f"Cancelled {id}.")
+    status = selection.store.tasks.get(plan_id, id).status
+    output.say(f"Cancelled {id}." if status == "cancelled" else f"{id} stays {status}.")
     if names := output.some_of([child.id for child in children], 10):
         output.say(
-            f"Cancelled its children too: {names}."
+            f"Cancelled its children: {names}."
             if cascade
             else f"Its children go on: {names}. To stop them, repeat this with --cascade."
         )

@@ -111,7 +111,7 @@ def pause(selection: Selection, provider: str, length: str) -> None:
 def resume(selection: Selection, provider: str) -> None:
     """End a provider's pause, and have its slowed loops speed up."""
     was_paused = selection.store.workers.resume(provider)
-    output.say(f"{provider} is no longer paused." if was_paused else f"{provider} is not paused.")
+    output.say(f"{provider} goes on." if was_paused else f"{provider} is not paused.")
 
 
 def host_and_pid(worker: Worker) -> str:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import datetime
+from decimal import Decimal
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Executable, case, func, select, union_all
@@ -78,6 +79,12 @@ class _Deadline(NamedTuple):
     deadline: datetime
 
 
+class _Wanted(NamedTuple):
+    project_id: str
+    wanted_usd: Decimal
+    wanted_tokens: int
+
+
 def _tasks() -> AnySelect:
     is_its_event = (Event.plan_id == Task.plan_id) & (Event.task_id == Task.id)
     at_gate = select(Event.occurred_at).where(
@@ -129,12 +136,10 @@ def _overdue(now: datetime) -> Executable:
     return claims.order_by(Claim.deadline)
 
 
-@query(int)
-def _wants_room(plan_ids: Collection[str], project_id: str) -> Executable:
-    queued = select(Task.pk).where(among(Task.plan_id, plan_ids), IS_SET_BACK)
-    return queued.where(Task.project_id == project_id, Task.wanted_tokens.is_not(None)).limit(
-        constant(1)
-    )
+@query(_Wanted)
+def _wanted_room(plan_ids: Collection[str]) -> Executable:
+    queued = select(*columns_of(_Wanted, Task)).where(among(Task.plan_id, plan_ids), IS_SET_BACK)
+    return queued.where(Task.wanted_tokens.is_not(None))
 
 
 def stopped_tasks(tx: Transaction, plan_ids: list[str]) -> list[StoppedTask]:
@@ -235,24 +240,26 @@ class Survey:
                 spent = budget_usage.counted(budget)
                 if row.is_exhausted_by(spent):
                     state = "is used up"
-                elif row.refused and row.lacks_room(spent, row.refused) and self._is_wanted(row):
-                    state = f"has no room for a reservation of {row.refused}"
+                elif refused := [each for each in self._asked(row) if row.lacks_room(spent, each)]:
+                    state = f"has no room for a reservation of {min(refused)}"
                 else:
                     continue
                 if self._stops_a_task(budget):
                     yield self._over_budget(budget, state)
 
-    def _is_wanted(self, budget: BudgetRow) -> bool:
-        """Whether a refusal still matters. Workers that reserve less may be doing the tasks."""
+    def _asked(self, budget: BudgetRow) -> Iterator[Amounts]:
+        """What tasks wait to reserve, and what a worker was refused, unless others do the work."""
+        plan_ids = [budget.plan_id] if budget.plan_id else self._plans
+        for task in _wanted_room.all(self._tx, plan_ids):
+            if task.project_id == budget.project_id:
+                yield Amounts(task.wanted_usd, task.wanted_tokens)
         is_working = any(
             budget.covers(Spender(task.project_id, task.plan_id, worker.provider))
             for worker in self._live
             for task in worker.tasks
         )
-        plan_ids = [budget.plan_id] if budget.plan_id else self._plans
-        return (
-            not is_working or _wants_room.first(self._tx, plan_ids, budget.project_id) is not None
-        )
+        if budget.refused and not is_working:
+            yield budget.refused
 
     def _stops_a_task(self, budget: records.Budget) -> bool:
         uncovered = [
@@ -296,10 +303,7 @@ class Survey:
 
     def _slowed_workers(self) -> Iterator[AttentionItem]:
         for worker in providers.slowed_workers.all(self._tx) if self._live else ():
-            message = (
-                f"The {worker.provider} worker has slowed down, as task after task fails: "
-                f"{worker.slowed_by}"
-            )
+            message = f"The {worker.provider} worker has slowed down, as {worker.slowed_by}"
             command = self._command("worker resume", worker.provider)
             yield AttentionItem(
                 Kind.SLOWED_WORKER, message, worker.slowed_at, command, message, *_NOWHERE

@@ -110,7 +110,7 @@ class Task(Base):
     steps_counted: Mapped[LaterCount]
     give_back_count: Mapped[LaterCount]
     outage_count: Mapped[LaterCount]
-    #: The outages that it met while other tasks succeeded.
+    #: How many of its outages in a row were followed by another task's success.
     own_outage_count: Mapped[LaterCount]
     #: When it began to meet outages of no known end.
     outage_since: Mapped[datetime | None]

@@ -60,7 +60,7 @@ class Worker(Base):
     last_heartbeat: Mapped[Timestamp]
     ended_at: Mapped[datetime | None] = mapped_column(index=True)
     crashed: Mapped[bool] = mapped_column(default=False)
-    #: Set while its loop has slowed down, with the reason of the failure that made it.
+    #: Set while its loop has slowed down, with the reason.
     slowed_at: Mapped[datetime | None]
     slowed_by: Mapped[str | None]
 

@@ -406,7 +406,7 @@ class Tasks(Repository):
         It returns the task's open children, and theirs. They go on, unless `cascade` cancels them.
 
         Raises:
-            InvalidState: It is done, skipped or decomposed.
+            InvalidState: It is done, skipped or decomposed, and no child is cancelled either.
         """
         plan_id, id, actor = arguments.plan(plan_id), arguments.task(id), arguments.actor(actor)
         reason = masked(validation.optional_text(reason, "reason"))

@@ -120,4 +120,5 @@ class AsyncJob(BaseJob):
             await self.lost.wait(seconds)
             self._calls.refuse_if_lost()
 
-        return await wait_out_outage_async(call, sleep, math.inf)
+        with self._calls.using_store():
+            return await wait_out_outage_async(call, sleep, math.inf)

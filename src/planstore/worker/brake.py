@@ -1,10 +1,11 @@
 """Slows a loop down while task after task fails, since the cause is then unlikely to be theirs."""
 
 import logging
+import math
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from planstore.core.attention import beginning
 from planstore.core.claims.retries import growing_pause
@@ -17,6 +18,12 @@ from planstore.worker.reports import FAILURES, Failure
 from planstore.worker.slots import Slot
 
 _TASKS_IN_A_ROW = 5
+_SUCCESSES = (
+    ClaimOutcome.COMPLETED,
+    ClaimOutcome.DECOMPOSED,
+    ClaimOutcome.SPAWNED,
+    ClaimOutcome.SENT_BACK,
+)
 
 _logger = logging.getLogger("planstore")
 
@@ -31,17 +38,21 @@ class DelayIsOver(Condition):
     @classmethod
     def look(cls, database: Database, conditions: Collection[Self]) -> Iterable[Self]:
         """Those that have nothing left to wait for."""
-        slowed, now = _slowed_ids(database), time.monotonic()
+        with database.read() as tx:
+            slowed = providers.still_slowed.all(tx, {each.worker_id for each in conditions})
+        now = time.monotonic()
         return [each for each in conditions if now >= each.ends_at or each.worker_id not in slowed]
 
 
-def _slowed_ids(database: Database) -> set[str]:
-    with database.read() as tx:
-        return {worker.id for worker in providers.slowed_workers.all(tx)}
+class _Mark(NamedTuple):
+    """What the store shows of a slowed loop."""
+
+    worker_id: str
+    reason: str
 
 
 class Brake:
-    """One loop's. It goes by real time, and uses the store only while it is on."""
+    """One loop's. It goes by real time, and uses the store only while the loop is slowed."""
 
     def __init__(self, database: Database, *, is_enabled: bool) -> None:
         self._database, self._is_enabled = database, is_enabled
@@ -49,8 +60,7 @@ class Brake:
         self._reason = ""
         self._delays = 0
         self._delay_ends_at = 0.0
-        #: The worker that the store shows as slowed.
-        self._marked_id: str | None = None
+        self._mark: _Mark | None = None
 
     @property
     def is_on(self) -> bool:
@@ -59,15 +69,16 @@ class Brake:
 
     def note(self, slot: Slot, outcome: ClaimOutcome | None) -> None:
         """Note how a job has ended."""
-        if outcome == ClaimOutcome.COMPLETED:
+        if outcome in _SUCCESSES:
             self.release()
         elif outcome in FAILURES and self._is_enabled:
             self._failed_tasks.add((slot.claim.plan_id, slot.claim.task_id))
             # The jobs that were under way when a delay began say nothing new.
             is_news = not self.is_on or slot.started_at >= self._delay_ends_at
             if len(self._failed_tasks) >= _TASKS_IN_A_ROW and is_news:
-                report = slot.report
-                self._reason = beginning(report.reason if isinstance(report, Failure) else outcome)
+                if not self.is_on:
+                    last = slot.report.reason if isinstance(slot.report, Failure) else outcome
+                    self._reason = f"task after task fails: {beginning(last)}"
                 self._delay_ends_at = time.monotonic() + growing_pause(self._delays).total_seconds()
                 self._delays += 1
 
@@ -76,23 +87,30 @@ class Brake:
         self._failed_tasks.clear()
         self._delays = 0
 
+    def is_resumed(self) -> bool:
+        """Whether somebody has called `workers.resume` since the loop slowed down."""
+        return bool((resume := self.resumption()) and DelayIsOver.look(self._database, resume))
+
+    def resumption(self) -> list[DelayIsOver]:
+        """What a slowed loop waits for, whatever else it waits for."""
+        return [DelayIsOver(self._mark.worker_id, math.inf)] if self._mark else []
+
     def delay(self) -> DelayIsOver | None:
         """What a loop with no job must wait for, if anything."""
-        if self._marked_id is None:
-            return None
-        if self._marked_id not in _slowed_ids(self._database):
-            self.release()
-        if self.is_on and time.monotonic() < self._delay_ends_at:
-            return DelayIsOver(self._marked_id, self._delay_ends_at)
+        if self._mark and self.is_on and time.monotonic() < self._delay_ends_at:
+            return DelayIsOver(self._mark.worker_id, self._delay_ends_at)
         return None
 
-    def tell_store(self, worker_id: str) -> None:
-        """Have `attention` list the worker for as long as the brake is on."""
-        if self.is_on and self._marked_id is None:
-            write_retrying(self._database, providers.slow_down, worker_id, self._reason)
-            self._marked_id = worker_id
-            message = "%d tasks have failed in a row, so the loop slows down until one succeeds: %s"
-            _logger.warning(message, len(self._failed_tasks), self._reason)
-        elif self._marked_id is not None and not self.is_on:
-            write_retrying(self._database, providers.speed_up, [self._marked_id])
-            self._marked_id = None
+    def tell_store(self, worker_id: str, slots: Collection[Slot]) -> None:
+        """Have `attention` list the worker while the brake is on, or a handler is hung."""
+        reason = self._reason if self.is_on else None
+        if hung := [slot.claim.task_id for slot in slots if slot.is_hung]:
+            reason = f"the handler of {beginning(', '.join(hung))} will not stop."
+        mark = _Mark(worker_id, reason) if reason else None
+        if self._mark and self._mark != mark:
+            write_retrying(self._database, providers.speed_up, [self._mark.worker_id])
+            self._mark = None
+        if mark and not self._mark:
+            write_retrying(self._database, providers.slow_down, *mark)
+            self._mark = mark
+            _logger.warning("the loop slows down, as %s", reason)

@@ -26,7 +26,7 @@ class JobCalls:
 
     def __init__(self, database: Database, slot: Slot) -> None:
         self.database, self.claim, self.token = database, slot.claim, slot.claim.token
-        self._slot = slot
+        self._slot, self.using_store = slot, slot.using_store
         self._charges_past_cap = itertools.count()
 
     def context(self) -> TaskContext:

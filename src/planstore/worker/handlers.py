@@ -6,6 +6,7 @@ import queue
 import threading
 from collections.abc import Callable
 from concurrent import futures
+from contextlib import suppress
 
 from planstore.core.waiting import LONGEST_MAIN_THREAD_SLEEP
 from planstore.errors import InvalidInput
@@ -17,6 +18,7 @@ from planstore.worker.options import check_handler
 from planstore.worker.slots import Slot
 
 _NOT_FOR_THREADS = "the handler is async; give it to a worker of AsyncStore, and await run"
+_LONGEST_KNOCK = 1
 
 
 class HandlerThreads:
@@ -32,14 +34,18 @@ class HandlerThreads:
         #: One item for each thread that has no job.
         self._free: list[None] = []
         self._thread_count = 0
+        #: The thread that has called `run` sets each.
+        self._knocks: queue.SimpleQueue[threading.Event] = queue.SimpleQueue()
 
     def run(self, loop: Loop) -> JobCounts:
         """Start the loop, and wait for its end."""
         try:
             with sigterm.interrupting(_raise_interrupt):
                 loop.start()
-                while not futures.wait([loop.result], LONGEST_MAIN_THREAD_SLEEP).done:
-                    pass
+                loop.result.add_done_callback(lambda _: self._knocks.put(threading.Event()))
+                while not loop.result.done():
+                    with suppress(queue.Empty):
+                        self._knocks.get(timeout=LONGEST_MAIN_THREAD_SLEEP).set()
         except BaseException:
             loop.interrupt()
             futures.wait([loop.result], TIMEOUT_AFTER_INTERRUPT)
@@ -62,9 +68,16 @@ class HandlerThreads:
         while work := self._waiting.get():
             loop, slot = work
             report = self._context.copy().run(self._call_handler, loop, slot)
+            if isinstance(report, reports.Failure) and not slot.lost:
+                self._let_signal_in()
             self._free.append(None)
             slot.finish(report)
             loop.take_turn_here()
+
+    def _let_signal_in(self) -> None:
+        """A signal to the whole group ends agents too, and must be seen before their failures."""
+        self._knocks.put(answered := threading.Event())
+        answered.wait(_LONGEST_KNOCK)
 
     def _call_handler(self, loop: Loop, slot: Slot) -> reports.Report:
         try:

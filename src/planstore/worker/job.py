@@ -99,4 +99,5 @@ class Job(BaseJob):
             self.lost.wait(seconds)
             self._calls.refuse_if_lost()
 
-        return wait_out_outage(call, sleep=sleep)
+        with self._calls.using_store():
+            return wait_out_outage(call, sleep=sleep)

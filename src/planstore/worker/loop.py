@@ -10,10 +10,10 @@ from concurrent.futures import Future
 from planstore.core import waiting
 from planstore.core.claims import holds, outcomes
 from planstore.core.claims.causes import Unstorable
+from planstore.core.claims.choice import runs_alone
 from planstore.core.claims.claimer import Claimer
 from planstore.core.claims.endings import LOSSES
 from planstore.core.claims.request import Claimant
-from planstore.core.claims.rules.setback import runs_alone
 from planstore.core.projects import registry
 from planstore.core.shared_state import SharedState
 from planstore.core.waiting import Wakeup
@@ -27,7 +27,7 @@ from planstore.worker.brake import Brake
 from planstore.worker.finishing import Finishing
 from planstore.worker.keep_alive import KeepAlive
 from planstore.worker.options import Options, Until
-from planstore.worker.reports import Completion, Report, Tally
+from planstore.worker.reports import Completion, Loss, Report, Tally
 from planstore.worker.slots import LossMonitor, Slot
 
 #: The seconds that handlers have to end their agents after an interruption. Their tasks are
@@ -68,6 +68,8 @@ class Loop:
         self._work_to_wait_for: list[Condition] = []
         self._was_lost_before = keep_alive.is_lost
         self._is_stopping = self._is_over = False
+        #: Whether the next task in line runs alone. It is asked again as each job ends.
+        self._is_draining = False
         self._grace_ends_at = math.inf
         self._error: BaseException | None = None
         self._failed_turns = 0
@@ -182,22 +184,32 @@ class Loop:
             self._keep_to_project(self._options.folder)
         self._turned_at = time.monotonic()
         is_out_of_grace = self._turned_at >= self._grace_ends_at
+        if self._brake.is_resumed():
+            self._brake.release()
+            self._slots[:] = [s for s in self._slots if not (s.is_hung and s.is_reported)]
+            self._is_draining = False
         # Handlers return at any moment, so the whole turn goes by this one reading.
         leaving = {slot for slot in self._slots if slot.has_stopped or is_out_of_grace}
         due, staying = self._reports_due(leaving), [s for s in self._slots if s not in leaving]
         self._work_to_wait_for = []
+        self._is_draining &= not leaving
         worker_id = self._keep_alive.worker.id
         try:
             claims, conditions = self._report_and_claim(due, worker_id, staying)
         except WorkerLost as error:
             self._attach_again(worker_id, error)
             return True
-        self._slots[:] = staying
+        # A report may just have shown a loss, and then the job's agents are waited for.
+        self._slots[:] = [
+            s for s in self._slots if s not in leaving or (s.may_hold_task and not is_out_of_grace)
+        ]
         self._start_jobs(claims)
         is_over = not self._slots and self._has_reached_its_end()
         if is_over:
             self._brake.release()
-        self._brake.tell_store(worker_id)
+        self._brake.tell_store(worker_id, self._slots)
+        if resumption := self._brake.resumption():
+            conditions = [*conditions, *resumption]
         self._is_over = is_over
         self._work_to_wait_for = conditions  # Last, since the loop's thread reads it with no lock.
         if self._failed_turns:
@@ -228,7 +240,8 @@ class Loop:
         return due
 
     def _free_slots(self, staying: list[Slot]) -> int:
-        if self._is_stopping or any(runs_alone(slot.claim.task) for slot in staying):
+        has_lone_job = any(runs_alone(slot.claim.task) for slot in staying)
+        if self._is_stopping or self._is_draining or has_lone_job:
             return 0
         return max((1 if self._brake.is_on else self._options.concurrency) - len(staying), 0)
 
@@ -241,7 +254,7 @@ class Loop:
         if self._brake.is_on or not self._free_slots(staying):
             self._send(dict(completions))
             completions = {}
-        self._brake.tell_store(worker_id)
+        self._brake.tell_store(worker_id, staying)
         if self._free_slots(staying) and (delay := self._brake.delay()):
             return [], [delay]
         if not (free_slots := self._free_slots(staying)):
@@ -260,8 +273,9 @@ class Loop:
         else:
             for slot, report in completions.items():
                 self._note_reported(slot, report, ClaimOutcome.COMPLETED)
+        self._is_draining = claimer.must_drain
         is_full = len(claims) == free_slots or any(runs_alone(claim.task) for claim in claims)
-        return claims, [] if is_full else claimer.conditions()
+        return claims, [] if is_full or self._is_draining else claimer.conditions()
 
     def _send(self, due: dict[Slot, Report]) -> None:
         """Report, and let go of the tasks that are held for agents which have stopped."""
@@ -289,7 +303,8 @@ class Loop:
 
     def _note_reported(self, slot: Slot, report: Report, outcome: ClaimOutcome | None) -> None:
         slot.is_reported = True
-        slot.may_hold_task = outcome in (*LOSSES, ClaimOutcome.BLOCKED)
+        if isinstance(report, Loss) or outcome in (*LOSSES, ClaimOutcome.BLOCKED):
+            slot.note_hold()
         self._tally.add(slot.claim, report, outcome)
         self._brake.note(slot, outcome)
 

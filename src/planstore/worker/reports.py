@@ -58,6 +58,8 @@ class Release(NamedTuple):
 class Loss(NamedTuple):
     """The claim is overdue, or somebody else has ended it."""
 
+    is_stores_fault: bool = False
+
 
 Report = Completion | Failure | Release | Loss
 
@@ -144,6 +146,9 @@ def _send(tx: Transaction, token: str, report: Report) -> ClaimOutcome | None:
             outcomes.fail(tx, token, Reason.given(reason), Wish(), cause)
         case Release(reason):
             endings.end(tx, [claim], endings.INTERRUPTED, Reason.given(reason))
+        case Loss(is_stores_fault=True):
+            why = Reason.given("its time limit passed while it waited for the store")
+            endings.end(tx, [claim], endings.HELD_UP, why)
         case Loss():
             revocation.time_out(tx, [claim])
     return fence.find(tx, token).outcome

@@ -4,8 +4,8 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Collection
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager
 
 from planstore.core.claims.holds import LONGEST_HOLD
 from planstore.core.claims.wait_conditions import ClaimIsLost
@@ -20,6 +20,10 @@ from planstore.worker.reports import Loss, Report, describe, log_ignored
 _TICK = 0.1
 #: The seconds after which a handler that has not heeded its loss is pointed out.
 _WARN_AFTER = 5
+#: A call on the store that takes more seconds than this has waited for it.
+_LONGEST_USUAL_CALL = 0.5
+#: If waiting took more than this share of a time limit, the overrun is not the task's fault.
+_STORES_SHARE = 0.1
 
 _logger = logging.getLogger("planstore")
 
@@ -53,24 +57,46 @@ class Slot:
         self.has_returned = self.is_reported = False
         #: Whether its claim has ended in a way that may hold its task.
         self.may_hold_task = False
+        #: Whether its handler has gone on for long after a loss.
+        self.is_hung = False
         self._lost_at = math.inf
         self._deciding = threading.Lock()
-
-    @property
-    def is_overdue(self) -> bool:
-        """Whether the deadline has passed by our own clock, which goes on through an outage."""
-        if self.claim.deadline is None:
-            return False
-        time_limit = self.claim.deadline - self.claim.claimed_at
-        return time.monotonic() - self.started_at > time_limit.total_seconds()
+        self._store_calls_began: list[float] = []
+        self._waited_for_store = 0.0
 
     @property
     def has_stopped(self) -> bool:
         """Whether the handler has returned, and after a loss, its agents have had time to end."""
-        if not (self.has_returned and self.lost):
+        if not self.has_returned or self._lost_at == math.inf:
             return self.has_returned
-        is_late = time.monotonic() - self._lost_at > LONGEST_HOLD.total_seconds()
-        return is_late or not any(map(processes.is_alive, self.agents))
+        return self.is_late or not any(map(processes.is_alive, self.agents))
+
+    @property
+    def is_late(self) -> bool:
+        """Whether it has had all the time that it gets to stop."""
+        return time.monotonic() - self._lost_at > LONGEST_HOLD.total_seconds()
+
+    def note_hold(self) -> None:
+        """Its claim has ended in a way that may hold its task, perhaps with `lost` still false."""
+        self.may_hold_task, self._lost_at = True, min(self._lost_at, time.monotonic())
+
+    @contextmanager
+    def using_store(self) -> Iterator[None]:
+        """For a call of the job's, whose waiting must not count against its task."""
+        self._store_calls_began.append(began := time.monotonic())
+        try:
+            yield
+        finally:
+            self._waited_for_store += _wait_since(began)
+            self._store_calls_began.remove(began)
+
+    def lose_if_overdue(self) -> None:
+        """By our own clock, which goes on through an outage."""
+        if self.claim.deadline is not None:
+            limit = (self.claim.deadline - self.claim.claimed_at).total_seconds()
+            if time.monotonic() - self.started_at > limit:
+                waiting = max(map(_wait_since, self._store_calls_began.copy()), default=0)
+                self.lose(Loss(self._waited_for_store + waiting > limit * _STORES_SHARE))
 
     def finish(self, report: Report) -> None:
         """The handler has returned or raised. The caller must see to the loop's next turn."""
@@ -115,9 +141,11 @@ class LossMonitor:
         while not self._stopped.wait(_TICK):
             slots = self._slots()
             for slot in slots:
-                if slot.is_overdue:
-                    slot.lose(Loss())
-                if slot.lost and slot.agents and slot.has_stopped:
+                slot.lose_if_overdue()
+                if slot.agents and slot.has_stopped:
+                    slot.wake_loop()
+                if slot.is_late and not (slot.has_returned or slot.is_hung):
+                    slot.is_hung = True
                     slot.wake_loop()
             began = time.monotonic() - _TICK
             self._watch({s for s in slots if s.report is None and s.started_at < began})
@@ -141,6 +169,11 @@ class LossMonitor:
                 self._warn_at[slot] = None
                 message = "the handler of %s goes on though job.lost is true; it keeps its slot"
                 _logger.warning(message, describe(slot.claim))
+
+
+def _wait_since(began: float) -> float:
+    seconds = time.monotonic() - began
+    return seconds if seconds > _LONGEST_USUAL_CALL else 0
 
 
 def _waiter_for(slot: Slot) -> Waiter:

@@ -87,6 +87,7 @@ class Step:
         self.id = name if number == 1 else f"{name}#{number}"
         self._execution_id = self._calls.database.new_id()
         self._ended_on: int | None = None
+        self._is_nested = of_job.is_inside_one
 
     @property
     def has_ended(self) -> bool:
@@ -160,7 +161,8 @@ class Step:
             base_checkpoint=None,
         )
         steps.start(tx, token, self._execution_id, new, steps.digest_of(new))
-        if any(each.is_exhausted_by(budget_usage.spent_now(tx, each)) for each in budgets.all()):
+        used_up = [b for b in budgets.all() if b.is_exhausted_by(budget_usage.spent_now(tx, b))]
+        if used_up and not self._is_nested:  # The step around it is under way, and must end.
             raise BudgetExceeded(f"a budget is used up, so step {self.id!r} has not begun")
 
     def _complete(self, tx: Transaction, output: EncodedJson, outdated: list[str]) -> None:

@@ -108,6 +108,42 @@ def test_a_rate_limit_fails_no_task(store, clock, tasks, worker, each_window, wi
     assert store.plans.progress(tasks[0].plan_id).done == 12
 
 
+@pytest.mark.parametrize("each_window", [1, 2, 3])
+def test_a_usage_limit_that_says_when_it_ends_costs_no_retry(
+    store, clock, plan, worker, each_window
+):
+    TaskFactory.create_batch(24, plan=plan)
+    for _ in range(24):
+        allowed = each_window
+        while claim := store.claims.next(worker):
+            clock.advance(60)
+            if (allowed := allowed - 1) >= 0:
+                store.claims.complete(claim)
+            else:
+                store.claims.fail(claim, ProviderUnavailable("Limit", timedelta(hours=5)))
+        clock.advance(hours=5)
+    assert {(task.status, task.retry_count) for task in store.tasks.list(plan)} == {("done", 0)}
+
+
+def test_a_short_end_that_keeps_proving_wrong_does_not_shorten_the_pause(
+    store, tasks, worker, wait_out
+):
+    lengths = []
+    for _ in range(4):
+        store.claims.fail(store.claims.next(worker), ProviderUnavailable("Limit", 1))
+        lengths.append(wait_out())
+    assert lengths == [1, 10, 20, 40]
+
+
+def test_two_outages_a_day_apart_are_not_a_day_of_outage(store, clock, tasks, worker):
+    store.claims.fail(store.claims.next(worker), DOWN)
+    clock.advance(hours=25)
+    for _ in range(2):
+        store.claims.complete(store.claims.next(worker))
+    store.claims.fail(store.claims.next(worker), DOWN)
+    assert (now(store, tasks[0]).status, now(store, tasks[0]).attempts) == ("pending", 2)
+
+
 @pytest.mark.parametrize(("until", "status"), [(None, "blocked"), (60, "pending")])
 def test_a_day_of_it_with_no_end_in_sight_blocks_the_task(store, clock, worker, until, status):
     task = TaskFactory()
@@ -118,16 +154,27 @@ def test_a_day_of_it_with_no_end_in_sight_blocks_the_task(store, clock, worker, 
     assert now(store, task).reason.endswith("No credit")
 
 
-def test_a_task_waits_for_the_other_provider_that_it_names(store, tasks, worker):
-    claim = store.claims.next(worker)
-    store.claims.fail(claim, ProviderUnavailable("Limit", 3600, provider="codex"))
+def test_a_task_waits_for_the_other_provider_that_it_names(store, clock, tasks, worker):
+    for claim in store.claims.batch(worker, limit=2):
+        store.claims.fail(claim, ProviderUnavailable("Limit", 3600, provider="codex"))
+        clock.advance(10)
     assert list(store.workers.pauses()) == ["codex"]
-    assert claim.task_id not in ids(store.claims.batch(worker, limit=99))
+    assert ids(store.claims.batch(worker, limit=99)) == ids(tasks[2:])
     store.workers.resume("codex")
-    assert store.claims.next(worker).task_id == claim.task_id
+    assert ids(store.claims.batch(worker, limit=99)) == ids(tasks[:2])
 
 
-@pytest.mark.parametrize("until", [0, -1, "soon", datetime(2040, 1, 1)])  # noqa: DTZ001
+def test_that_wait_grows_though_its_own_provider_works(store, clock, tasks, worker, wait_out):
+    lengths = []
+    for _ in range(4):
+        store.claims.fail(store.claims.next(worker), ProviderUnavailable("Down", provider="codex"))
+        lengths.append(wait_out())
+        for _ in range(2):
+            store.claims.complete(store.claims.next(worker))
+    assert (lengths, now(store, tasks[0]).retry_count) == ([5, 10, 20, 40], 0)
+
+
+@pytest.mark.parametrize("until", [0, -1, "soon", 1_800_000_000, datetime(2040, 1, 1)])  # noqa: DTZ001
 def test_an_end_that_makes_no_sense_is_none(store, tasks, worker, wait_out, until):
     store.claims.fail(store.claims.next(worker), ProviderUnavailable("Limit", until))
     assert wait_out() == 5
@@ -139,12 +186,19 @@ def caused_by(cause):
     return error
 
 
+def in_its_own_group():
+    error = ValueError()
+    error.__cause__ = ExceptionGroup("", [error])
+    return error
+
+
 @pytest.mark.parametrize(
     ("error", "outcome"),
     [
         (caused_by(caused_by(DOWN)), "provider_unavailable"),
         (ExceptionGroup("", [DOWN, caused_by(DOWN)]), "provider_unavailable"),
         (ExceptionGroup("", [DOWN, ValueError()]), "retried"),
+        (in_its_own_group(), "retried"),
         (type("RateLimitError", (Exception,), {"status_code": 429})(), "retried"),
     ],
 )

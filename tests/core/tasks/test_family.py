@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from planstore import DepthExceeded, InvalidInput, TaskSpec
+from planstore import DepthExceeded, InvalidInput, InvalidState, TaskSpec
 from planstore.testing import ClaimFactory, TaskFactory, WorkerFactory
 
 from support.watching import ids
@@ -110,3 +110,23 @@ def test_a_cancel_names_the_open_children_or_takes_them_too(store, plan, worker)
     assert [(t.id, t.status) for t in children] == [("running", "cancelled"), ("part", "cancelled")]
     assert store.claims.get(running).outcome == "cancelled"
     assert store.tasks.get(plan, "done").status == "done"
+
+
+def test_cascade_cancels_the_parts_of_a_decomposed_task(store, worker):
+    task = TaskFactory()
+    store.claims.decompose(store.claims.next(worker), [TaskSpec(id, "Part") for id in "ab"])
+    with pytest.raises(InvalidState, match="with cascade, its open children can"):
+        store.tasks.cancel(task.plan_id, task.id)
+    parts = store.tasks.cancel(task.plan_id, task.id, cascade=True)
+    assert [part.status for part in parts] == ["cancelled"] * 2
+    assert store.tasks.get(task.plan_id, task.id).status == "decomposed"
+
+
+@pytest.mark.parametrize("call", ["decompose", "spawn"])
+def test_tasks_that_each_make_three_come_to_need_approval(store, worker, call):
+    task, made = TaskFactory(), 0
+    while claim := store.claims.next(worker):
+        specs = [TaskSpec(f"more-{made + n}", "More") for n in range(3)]
+        made += len(getattr(store.claims, call)(claim, specs))
+        assert made < 400
+    assert {item.kind for item in store.attention(task.project_id)} == {"approval"}

@@ -102,6 +102,7 @@ class Claim:
     attempt: int
     #: The run that its spend counts for.
     run: Run | None
+    began_at: float
     outcome: str | None = None
     question: str | None = None
     ended_at: float | None = None
@@ -292,7 +293,7 @@ class Model:
                 task.wanted = None
                 task.status, task.attempts = "running", task.attempts + 1
                 deadline = self.now + min(task.time_limit or math.inf, time_limit or math.inf)
-                claim = Claim(task.id, worker_id, hold, deadline, task.attempts, task.run)
+                claim = Claim(task.id, worker_id, hold, deadline, task.attempts, task.run, self.now)
                 self.claims.append(claim)
                 self.workers[worker_id].assigned = None
                 got.append(task.id)
@@ -328,21 +329,30 @@ class Model:
     def meet_outage(self, number, length):
         task, (provider, _) = self.held(number), self.spender(self.claims[number])
         self.note_progress(task)
+        others, end = [], self.pauses.get(provider, 0)
         if task.outages:
             *_, last, _ = (claim for claim in self.claims if claim.task == task.id)
-            good, bad = (self.ended_since(provider, last.ended_at, o) for o in ("completed", DOWN))
-            task.own_outages += good > bad
-            if task.own_outages >= 2 and (good > bad or not bad):
-                self.fail(number, resume=False, delay=0)
-                return
+            others = sorted(
+                (c.ended_at, c.outcome != DOWN)
+                for c in self.claims
+                if self.spender(c)[0] == provider and (c.ended_at or 0) > last.ended_at
+                if c.outcome == DOWN or (c.outcome == "completed" and c.began_at >= last.ended_at)
+            )
+        succeeded = [has_succeeded for _, has_succeeded in others]
+        was_alone = succeeded[0] if others else task.own_outages >= 2
+        task.own_outages = task.own_outages + 1 if was_alone and end <= self.now else 0
         task.outages += 1
-        end = self.pauses.get(provider, 0)
-        if end <= self.now or (length and self.now + length >= end + 5):
+        if task.own_outages >= 2:
+            self.fail(number, resume=False, delay=0)
+            return
+        if not task.own_outages and (end <= self.now or (length and self.now + length >= end + 5)):
             since, earlier = self.outages.get(provider, (0, 0))
             earlier = 0 if self.ended_since(provider, since, "completed") else earlier
-            self.pauses[provider] = self.now + (length or min(5 * 2**earlier, 1800))
+            least = min(5 * 2**earlier, 1800) if earlier or not length else 0
+            self.pauses[provider] = self.now + max(length or 0, least)
             self.outages[provider] = (self.now, earlier + 1)
-        task.outage_since = None if length else task.outage_since or self.now
+        began = None if any(succeeded) else task.outage_since
+        task.outage_since = None if length else began or self.now
         has_lasted_a_day = not length and self.now - task.outage_since >= money.DAY
         self.end(number, DOWN, "blocked" if has_lasted_a_day else "pending")
 
@@ -448,9 +458,10 @@ class Model:
         return {*children, *(each for child in children for each in self.descendants(child))}
 
     def cancel(self, id, cascade=False):
-        require(self.tasks[id].status not in SUCCEEDED, "InvalidState")
         children = sorted(c for c in self.descendants(id) if self.tasks[c].status not in SETTLED)
-        for each in (id, *children) if cascade else [id]:
+        ids = [id] * (self.tasks[id].status not in SUCCEEDED) + children * cascade
+        require(ids, "InvalidState")
+        for each in ids:
             self.interrupt(each, "cancelled")
             self.move(self.tasks[each], "cancelled")
         return children

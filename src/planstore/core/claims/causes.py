@@ -1,6 +1,7 @@
 """Tells the errors that are not a task's fault from those that are."""
 
 import math
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime, timedelta
 from email.utils import parsedate_to_datetime
@@ -22,6 +23,7 @@ from planstore.records.spend import field
 
 _LONGEST_CHAIN = 20
 _LONGEST_REASON = 1000
+_LONGEST_DURATION = timedelta(days=366)
 
 # The SDKs are not imported, so their errors are known by their packages, names and fields.
 _SDKS = frozenset({"anthropic", "openai", "claude_agent_sdk"})
@@ -68,19 +70,16 @@ class Unstorable(InvalidState):
 Cause = Outage | Amounts | Ending | None
 
 
-def of(error: BaseException) -> Cause:
+def of(error: BaseException | None, seen: Collection[int] = ()) -> Cause:
     """What an error comes down to, by itself or by the errors that it was raised from."""
-    link: BaseException | None = error
-    for _ in range(_LONGEST_CHAIN):
-        if link is None:
-            break
-        if isinstance(link, BaseExceptionGroup):
-            members = [of(each) for each in link.exceptions]
-            return None if None in members else members[0]
-        if (cause := _own_cause(link)) is not None:
-            return cause
-        link = link.__cause__
-    return None
+    if error is None or id(error) in seen or len(seen) >= _LONGEST_CHAIN:
+        return None
+    seen = {*seen, id(error)}
+    if isinstance(error, BaseExceptionGroup):
+        members = [of(each, seen) for each in error.exceptions]
+        return None if None in members else members[0]
+    cause = _own_cause(error)
+    return of(error.__cause__, seen) if cause is None else cause
 
 
 def _own_cause(error: BaseException) -> Cause:
@@ -104,7 +103,7 @@ def _stated_outage(error: ProviderUnavailable) -> Outage:
         outage = outage._replace(
             provider=validation.optional_identifier(error.provider, "provider")
         )
-        until = None if error.until is None else validation.when(error.until, "until")
+        until = None if error.until is None else _end(error.until, "until")
     except InvalidInput as slip:
         return outage._replace(reason=f"{outage.reason} ({slip})")
     return outage._replace(until=until)
@@ -129,10 +128,17 @@ def _is_vendors_outage(error: BaseException) -> bool:
 def _retry_after(error: BaseException) -> datetime | timedelta | None:
     header = (field(error, "response.headers") or {}).get("retry-after", "")
     with suppress(ValueError, OverflowError):
-        return validation.when(math.ceil(float(header)), "Retry-After")
+        return _end(math.ceil(float(header)), "Retry-After")
     with suppress(ValueError, OverflowError):
-        return validation.when(parsedate_to_datetime(header), "Retry-After")
+        return _end(parsedate_to_datetime(header), "Retry-After")
     return None
+
+
+def _end(given: object, name: str) -> datetime | timedelta:
+    end = validation.when(given, name)
+    if isinstance(end, timedelta) and end > _LONGEST_DURATION:
+        raise InvalidInput(f"{name} is over a year of seconds; give a timestamp as a datetime")
+    return end
 
 
 def _reason(given: object) -> str:

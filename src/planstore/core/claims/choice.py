@@ -9,13 +9,15 @@ from planstore.core.claims import dequeue, explanations, outages, queues
 from planstore.core.claims.queues import ANY_PRIORITY, PlanQueue
 from planstore.core.claims.request import Claimant, Request
 from planstore.core.claims.rules import delay
-from planstore.core.claims.rules.setback import SetbackRule, runs_alone
+from planstore.core.claims.rules.rule import Candidate
+from planstore.core.claims.rules.setback import SetbackRule
 from planstore.core.claims.search import FruitlessSearches, Search
 from planstore.core.lookups import PlanRow
 from planstore.core.tasks.transitions import StartedTask
 from planstore.core.workers.heartbeats import LiveWorker
 from planstore.db.transaction import Transaction
 from planstore.errors import BudgetExceeded, InvalidState
+from planstore.models.tasks import REAPINGS_BEFORE_ALONE
 from planstore.records import WaitReason
 from planstore.records.tasks import SUCCEEDED
 
@@ -41,11 +43,24 @@ class _Turn(NamedTuple):
         return rivals_priority if wins_ties else rivals_priority + 1
 
 
+class Choice(NamedTuple):
+    """What a worker gets."""
+
+    claims: list[records.Claim]
+    #: The next task in line runs alone, so a loop must let its jobs end.
+    must_drain: bool = False
+
+
+def runs_alone(task: Candidate | records.Task) -> bool:
+    """Whether it may be what kills its worker, and so must not take other jobs with it."""
+    return task.reclaim_count >= REAPINGS_BEFORE_ALONE
+
+
 def choose(
     tx: Transaction, request: Request, worker: LiveWorker, fruitless: FruitlessSearches | None
-) -> list[records.Claim]:
+) -> Choice:
     """Claim the best tasks that the rules allow, for a worker whose row is locked."""
-    claimant = Claimant.of(worker, request.reservation, request.has_jobs)
+    claimant = Claimant.of(worker, request.reservation)
     found = _queues_in_scope(tx, request, claimant)
     if due := [queue.plan.id for queue in found if queue.has_due_tasks]:
         delay.queue_due_tasks(tx, due)
@@ -56,7 +71,7 @@ def choose(
     outages_of = dict(outages.passed_over.all(tx, set_back, worker.provider) if set_back else ())
     for most in sorted({0, *outages_of.values()}):  # The more outages a task has met, the later.
         chooser.choose_from(found, {pk for pk, count in outages_of.items() if count > most})
-    return chooser.claims
+    return Choice(chooser.claims, chooser.must_drain)
 
 
 def take(
@@ -99,6 +114,7 @@ class _Chooser:
         self._tx, self._request, self._worker, self._search = tx, request, worker, search
         self._is_for_loop = request.has_jobs is not None
         self.claims: list[records.Claim] = []
+        self.must_drain = False
 
     def choose_from(self, oldest_first: list[PlanQueue], passed_over: set[int]) -> None:
         turns = sorted(
@@ -122,7 +138,9 @@ class _Chooser:
                     heapq.heappush(turns, _Turn(-priority, turn.rank_by_age))
 
     def _room(self, queue: PlanQueue) -> int:
-        if self._is_for_loop and self.claims and runs_alone(self.claims[0].task):
+        if self.must_drain or (
+            self._is_for_loop and self.claims and runs_alone(self.claims[0].task)
+        ):
             return 0
         return min(self._request.limit - len(self.claims), self._search.room(queue))
 
@@ -138,9 +156,12 @@ class _Chooser:
     ) -> None:
         tx, plan = self._tx, queue.plan
         for task in self._search.allowed_tasks(queue, lowest_priority):
-            would_share = self._is_for_loop and self.claims and runs_alone(task.candidate)
-            if would_share or task.pk in passed_over:
+            if task.pk in passed_over:
                 continue
+            would_share = self._request.has_jobs or (self._is_for_loop and self.claims)
+            if would_share and runs_alone(task.candidate):
+                self.must_drain = True
+                return
             started = dequeue.start_if_unchanged.all(
                 tx,
                 task.pk,

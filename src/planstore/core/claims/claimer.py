@@ -28,6 +28,8 @@ class Claimer:
 
     #: As the last attempt found it.
     _worker: LiveWorker
+    #: As `Choice.must_drain`.
+    must_drain = False
 
     def __init__(
         self, database: Database, shared: SharedState, request: Request, *, wait: float = 0
@@ -79,7 +81,7 @@ class Claimer:
         return self.attempt()
 
     def _work(self) -> Work:
-        claimant = Claimant.of(self._worker, self._request.reservation, self._request.has_jobs)
+        claimant = Claimant.of(self._worker, self._request.reservation)
         return Work(claimant, self._request.scope, self._shared.fruitless_searches)
 
     def _attempt(self, completing: Completions) -> list[records.Claim]:
@@ -122,7 +124,8 @@ class Claimer:
         _, plan_id, task_id = request.scope
         if plan_id is None or task_id is None:
             searches = self._shared.fruitless_searches if self._will_wait else None
-            return choice.choose(tx, request, self._worker, searches)
+            claims, self.must_drain = choice.choose(tx, request, self._worker, searches)
+            return claims
         try:
             return choice.take(tx, request, self._worker, plan_id, task_id)
         except choice.Refusal:

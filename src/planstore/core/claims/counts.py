@@ -21,10 +21,11 @@ LONGEST_OUTAGE = timedelta(days=1)
 
 
 class Terms(NamedTuple):
-    """The limits that hold for one ending."""
+    """The limits that hold for one ending, and what its caller changes in the task."""
 
     policy: RetryPolicy
     max_reclaims: int
+    changes: TaskChanges
 
 
 class Verdict(NamedTuple):
@@ -117,10 +118,8 @@ def give_backs(tx: Transaction, claim: ClaimRow, terms: Terms) -> Verdict:
 
 
 def day_of_outage(tx: Transaction, claim: ClaimRow, terms: Terms) -> Verdict:
-    """The task is blocked once it has met such outages for a day."""
-    changes, _ = setbacks(tx, claim)
-    since = changes["outage_since"] or tx.now
-    if tx.now - since >= LONGEST_OUTAGE:
+    """The task is blocked once it has met such outages for a day, and nothing has succeeded."""
+    if tx.now - (terms.changes.get("outage_since") or tx.now) >= LONGEST_OUTAGE:
         why = "its provider has been unavailable for a day"
         return Verdict(TaskChanges(), TaskStatus.BLOCKED, why)
-    return Verdict(TaskChanges(outage_since=since))
+    return Verdict(TaskChanges())

@@ -62,10 +62,11 @@ DECOMPOSED   = Ending(Outcome.DECOMPOSED,           Status.DECOMPOSED, counts.no
 SPAWNED      = Ending(Outcome.SPAWNED,              _QUEUE,            counts.nothing,       _YES, _NO,  Kind.TASK_SPAWNED,           WORKER)
 IDLE_SPAWN   = Ending(Outcome.SPAWNED,              _QUEUE,            counts.give_backs,    _YES, _NO,  Kind.TASK_SPAWNED,           WORKER)
 SENT_BACK    = Ending(Outcome.SENT_BACK,            _QUEUE,            counts.nothing,       _NO,  _NO,  Kind.TASK_RELEASED,          WORKER)
-# Its time limit passes: as a job, as any other claim, or while it waits for an answer.
+# Its time limit passes: as a job, as any other claim, or as it waits for an answer or the store.
 JOB_OVERRAN  = Ending(Outcome.TIMED_OUT,            _QUEUE,            counts.retries,       _NO,  _YES, Kind.TASK_TIMED_OUT,         SERVICE)
 OVERRAN      = Ending(Outcome.TIMED_OUT,            _QUEUE,            counts.reclaims,      _YES, _NO,  Kind.TASK_TIMED_OUT,         SERVICE)
 UNANSWERED   = Ending(Outcome.BLOCKED,              Status.BLOCKED,    counts.nothing,       _YES, _YES, Kind.TASK_BLOCKED,           SERVICE)
+HELD_UP      = Ending(Outcome.RELEASED,             _QUEUE,            counts.give_backs,    _YES, _YES, Kind.TASK_RELEASED,          ORCHESTRATOR)
 # Its worker has crashed, has left, or is ended by a person while it works.
 REAPED       = Ending(Outcome.REAPED,               _QUEUE,            counts.reclaims,      _YES, _NO,  Kind.TASK_RECLAIMED,         SERVICE)
 LEFT         = Ending(Outcome.RECLAIMED,            _QUEUE,            counts.nothing,       _YES, _NO,  Kind.TASK_RECLAIMED,         SERVICE)
@@ -125,7 +126,7 @@ def end(
     alike: defaultdict[Ending, list[tuple[ClaimRow, Move]]] = defaultdict(list)
     claims_of_worker = Counter(claim.worker_id for claim in claims)
     for claim in claims:
-        terms = Terms(policy or claim.policy or DEFAULT_POLICY, max_reclaims)
+        terms = Terms(policy or claim.policy or DEFAULT_POLICY, max_reclaims, changes)
         verdict = ending.counts(tx, claim, terms)
         final = _past_limit(ending, verdict.stops_as) if verdict.stops_as else ending
         if terms.policy.resume and final.counts is counts.retries:

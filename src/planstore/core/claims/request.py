@@ -38,20 +38,14 @@ class Claimant(NamedTuple):
     provider: str | None = None
     capabilities: frozenset[str] = frozenset()
     reservation: Amounts = Amounts()
-    has_jobs: bool | None = None
 
     @classmethod
-    def of(
-        cls,
-        worker: WorkerRow | LiveWorker | Worker,
-        reservation: Amounts,
-        has_jobs: bool | None = None,
-    ) -> "Claimant":
+    def of(cls, worker: WorkerRow | LiveWorker | Worker, reservation: Amounts) -> "Claimant":
         """A worker that asks for this reservation."""
         capabilities = frozenset(worker.capabilities)
         if worker.native_fanout:  # Ralph's plans require it by this name.
             capabilities |= {"native_fanout"}
-        return cls(worker.provider, capabilities, reservation, has_jobs)
+        return cls(worker.provider, capabilities, reservation)
 
     def without_reservation(self) -> "Claimant":
         """What it has in common with every worker that the same tasks fit."""

@@ -84,8 +84,8 @@ def _refuse_any(harms: list[str]) -> None:
     if harms:
         more = f", and {len(harms) - _MOST_NAMED:,} more" if len(harms) > _MOST_NAMED else ""
         raise InvalidState(
-            f"this list would {', '.join(harms[:_MOST_NAMED])}{more}. It may be an old copy; "
-            "if it is not, force the sync"
+            f"this list would {', '.join(harms[:_MOST_NAMED])}{more}. It may be an old copy, or "
+            "an agent's edit; if you mean it, force the sync"
         )
 
 

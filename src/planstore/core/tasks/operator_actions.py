@@ -121,10 +121,12 @@ def cancel(
     pks = [lookups.task(tx, plan_id, id).pk]
     revocation.lock_claims_on(tx, pks + [each.pk for each in open_descendants() if cascade])
     task = locks.task_and_dependants(tx, plan_id, id)
-    if task.status in SUCCEEDED:
-        raise InvalidState(f"task {id!r} is {task.status}, so it cannot be cancelled")
-    _cancel(tx, task, reason, actor)
     children = open_descendants()
+    if task.status not in SUCCEEDED:
+        _cancel(tx, task, reason, actor)
+    elif not (cascade and children):
+        hint = "; with cascade, its open children can" if children else ""
+        raise InvalidState(f"task {id!r} is {task.status}, so it cannot be cancelled{hint}")
     for child in children if cascade else ():
         locked = locks.task_and_dependants(tx, plan_id, child.id)
         if locked.status not in SETTLED:

@@ -23,6 +23,9 @@ from planstore.records import ClaimOutcome, validation
 DEFAULT_MAX_DEPTH = 8
 #: A task that has spawned this often may never end, so what it spawns next needs approval.
 _MOST_SPAWNS = 100
+#: Tasks that each make a few would be thousands within `max_depth`. So from this many levels below
+#: a planned task, new ones need approval once there are so many.
+_DEEP, _MOST_DEEP_TASKS = 3, 100
 
 _ON_OPEN_SPAWNED_EDGES = select(Task.pk).where(Dependency.spawned, ~one_of(Task.status, SETTLED))
 
@@ -69,9 +72,11 @@ def decompose(tx: Transaction, token: str, batch: Batch, max_depth: int) -> list
             f"{whole.id!r} is {max_depth} parts deep already; do the work without decomposing it, "
             "or raise max_depth"
         )
+    has_multiplied = _has_multiplied(tx, plan.id, lineage)
     # A sync may have gated the task since it was claimed, and its parts are the same work.
-    pks = _add_children(tx, plan, claim, batch, TaskOrigin.DECOMPOSE, gated=whole.is_gated)
-    if whole.requires_approval:
+    gated = whole.is_gated or has_multiplied
+    pks = _add_children(tx, plan, claim, batch, TaskOrigin.DECOMPOSE, gated=gated)
+    if whole.requires_approval and not has_multiplied:
         gates.copy_approval(tx, whole.pk, pks)
     if whole.reviewer_providers:
         routing_keys.set_reviewer_providers(tx, pks, whole.reviewer_providers)
@@ -94,7 +99,8 @@ def spawn(
         return _added_before(tx, claim, batch, TaskOrigin.SPAWN)
     plan, spawner = _lock_plan_of(tx, claim)
     is_endless = claim.attempt > _MOST_SPAWNS and _count_spawns.one(tx, spawner.pk) >= _MOST_SPAWNS
-    pks = _add_children(tx, plan, claim, batch, TaskOrigin.SPAWN, gated=is_endless)
+    gated = is_endless or _has_multiplied(tx, plan.id, family.lineage(tx, plan.id, spawner.id))
+    pks = _add_children(tx, plan, claim, batch, TaskOrigin.SPAWN, gated=gated)
     found = edges.lock_targets(tx, claim.plan_id, ids)
     if unknown := [id for id in ids if id not in found]:
         raise UnknownDependency(f"depends_on names {unknown[0]!r}, which is not in the plan")
@@ -154,6 +160,18 @@ def _add_children(
     creating.log_created(tx, plan, batch.specs, claim.session_id)
     creating.finish_adding(tx, batch, pks)
     return pks
+
+
+def _has_multiplied(tx: Transaction, plan_id: str, lineage: list[family.Relative]) -> bool:
+    if len(lineage) < _DEEP:
+        return False
+    level_of, deep = {lineage[-1].id: 0}, 0
+    for each in family.descendants(tx, plan_id, lineage[-1].id, planned=False):
+        level_of[each.id] = level_of[str(each.parent_task_id)] + 1
+        deep += level_of[each.id] >= _DEEP
+        if deep >= _MOST_DEEP_TASKS:
+            return True
+    return False
 
 
 def _added_before(tx: Transaction, claim: ClaimRow, batch: Batch, origin: TaskOrigin) -> list[int]:

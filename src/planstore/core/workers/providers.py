@@ -7,14 +7,15 @@ from typing import NamedTuple
 from sqlalchemy import Executable, delete, null, select, update
 
 from planstore.core import event_log, locks, lookups
+from planstore.core.claims.holds import of_last_claim
 from planstore.core.event_log import Entry
 from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
-from planstore.models import ProviderLimit, ProviderPause, Task, Worker
+from planstore.models import Claim, ProviderLimit, ProviderPause, Task, Worker
 from planstore.models.tasks import IS_SET_BACK
 from planstore.models.workers import WORKER_IS_LIVE
-from planstore.records import EventKind
+from planstore.records import ClaimOutcome, EventKind
 
 
 class Pause(NamedTuple):
@@ -58,12 +59,19 @@ def _delete_pause(provider: str) -> Executable:
 
 @command
 def _queue_tasks_that_wait(until: datetime) -> Executable:
-    """Those that met an outage of another provider than their worker's wait for its pause's end."""
-    waiting = select(Task.pk).where(IS_SET_BACK, Task.outage_count > constant(0))
-    unlocked = waiting.where(Task.not_before == until).with_for_update(
+    """A task that named a provider waits for its pause. One that named another will do so again."""
+    met_outage = of_last_claim(Claim.outcome) == constant(ClaimOutcome.PROVIDER_UNAVAILABLE)
+    waiting = select(Task.pk).where(IS_SET_BACK, met_outage).correlate(None)
+    unlocked = waiting.where(Task.not_before <= until).with_for_update(
         key_share=True, skip_locked=True
     )
     return update(Task).where(among(Task.pk, unlocked)).values(not_before=null())
+
+
+@query(str)
+def still_slowed(worker_ids: Collection[str]) -> Executable:
+    """Those that nobody has sped up, even if they have been reaped."""
+    return select(Worker.id).where(among(Worker.id, worker_ids), Worker.slowed_at.is_not(None))
 
 
 @query(SlowedWorker)

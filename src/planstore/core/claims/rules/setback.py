@@ -14,17 +14,12 @@ from planstore.core.spend.amounts import Amounts
 from planstore.core.spend.budget_usage import BudgetUsage, Spender
 from planstore.db.transaction import Transaction
 from planstore.models import Plan, Task
-from planstore.models.tasks import HAS_SETBACK, IS_SET_BACK, REAPINGS_BEFORE_ALONE
+from planstore.models.tasks import HAS_SETBACK, IS_SET_BACK
 from planstore.records import Explanation, WaitReason
 
 
-def runs_alone(task: Candidate | records.Task) -> bool:
-    """Whether it may be what kills its worker, and so must not take other jobs with it."""
-    return task.reclaim_count >= REAPINGS_BEFORE_ALONE
-
-
 class SetbackRule(Rule):
-    """Stops a task until its last agent has stopped, a budget has room, or a loop is free."""
+    """Stops a task until its last agent has stopped, and a budget has room."""
 
     never_stops = ~HAS_SETBACK
 
@@ -43,8 +38,6 @@ class SetbackRule(Rule):
         if task.held_until and task.held_until > self.tx.now:
             message = "waits for its last attempt's agent to stop"
             return Explanation(WaitReason.STOPPING, message, until=task.held_until)
-        if self.claimant.has_jobs and runs_alone(task):
-            return Explanation(WaitReason.WRONG_WORKER, "needs a loop that has no other job")
         if task.wanted_usd is None or task.wanted_tokens is None:
             return None
         return why_no_room(self._budgets_of(plan), Amounts(task.wanted_usd, task.wanted_tokens))
