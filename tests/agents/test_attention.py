@@ -72,7 +72,9 @@ def provider_paused(store, plan, url):
 
 
 def slowed_worker(store, plan, url):
-    write_retrying(store._db, providers.slow_down, new_worker(store).id, "No login")
+    write_retrying(
+        store._db, providers.slow_down, new_worker(store).id, "task after task fails: No login"
+    )
     return "The claude worker has slowed down, as task after task fails: No login"
 
 

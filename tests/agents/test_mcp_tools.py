@@ -237,6 +237,14 @@ def test_a_claim_whose_call_was_cancelled_meanwhile_is_given_back(agent, store, 
     assert outcomes(store, plan, "a") == ["released"]
 
 
+def test_an_agent_can_wait_for_the_task_that_it_files(agent, store, plan_of):
+    plan = plan_of("a")
+    agent.call("claim_task")
+    filed = agent.call("add_task", description="Mend the build", blocking=True)["task"]
+    assert outcomes(store, plan, "a") == ["spawned"]
+    assert agent.call("claim_task")["task"] == filed
+
+
 def test_started_for_one_claim_it_takes_no_other(connect, store, plan_of):
     plan = plan_of("a", "b")
     worker = store.workers.create(store.sessions.create("supervisor").id, "claude")

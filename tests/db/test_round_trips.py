@@ -99,6 +99,21 @@ def test_the_loop_takes_three_for_a_task(proxy, remote, chain, scope):
     assert statistics.median(after - before for before, after in pairwise(so_far)) == 3
 
 
+@pytest.mark.parametrize("has_budget", [False, True])
+def test_a_step_takes_seven_with_or_without_a_budget(store, proxy, remote, chain, has_budget):
+    def handler(job):
+        worker.stop()
+        for _ in range(15):
+            job.step("step", lambda: so_far.append(len(proxy.flights)))
+
+    so_far = []
+    if has_budget:
+        store.budgets.set(chain.project_id, usd=100)
+    with remote.workers.attach("claude") as worker:
+        worker.run(handler, chain)
+    assert min(after - before for before, after in pairwise(so_far)) == 7
+
+
 def test_each_flight_is_written_at_once_and_ends_with_sync(proxy, remote, chain, worker):
     """So the server's idle timeout runs wherever the process is stopped."""
     with proxy.counting() as flights:

@@ -8,6 +8,7 @@ import pytest
 
 from planstore import ProviderUnavailable, Store, StoreUnavailable, TaskSpec
 from planstore.core.claims import outcomes
+from planstore.worker.reports import Loss
 
 from support.commands import ROOT
 
@@ -29,6 +30,10 @@ def ask_past_limit(store, job, worker):
     store.claims.ask(
         job.claim, "Which?", wait=60, while_waiting=lambda: overrun(store, job, worker)
     )
+
+
+def be_held_up(store, job, worker):
+    job._calls._slot.lose(Loss(is_stores_fault=True))
 
 
 def use_up_budget(store, job, worker):
@@ -56,6 +61,7 @@ WAYS = {
     "Its run's `max_cost_usd` has no room": pass_cap_of_run,
     "It is released, or its MCP client disconnects": lambda s, job, w: s.claims.release(job.claim),
     "The handler's own call finds the store unavailable": lambda *_: throw(StoreUnavailable()),
+    "A job overruns, having waited for the store for a tenth of its time": be_held_up,
     "It spawns, with nothing to wait for": lambda s, job, w: s.claims.spawn(
         job.claim, depends_on=["first"]
     ),
