@@ -94,6 +94,7 @@ def test_when_the_client_goes_away_in_mid_call_its_task_goes_back(serve, store, 
             assert all(json.loads(line)["jsonrpc"] == "2.0" for line in wire.process.stdout)
     task = store.tasks.get(plan, "a")
     assert (task.status, task.retry_count, task.reclaim_count) == ("pending", 0, 0)
+    assert [each.outcome for each in store.tasks.attempts(plan, "a")] == ["released"]
     assert store.workers.list(live=True) == []
 
 

@@ -54,4 +54,4 @@ def test_it_claims_and_completes_a_task_and_gives_back_the_next(api, store, url,
     assert token not in json.dumps(api.requests)
     eventually(lambda: not store.workers.list(live=True))
     (attempt,) = store.tasks.attempts(plan, "docs")
-    assert (attempt.provider, attempt.outcome) == ("claude", "reclaimed")
+    assert (attempt.provider, attempt.outcome) == ("claude", "released")

@@ -174,7 +174,7 @@ def test_resumes_forks_subagents_and_compactions_are_each_charged_once(store, pl
 
     async def turn(prompt, folder, **options):
         os.mkdir(folder)
-        claim = store.claims.next(worker)
+        claim = store.claims.next(worker, wait=60)  # The third release makes it wait.
         sessions = RunSessionStore(store, claim)
         result = await ask(sessions, prompt, cwd=folder, resume=sessions.session_id, **options)
         assert sessions.session_id == result.session_id
