@@ -223,22 +223,25 @@ def test_a_loss_that_only_the_report_shows_is_held_too(store, url, plan_of):
     assert store.tasks.get(plan, "b").evidence == -signal.SIGTERM
 
 
+@pytest.mark.parametrize("concurrency", [1, 3])
 def test_a_handler_that_will_not_stop_is_listed_until_a_person_gives_it_up(
-    store, plan_of, monkeypatch
+    store, plan_of, monkeypatch, concurrency
 ):
     def handler(job):
-        return job.task.id == "deaf" and the_end.wait(60)
+        if job.task.id == "deaf":
+            has_returned.append(the_end.wait(20))
 
     def operator():
         seen.extend(eventually(lambda: [i for i in store.attention() if "deaf will" in i.message]))
         store.workers.resume("claude")
 
-    monkeypatch.setattr(slots, "LONGEST_HOLD", timedelta(seconds=0.1))
-    plan = plan_of(TaskSpec("deaf", "Work", time_limit=0.1), "next")
-    the_end, seen = threading.Event(), []
+    monkeypatch.setattr(slots, "LONGEST_HOLD", timedelta(seconds=0.3))
+    plan = plan_of(TaskSpec("deaf", "Work", time_limit=0.3), "next")
+    the_end, seen, has_returned = threading.Event(), [], []
     threading.Thread(target=operator).start()
     with store.workers.attach("claude") as worker:
-        assert worker.run(handler, plan, max_retries=0) == JobCounts(completed=1, failed=1)
+        counts = worker.run(handler, plan, max_retries=0, concurrency=concurrency)
+    assert (counts, has_returned) == (JobCounts(completed=1, failed=1), [])
     the_end.set()
     assert [item.command for item in seen] == ["planstore worker resume claude"]
     assert kinds_in_attention(store) == ["failed"]

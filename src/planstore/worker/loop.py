@@ -184,6 +184,7 @@ class Loop:
             self._keep_to_project(self._options.folder)
         self._turned_at = time.monotonic()
         is_out_of_grace = self._turned_at >= self._grace_ends_at
+        resumption = self._brake.resumption()
         if self._brake.is_resumed():
             self._brake.release()
             self._slots[:] = [s for s in self._slots if not (s.is_hung and s.is_reported)]
@@ -208,15 +209,14 @@ class Loop:
         if is_over:
             self._brake.release()
         self._brake.tell_store(worker_id, self._slots)
-        if resumption := self._brake.resumption():
-            conditions = [*conditions, *resumption]
+        conditions = [*conditions, *self._brake.resumption()]
         self._is_over = is_over
         self._work_to_wait_for = conditions  # Last, since the loop's thread reads it with no lock.
         if self._failed_turns:
             _logger.info("the store is back")
             self._failed_turns = 0
-        have_jobs_changed = bool(claims or leaving)
-        return have_jobs_changed or self._is_over or not conditions
+        has_changed = bool(claims or leaving) or self._brake.resumption() != resumption
+        return has_changed or self._is_over or not conditions
 
     def _keep_to_project(self, folder: str) -> None:
         scope = self._options.scope
