@@ -2,6 +2,8 @@
 
 import inspect
 import os
+from contextlib import nullcontext
+from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
@@ -33,6 +35,7 @@ from support.machines.ledger import LedgerMachine
 from support.machines.queue import Machine
 from support.machines.steering import SteeringMachine
 from support.machines.upkeep import UpkeepMachine
+from support.model.money import Amounts
 
 MACHINES = [Machine, SteeringMachine, LedgerMachine, UpkeepMachine]
 EXAMPLES = int(os.environ.get("MODEL_EXAMPLES", 3))
@@ -116,12 +119,7 @@ SABOTAGE = {
     "a provider's limit": (Machine, ProviderLimitRule, "count_claim", nothing),
     "deadlines": (Machine, revocation, "time_out", nothing),
     "the budget check": (Machine, budget_usage, "room", lambda *_: 100),
-    "reserved tokens": (Machine, reservations, "draw_down", draw_down_dollars_only),
-    "the limit on giving back": (Machine, counts, "LAST_GIVE_BACK", 99),
-    "a task that causes outages": (Machine, outages, "_MOST_OWN_OUTAGES", 99),
-    "waiting for room": (Machine, SetbackRule, "why_not", nothing),
     "what a part inherits": (Machine, family, "_FOR_PARTS", ()),
-    "the gates that a sync keeps": (SteeringMachine, Gates, "passed", lambda _: []),
     "an edit's gate": (SteeringMachine, Edit, "moves_task", False),
     "reopening": (
         SteeringMachine,
@@ -149,3 +147,47 @@ def test_the_model_notices_a_broken_store(planstore_store, clock, monkeypatch, w
         run_state_machine_as_test(
             lambda: machine(planstore_store, clock), settings=settings(UNSHRUNK, max_examples=100)
         )
+
+
+def spend_tokens(machine):
+    machine.spend(0, Amounts(Decimal(0), 100), None)
+
+
+def give_back_ten_times(machine):
+    machine.keep_giving_back(0, 11, None)
+
+
+def cause_outages(machine):
+    machine.meet_outages(0, None, 4, others_succeed=True, wait=5)
+
+
+def want_too_much(machine):
+    machine.reserve(0, Amounts(Decimal(5), 0))
+
+
+def tick_a_gate(machine):
+    machine.sync([("add", 0, 0), ("requires_approval", 0, 0)])
+    machine.sync([("done", 0, 0)], force=False)
+
+
+#: Chance seldom gets this far, so each of these programs is broken by `setattr` with its arguments.
+SELDOM = {
+    spend_tokens: (reservations, "draw_down", draw_down_dollars_only),
+    give_back_ten_times: (counts, "LAST_GIVE_BACK", 99),
+    cause_outages: (outages, "_MOST_OWN_OUTAGES", 99),
+    want_too_much: (SetbackRule, "why_not", nothing),
+    tick_a_gate: (Gates, "passed", lambda _: []),
+}
+
+
+@pytest.mark.parametrize("is_broken", [False, True])
+@pytest.mark.parametrize("program", SELDOM)
+def test_the_model_knows_the_rules_that_seldom_apply(store, clock, monkeypatch, program, is_broken):
+    machine = SteeringMachine(store, clock)
+    machine.begin([{}] * 6, Amounts(Decimal("0.9"), 900), None)
+    if is_broken:
+        monkeypatch.setattr(*SELDOM[program])
+    with pytest.raises(AssertionError) if is_broken else nullcontext():
+        program(machine)
+        for name in (name for name in dir(machine) if name.startswith("the_")):
+            getattr(machine, name)()

@@ -90,7 +90,7 @@ def run_once(store, plan, handler):
             store.claims.release(job.claim)
 
     with store.workers.attach("claude") as worker:
-        worker.run(once, plan)
+        worker.run(once, plan, retry_in=0)
     return got[0]
 
 

@@ -121,7 +121,9 @@ def test_any_error_and_any_result_leave_the_loop_running(store, plan_of, supervi
     async def handler(job, desk):
         return "fine" if job.task.id == "good" else cases[job.task.id][0]()
 
-    assert supervise(handler, plan, max_retries=0).result() == JobCounts(1, failed=len(cases))
+    assert supervise(handler, plan, max_retries=0, until="idle").result() == JobCounts(
+        1, failed=len(cases)
+    )
     for task_id, (_, fragment) in cases.items():
         task = store.tasks.get(plan, task_id)
         assert task.status == "failed"

@@ -283,7 +283,7 @@ class Model:
 
     def claim(self, worker_id, limit, hold, plan=None, only=None, time_limit=None):
         self.beat(worker_id)
-        got = []
+        got, self.workers[worker_id].assigned = [], None
         for _ in range(limit):
             offered = self.claimable(self.workers[worker_id], hold)
             wanted = [t for t in offered if plan in (None, t.plan) and only in (None, t.id)]
@@ -295,7 +295,6 @@ class Model:
                 deadline = self.now + min(task.time_limit or math.inf, time_limit or math.inf)
                 claim = Claim(task.id, worker_id, hold, deadline, task.attempts, task.run, self.now)
                 self.claims.append(claim)
-                self.workers[worker_id].assigned = None
                 got.append(task.id)
         return got
 
