@@ -81,6 +81,7 @@ class _Deadline(NamedTuple):
 
 class _Wanted(NamedTuple):
     project_id: str
+    plan_id: str
     wanted_usd: Decimal
     wanted_tokens: int
 
@@ -236,22 +237,22 @@ class Survey:
     def _budgets(self) -> Iterator[AttentionItem]:
         for project_id in sorted({self._plans[task.plan_id].project_id for task in self._firsts}):
             rows = budgets.rows_of_project.all(self._tx, project_id)
+            wanted = _wanted_room.all(self._tx, self._plans) if rows else []
             for row, budget in zip(rows, budgets.of_project(self._tx, project_id), strict=True):
                 spent = budget_usage.counted(budget)
                 if row.is_exhausted_by(spent):
                     state = "is used up"
-                elif refused := [each for each in self._asked(row) if row.lacks_room(spent, each)]:
+                elif refused := [a for a in self._asked(row, wanted) if row.lacks_room(spent, a)]:
                     state = f"has no room for a reservation of {min(refused)}"
                 else:
                     continue
                 if self._stops_a_task(budget):
                     yield self._over_budget(budget, state)
 
-    def _asked(self, budget: BudgetRow) -> Iterator[Amounts]:
+    def _asked(self, budget: BudgetRow, wanted: list[_Wanted]) -> Iterator[Amounts]:
         """What tasks wait to reserve, and what a worker was refused, unless others do the work."""
-        plan_ids = [budget.plan_id] if budget.plan_id else self._plans
-        for task in _wanted_room.all(self._tx, plan_ids):
-            if task.project_id == budget.project_id:
+        for task in wanted:
+            if task.project_id == budget.project_id and budget.plan_id in (None, task.plan_id):
                 yield Amounts(task.wanted_usd, task.wanted_tokens)
         is_working = any(
             budget.covers(Spender(task.project_id, task.plan_id, worker.provider))

@@ -33,7 +33,7 @@ class AttentionKind(StrEnum):
     #: A plan is paused or `failed_partial`, and has queued tasks.
     PLAN_NOT_ACTIVE = "plan_not_active"
     PROVIDER_PAUSED = "provider_paused"
-    #: So many tasks have failed in a row that a loop takes one at a time, after a delay.
+    #: A loop has slowed down after many failures in a row, or a handler of it will not stop.
     SLOWED_WORKER = "slowed_worker"
     #: A budget is used up, or has no room for a reservation, and queued tasks wait for it.
     OVER_BUDGET = "over_budget"

@@ -153,14 +153,14 @@ class Loop:
             self._finishing.log_reasons(Claimant.of(worker, self._options.reservation))
             conditions = [*conditions, self._finishing.condition()]
             deadline = time.monotonic() + _EXPLAIN_INTERVAL
-        claim_by = (
-            self._turned_at + _RESERVE_INTERVAL if any(self._options.reservation) else math.inf
-        )
-        waiting.wait(
-            self._shared.watcher, conditions, self._turn, min(deadline, claim_by), self._wakeup
-        )
-        if time.monotonic() >= max(claim_by, self._turned_at + _RESERVE_INTERVAL):
+        deadline = min(deadline, self._claim_by)
+        waiting.wait(self._shared.watcher, conditions, self._turn, deadline, self._wakeup)
+        if time.monotonic() >= self._claim_by:
             self.wake()
+
+    @property
+    def _claim_by(self) -> float:
+        return self._turned_at + _RESERVE_INTERVAL if any(self._options.reservation) else math.inf
 
     def _wait_out(self, error: PlanstoreError) -> None:
         if not self._failed_turns:
@@ -255,10 +255,10 @@ class Loop:
             self._send(dict(completions))
             completions = {}
         self._brake.tell_store(worker_id, staying)
-        if self._free_slots(staying) and (delay := self._brake.delay()):
-            return [], [delay]
         if not (free_slots := self._free_slots(staying)):
             return [], []
+        if delay := self._brake.delay():
+            return [], [delay]
         evidence = {slot.claim.token: each.evidence for slot, each in completions.items()}
         wait = 0 if self._options.until == Until.IDLE else math.inf
         request = self._options.request(worker_id, free_slots, has_jobs=bool(staying))

@@ -142,16 +142,17 @@ def _send(tx: Transaction, token: str, report: Report) -> ClaimOutcome | None:
     match report:
         case Completion(evidence):
             outcomes.complete(tx, {token: evidence})
+            return ClaimOutcome.COMPLETED
         case Failure(reason, _, cause):
-            outcomes.fail(tx, token, Reason.given(reason), Wish(), cause)
+            return outcomes.fail_locked(tx, claim, Reason.given(reason), Wish(), cause)
         case Release(reason):
-            endings.end(tx, [claim], endings.INTERRUPTED, Reason.given(reason))
+            return endings.end(tx, [claim], endings.INTERRUPTED, Reason.given(reason))[0]
         case Loss(is_stores_fault=True):
             why = Reason.given("its time limit passed while it waited for the store")
-            endings.end(tx, [claim], endings.HELD_UP, why)
+            return endings.end(tx, [claim], endings.HELD_UP, why)[0]
         case Loss():
             revocation.time_out(tx, [claim])
-    return fence.find(tx, token).outcome
+            return fence.find(tx, token).outcome
 
 
 def _described(error: BaseException, with_traceback: bool) -> str:

@@ -161,8 +161,8 @@ class Step:
             base_checkpoint=None,
         )
         steps.start(tx, token, self._execution_id, new, steps.digest_of(new))
-        used_up = [b for b in budgets.all() if b.is_exhausted_by(budget_usage.spent_now(tx, b))]
-        if used_up and not self._is_nested:  # The step around it is under way, and must end.
+        used_up = (b.is_exhausted_by(budget_usage.spent_now(tx, b)) for b in budgets.all())
+        if not self._is_nested and any(used_up):  # A step around it is under way, and must end.
             raise BudgetExceeded(f"a budget is used up, so step {self.id!r} has not begun")
 
     def _complete(self, tx: Transaction, output: EncodedJson, outdated: list[str]) -> None:

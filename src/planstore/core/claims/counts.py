@@ -118,7 +118,7 @@ def give_backs(tx: Transaction, claim: ClaimRow, terms: Terms) -> Verdict:
 
 
 def day_of_outage(tx: Transaction, claim: ClaimRow, terms: Terms) -> Verdict:
-    """The task is blocked once it has met such outages for a day, and nothing has succeeded."""
+    """The task is blocked after a day of outages with no known end, and no task's success."""
     if tx.now - (terms.changes.get("outage_since") or tx.now) >= LONGEST_OUTAGE:
         why = "its provider has been unavailable for a day"
         return Verdict(TaskChanges(), TaskStatus.BLOCKED, why)

@@ -50,9 +50,8 @@ FAILED       = Ending(Outcome.RETRIED,              _QUEUE,            counts.re
 GIVEN_BACK   = Ending(Outcome.RELEASED,             _QUEUE,            counts.give_backs,    _YES, _NO,  Kind.TASK_RELEASED,          ORCHESTRATOR)
 PUT_OFF      = Ending(Outcome.RELEASED,             _QUEUE,            counts.nothing,       _YES, _NO,  Kind.TASK_RELEASED,          ORCHESTRATOR)
 INTERRUPTED  = Ending(Outcome.RELEASED,             _QUEUE,            counts.nothing,       _YES, _NO,  Kind.TASK_RELEASED,          ORCHESTRATOR)
-# It waits for its provider, for no known time or for one, or for room in a budget.
+# It waits for its provider, or for room in a budget.
 OUTAGE       = Ending(Outcome.PROVIDER_UNAVAILABLE, _QUEUE,            counts.day_of_outage, _YES, _NO,  Kind.TASK_RELEASED,          WORKER)
-TIMED_OUTAGE = Ending(Outcome.PROVIDER_UNAVAILABLE, _QUEUE,            counts.nothing,       _YES, _NO,  Kind.TASK_RELEASED,          WORKER)
 OVER_BUDGET  = Ending(Outcome.OVER_BUDGET,          _QUEUE,            counts.nothing,       _YES, _NO,  Kind.TASK_RELEASED,          WORKER)
 # It waits for a person.
 BLOCKED      = Ending(Outcome.BLOCKED,              Status.BLOCKED,    counts.nothing,       _YES, _NO,  Kind.TASK_BLOCKED,           WORKER)
@@ -118,13 +117,14 @@ def end(
     policy: RetryPolicy | None = None,
     max_reclaims: int = DEFAULT_MAX_RECLAIMS,
     **changes: Unpack[TaskChanges],
-) -> None:
-    """End locked, live claims, and move their tasks on.
+) -> list[Outcome]:
+    """End locked, live claims, and move their tasks on. Returns the claims' outcomes.
 
     `policy` replaces the claims' own. The `changes` are made to the tasks too.
     """
     alike: defaultdict[Ending, list[tuple[ClaimRow, Move]]] = defaultdict(list)
     claims_of_worker = Counter(claim.worker_id for claim in claims)
+    outcomes = []
     for claim in claims:
         terms = Terms(policy or claim.policy or DEFAULT_POLICY, max_reclaims, changes)
         verdict = ending.counts(tx, claim, terms)
@@ -143,8 +143,10 @@ def end(
             subject = Subject(claim.project_id, claim.plan_id, claim.task_id)
             event_log.write(tx, Entry(ending.event, SERVICE, None, move.payload, subject))
         alike[final].append((claim, move))
+        outcomes.append(final.outcome)
     for final, pairs in alike.items():
         _end_alike(tx, [claim for claim, _ in pairs], [move for _, move in pairs], final, why)
+    return outcomes
 
 
 def end_claims_only(

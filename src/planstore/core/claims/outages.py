@@ -120,7 +120,7 @@ def meet(tx: Transaction, claim: ClaimRow, outage: Outage) -> tuple[Ending, Task
         providers.store_pause(tx, Pause(provider, end, outage.reason, tx.now, in_a_row + 1))
     if provider != own_provider:  # No pause keeps the task from coming straight back.
         changes["not_before"] = end
-    return endings.TIMED_OUTAGE if until else endings.OUTAGE, changes
+    return endings.OUTAGE, changes
 
 
 def _outcomes_since_last_attempt(

@@ -85,14 +85,20 @@ def complete(tx: Transaction, evidence: Mapping[str, EncodedJson | None]) -> lis
 def fail(tx: Transaction, token: str, why: Reason, wish: Wish, cause: Cause = None) -> bool:
     """End a claim whose work has raised an error. Returns whether its task gets another try."""
     claim = fence.enter(tx, token, repeats=_AFTER_FAILURE if cause is None else _AFTER_ANY_ERROR)
-    if claim.outcome is None:
-        ending, changes = _ending_for(tx, claim, cause)
-        policy = wish.within(claim.policy) if ending is endings.FAILED else None
-        endings.end(tx, [claim], ending, why, policy=policy, **changes)
+    outcome = claim.outcome or fail_locked(tx, claim, why, wish, cause)
     if cause is None:
-        return fence.find(tx, token).outcome == ClaimOutcome.RETRIED
+        return outcome == ClaimOutcome.RETRIED
     status = lookups.task(tx, claim.plan_id, claim.task_id).status
     return status not in (TaskStatus.FAILED, TaskStatus.BLOCKED)
+
+
+def fail_locked(
+    tx: Transaction, claim: ClaimRow, why: Reason, wish: Wish, cause: Cause
+) -> ClaimOutcome:
+    """`fail`, for a claim that is locked and live. Returns its outcome."""
+    ending, changes = _ending_for(tx, claim, cause)
+    policy = wish.within(claim.policy) if ending is endings.FAILED else None
+    return endings.end(tx, [claim], ending, why, policy=policy, **changes)[0]
 
 
 def _ending_for(tx: Transaction, claim: ClaimRow, cause: Cause) -> tuple[Ending, TaskChanges]:

@@ -119,7 +119,9 @@ def cancel(
         return [each for each in found if each.status not in SETTLED]
 
     pks = [lookups.task(tx, plan_id, id).pk]
-    revocation.lock_claims_on(tx, pks + [each.pk for each in open_descendants() if cascade])
+    if cascade:
+        pks += [each.pk for each in open_descendants()]
+    revocation.lock_claims_on(tx, pks)
     task = locks.task_and_dependants(tx, plan_id, id)
     children = open_descendants()
     if task.status not in SUCCEEDED:
