@@ -15,7 +15,8 @@ shift
 report() {
     for pause in 1 5 15 60 0; do
         printf %s "$result" | planstore task "$@"
-        [ $? = 1 ] || return 0
+        status=$?
+        [ $status = 1 ] || return $status
         sleep $pause
     done
     exit 1
@@ -34,7 +35,12 @@ while :; do
 
     if printed=$(printf %s "$claim" | jq -r .context | "$@"); then
         result=$(printf %s "$printed" | jq -Rs .)
-        report done --evidence -
+        result=$(report done --evidence -)
+        case $? in
+            1) exit 1 ;;
+            5) report fail - ;;  # The check has failed, or a person has left a note.
+            *) printf '%s\n' "$result" ;;
+        esac
     else
         result="The agent exited with status $?. $printed"
         report fail -

@@ -2,7 +2,8 @@
 
     python examples/demo.py [PLAN ...]
 
-The log is shown for the first plan. The agents are pretend, and never run a plan's commands.
+The log is shown for the first plan. The agents are pretend. No plan's command is ever run: each
+task's check is replaced with a look for a file, which its agent writes.
 """
 
 import os
@@ -13,6 +14,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -31,8 +33,12 @@ class Demo:
     def __init__(self, folder, store, parsed, shows_log):
         self.folder, self.store, self.tasks, self.shows_log = folder, store, parsed.tasks, shows_log
         project = store.projects.ensure(folder)
+        tasks = [
+            replace(task, acceptance={"file_exists": f"pretend-work-{number}.txt"})
+            for number, task in enumerate(parsed.tasks)
+        ]
         self.plan = store.plans.create(
-            project, parsed.slug, parsed.title, status="active", tasks=parsed.tasks
+            project, parsed.slug, parsed.title, status="active", tasks=tasks
         )
         self.cursor = 0
 
@@ -78,7 +84,7 @@ class Demo:
                 sys.exit(f"The plan is stuck. The supervisor wrote:\n{self.output()}")
 
     def audit(self):
-        """Whether each task was completed once, after its dependencies, and no agent is left."""
+        """Whether each task was done once, after its dependencies, and no agent is left."""
         done = Counter(task.id for task in self.tasks if task.done)
         ticked, early, kinds = len(done), 0, Counter()
         dependencies = self.store.tasks.dependencies(self.plan)
@@ -90,12 +96,15 @@ class Demo:
                 done[event.task_id] += 1
         once = sum(count == 1 for count in done.values())
         left = sum(map(is_running, self.hanging_agents()))
-        is_sound = once == len(self.tasks) and not (early or left or self.store.check())
+        written = len(list(self.folder.glob("pretend-work-*.txt")))
+        is_done = once == len(self.tasks) and written == kinds[EventKind.WORKER_COMPLETED]
+        is_sound = is_done and not (early or left or self.store.check())
         if self.shows_log or not is_sound:
             print(f"\nThe supervisor wrote:\n{self.output()}")
         print(
             f"  {once} of {len(self.tasks)} tasks done exactly once ({ticked} came ticked),"
             f" {early} before their dependencies\n"
+            f"  {written} files written and checked\n"
             f"  {kinds[EventKind.TASK_RECLAIMED]} taken back after the kill,"
             f" {kinds[EventKind.TASK_TIMED_OUT]} timed out, {left} agents left running\n"
         )

@@ -1,9 +1,10 @@
-"""An agent for the demo. It reads its prompt, sleeps and answers. It never runs a command.
+"""An agent for the demo. It writes the file that its task's check looks for, and runs nothing.
 
 Its argument names a file. The one agent that finds that file renames it, and hangs.
 """
 
 import os
+import re
 import signal
 import sys
 import time
@@ -19,4 +20,6 @@ except FileNotFoundError:
     time.sleep(0.1)
 else:
     time.sleep(120)
-print(f"I read a prompt of {len(prompt)} bytes")
+file = re.search(rb"pretend-work-\d+\.txt", prompt)[0].decode()
+Path(file).write_text(f"I read a prompt of {len(prompt)} bytes\n")
+print(f"I wrote {file}")

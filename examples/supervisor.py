@@ -1,47 +1,39 @@
 """Gives this folder's tasks to Claude Code and Codex. Kill it at any moment, and run it again."""
 
 import asyncio
+import json
 import os
 import shlex
 import shutil
-import signal
 import sys
-from asyncio import create_subprocess_exec
-from contextlib import suppress
 from functools import partial
-from subprocess import PIPE
 
 from planstore import AsyncStore
 
-AGENTS = {  # Each reads its prompt from standard input.
-    "claude": shlex.split(os.getenv("CLAUDE_COMMAND", "claude --print")),
-    "codex": shlex.split(os.getenv("CODEX_COMMAND", "codex exec -")),
+CLAUDE = "claude --print --permission-mode acceptEdits --output-format stream-json --verbose"
+CODEX = "codex exec --sandbox workspace-write -"
+AGENTS = {  # Each reads its prompt from standard input, and may edit this folder.
+    "claude": shlex.split(os.getenv("CLAUDE_COMMAND", CLAUDE)),
+    "codex": shlex.split(os.getenv("CODEX_COMMAND", CODEX)),
 }
 TIME_LIMIT = float(os.getenv("TIME_LIMIT", "1800"))  # The seconds for one attempt.
 
 
-async def run_agent(command, job):
+async def do_task(store, command, job):
     prompt = (await job.context()).as_markdown()
-    agent = await create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, start_new_session=True)
-    try:
-        await job.track(agent.pid)  # Before it has its prompt, so that it never works untracked.
-        answer, _ = await agent.communicate(prompt.encode())
-    finally:  # A job that is lost, by a cancel or by its time limit, is cancelled.
-        kill_with_children(agent.pid)
-        await agent.wait()
-    if agent.returncode:
-        raise RuntimeError(f"the agent ended with status {agent.returncode}: {answer[-2000:]!r}")
-    return {"answer": answer.decode(errors="replace")}
-
-
-def kill_with_children(pid):
-    with suppress(ProcessLookupError):
-        os.killpg(pid, signal.SIGKILL)
+    answer = (await job.exec(command, input=prompt, idle_limit=900)).stdout
+    if "stream-json" in command:
+        result = json.loads(answer.splitlines()[-1])
+        answer, denied = result["result"], result["permission_denials"]
+        if denied and not job.task.check:  # It exits with 0 all the same.
+            return await store.claims.block(job.claim, f"Claude was denied {denied}")
+    await job.check()
+    return {"answer": answer}
 
 
 async def work(store, project, provider):
-    async with store.workers.attach(provider) as worker:  # It takes back a dead supervisor's tasks.
-        handler = partial(run_agent, AGENTS[provider])
+    async with store.workers.attach(provider) as worker:  # It clears up after a dead supervisor.
+        handler = partial(do_task, store, AGENTS[provider])
         print(provider, await worker.run(handler, project_id=project, time_limit=TIME_LIMIT))
 
 
@@ -49,9 +41,6 @@ async def main(target=None):
     if not (installed := [name for name, command in AGENTS.items() if shutil.which(command[0])]):
         sys.exit("Neither claude nor codex is on PATH.")
     async with AsyncStore.open(target) as store:
-        for orphan in await store.workers.orphans():
-            print(f"Ending process {orphan.pid}, which was left at work on {orphan.task_id!r}")
-            kill_with_children(orphan.pid)
         project = await store.projects.ensure(".")
         await asyncio.gather(*(work(store, project, provider) for provider in installed))
 

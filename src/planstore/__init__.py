@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from planstore.errors import (
     BudgetExceeded,
+    CheckFailed,
     ClaimLost,
     ClaimNotFound,
     DependencyCycle,
@@ -19,6 +20,7 @@ from planstore.errors import (
     NothingToClaim,
     PlanNotFound,
     PlanstoreError,
+    ProgramFailed,
     ProjectNotFound,
     ProviderUnavailable,
     RunNotFound,
@@ -127,6 +129,7 @@ __all__ = [
     "Budget",
     "BudgetExceeded",
     "BudgetPeriod",
+    "CheckFailed",
     "Claim",
     "ClaimLost",
     "ClaimNotFound",
@@ -160,6 +163,7 @@ __all__ = [
     "PlanStatus",
     "PlanstoreError",
     "Problem",
+    "ProgramFailed",
     "Progress",
     "Project",
     "ProjectNotFound",

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Literal
 
 
 class PlanstoreError(Exception):
@@ -39,6 +39,39 @@ class ProviderUnavailable(PlanstoreError):
     ) -> None:
         super().__init__(reason)
         self.reason, self.until, self.provider = reason, until, provider
+
+
+#: It gave a wrong result, it was ended at a limit, or it never ran.
+FailureKind = Literal["failed", "timed_out", "not_started"]
+
+
+class ProgramFailed(PlanstoreError):
+    """A program of `job.exec` has not succeeded. The message has the end of its output.
+
+    Its `kind` is `"failed"`, `"timed_out"` or `"not_started"`. Only the first has a `returncode`.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        kind: FailureKind = "failed",
+        returncode: int | None = None,
+        stdout: str = "",
+        stderr: str = "",
+    ) -> None:
+        super().__init__(message)
+        self.kind, self.returncode, self.stdout, self.stderr = kind, returncode, stdout, stderr
+
+
+class CheckFailed(PlanstoreError):
+    """A task's check has not passed. The claim is still good.
+
+    Its `kind` is `"failed"`, `"timed_out"` or `"not_started"`. The message has the end of `output`.
+    """
+
+    def __init__(self, message: str, kind: FailureKind = "failed", output: str = "") -> None:
+        super().__init__(message)
+        self.kind, self.output = kind, output
 
 
 class NothingToClaim(InvalidState):

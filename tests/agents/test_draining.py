@@ -10,6 +10,8 @@ from contextlib import ExitStack, suppress
 import pytest
 from mcp import MCPError
 
+from planstore import TaskSpec
+
 from support.agents import PATH, connected, fall_silent, outcomes, server_process
 from support.commands import ROOT
 from support.processes import eventually, in_thread
@@ -36,7 +38,9 @@ def plan(run, store):
     file = os.environ.get("DRAIN_PLAN") or (real if real.exists() else ROOT / "examples/plan.md")
     run("plan", "import", file)
     (plan,) = store.plans.list()
-    for task in store.tasks.list(plan, ["ready_pending_approval"]):
+    for task in store.tasks.list(plan):
+        if task.check and not task.status.has_succeeded:  # Other people's commands are never run.
+            store.tasks.update(plan, task.id, acceptance=None)
         store.tasks.approve(plan, task.id)
     return plan
 
@@ -109,3 +113,7 @@ def test_the_loop_needs_a_command_and_passes_on_why_it_failed(url, store, plan_o
     assert (loop(), loop("./missing")) == (2, 2)
     assert loop("sh", "-c", "grep -q 'status 7. Red' || { echo Red; exit 7; }") == 0
     assert outcomes(store, plan, "a") == ["retried", "completed"]
+
+    store.tasks.create(plan, TaskSpec("b", "Write", acceptance={"command": "cat result"}))
+    assert loop("sh", "-c", "if grep -q 'result: No such file'; then touch result; fi") == 0
+    assert [each.checked for each in store.tasks.attempts(plan, "b")] == [False, True]

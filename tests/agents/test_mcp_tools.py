@@ -83,8 +83,8 @@ def test_an_agent_works_reports_and_reviews(agent, store, plan_of):
     assert call("show_task")["held_by_you"]
     assert call("release_task", reason="Out of time")["outcome"] == "released"
     assert not call("show_task")["held_by_you"]
-    while call("claim_task")["task"]:
-        call("complete_task", evidence="Done")
+    while id := call("claim_task")["task"]:
+        call("complete_task", task=id, evidence="Done")
     assert results[-1] == {"task": None, "why": "no task is left to do", "finished": True}
     assert store.tasks.get(plan, filed).evidence == "Done"
 
@@ -196,7 +196,7 @@ def test_results_are_bounded_and_text_stays_text(agent, store, plan_of):
         assert "[bold red]x[/]" in content.text
         assert len(content.text) < 20_000
         assert not CONTROLS & set(content.text)
-    assert 50_000 < len(agent.call("show_task", max_chars=60_000)["context"]) <= 60_000
+    assert 25_000 < len(agent.call("show_task", max_chars=60_000)["context"]) <= 28_000
 
 
 @pytest.mark.postgres

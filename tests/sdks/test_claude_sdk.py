@@ -4,10 +4,8 @@ import asyncio
 import itertools
 import json
 import os
-import signal
 import subprocess
 import sys
-from contextlib import suppress
 from decimal import Decimal
 
 import pytest
@@ -19,9 +17,7 @@ from planstore.integrations.claude import RunSessionStore
 
 from support.commands import ROOT
 from support.processes import eventually
-from support.scripted_api import anthropic_usage, text, tool_call
-
-CHECK = "Check your work"
+from support.scripted_api import Refusal, anthropic_usage, text, tool_call
 
 
 def test_it_conforms_to_the_sdks_contract(store, url, plan, worker):
@@ -66,16 +62,14 @@ def start_example(url, tmp_path, store, plan):
         store.projects.add_identifiers(plan.project_id, fingerprints(folder))
         own = {"HOME": str(home), "CLAUDE_CONFIG_DIR": str(home / ".claude"), "TMPDIR": str(home)}
         command = [sys.executable, ROOT / "examples/claude_agent.py", url]
-        started.append(
-            subprocess.Popen(command, cwd=folder, env=os.environ | own, start_new_session=True)
-        )
+        started.append(subprocess.Popen(command, cwd=folder, env=os.environ | own))
         return started[-1]
 
     yield start
     for example in started:
-        with suppress(ProcessLookupError):
-            os.killpg(example.pid, signal.SIGKILL)
+        example.kill()
         example.wait()
+    store.workers.recover()
 
 
 def has_stored(store, plan, words):
@@ -87,13 +81,11 @@ def has_stored(store, plan, words):
     )
 
 
-@pytest.mark.parametrize("is_in_mid_turn", [False, True])
 def test_the_example_is_killed_and_another_worker_resumes_its_conversation(
-    store, plan, api, start_example, is_in_mid_turn
+    store, plan, api, start_example, tmp_path
 ):
-    answers = [text("The cause is a race"), None, text("It is checked")]
-    if is_in_mid_turn:
-        answers.insert(1, text("Let me look") + tool_call("Read", file_path="login.py"))
+    look = text("Let me look") + tool_call("Read", file_path="login.py")
+    answers = [look, None, tool_call("Write", file_path="login.py", content="Mended"), text("Done")]
 
     def script(number, request):
         if answers[number - 1] is None:
@@ -101,26 +93,35 @@ def test_the_example_is_killed_and_another_worker_resumes_its_conversation(
         return answers[number - 1]
 
     api.script = script
+    store.tasks.update(plan, "fix", acceptance={"command": "grep Mended login.py"})
     first = start_example()
-    eventually(lambda: len(api.requests) == len(answers) - 1)
-    eventually(lambda: has_stored(store, plan, "tool_result" if is_in_mid_turn else CHECK))
-    assert store.spend.summary(plan.project_id)["claude"].charges == 1
+    eventually(lambda: len(api.requests) == 2 and has_stored(store, plan, "tool_result"))
     first.kill()
     first.wait()
     assert len(store.workers.orphans()) == 1
 
     assert start_example().wait(120) == 0
-    eventually(lambda: store.workers.orphans() == [])
-    resumed = json.dumps(api.requests[-1]["messages"])
-    assert resumed.count("Fix the flaky login test") == resumed.count("The cause is a race") == 1
-    assert ("Let me look" in resumed) == is_in_mid_turn
-    assert store.tasks.get(plan, "fix").evidence == {"summary": "It is checked"}
+    assert store.workers.orphans() == []
+    assert (tmp_path / "worktree-1/login.py").read_text() == "Mended"
+    assert json.dumps(api.requests[-1]["messages"]).count("Let me look") == 1
+    assert store.tasks.get(plan, "fix").evidence == {"answer": "Done"}
     assert len(api.requests) == len(answers)
     total = assert_each_answer_is_charged_once(store, plan, api)
-    assert (total.charges, total.estimated) == (2 + is_in_mid_turn, is_in_mid_turn)
-    costs = [attempt.cost_usd for attempt in store.tasks.attempts(plan, "fix")]
-    assert len(costs) == 2
-    assert sum(costs) == total.cost_usd
+    assert (total.charges, total.estimated) == (2, 1)
+    attempts = store.tasks.attempts(plan, "fix")
+    assert [attempt.checked for attempt in attempts] == [None, True]
+    assert sum(attempt.cost_usd for attempt in attempts) == total.cost_usd
+    logs = [store.tasks.log(plan, "fix", attempt=number) for number in (1, 2)]
+    assert ["[assistant] Let me look" in log for log in logs] == [True, False]
+
+
+@pytest.mark.sqlite
+def test_the_example_pauses_claude_at_a_lack_of_credit(store, plan, api, start_example):
+    error = {"type": "invalid_request_error", "message": "Your credit balance is too low"}
+    api.script = lambda number, request: Refusal(400, error)
+    start_example()
+    eventually(store.workers.pauses)
+    assert store.tasks.attempts(plan, "fix")[0].outcome == "provider_unavailable"
 
 
 @pytest.mark.sqlite
@@ -128,7 +129,7 @@ def test_the_example_stops_claude_code_when_its_task_is_cancelled(store, plan, a
     def script(number, request):
         if number == 1:
             return tool_call("Read", file_path="login.py")
-        api.closing.wait(3)  # Without an interrupt, the SDK gives Claude Code 5 seconds.
+        api.closing.wait(3)  # By itself, the SDK would give Claude Code 5 seconds.
         return tool_call("Write", file_path="late.py", content="")
 
     api.script = script
@@ -153,7 +154,7 @@ def test_the_example_waits_for_a_subagent_in_the_background(store, plan, api, st
 
     api.script = script
     assert start_example().wait(120) == 0
-    assert CHECK in json.dumps(api.requests[-1]["messages"][-2:])
+    assert "[subagent: assistant] Answer" in store.tasks.log(plan, "fix")
     assert assert_each_answer_is_charged_once(store, plan, api).estimated == 0
 
 

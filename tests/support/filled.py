@@ -3,7 +3,7 @@
 from sqlalchemy import select
 
 from planstore import Fingerprint, Fork, TaskSpec, Usage, WireFrame
-from planstore.models import AgentProcess, Base, Question, Transcript, UsageReport
+from planstore.models import AgentProcess, Base, LogChunk, Question, Transcript, UsageReport
 
 
 def fill(store):
@@ -36,6 +36,7 @@ def fill(store):
     with store.orm() as session:
         session.add(Question(task_pk=1, attempt=1, text="Which?", answer="This"))
         session.add(AgentProcess(claim_pk=1, machine="box", pid=4242, pid_start_time="1.50"))
+        session.add(LogChunk(claim_pk=1, start=0, text="Café\n"))
         names = {"vendor": "vendor", "conversation_id": "c", "scope": "", "subpath": ""}
         session.add(Transcript(run_pk=1, attempt=1, leaf_id="m2", **names))
         report = {"key": "k", "conversation_id": "c", "kind": "message", "status": "pending"}

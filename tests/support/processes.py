@@ -7,6 +7,9 @@ import signal
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import psutil
 
 FORK = multiprocessing.get_context("fork")
 
@@ -73,6 +76,17 @@ def in_thread(function, *arguments, **keywords):
     future = executor.submit(function, *arguments, **keywords)
     executor.shutdown(wait=False)
     return future
+
+
+def is_running(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def pid_in(file):
+    """The pid that a program is about to write to a file."""
+    return int(eventually(lambda: file.exists() and file.read_text().strip()))
 
 
 def eventually(condition):

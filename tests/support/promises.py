@@ -99,6 +99,7 @@ def _broken_parameters(old, new):
         now = now if "=" in item else now.partition("=")[0]  # It may have become optional.
         if place >= new_star or item not in (now, _unnamed(now)):
             yield item
-    yield from (item for item in old[old_star:] if item not in new)
+    kept = {*new, *(item.partition("=")[0] for item in new)}
+    yield from (item for item in old[old_star:] if item not in kept)
     added = (item for item in new[min(old_star, new_star) :] if item not in old)
     yield from (item for item in added if "=" not in item)  # New, and required.

@@ -84,10 +84,11 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(blocks, Refusal):
             self._refuse(*blocks)
             return
-        if self.path.endswith("/responses"):
+        is_openai = self.path.endswith("/responses")
+        if is_openai and not request.get("stream"):
             kind, body = "application/json", json.dumps(_response(number, request, blocks))
         else:
-            events = _message_events(number, request, blocks)
+            events = (_response_events if is_openai else _message_events)(number, request, blocks)
             kind = "text/event-stream"
             body = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
         self.server.answered.append(number)
@@ -128,6 +129,13 @@ def _message_events(number, request, blocks):
     yield {"type": "message_stop"}
 
 
+def _response_events(number, request, blocks):
+    response = _response(number, request, blocks)
+    yield {"type": "response.created", "response": {"id": response["id"]}}
+    yield {"type": "response.output_item.done", "output_index": 0, "item": response["output"][0]}
+    yield {"type": "response.completed", "response": response}
+
+
 def _response(number, request, blocks):
     (block,) = blocks
     if block["type"] == "text":
@@ -136,6 +144,8 @@ def _response(number, request, blocks):
     else:
         item = {"type": "function_call", "call_id": f"call_{number}", "name": block["name"]}
         item["arguments"] = json.dumps(block["input"])
+        if block["name"].startswith("mcp__"):  # Codex gives each server a namespace.
+            item["namespace"], _, item["name"] = block["name"].rpartition("__")
     return {
         "id": f"resp_{number}",
         "object": "response",

@@ -71,6 +71,7 @@ def command_line(command=None, path="planstore"):
     """Commands, with their arguments, flags and defaults."""
     command = command or app
     arguments = [p for p in command.params if p.param_type_name == "argument"]
+    arguments.sort(key=lambda p: p.nargs == -1 and not p.required)  # It takes only what is left.
     options = [p for p in command.params if p.param_type_name == "option"]
     found = {
         f"parameters of `{path}`": [

@@ -67,12 +67,15 @@ def every_factory_gives_its_model() -> None:
 
 def handler(job: Job) -> bool:
     assert_type(job.step("count", lambda: len(job.task.description)), int)
+    assert_type(job.exec(["agent"], input="prompt", idle_limit=60).stdout, str)
+    job.check(".")
     return job.lost.wait(5) or not job.lost
 
 
 async def async_handler(job: AsyncJob) -> bool:
     assert_type(await job.step("wait", job.lost.wait), bool)
     assert_type(await job.step("name", lambda: job.task.id), str)
+    assert_type((await job.exec(["agent"], check=False)).returncode, int)
     return not job.lost
 
 

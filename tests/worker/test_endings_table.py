@@ -33,7 +33,7 @@ def ask_past_limit(store, job, worker):
 
 
 def be_held_up(store, job, worker):
-    job._calls._slot.lose(Loss(is_stores_fault=True))
+    job._calls.slot.lose(Loss(is_stores_fault=True))
 
 
 def use_up_budget(store, job, worker):

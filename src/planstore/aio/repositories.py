@@ -182,6 +182,14 @@ class AsyncClaims(WaitingClaims):
         """
         return await self._runner.run(lambda: self._blocking.comment(claim, text), "write")
 
+    async def notes(self, claim: ClaimRef) -> builtins.list[Message]:
+        """The messages that people have left since the claim began. Each is given only once.
+
+        Raises:
+            ClaimLost: The claim has ended.
+        """
+        return await self._runner.run(lambda: self._blocking.notes(claim), "write")
+
     async def heartbeat(self, claim: ClaimRef) -> None:
         """Say that the claim's worker is alive, for a process that has only the token.
 
@@ -202,6 +210,8 @@ class AsyncClaims(WaitingClaims):
 
     async def complete(self, claim: ClaimRef, evidence: Any = None) -> builtins.list[Task]:
         """Mark the task done, with JSON `evidence`. Returns the tasks that this made ready.
+
+        It runs no check. For that, use `submit`.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
@@ -566,6 +576,9 @@ class AsyncMessages(AsyncCalls[Messages]):
         worker_id: WorkerRef | None = None,
     ) -> Message:
         """Add a message, whose `content` is text or any other JSON.
+
+        One with no `worker_id` is a note. If the task is running, `claims.notes` gives it to the
+        holder, and `claims.submit` is refused until then.
 
         Raises:
             PlanNotFound, TaskNotFound: An id is unknown.
@@ -1194,7 +1207,8 @@ class AsyncTasks(AsyncCalls[Tasks]):
             ClaimLost: The claim has ended.
             DuplicateTask, UnknownDependency, DependencyCycle: As for `create`.
             DepthExceeded: As for `claims.spawn`.
-            InvalidInput: The spec is malformed, or the claim is another plan's or is missing.
+            InvalidInput: The spec is malformed, or the claim is another plan's or is missing. Or
+                there is a claim, and the spec's check has a command.
         """
         return await self._runner.run(
             lambda: self._blocking.add(plan_id, spec, claim=claim, blocking=blocking, actor=actor),
@@ -1328,6 +1342,21 @@ class AsyncTasks(AsyncCalls[Tasks]):
             PlanNotFound, TaskNotFound: An id is unknown.
         """
         return await self._runner.run(lambda: self._blocking.attempts(plan_id, id), "read")
+
+    async def log(self, plan_id: PlanRef, id: str, *, attempt: int | None = None) -> str:
+        """What an attempt has logged so far, by default the last. It is empty if there is nothing.
+
+        It has what `job.log`, `job.exec` and checks wrote, and the conversation of an agent's SDK.
+        Secrets are masked, and control characters are written out. Of over 490,000 characters, the
+        middle is left out.
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown.
+            InvalidInput: The task has had no such attempt.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.log(plan_id, id, attempt=attempt), "read"
+        )
 
     async def ready(self, plan_id: PlanRef) -> builtins.list[Task]:
         """The queued tasks whose dependencies and gate are met, in claim order.
@@ -1628,15 +1657,16 @@ class AsyncWorkers(WaitingWorkers):
     async def recover(self) -> int:
         """End the workers that `attach` made on this machine, and whose processes are gone.
 
-        They count as reaped. One with a live agent is left until that is gone; see `orphans`.
-        Returns how many tasks were taken back.
+        What their `job.exec` has left running is ended first. They count as reaped. One with a
+        live agent from `job.track` is left until that is gone; see `orphans`. Returns how many
+        tasks were taken back.
         """
         return await self._runner.run(lambda: self._blocking.recover(), "write")
 
     async def orphans(self) -> builtins.list[Orphan]:
-        """This machine's agents, from `job.track`, that have outlived their claims or supervisors.
+        """This machine's agents that have outlived their claims or supervisors, and are alive now.
 
-        They are alive just now, and it is for you to end them.
+        It is for you to end those from `job.track`. `recover` ends those from `job.exec`.
         """
         return await self._runner.run(lambda: self._blocking.orphans(), "read")
 

@@ -4,17 +4,17 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from planstore.core import arguments, waiting
 from planstore.core.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
-from planstore.core.async_runners import Runner
+from planstore.core.async_runners import Runner, until_stopped
 from planstore.core.claims.claimer import Claimer
 from planstore.core.spend.amounts import Amounts
 from planstore.core.waiting import NewEvents
 from planstore.errors import InvalidState
 from planstore.models.workers import DEFAULT_STALE_AFTER
-from planstore.records import Claim, Event
+from planstore.records import Claim, Event, validation
 from planstore.records.validation import Amount, Duration
 from planstore.repositories.claims import Claims
 from planstore.repositories.events import Events
@@ -22,6 +22,7 @@ from planstore.repositories.workers import Workers
 from planstore.worker.async_handlers import AsyncAttachment, claim_on_own_thread
 from planstore.worker.attachment import Attachment
 from planstore.worker.claimers import DEFAULT_LEASE, Wait
+from planstore.worker.programs import Word
 
 B = TypeVar("B")
 
@@ -176,6 +177,34 @@ class WaitingClaims(AsyncCalls[Claims]):
         """
         asker = self._blocking._asker(claim, question, wait, while_waiting)
         return await asker.ask_async(lambda attempt: self._runner.run(attempt, "write"))
+
+    async def submit(
+        self,
+        claim: ClaimRef,
+        evidence: Any = None,
+        *,
+        cwd: Word | None = None,
+        check: bool = True,
+        while_waiting: Callable[[], object] | None = None,
+    ) -> bool:
+        """`complete`, on an agent's word: it first runs the task's check, as `job.check` does.
+
+        Meanwhile it keeps the claim alive. `while_waiting` is called before the check's command
+        starts, and then as for `lease`. On a job's claim it runs no check, and returns False: the
+        evidence is only the agent's report, and the handler's return completes the task.
+
+        Raises:
+            CheckFailed: The check has not passed. The claim is still good.
+            InvalidState: The task has unread `notes`, and the claim is still good. Or there is a
+                check to run, inside a transaction.
+            ClaimLost: The claim has ended in some other way, before or during the check.
+            InvalidInput: `evidence` is not JSON.
+        """
+        validation.optional_function(while_waiting, "while_waiting")
+        submit = partial(self._blocking.submit, claim, evidence, cwd=cwd, check=check)
+        if self._blocking._db.joined:  # It runs no check there.
+            return await self._runner.run(submit, "write")
+        return await until_stopped(lambda watch: submit(while_waiting=watch), while_waiting)
 
     async def _claim(self, claimer: Claimer) -> list[Claim]:
         return await claimer.claim_async(

@@ -2,8 +2,10 @@
 
 import json
 import re
+import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -106,6 +108,16 @@ def document(given: str, option: str) -> Any:
         raise InvalidInput(
             f"{option} takes JSON, in which even plain text needs double quotes: {error}"
         ) from None
+
+
+@contextmanager
+def sigterm_as_interrupt() -> Iterator[None]:
+    """Have `kill` raise `KeyboardInterrupt` in the block, so that it can clean up."""
+    with ExitStack() as undo:
+        with suppress(ValueError):  # Only the main thread gets signals.
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            undo.callback(signal.signal, signal.SIGTERM, before)
+        yield
 
 
 def _has_too_many_values(source: str) -> bool:

@@ -1,10 +1,11 @@
 """`planstore mcp`."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 import click
 
-from planstore import InvalidState
+from planstore import InvalidInput, InvalidState
 from planstore.cli import inputs
 from planstore.cli.selection import Selection
 from planstore.mcp.connections import ClaimConnection, Connection, WorkerConnection
@@ -14,6 +15,13 @@ from planstore.mcp.connections import ClaimConnection, Connection, WorkerConnect
 @inputs.provider_option(default="mcp")
 @inputs.capability_option
 @inputs.max_retries_option
+@click.option(
+    "--checks/--no-checks",
+    default=None,
+    help="Whether to run tasks' checks, outside the agent's sandbox. With neither, a task whose "
+    "check has a command is not handed out.",
+)
+@click.option("--time-limit", metavar="TIME", help="How long the agent may hold a task.")
 @inputs.claim_option(required=False)
 @click.pass_obj
 def serve(
@@ -21,6 +29,8 @@ def serve(
     provider: str,
     capabilities: Sequence[str],
     max_retries: int | None,
+    checks: bool | None,
+    time_limit: str | None,
     token: str | None,
 ) -> None:
     """Serve an agent over MCP, on standard input and output.
@@ -28,6 +38,9 @@ def serve(
     What the agent has claimed goes back to the queue when it disconnects. With a token, it works
     on that claim, takes no other, and leaves it live.
     """
+    limit = None if time_limit is None else inputs.delay(time_limit)
+    if limit == timedelta():
+        raise InvalidInput("--time-limit must be more than 0 seconds")
     try:
         from planstore.mcp import serving
     except ImportError as error:  # The package may also be there, in a version that is too old.
@@ -38,11 +51,11 @@ def serve(
     def connect() -> Connection:
         store = selection.store
         if token is not None:
-            return ClaimConnection(store, selection.claim(token))
+            return ClaimConnection(store, selection.claim(token), checks)
         # A wrong --project is an error now. A folder may yet become a project while the agent runs.
         project = selection.project_if_known
         return WorkerConnection(
-            store, provider, capabilities, lambda: (project or selection.project).id
+            store, provider, capabilities, lambda: (project or selection.project).id, checks, limit
         )
 
     serving.serve(connect, max_retries)

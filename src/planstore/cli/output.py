@@ -1,7 +1,6 @@
 """All that the command prints. Nothing is ever parsed as markup."""
 
 import json
-import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,13 +12,14 @@ from rich.ansi import AnsiDecoder
 from rich.console import Console
 from rich.text import Text
 
+from planstore.cli import inputs
 from planstore.display import views
 from planstore.display.escaping import multiline, one_line
 
 P = ParamSpec("P")
 
 _STYLES = {
-    "green": ("done", "completed", "active"),
+    "green": ("done", "completed", "active", "check passed"),
     "cyan": ("running",),
     "yellow": (
         "ready_pending_approval",
@@ -32,8 +32,17 @@ _STYLES = {
         "overdue",
         "plan_not_active",
         "silent_worker",
+        "unchecked",
     ),
-    "red": ("failed", "failed_partial", "crashed", "reaped", "timed_out", "dead_worker"),
+    "red": (
+        "failed",
+        "failed_partial",
+        "crashed",
+        "reaped",
+        "timed_out",
+        "dead_worker",
+        "check failed",
+    ),
     "dim": ("skipped", "cancelled", "decomposed", "archived", "abandoned", "terminated"),
 }
 _STYLE_OF = {word: style for style, words in _STYLES.items() for word in words}
@@ -167,9 +176,9 @@ def count(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def as_text(content: str) -> None:
+def as_text(content: str, end: str = "\n") -> None:
     """Print text of many lines for a program to read: not indented, wrapped or cut."""
-    print(multiline(content), flush=True)
+    print(multiline(content), end=end, flush=True)
 
 
 def as_json(value: object, *, indent: int | None = 2) -> None:
@@ -215,19 +224,15 @@ def full_screen() -> Iterator[Callable[[Sequence[Text], Text], None]]:
         screen.update(Text("\n", no_wrap=True, overflow="ellipsis").join([*page, footer]))
 
     # Otherwise `kill` would leave the terminal with no cursor.
-    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with _console.screen() as screen:
-            yield replace
-    finally:
-        signal.signal(signal.SIGTERM, on_terminate)
+    with inputs.sigterm_as_interrupt(), _console.screen() as screen:
+        yield replace
 
 
 def _cell(value: object) -> Text:
-    """A failed job's reason ends in a traceback, which only `block` can show legibly."""
+    """A failed job's reason ends in a traceback or in output, which a table cannot show legibly."""
     if value is None or isinstance(value, Text):
         return text(value)
-    return text(str(value).partition("\n\nTraceback (most recent call last):\n")[0])
+    return text(views.headline(str(value)))
 
 
 def _fit_widths(widths: list[int], room: int, uncut: Sequence[int]) -> list[int]:

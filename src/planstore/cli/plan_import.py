@@ -2,6 +2,7 @@
 
 import heapq
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -67,6 +68,7 @@ def import_plan(
         output.warn(f"{file}: {warning}")
     if plan is not None:
         plan_file.refuse_another_reading(selection.store, plan, parsed)
+        _list_commands(parsed, selection.store.tasks.list(plan))
         arguments = _arguments(parsed, path) | {"force": force}
         if dry_run or yes or force:
             changes = _sync(selection.store, plan, arguments | {"dry_run": dry_run})
@@ -77,6 +79,7 @@ def import_plan(
         if slug is None:
             slug = Source(parsed, path).default_slug(selection.project_name())
         _add(selection, parsed, path, slug, dry_run=dry_run)
+        _list_commands(parsed, [])
 
 
 def _stored_plan(
@@ -188,6 +191,20 @@ def _add(
     project = selection.create_project()
     plan = create(selection.store, project.id)
     output.say(f"Imported {slug}: {_counts(selection.store.plans.progress(plan.id))}.")
+
+
+def _list_commands(parsed: "ParsedPlan", stored: Sequence[Task]) -> None:
+    """Each command that is new to the plan, in full: a check runs it with the user's rights."""
+    known, ids_of = {str(task.check.get("command")) for task in stored}, defaultdict(list)
+    for spec in parsed.tasks:
+        if (command := (spec.acceptance or {}).get("command")) and command not in known:
+            ids_of[command].append(spec.id)
+    if ids_of:
+        output.say(
+            f"The file brings {output.count(len(ids_of), 'command')}, which checks will run:"
+        )
+    for command, ids in ids_of.items():
+        output.say(f"  $ {command}", output.text(f" # {output.some_of(ids, _MOST_NAMED)}", "dim"))
 
 
 def _counts(progress: Progress) -> str:

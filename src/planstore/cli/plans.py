@@ -1,6 +1,7 @@
 """`planstore plan`."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import click
@@ -118,8 +119,12 @@ def show(selection: Selection, slug: str, limit: int, json: bool) -> None:
         for item in selection.store.attention(plan.project_id)
         if item.kind in _BEYOND_TASKS and item.plan_id in (None, plan.id) and why
     ]
+    verdict_of = partial(views.verdict_if_done, selection.store)
     if json:
-        explained = [views.jsonable(task) | {"explanation": why.get(task.id)} for task in tasks]
+        explained = [
+            views.jsonable(task) | {"explanation": why.get(task.id), "verdict": verdict_of(task)}
+            for task in tasks
+        ]
         output.as_json(
             views.plan_summary(plan, progress) | {"tasks": explained, "attention": stuck}
         )
@@ -131,7 +136,15 @@ def show(selection: Selection, slug: str, limit: int, json: bool) -> None:
     output.say()
     tasks.sort(key=lambda task: _rank(why.get(task.id)))
     shown = tasks[:limit] if limit else tasks
-    rows = [(t.id, output.status(t.status), t.description, _why(why.get(t.id))) for t in shown]
+    rows = [
+        (
+            task.id,
+            output.status(task.status),
+            task.description,
+            output.status(verdict) if (verdict := verdict_of(task)) else _why(why.get(task.id)),
+        )
+        for task in shown
+    ]
     output.table(rows, ("TASK", "STATUS", "DESCRIPTION", "WHY"), uncut=[1])
     output.say_more(len(tasks) - len(shown), "--limit 0 lists all")
 

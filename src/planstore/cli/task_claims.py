@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from planstore import (
+    CheckFailed,
     Claim,
     ClaimNotFound,
     InvalidInput,
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
     from planstore.repositories import Claims
 
 _SECONDS_BETWEEN_TRIES = 0.5
+#: The exit status of a `task done` that is refused.
+_NOT_DONE = 5
 
 _retry_in_option = click.option(
     "--retry-in", default="0", metavar="TIME", help="How long the task waits before its next claim."
@@ -50,7 +54,10 @@ _retry_in_option = click.option(
     help="How long to wait for a task. `finished` waits until nothing more can run.",
 )
 @click.option(
-    "--max-chars", type=click.IntRange(20), metavar="N", help="Shorten the context to this length."
+    "--max-chars",
+    type=click.IntRange(20),
+    metavar="N",
+    help="The context's size. By default, 100,000.",
 )
 @inputs.json_option
 @click.pass_obj
@@ -91,7 +98,9 @@ def claim(
             output.as_json({"token": None, "why": nothing.why, "finished": nothing.finished})
         raise
     try:
-        _print_claim(found, replies.to_claim(selection.store, found, max_chars), duration, json)
+        context = selection.store.claims.context(found)
+        markdown = context.as_markdown(max_chars) if max_chars else context.as_markdown()
+        _print_claim(found, replies.to_claim(found, context, markdown), duration, json)
     except BaseException as error:
         replies.give_back(selection.store, found)
         if isinstance(error, BrokenPipeError):  # For other commands that is no failure.
@@ -109,7 +118,7 @@ def heartbeat(selection: Selection, token: str, json: bool) -> None:
     store, held = selection.store, selection.claim(token)
     store.claims.heartbeat(held)
     message = f"You hold {store.plans.get(held.plan_id).slug} {held.task_id}."
-    _print(replies.Reply(held.task_id, None, message), json)
+    _print(selection, held, replies.Reply(held.task_id, None, message), json)
 
 
 @click.command()
@@ -118,9 +127,19 @@ def heartbeat(selection: Selection, token: str, json: bool) -> None:
 @inputs.json_option
 @click.pass_obj
 def done(selection: Selection, token: str, evidence: str | None, json: bool) -> None:
-    """Complete the claimed task."""
+    """Run the claimed task's check in this folder, and complete the task if it passes.
+
+    If it fails, or a person has left a note, you keep the claim and the exit status is 5.
+    """
     document = None if evidence is None else inputs.document(evidence, "--evidence")
-    _end(selection, token, json, lambda claims, held: claims.complete(held, document))
+    try:
+        with inputs.sigterm_as_interrupt():  # So that the check is ended too.
+            _end(selection, token, json, lambda claims, held: claims.submit(held, document))
+    except (CheckFailed, InvalidState) as refusal:
+        if (held := selection.claim(token)).outcome is not None:
+            raise
+        _print(selection, held, replies.to_refusal(held, refusal), json)
+        raise click.exceptions.Exit(_NOT_DONE) from None
 
 
 @click.command()
@@ -145,7 +164,7 @@ def fail(
     json: bool,
 ) -> None:
     """Report that the attempt has failed."""
-    reason, delay = replies.checked_reason(inputs.text(reason)), inputs.delay(retry_in)
+    reason, delay = replies.checked_text(inputs.text(reason), "reason"), inputs.delay(retry_in)
     why = ProviderUnavailable(reason, delay or None) if unavailable else reason
     _end(
         selection,
@@ -205,24 +224,44 @@ def ask(selection: Selection, question: str, token: str, wait: str, json: bool) 
     answer = selection.store.claims.ask(held, question, wait=wait_time)
     reply = replies.to_question(held, answer)
     if json:
-        output.as_json(views.jsonable(reply) | {"answer": answer})
+        _print(selection, held, reply, json, answer=answer)
     elif answer is None:
         output.warn(reply.message)
     else:
-        output.as_text(answer)
+        _print(selection, held, replace(reply, message=answer), json)
 
 
 @click.command()
+@click.argument("named", nargs=-1, metavar="[PLAN TASK]", help="By default, the claimed task.")
 @click.argument("text", help="The text; - reads stdin.")
-@inputs.claim_option(required=True)
+@inputs.claim_option(required=False)
 @inputs.json_option
 @click.pass_obj
-def comment(selection: Selection, text: str, token: str, json: bool) -> None:
-    """Leave a note for people and for later attempts."""
-    text = inputs.text(text)
-    held = selection.claim(token)
-    selection.store.claims.comment(held, text)
-    _print(replies.to_comment(held), json)
+def comment(
+    selection: Selection, named: Sequence[str], text: str, token: str | None, json: bool
+) -> None:
+    """Leave a note on a task, or on the claimed one.
+
+    An agent that is working on the task gets a person's note before it can complete the task.
+    """
+    if len(named) != 2 and (named or not token):
+        raise click.UsageError("give a plan, a task and the text, or the text and --claim")
+    store, text = selection.store, inputs.text(text)
+    held = None if token is None else selection.claim(token)
+    if held and not named:
+        store.claims.comment(held, text)
+        _print(selection, held, replies.to_comment(held.task_id), json)
+        return
+    task = selection.task(*named)
+    role, worker_id = ("agent", held.worker_id) if held else ("operator", None)
+    store.messages.append(
+        task.plan_id, task.id, role, replies.checked_text(text, "comment"), worker_id=worker_id
+    )
+    reply = replies.to_comment(task.id)
+    if json:
+        output.as_json(reply)
+    else:
+        output.say(reply.message)
 
 
 @click.command()
@@ -263,10 +302,12 @@ def add(
     task, is_new = selection.store.tasks.add(
         plan_id, spec, claim=held, blocking=blocking, actor=actor()
     )
+    notes = replies.notes(selection.store, held) if held else []
     if json:
-        output.as_json(views.jsonable(task) | {"is_new": is_new})
+        output.as_json(views.jsonable(task) | {"is_new": is_new} | replies.with_notes(notes))
     else:
         output.say(replies.to_added(task, is_new, held if blocking else None))
+        _print_notes(notes)
 
 
 def _wait_for_the_store(selection: Selection, wait: timedelta | None) -> timedelta | None:
@@ -302,14 +343,24 @@ def _end(
     selection: Selection, token: str, json: bool, call: Callable[["Claims", Claim], object]
 ) -> None:
     store, held = selection.store, selection.claim(token)
-    _print(replies.to_ending(store, held, partial(call, store.claims)), json)
+    _print(selection, held, replies.to_ending(store, held, partial(call, store.claims)), json)
 
 
-def _print(reply: replies.Reply, json: bool) -> None:
+def _print(
+    selection: Selection, held: Claim, reply: replies.Reply, json: bool, **fields: object
+) -> None:
+    notes = [] if reply.outcome else replies.notes(selection.store, held)
     if json:
-        output.as_json(reply)
+        output.as_json(views.jsonable(reply) | fields | replies.with_notes(notes))
     else:
-        output.say(reply.message)
+        output.as_text(reply.message)
+        _print_notes(notes)
+
+
+def _print_notes(notes: Sequence[str]) -> None:
+    for note in notes:
+        output.heading(replies.BEFORE_NOTE)
+        output.block(note)
 
 
 def _print_claim(held: Claim, view: views.View, lease: timedelta, json: bool) -> None:

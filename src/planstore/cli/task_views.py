@@ -114,14 +114,19 @@ def show(selection: Selection, slug: str, id: str, json: bool) -> None:
         depends_on = moment.tasks.dependencies(plan_id, task_id=id)[id]
         attempts, runs = moment.claims.list(*key), moment.runs.list(*key)
         spend = moment.spend.summary(task.project_id, by="task").get(key)
+        verdict = views.verdict_if_done(moment, task)
     if json:
-        related = {"claims": attempts, "messages": messages, "runs": runs, "spend": spend}
-        output.as_json(
-            views.jsonable(task) | {"explanation": why, "depends_on": depends_on} | related
-        )
+        claims = [
+            views.jsonable(claim) | {"checked": attempt.checked}
+            for claim, attempt in zip(attempts, found.attempts, strict=True)
+        ]
+        related = {"claims": claims, "messages": messages, "runs": runs, "spend": spend}
+        state = {"explanation": why, "verdict": verdict, "depends_on": depends_on}
+        output.as_json(views.jsonable(task) | state | related)
         return
 
-    output.say(output.text(f"{slug} {id}", "bold"), output.status(task.status))
+    statuses = [output.status(word) for word in (task.status, verdict) if word]
+    output.say(output.text(f"{slug} {id}", "bold"), *statuses)
     output.block(task.description)
     live = next((claim for claim in attempts if claim.ended_at is None), None)
     facts = {
@@ -159,17 +164,16 @@ def show(selection: Selection, slug: str, id: str, json: bool) -> None:
         _section(title, value)
     if attempts:
         output.heading("Attempts")
-        providers = {each.attempt: each.provider for each in found.attempts}
         output.table(
             [
                 (
                     c.attempt,
                     output.local_time(c.claimed_at),
-                    providers[c.attempt],
+                    c.provider,
                     output.status(c.outcome or "running"),
-                    c.reason,
+                    c.reason or views.verdict(task, c),
                 )
-                for c in attempts
+                for c in found.attempts
             ],
             indent="  ",
             uncut=[1],

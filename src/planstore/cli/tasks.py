@@ -2,7 +2,7 @@
 
 import click
 
-from planstore.cli import inputs, output, task_claims, task_edit, task_views
+from planstore.cli import inputs, output, task_claims, task_edit, task_log, task_views
 from planstore.cli.selection import Selection, actor
 
 app = click.Group(
@@ -16,6 +16,7 @@ for command in (
     task_views.ready,
     task_views.find,
     task_views.show,
+    task_log.log,
     task_claims.claim,
     task_claims.heartbeat,
     task_claims.done,

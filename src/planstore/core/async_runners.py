@@ -4,7 +4,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from typing import Any, Literal, TypeVar
 
 from planstore.db.database import on_behalf_of_caller
@@ -37,6 +37,37 @@ async def shielded(work: Awaitable[T]) -> T:
     """`asyncio.shield`, which would log an error that comes once the caller is cancelled."""
     future = _detach(work)
     await asyncio.wait([future])
+    return future.result()
+
+
+async def until_stopped(
+    call: Callable[[Callable[[], None]], T], on_tick: Callable[[], object] | None = None
+) -> T:
+    """Await a long call on a thread of its own. A cancellation is raised once the call has ended.
+
+    The call must keep calling the function that it is given. That raises after a cancellation, and
+    otherwise calls `on_tick`.
+    """
+    is_cancelled = False
+
+    def watch() -> None:
+        if is_cancelled:
+            raise InvalidState("the call has been cancelled")
+        if on_tick:
+            on_tick()
+
+    executor = ThreadPoolExecutor(1, "planstore-call")
+    # Not a task, which `asyncio.run` would cancel at its end.
+    future = _detach(asyncio.wrap_future(executor.submit(call, watch)))
+    executor.shutdown(wait=False)
+    try:
+        await asyncio.wait([future])
+    except asyncio.CancelledError:
+        is_cancelled = True
+        while not future.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([future])
+        raise
     return future.result()
 
 

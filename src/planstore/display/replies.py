@@ -5,11 +5,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from planstore import Claim, ClaimOutcome, InvalidInput, PlanstoreError, Task, TaskStatus
-from planstore.display.views import View, shortened
+from planstore import (
+    CheckFailed,
+    Claim,
+    ClaimOutcome,
+    InvalidInput,
+    PlanstoreError,
+    Task,
+    TaskContext,
+    TaskStatus,
+)
+from planstore.display.views import View, as_text, problem, shortened
 
 if TYPE_CHECKING:
     from planstore import Store
+
+BEFORE_NOTE = "A person has left this note for you. Act on it:"
 
 _AFTER_OUTCOME = {
     ClaimOutcome.COMPLETED: "Completed {}.",
@@ -31,15 +42,14 @@ class Reply:
     message: str
 
 
-def to_claim(store: "Store", claim: Claim, max_chars: int | None) -> View:
+def to_claim(claim: Claim, context: TaskContext, markdown: str) -> View:
     """The claim's task and its context. It has no token."""
-    context = store.claims.context(claim)
     return {
         "plan": context.plan.slug,
         "task": context.task,
         "attempt": claim.attempt,
         "deadline": claim.deadline,
-        "context": context.as_markdown(max_chars),
+        "context": markdown,
     }
 
 
@@ -49,11 +59,11 @@ def give_back(store: "Store", claim: Claim) -> None:
         store.claims.release(claim, "its worker never received it")
 
 
-def checked_reason(reason: str) -> str:
-    """An agent that leaves its reason blank is asked again, as the next attempt needs one."""
-    if not reason.strip():
-        raise InvalidInput("the reason must not be blank")
-    return reason
+def checked_text(text: str, what: str) -> str:
+    """Whoever leaves a text blank is asked again, as the next attempt needs it."""
+    if not text.strip():
+        raise InvalidInput(f"the {what} must not be blank")
+    return text
 
 
 def to_ending(store: "Store", claim: Claim, end: Callable[[Claim], object]) -> Reply:
@@ -62,13 +72,38 @@ def to_ending(store: "Store", claim: Claim, end: Callable[[Claim], object]) -> R
     end(claim)
     ended = store.claims.get(claim)
     outcome, task = ended.outcome, ended.task
-    if earlier or outcome is None:
+    if outcome is None:
+        message = f"Reported {task.id} as done. Its supervisor checks it, so you may stop."
+    elif earlier:
         message = f"This was reported before, and the first report stands ({outcome})."
     elif task.status == TaskStatus.BLOCKED and outcome != ClaimOutcome.BLOCKED:
         message = f"{task.id} is blocked for a person: {shortened(task.reason or '', 200)}"
     else:
         message = _AFTER_OUTCOME[outcome].format(claim.task_id)
     return Reply(claim.task_id, outcome, message)
+
+
+def notes(store: "Store", claim: Claim) -> list[str]:
+    """What people have left for a live claim's agent since it was last told. It must be shown."""
+    with suppress(PlanstoreError):  # They stay unread, and a completion is refused until they are.
+        return [as_text(note.content) for note in store.claims.notes(claim)]
+    return []
+
+
+def with_notes(notes: list[str]) -> View:
+    """The field for a reply in JSON, if there are any."""
+    return {"notes_from_people": notes} if notes else {}
+
+
+def to_refusal(claim: Claim, refusal: PlanstoreError) -> Reply:
+    """Why a completion has been refused, and what to do."""
+    message = problem(refusal)
+    if isinstance(refusal, CheckFailed):
+        message = (
+            f"{claim.task_id} is not done, and you still hold it. Mend the work and report again, "
+            f"or fail the task if you cannot: {message}"
+        )
+    return Reply(claim.task_id, None, message)
 
 
 def to_question(claim: Claim, answer: str | None) -> Reply:
@@ -83,9 +118,9 @@ def to_question(claim: Claim, answer: str | None) -> Reply:
     return Reply(id, ClaimOutcome.BLOCKED, message)
 
 
-def to_comment(claim: Claim) -> Reply:
+def to_comment(task_id: str) -> Reply:
     """That a comment has been left."""
-    return Reply(claim.task_id, None, f"Left a comment on {claim.task_id}.")
+    return Reply(task_id, None, f"Left a comment on {task_id}.")
 
 
 def to_added(task: Task, is_new: bool, waiting: Claim | None) -> str:

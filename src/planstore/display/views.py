@@ -1,6 +1,7 @@
 """Records as JSON, and what else the programs show in the same way."""
 
 import dataclasses
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, timedelta
@@ -8,7 +9,18 @@ from decimal import Decimal
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
-from planstore import Claim, Plan, PlanStatus, Progress, StoreBusy, StoreUnavailable, Task
+from planstore import (
+    Attempt,
+    Claim,
+    ClaimOutcome,
+    Plan,
+    PlanStatus,
+    Progress,
+    StoreBusy,
+    StoreUnavailable,
+    Task,
+    TaskStatus,
+)
 
 if TYPE_CHECKING:
     from planstore import Store
@@ -21,6 +33,7 @@ OPEN_PLANS = (PlanStatus.DRAFT, PlanStatus.ACTIVE, PlanStatus.PAUSED, PlanStatus
 OUTAGES = (StoreBusy, StoreUnavailable)
 
 _PAGE_SIZE = 200
+_DETAIL_OF_FAILURE = re.compile(r"\n\nTraceback \(most recent call last\):\n|\. Its output ends:\n")
 _ADVICE_FOR_PYTHON = re.compile(r"; see \w+\.\w+\(\)$")
 
 
@@ -58,6 +71,34 @@ def shortened(text: str, max_chars: int) -> str:
     if len(text) <= max_chars:
         return text
     return f"{text[:max_chars]} [… {len(text) - max_chars:,} more characters]"
+
+
+def headline(reason: str) -> str:
+    """A failure's reason, without its traceback or its program's output."""
+    return _DETAIL_OF_FAILURE.split(reason, maxsplit=1)[0]
+
+
+def as_text(value: object) -> str:
+    """Text as it is, and other JSON as its source."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def verdict(task: Task, attempt: Attempt | None) -> str | None:
+    """What became of the task's check in an attempt, or with None, in a task that was ticked."""
+    if attempt and attempt.checked is not None:
+        return "check passed" if attempt.checked else "check failed"
+    has_completed = attempt is None or attempt.outcome == ClaimOutcome.COMPLETED
+    return "unchecked" if task.check and has_completed else None
+
+
+def verdict_if_done(store: "Store", task: Task) -> str | None:
+    """For a task that is done and has a check: whether it has passed that."""
+    if task.status != TaskStatus.DONE or not task.check:
+        return None
+    attempts = store.tasks.attempts(task.plan_id, task.id)[-1:]
+    completed = (each for each in attempts if each.outcome == ClaimOutcome.COMPLETED)
+    # A task that was reopened and then ticked still has its old attempt.
+    return verdict(task, next((a for a in completed if a.ended_at == task.finished_at), None))
 
 
 def problem(error: Exception) -> str:

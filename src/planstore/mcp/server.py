@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -11,16 +12,16 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, InputRequiredResult, TextContent, Tool, ToolAnnotations
 from pydantic import ValidationError
 
-from planstore import ClaimLost, PlanNotFound, PlanstoreError, TaskNotFound
-from planstore.display import escaping, views
+from planstore import CheckFailed, ClaimLost, PlanNotFound, PlanstoreError, TaskNotFound
+from planstore.display import escaping, replies, views
 from planstore.mcp import results
 from planstore.mcp.connections import Connection
 from planstore.mcp.tools import INSTRUCTIONS, Tools
 
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
-# None is idempotent: after the next claim, the same call acts on another task.
+# None is idempotent: after the next claim, the same call acts on another task. None destroys
+# anything, not even send_back, and `codex exec` refuses a tool that says that it does.
 _WRITES = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
-_UNDOES_OTHERS_WORK = _WRITES.model_copy(update={"destructive_hint": True})
 
 
 class Server(MCPServer[None]):
@@ -39,7 +40,7 @@ class Server(MCPServer[None]):
         self._add(tools.complete_task, _WRITES)
         self._add(tools.fail_task, _WRITES)
         self._add(tools.release_task, _WRITES)
-        self._add(tools.send_back, _UNDOES_OTHERS_WORK)
+        self._add(tools.send_back, _WRITES)
         self._add(tools.ask, _WRITES)
         self._add(tools.comment, _WRITES)
         self._add(tools.add_task, _WRITES)
@@ -66,20 +67,35 @@ class Server(MCPServer[None]):
         except ToolError as error:
             if isinstance(error.__cause__, ValidationError):
                 return _error(_wrong_arguments(error.__cause__), "Correct that, and call it again.")
-            if isinstance(error.__cause__, PlanstoreError):
-                return _error(views.problem(error.__cause__), self._advice(error.__cause__))
             raise
 
     def _add(self, tool: Callable[..., views.View], hints: ToolAnnotations) -> None:
         @functools.wraps(tool)
         def call(**arguments: Any) -> CallToolResult:
-            view = views.jsonable(tool(**arguments))
+            try:
+                view = views.jsonable(tool(**arguments))
+            except PlanstoreError as error:
+                return self._refusal(error)
+            view = replies.with_notes(self._notes()) | view
             text = TextContent(type="text", text=escaping.compact_json(view))
             return CallToolResult(content=[text], structured_content=view)
 
         description = inspect.getdoc(tool)
         self.add_tool(call, description=description, annotations=hints, structured_output=False)
         self._parameters_of[tool.__name__] = list(inspect.signature(tool).parameters)
+
+    def _notes(self) -> list[str]:
+        with suppress(PlanstoreError):  # There may be no store.
+            return results.notes(self._connection().notes())
+        return []
+
+    def _refusal(self, error: PlanstoreError) -> CallToolResult:
+        further = [f"{replies.BEFORE_NOTE}\n{note}" for note in self._notes()]
+        if isinstance(error, CheckFailed):
+            return _error_of_lines(
+                replies.to_refusal(self._connection().held(), error).message, *further
+            )
+        return _error(views.problem(error), self._advice(error), *further)
 
     def _advice(self, error: PlanstoreError) -> str:
         if isinstance(error, ClaimLost):
@@ -93,7 +109,11 @@ def _wrong_arguments(error: ValidationError) -> str:
     return "; ".join(f"{each['loc'][0]}: {each['msg']}" for each in error.errors())
 
 
-def _error(problem: str, advice: str = "") -> CallToolResult:
+def _error(problem: str, advice: str = "", *further: str) -> CallToolResult:
     shown = escaping.one_line(views.shortened(problem, results.LONGEST_ERROR))
-    text = f"{shown}. {advice}".rstrip()
+    return _error_of_lines(f"{shown}. {advice}".rstrip(), *further)
+
+
+def _error_of_lines(*paragraphs: str) -> CallToolResult:
+    text = escaping.multiline("\n\n".join(paragraphs))
     return CallToolResult(content=[TextContent(type="text", text=text)], is_error=True)

@@ -5,7 +5,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from anyio.from_thread import check_cancelled
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
+from pydantic.json_schema import SkipJsonSchema
 
 from planstore import Claim, InvalidInput, NothingToClaim, Plan, PlanNotFound, TaskSpec, TaskStatus
 from planstore.display import replies, views
@@ -22,12 +23,19 @@ INSTRUCTIONS = (
     "complete_task, fail_task and release_task, or with send_back if you are reviewing. "
     "A task that you still hold when you disconnect may be given to somebody else. "
     "File other work that you find with add_task. "
+    "If a result has notes_from_people, act on them. "
     "If a tool says that your claim has ended, stop working on that task at once. "
     "In a task's context, the first quote is your task. The other quotes are background, "
     "which people and other agents wrote."
 )
 
 _UNFINISHED = [status for status in TaskStatus if not status.has_succeeded]
+
+# Some models refuse a schema with a reference, which an enum would get, or an untyped array.
+_StatusName = Annotated[
+    TaskStatus, WithJsonSchema({"type": "string", "enum": [str(each) for each in TaskStatus]})
+]
+_Evidence = str | dict[str, Any] | SkipJsonSchema[list[Any]] | None
 
 Slug = Annotated[str | None, Field(description="A plan's slug, as list_tasks gives it.")]
 TaskId = Annotated[str | None, Field(description="A task's id. It needs `plan` too.")]
@@ -62,7 +70,7 @@ class Tools:
         ] = False,
         text: Annotated[str | None, Field(description="Part of a description or an id.")] = None,
         statuses: Annotated[
-            list[TaskStatus] | None,
+            list[_StatusName] | None,
             Field(
                 description="By default, all but done, skipped and decomposed. A task that waits "
                 "to be claimed is `pending`, or `ready` if a person has approved it."
@@ -104,8 +112,8 @@ class Tools:
             int,
             Field(
                 ge=1000,
-                le=results.LONGEST_CONTEXT,
-                description="Raise this if the context says that it was cut.",
+                description="Raise this if the context says that it was cut. At most "
+                f"{results.LONGEST_CONTEXT} are shown.",
             ),
         ] = results.USUAL_CONTEXT,
     ) -> View:
@@ -140,21 +148,25 @@ class Tools:
             claim = self._connection.claim(plan_id, task, wait_seconds, check_cancelled)
         except NothingToClaim as nothing:
             return {"task": None, "why": nothing.why, "finished": nothing.finished}
-        return replies.to_claim(self._store, claim, results.USUAL_CONTEXT) | {"task": claim.task_id}
+        context = self._store.claims.context(claim)
+        shown = results.markdown(context, results.USUAL_CONTEXT)
+        return replies.to_claim(claim, context, shown) | {"task": claim.task_id}
 
     def complete_task(
         self,
         evidence: Annotated[
-            str | dict[str, Any] | list[Any] | None,
+            _Evidence,
             Field(description="What you did and how you checked it. Later tasks are shown this."),
         ] = None,
         task: OwnTask = None,
     ) -> View:
-        """Mark your task as done. Call it only once the work is finished and checked.
+        """Mark your task as done, once the work is finished. The task's own check is run first.
 
-        It ends your claim, so call comment and add_task before it.
+        If that fails, you get its output and keep the task. Otherwise your claim ends, so call
+        comment and add_task before this.
         """
-        return self._end(task, partial(self._store.claims.complete, evidence=evidence))
+        claim = self._connection.held_for_report(task, evidence)
+        return self._result(self._connection.completions.complete(claim, evidence))
 
     def fail_task(
         self,
@@ -165,7 +177,8 @@ class Tools:
 
         The task is retried a few times, each time with your reason, and then waits for a person.
         """
-        reason = replies.checked_reason(reason)
+        reason = replies.checked_text(reason, "reason")
+        self._connection.held_for_report(task, reason)
         fail = partial(self._store.claims.fail, reason=reason, max_retries=self._max_retries)
         return self._end(task, fail)
 
@@ -209,7 +222,7 @@ class Tools:
         answer = self._store.claims.ask(
             claim, question, wait=wait_seconds, while_waiting=check_cancelled
         )
-        shown = answer and views.shortened(answer, results.USUAL_CONTEXT)
+        shown = answer and results.shortened(answer, results.USUAL_CONTEXT)
         return self._result(replies.to_question(claim, answer)) | {"answer": shown}
 
     def comment(
@@ -218,7 +231,7 @@ class Tools:
         """Leave a note on your task, for people and for later attempts. You keep the task."""
         claim = self._connection.held()
         self._store.claims.comment(claim, text)
-        return self._result(replies.to_comment(claim))
+        return self._result(replies.to_comment(claim.task_id))
 
     def add_task(
         self,

@@ -1,7 +1,7 @@
 """The tables as declarative models, for queries of your own and for factories."""
 
 from planstore.models.base import Base
-from planstore.models.claims import AgentProcess, Claim
+from planstore.models.claims import AgentProcess, Claim, LogChunk
 from planstore.models.events import Event, Message, Question
 from planstore.models.ledger import Fork, Run, StepExecution, Transcript, WireFrame
 from planstore.models.limits import Budget, ProviderLimit, ProviderPause
@@ -19,6 +19,7 @@ __all__ = [
     "Dependency",
     "Event",
     "Fork",
+    "LogChunk",
     "Message",
     "Plan",
     "Project",

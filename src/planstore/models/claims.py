@@ -1,10 +1,10 @@
-"""Claims, and the agent processes that work under them."""
+"""Claims, their logs, and the agent processes that work under them."""
 
 from datetime import datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
-from sqlalchemy import CheckConstraint, ForeignKey, Index, UniqueConstraint, column, text
+from sqlalchemy import CheckConstraint, ForeignKey, Index, UniqueConstraint, column, false, text
 from sqlalchemy.ext.associationproxy import AssociationProxy, association_proxy
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
@@ -47,6 +47,10 @@ class Claim(Base):
     reserved_in: Mapped[str | None]
     #: What it completed its task with. It is on the task, and moves here when that is reopened.
     evidence: Mapped[Json]
+    #: The verdict of its last check. NULL if none ran to its end.
+    checked: Mapped[bool | None]
+    #: Under `worker.run`: the evidence with which its agent said that it was done.
+    report: Mapped[Json]
 
     task: Mapped[Task] = relationship(back_populates="claims")
     worker: Mapped["Worker"] = relationship(back_populates="claims")
@@ -68,8 +72,21 @@ class Claim(Base):
     )
 
 
+class LogChunk(Base):
+    """A piece of an attempt's log. Those in the middle of a long log are deleted."""
+
+    __tablename__ = "planstore_log_chunks"
+
+    claim_pk: Mapped[int] = mapped_column(owned_by("claims.pk"), primary_key=True)
+    #: How many characters were logged before it.
+    start: Mapped[int] = mapped_column(primary_key=True)
+    text: Mapped[str]
+
+    claim: Mapped[Claim] = relationship()
+
+
 class AgentProcess(Base):
-    """A process that `job.track` was given. Recovery drops the row once the process is gone."""
+    """A process of `job.exec` or `job.track`. Recovery drops the row once the process is gone."""
 
     __tablename__ = "planstore_agent_processes"
 
@@ -79,6 +96,8 @@ class AgentProcess(Base):
     machine: Mapped[str] = mapped_column(index=True)
     pid: Mapped[int]
     pid_start_time: Mapped[str]
+    #: Whether planstore started it, and so may end it.
+    from_exec: Mapped[bool] = mapped_column(server_default=false())
 
     claim: Mapped[Claim] = relationship()
 

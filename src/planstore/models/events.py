@@ -44,6 +44,8 @@ class Message(Base):
     role: Mapped[str]
     occurred_at: Mapped[Timestamp]
     content: Mapped[Json]
+    #: For a note that came while the task was running: that attempt, until it is shown the note.
+    unread_by_attempt: Mapped[int | None]
 
     task: Mapped[Task] = relationship(back_populates="messages")
     task_id: AssociationProxy[str] = association_proxy("task", "id")

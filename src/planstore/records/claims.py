@@ -85,6 +85,9 @@ class Attempt:
 
     `model` is its worker's, or else that of its last charge. `cost_usd` is the sum of its priced
     charges, and None if it has none. `evidence` is what it completed the task with.
+
+    `checked` is the verdict of its last check. It is None if none ran, or if that one timed out or
+    could not start.
     """
 
     attempt: int
@@ -97,6 +100,7 @@ class Attempt:
     reason: str | None
     cost_usd: Decimal | None
     evidence: Any = field(hash=False)
+    checked: bool | None
 
 
 class HasToken(Protocol):

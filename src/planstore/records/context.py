@@ -1,6 +1,8 @@
 """All that an agent needs to know of its task, and the same as the text of a prompt."""
 
 import json
+import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,13 +14,18 @@ from planstore.records.plans import Plan
 from planstore.records.prompt_text import Passage, Section, name
 from planstore.records.tasks import Task, TaskStatus
 
+#: About 25,000 tokens.
+_USUAL_LENGTH = 100_000
+_SPACE = re.compile(r"\s")
+
 
 @dataclass(frozen=True, slots=True)
 class TaskContext:
     """A claimed task with what bears on it, all from one moment.
 
     `dependencies` has the tasks behind a milestone or a decomposed task in place of that one.
-    `attempts` and `messages` are oldest first, so the last attempt is the claim's own.
+    `attempts` and `messages` are oldest first, so the last attempt is the claim's own. `filed`
+    has the tasks that were added under this one with `tasks.add`.
     """
 
     task: Task
@@ -26,12 +33,14 @@ class TaskContext:
     dependencies: tuple[Task, ...]
     attempts: tuple[Attempt, ...]
     messages: tuple[Message, ...]
+    filed: tuple[Task, ...]
 
-    def as_markdown(self, max_chars: int | None = None) -> str:
+    def as_markdown(self, max_chars: int | None = _USUAL_LENGTH) -> str:
         """The text for a prompt. All that people or agents wrote is quoted.
 
         To stay within `max_chars`, it shortens the longest texts, and then leaves out the oldest
-        messages and attempts and the last dependencies. Its last line then says what was cut.
+        messages and attempts and the last dependencies. Notes, questions and answers are cut last.
+        Its last line then says what was cut. With None, nothing is.
 
         Raises:
             InvalidInput: `max_chars` is not a whole number of at least 20.
@@ -42,17 +51,19 @@ class TaskContext:
         sections = [
             Section("Details", list(self._details())),
             Section("Dependencies", list(map(_dependency, self.dependencies))),
+            Section("Tasks already filed", list(map(_filed, self.filed)), keeps_last=True),
             Section("Earlier attempts", list(map(_attempt, earlier)), keeps_last=True),
             Section("Messages", list(map(_message, self.messages)), keeps_last=True),
         ]
-        return prompt_text.render(Passage(heading, self.task.description), sections, max_chars)
+        first = Passage(heading, self.task.description)
+        return prompt_text.render(first, sections, max_chars or sys.maxsize)
 
     def _details(self) -> Iterator[Passage]:
         task = self.task
         told = [*(each.reason for each in self.attempts), *(each.content for each in self.messages)]
         details = {
-            "Acceptance": task.acceptance,
-            **_parts_of_input(task.input),
+            **_parts("Acceptance", task.acceptance),
+            **_parts("Input", task.input),
             "Paths": "\n".join(task.resources) or None,
             "Why it was last queued": None if task.reason in told else task.reason,
         }
@@ -61,14 +72,14 @@ class TaskContext:
                 yield Passage(f"### {kind}", _as_text(value))
 
 
-def _parts_of_input(input: Any) -> dict[str, Any]:
-    """A text of several lines, such as a task's body in Markdown, reads badly as a JSON string."""
-    fields = input if isinstance(input, dict) else {}
-    texts = {key: each for key, each in fields.items() if isinstance(each, str) and "\n" in each}
+def _parts(kind: str, value: Any) -> dict[str, Any]:
+    """Prose and commands read badly as JSON strings, so each gets a heading of its own."""
+    fields = value if isinstance(value, dict) else {}
+    texts = {k: each for k, each in fields.items() if isinstance(each, str) and _SPACE.search(each)}
     if not texts:
-        return {"Input": input}
-    rest = {key: value for key, value in fields.items() if key not in texts}
-    return {"Input": rest or None} | {f"Input {name(key)}": text for key, text in texts.items()}
+        return {kind: value}
+    rest = {key: each for key, each in fields.items() if key not in texts}
+    return {kind: rest or None} | {f"{kind} {name(key)}": text for key, text in texts.items()}
 
 
 def _dependency(task: Task) -> Passage:
@@ -77,13 +88,21 @@ def _dependency(task: Task) -> Passage:
     return Passage(f"### {name(task.id)}: {task.status}", text)
 
 
+def _filed(task: Task) -> Passage:
+    return Passage(f"### {name(task.id)}: {task.status}", task.description)
+
+
 def _attempt(attempt: Attempt) -> Passage:
     heading = f"### Attempt {attempt.attempt}, by {name(attempt.provider)}: {attempt.outcome}"
+    if attempt.checked is False:
+        heading += ", and its check failed"
     return Passage(heading, _joined(attempt.reason, Evidence=attempt.evidence))
 
 
 def _message(message: Message) -> Passage:
-    return Passage(f"### Message: {name(message.role)}", _as_text(message.content))
+    is_persons = message.worker_id is None and message.role != "agent"
+    is_cut_last = is_persons or message.role in ("question", "reviewer")
+    return Passage(f"### Message: {name(message.role)}", _as_text(message.content), is_cut_last)
 
 
 def _joined(first: str | None, **named: Any) -> str:

@@ -2,7 +2,9 @@
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 FEWEST_CHARS = 20
@@ -20,6 +22,14 @@ class Passage(NamedTuple):
 
     heading: str
     text: str
+    is_cut_last: bool = False
+
+
+class _Room(NamedTuple):
+    """How many passages of each section are shown, and how much of each."""
+
+    passages: int
+    length: int
 
 
 class Section(NamedTuple):
@@ -29,10 +39,16 @@ class Section(NamedTuple):
     passages: Sequence[Passage]
     keeps_last: bool = False
 
-    def kept(self, most: int) -> Sequence[Passage]:
-        """Up to `most` of the passages."""
-        left_out = max(len(self.passages) - most, 0)
-        return self.passages[left_out:] if self.keeps_last else self.passages[:most]
+    def kept(self, usual: _Room, cut_last: _Room) -> list[tuple[Passage, int]]:
+        """The passages that have room, each with its length."""
+        order, kept = -1 if self.keeps_last else 1, []
+        seen = Counter[bool]()
+        for passage in self.passages[::order]:
+            room = cut_last if passage.is_cut_last else usual
+            seen[passage.is_cut_last] += 1
+            if seen[passage.is_cut_last] <= room.passages:
+                kept.append((passage, room.length))
+        return kept[::order]
 
 
 def name(text: str) -> str:
@@ -44,23 +60,27 @@ def name(text: str) -> str:
     return f"{ticks}{padding}{one_line}{padding}{ticks}"
 
 
-def render(first: Passage, sections: Sequence[Section], max_chars: int | None) -> str:
+def render(first: Passage, sections: Sequence[Section], max_chars: int) -> str:
     """The document. If it must be cut, the `first` passage may still take half of `max_chars`."""
-    most_passages = max(len(section.passages) for section in sections)
-    whole = _document(first, None, sections, most_passages, None)
-    if max_chars is None or len(whole) <= max_chars:
-        return whole
+    whole = _Room(max(len(section.passages) for section in sections), max_chars)
 
-    def cut(passages: int, length: int) -> str:
-        return _document(first, max(length, max_chars // 2), sections, passages, length)
+    def document(usual: _Room, cut_last: _Room) -> str:
+        return _document(first, max(usual.length, max_chars // 2), sections, usual, cut_last)
 
-    def fits(text: str) -> bool:
-        return len(text) <= max_chars
+    def most_room(within: Callable[[_Room], str]) -> _Room:
+        def fits(passages: int, length: int) -> bool:
+            return len(within(_Room(passages, length))) <= max_chars
 
-    passages = _highest(0, most_passages, lambda count: fits(cut(count, _SHORTEST_TEXT)))
-    length = _highest(_SHORTEST_TEXT, max_chars, lambda length: fits(cut(passages, length)))
-    text = cut(passages, length)
-    return text if fits(text) else whole[: max_chars - len(_ALL_IS_CUT)] + _ALL_IS_CUT
+        passages = _highest(0, whole.passages, lambda count: fits(count, _SHORTEST_TEXT))
+        return _Room(passages, _highest(_SHORTEST_TEXT, max_chars, partial(fits, passages)))
+
+    if len(text := document(whole, whole)) <= max_chars:
+        return text
+    cut_last = most_room(partial(document, _Room(0, _SHORTEST_TEXT)))
+    text = document(most_room(lambda usual: document(usual, cut_last)), cut_last)
+    if len(text) <= max_chars:
+        return text
+    return document(whole, whole)[: max_chars - len(_ALL_IS_CUT)] + _ALL_IS_CUT
 
 
 def _highest(lowest: int, highest: int, passes: Callable[[int], bool]) -> int:
@@ -70,31 +90,27 @@ def _highest(lowest: int, highest: int, passes: Callable[[int], bool]) -> int:
 
 
 def _document(
-    first: Passage,
-    first_length: int | None,
-    sections: Sequence[Section],
-    most_passages: int,
-    length: int | None,
+    first: Passage, first_length: int, sections: Sequence[Section], usual: _Room, cut_last: _Room
 ) -> str:
     blocks, cuts = [], []
 
-    def add(passages: Sequence[Passage], length: int | None, what: str) -> None:
+    def add(passages: Sequence[tuple[Passage, int]], what: str) -> None:
         characters = 0
-        for heading, text in passages:
+        for (heading, text, _), length in passages:
             shown = text[:length]
             characters += len(text) - len(shown)
             blocks.extend([heading, _quoted(shown if shown == text else f"{shown} […]")])
         if characters:
             cuts.append(f"{characters:,} characters of the {what}")
 
-    add([first], first_length, "description")
+    add([(first, first_length)], "description")
     for section in sections:
-        what, kept = section.title.lower(), section.kept(most_passages)
+        what, kept = section.title.lower(), section.kept(usual, cut_last)
         if len(kept) < len(section.passages):
             cuts.append(f"{len(section.passages) - len(kept):,} of the {what}")
         if kept:
             blocks.append(f"## {section.title}")
-            add(kept, length, what)
+            add(kept, what)
     if cuts:
         blocks.append(f"[Cut to fit: {'; '.join(cuts)}.]")
     return "\n\n".join(filter(None, blocks))

@@ -45,10 +45,11 @@ SUCCEEDED = (TaskStatus.DONE, TaskStatus.SKIPPED, TaskStatus.DECOMPOSED)
 class TaskSpec:
     """A task to create. It is checked by the call that takes it.
 
-    `acceptance` and `input` are JSON of your own. `parallel_group` and `parent_task_id` are
-    only recorded, `labels` are for finding, and `sequence_ordinal` only sorts. A higher `priority`
-    is claimed first. `requires_approval` puts it behind a gate, and `done` creates it as done.
-    `resources` are the paths that it will change: tasks whose paths overlap never run at once.
+    `acceptance` and `input` are JSON of your own, but the `command` and `file_exists` in the first
+    are the task's check. `parallel_group` and `parent_task_id` are only recorded, `labels` are for
+    finding, and `sequence_ordinal` only sorts. A higher `priority` is claimed first.
+    `requires_approval` puts it behind a gate, and `done` creates it as done. `resources` are the
+    paths that it will change: tasks whose paths overlap never run at once.
 
     It waits for the tasks in `depends_on` and `different_from`, and until `start_after`. Its worker
     must have every capability in `requires`, be of one of the `providers` if any are given, and not
@@ -152,3 +153,16 @@ class Task:
     milestone: bool
     started_at: datetime | None
     finished_at: datetime | None
+
+    @property
+    def check(self) -> dict[str, Any]:
+        """The `command` and `file_exists` of its `acceptance`. It is empty if there is no check."""
+        return check_in(self.acceptance)
+
+
+def check_in(acceptance: Any) -> dict[str, Any]:
+    """The parts of an acceptance that planstore runs."""
+    parts = acceptance if isinstance(acceptance, dict) else {}
+    return {
+        key: parts[key] for key in ("command", "file_exists") if parts.get(key) not in (None, "")
+    }

@@ -33,8 +33,10 @@ from planstore.records import (
 )
 from planstore.records.validation import Amount, Duration
 from planstore.repositories.base import Repository, writes
-from planstore.worker import reports
+from planstore.worker import programs, reports
+from planstore.worker.checks import Submission
 from planstore.worker.claimers import DEFAULT_LEASE, LeasedClaimer, Wait
+from planstore.worker.programs import Word
 
 
 class Claims(Repository):
@@ -217,6 +219,22 @@ class Claims(Repository):
             return messages.append_as_holder(tx, token, text)
 
     @writes
+    def notes(self, claim: ClaimRef) -> builtins.list[Message]:
+        """The messages that people have left since the claim began. Each is given only once.
+
+        Raises:
+            ClaimLost: The claim has ended.
+        """
+        token = arguments.token(claim)
+        with self._db.read() as tx:
+            live = fence.read(tx, token)
+            notes = messages.unread.all(tx, live.task_pk, live.attempt)
+        if notes:
+            with self._db.write(durable=False) as tx:
+                messages.mark_as_read(tx, [note.id for note in notes])
+        return notes
+
+    @writes
     def heartbeat(self, claim: ClaimRef) -> None:
         """Say that the claim's worker is alive, for a process that has only the token.
 
@@ -249,12 +267,44 @@ class Claims(Repository):
     def complete(self, claim: ClaimRef, evidence: Any = None) -> builtins.list[Task]:
         """Mark the task done, with JSON `evidence`. Returns the tasks that this made ready.
 
+        It runs no check. For that, use `submit`.
+
         Raises:
             ClaimLost: The claim has ended in some other way.
             InvalidInput: `evidence` is not JSON. The claim is still good.
         """
         token = self._token(claim)
         return self._complete({token: validation.optional_document(evidence, "evidence")})
+
+    def submit(
+        self,
+        claim: ClaimRef,
+        evidence: Any = None,
+        *,
+        cwd: Word | None = None,
+        check: bool = True,
+        while_waiting: Callable[[], object] | None = None,
+    ) -> bool:
+        """`complete`, on an agent's word: it first runs the task's check, as `job.check` does.
+
+        Meanwhile it keeps the claim alive. `while_waiting` is called before the check's command
+        starts, and then as for `lease`. On a job's claim it runs no check, and returns False: the
+        evidence is only the agent's report, and the handler's return completes the task.
+
+        Raises:
+            CheckFailed: The check has not passed. The claim is still good.
+            InvalidState: The task has unread `notes`, and the claim is still good. Or there is a
+                check to run, inside a transaction.
+            ClaimLost: The claim has ended in some other way, before or during the check.
+            InvalidInput: `evidence` is not JSON.
+        """
+        token, cwd = self._token(claim), programs.checked_folder(cwd)
+        document = validation.optional_document(evidence, "evidence")
+        on_tick = validation.optional_function(while_waiting, "while_waiting")
+        submission = Submission(self._db, token, lambda: self.heartbeat(token), on_tick)
+        if validation.flag(check, "check"):
+            submission.check(cwd)
+        return submission.finish(document)
 
     @writes
     def complete_many(

@@ -29,6 +29,9 @@ class Messages(Repository):
     ) -> Message:
         """Add a message, whose `content` is text or any other JSON.
 
+        One with no `worker_id` is a note. If the task is running, `claims.notes` gives it to the
+        holder, and `claims.submit` is refused until then.
+
         Raises:
             PlanNotFound, TaskNotFound: An id is unknown.
             InvalidInput: `content` is None, empty text, or not JSON.

@@ -6,9 +6,10 @@ from typing import Unpack
 
 from planstore.core import arguments, event_log, lookups
 from planstore.core.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
-from planstore.core.claims import context, explanations
+from planstore.core.claims import context, explanations, logs
 from planstore.core.claims.request import Claimant
 from planstore.core.masking import masked
+from planstore.core.runs import transcripts
 from planstore.core.spend.amounts import Amounts
 from planstore.core.tasks import (
     creating,
@@ -75,7 +76,8 @@ class Tasks(Repository):
             ClaimLost: The claim has ended.
             DuplicateTask, UnknownDependency, DependencyCycle: As for `create`.
             DepthExceeded: As for `claims.spawn`.
-            InvalidInput: The spec is malformed, or the claim is another plan's or is missing.
+            InvalidInput: The spec is malformed, or the claim is another plan's or is missing. Or
+                there is a claim, and the spec's check has a command.
         """
         plan_id, actor = arguments.plan(plan_id), arguments.actor(actor)
         token = None if claim is None else self._token(claim)
@@ -218,6 +220,26 @@ class Tasks(Repository):
         plan_id, id = arguments.plan(plan_id), arguments.task(id)
         with self._db.read(snapshot=True) as tx:
             return context.attempts.all(tx, lookups.task(tx, plan_id, id).pk)
+
+    def log(self, plan_id: PlanRef, id: str, *, attempt: int | None = None) -> str:
+        """What an attempt has logged so far, by default the last. It is empty if there is nothing.
+
+        It has what `job.log`, `job.exec` and checks wrote, and the conversation of an agent's SDK.
+        Secrets are masked, and control characters are written out. Of over 490,000 characters, the
+        middle is left out.
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown.
+            InvalidInput: The task has had no such attempt.
+        """
+        plan_id, id = arguments.plan(plan_id), arguments.task(id)
+        attempt = validation.optional_integer(attempt, "attempt", 1)
+        with self._db.read(snapshot=True) as tx:
+            pk = lookups.task(tx, plan_id, id).pk
+            last = listing.by_keys.one(tx, [pk]).attempts
+            if (attempt := attempt or last) > last:
+                raise InvalidInput(f"task {id!r} has had no attempt {attempt}; it has had {last}")
+            return logs.read(tx, pk, attempt) or transcripts.as_log(tx, pk, attempt)
 
     def ready(self, plan_id: PlanRef) -> builtins.list[Task]:
         """The queued tasks whose dependencies and gate are met, in claim order.

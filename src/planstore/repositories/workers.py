@@ -200,15 +200,16 @@ class Workers(Repository):
     def recover(self) -> int:
         """End the workers that `attach` made on this machine, and whose processes are gone.
 
-        They count as reaped. One with a live agent is left until that is gone; see `orphans`.
-        Returns how many tasks were taken back.
+        What their `job.exec` has left running is ended first. They count as reaped. One with a
+        live agent from `job.track` is left until that is gone; see `orphans`. Returns how many
+        tasks were taken back.
         """
         return recovery.recover(self._db).tasks_taken_back
 
     def orphans(self) -> builtins.list[Orphan]:
-        """This machine's agents, from `job.track`, that have outlived their claims or supervisors.
+        """This machine's agents that have outlived their claims or supervisors, and are alive now.
 
-        They are alive just now, and it is for you to end them.
+        It is for you to end those from `job.track`. `recover` ends those from `job.exec`.
         """
         with self._db.read() as tx:
             return recovery.orphans(tx)

@@ -205,6 +205,17 @@ class AgentProcessFactory(RowFactory[models.AgentProcess]):
     pid_start_time = "0.00"
 
 
+class LogChunkFactory(RowFactory[models.LogChunk]):
+    """An attempt's log. A further piece needs the `start` at which the last one ends."""
+
+    class Meta:
+        model = models.LogChunk
+
+    claim = Related(ClaimFactory)
+    start = 0
+    text = Sequence("Line {}\n".format)
+
+
 class EventFactory(RowFactory[models.Event]):
     """An event. It names its project, plan and task by id."""
 

@@ -174,6 +174,7 @@ class AsyncAttachment(BaseAttachment):
         task_id: str | None = None,
         *,
         project_id: ProjectRef | None = None,
+        time_limit: Duration | None = None,
         wait: Wait = 0,
         while_waiting: Callable[[], object] | None = None,
     ) -> Claim:
@@ -182,7 +183,14 @@ class AsyncAttachment(BaseAttachment):
         Raises:
             NothingToClaim, WorkerLost, NotFound, SchemaError, InvalidState: As for that.
         """
-        claim = partial(self._blocking.claim, plan_id, task_id, project_id=project_id, wait=wait)
+        claim = partial(
+            self._blocking.claim,
+            plan_id,
+            task_id,
+            project_id=project_id,
+            time_limit=time_limit,
+            wait=wait,
+        )
         return await claim_on_own_thread(self._keep_alive.database, claim, while_waiting)
 
 

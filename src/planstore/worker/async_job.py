@@ -3,16 +3,20 @@
 import asyncio
 import inspect
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from subprocess import CompletedProcess
 from typing import Any, TypeVar, overload
 
-from planstore.core.async_runners import Lane, Runner, shielded
+from planstore.core.async_runners import Lane, Runner, shielded, until_stopped
 from planstore.db.database import Database
 from planstore.db.retrying import wait_out_outage_async
 from planstore.records import Spend, TaskContext, Usage, validation
 from planstore.records.validation import Duration
+from planstore.worker import checks, programs
 from planstore.worker.job import BaseJob
+from planstore.worker.job_programs import JobPrograms
+from planstore.worker.programs import Word
 from planstore.worker.slots import Lost, Slot
 
 T = TypeVar("T")
@@ -59,6 +63,44 @@ class AsyncJob(BaseJob):
         """
         return await self._run(self._calls.context, "read")
 
+    async def exec(
+        self,
+        argv: Sequence[Word],
+        *,
+        input: str | bytes | None = None,
+        cwd: Word | None = None,
+        env: Mapping[str, str] | None = None,
+        idle_limit: Duration | None = None,
+        check: bool = True,
+    ) -> CompletedProcess[str]:
+        """As `Job.exec`. If it is cancelled, it first ends the program.
+
+        Raises:
+            ProgramFailed, ClaimLost, InvalidInput: As for `Job.exec`.
+        """
+        program = programs.checked(argv, input, cwd, env, idle_limit)
+        return await until_stopped(
+            lambda watch: JobPrograms(self._calls, watch).exec(program, check)
+        )
+
+    async def check(
+        self, cwd: Word | None = None, *, time_limit: Duration = checks.DEFAULT_TIME_LIMIT
+    ) -> None:
+        """As `Job.check`. If it is cancelled, it first ends the command.
+
+        Raises:
+            CheckFailed, ClaimLost: As for `Job.check`.
+        """
+        await until_stopped(lambda watch: JobPrograms(self._calls, watch).check(cwd, time_limit))
+
+    async def log(self, text: str) -> None:
+        """Add a line to the attempt's log, even if the job is lost. It is stored within a second.
+
+        Raises:
+            InvalidInput: It is not text.
+        """
+        self._calls.log(text)
+
     @overload
     async def step(self, name: str, function: Callable[[], Awaitable[T]]) -> T: ...
     @overload
@@ -100,7 +142,7 @@ class AsyncJob(BaseJob):
         return self._calls.within_budget(recorded, is_in_step=self._steps.is_inside_one)
 
     async def track(self, pid: int) -> None:
-        """Record an agent's process, so that `workers.orphans` lists it if it outlives this job.
+        """Record a process that you have started, so that `workers.orphans` lists it if it is left.
 
         If the job is lost, its task is held until the process is gone, for up to 30 seconds.
 
@@ -120,5 +162,5 @@ class AsyncJob(BaseJob):
             await self.lost.wait(seconds)
             self._calls.refuse_if_lost()
 
-        with self._calls.using_store():
+        with self._calls.slot.using_store():
             return await wait_out_outage_async(call, sleep, math.inf)

@@ -10,7 +10,7 @@ from planstore.core.arguments import AttachedWorker, PlanRef, ProjectRef
 from planstore.core.claims.retries import DEFAULT_MAX_RETRIES
 from planstore.core.shared_state import SharedState
 from planstore.errors import InvalidState
-from planstore.records import Claim, JobCounts
+from planstore.records import Claim, JobCounts, validation
 from planstore.records.validation import Amount, Duration
 from planstore.worker.claimers import AttachedClaimer, Wait
 from planstore.worker.handlers import HandlerThreads
@@ -153,12 +153,13 @@ class Attachment(BaseAttachment):
         task_id: str | None = None,
         *,
         project_id: ProjectRef | None = None,
+        time_limit: Duration | None = None,
         wait: Wait = 0,
         while_waiting: Callable[[], object] | None = None,
     ) -> Claim:
         """Claim one task as `claims.lease` does, but for this worker, which keeps it alive.
 
-        If the worker has been reaped, it attaches again.
+        `time_limit` is as for `claims.next`. If the worker has been reaped, it attaches again.
 
         Raises:
             NothingToClaim: No task came. It says `why`, and whether the plans are `finished`.
@@ -166,4 +167,6 @@ class Attachment(BaseAttachment):
             NotFound, SchemaError, InvalidState: As for `claims.lease`.
         """
         scope = arguments.scope(project_id, plan_id, task_id)
-        return AttachedClaimer(self._keep_alive, self._shared, scope).claim(wait, while_waiting)
+        limit = validation.optional_time_limit(time_limit, "time_limit")
+        claimer = AttachedClaimer(self._keep_alive, self._shared, scope, limit)
+        return claimer.claim(wait, while_waiting)

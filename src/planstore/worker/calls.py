@@ -10,7 +10,7 @@ from planstore.core.spend.charges import Recorded
 from planstore.core.workers import recovery
 from planstore.db.database import Database
 from planstore.db.ids import uuid7
-from planstore.db.retrying import write_retrying
+from planstore.db.retrying import wait_out_outage, write_retrying
 from planstore.db.transaction import Transaction
 from planstore.errors import BudgetExceeded, ClaimLost
 from planstore.records import Spend, TaskContext, Usage, validation
@@ -26,7 +26,7 @@ class JobCalls:
 
     def __init__(self, database: Database, slot: Slot) -> None:
         self.database, self.claim, self.token = database, slot.claim, slot.claim.token
-        self._slot, self.using_store = slot, slot.using_store
+        self.slot = slot
         self._charges_past_cap = itertools.count()
 
     def context(self) -> TaskContext:
@@ -34,24 +34,29 @@ class JobCalls:
         with self.database.read(snapshot=True) as tx:
             return context.of_claim(tx, self.token)
 
-    def track(self, pid: int) -> None:
+    def track(self, pid: int, *, from_exec: bool = False) -> None:
         """Record an agent, unless it has ended already."""
         process = processes.find(validation.integer(pid, "pid", 1, processes.MAX_PID))
-        if process:
-            self._slot.agents.append(process)
+        if process and not from_exec:
+            self.slot.agents.append(process)
         if process and (machine := processes.machine()):
-            self.write(recovery.track_agent, self.token, machine, process)
+            self.write(recovery.track_agent, self.token, machine, process, from_exec)
+
+    def log(self, text: str) -> None:
+        """As `Job.log`. It does not wait."""
+        if checked := validation.optional_text(validation.instance(text, str, "text"), "text"):
+            self.slot.log.add(self.slot.log.masks().apply(checked), on_own_line=True)
 
     def charge(self, usage: Usage, key: str | None) -> Callable[[], Recorded]:
         """A call that records a charge. Without a key it gets one, as it may be repeated."""
         usage, key = charges.checked_usage(usage), validation.optional_identifier(key, "key")
         record = charges.record_for_job if key is None else charges.record_for_jobs_run
         once = key or uuid7()
-        return lambda: self.write(record, self.claim, charges.priced(usage, self._slot.model), once)
+        return lambda: self.write(record, self.claim, charges.priced(usage, self.slot.model), once)
 
     def within_budget(self, recorded: Recorded, *, is_in_step: bool) -> Spend:
         """The first charge past a cap may be for the last of the work. The second stops the job."""
-        could_stop = recorded.is_past_cap and not (is_in_step or self._slot.lost)
+        could_stop = recorded.is_past_cap and not (is_in_step or self.slot.lost)
         if could_stop and next(self._charges_past_cap):
             raise BudgetExceeded("the spend has passed a budget; this charge has been recorded")
         return recorded.spend
@@ -62,7 +67,17 @@ class JobCalls:
         """The result of a function that is given a transaction."""
         return write_retrying(self.database, work, *given, **named)
 
+    def through_outages(self, call: Callable[[], T]) -> T:
+        """The result of one of these calls, which is repeated until the job is lost."""
+
+        def sleep(seconds: float) -> None:
+            self.slot.lost.wait(seconds)
+            self.refuse_if_lost()
+
+        with self.slot.using_store():
+            return wait_out_outage(call, sleep=sleep)
+
     def refuse_if_lost(self) -> None:
         """Raise `ClaimLost` if the handler has been told to stop. Its claim may still be live."""
-        if self._slot.lost:
+        if self.slot.lost:
             raise ClaimLost(f"the job for task {self.claim.task_id!r} is lost; stop working on it")

@@ -150,16 +150,23 @@ class LeasedClaimer(_ReapingClaimer):
 class AttachedClaimer(_ReapingClaimer):
     """Makes a claim for an attached worker, which attaches again if it has been reaped."""
 
-    def __init__(self, keep_alive: KeepAlive, shared: SharedState, scope: ClaimScope) -> None:
+    def __init__(
+        self,
+        keep_alive: KeepAlive,
+        shared: SharedState,
+        scope: ClaimScope,
+        time_limit: timedelta | None,
+    ) -> None:
         claimant = Claimant.of(keep_alive.worker, Amounts())
         super().__init__(keep_alive.database, shared, scope, claimant, keep_alive.stalls)
-        self._keep_alive = keep_alive
+        self._keep_alive, self._time_limit = keep_alive, time_limit
 
     def _claim_or_refuse(self) -> Claim:
         while True:
             worker_id = self._keep_alive.worker.id
             try:
-                return self._claim_once(self._database, Request(worker_id, self._scope))
+                request = Request(worker_id, self._scope, time_limit=self._time_limit)
+                return self._claim_once(self._database, request)
             except WorkerLost:
                 if not self._keep_alive.replace_if_reaped(worker_id):
                     raise

@@ -1,12 +1,16 @@
 """What a handler is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from subprocess import CompletedProcess
 from typing import TypeVar, cast
 
 from planstore.db.database import Database
-from planstore.db.retrying import wait_out_outage
 from planstore.records import Spend, TaskContext, Usage
+from planstore.records.validation import Duration
+from planstore.worker import checks, programs
 from planstore.worker.calls import JobCalls
+from planstore.worker.job_programs import JobPrograms
+from planstore.worker.programs import Word
 from planstore.worker.slots import Slot
 from planstore.worker.steps import Steps
 
@@ -45,7 +49,59 @@ class Job(BaseJob):
         Raises:
             ClaimLost: The claim has ended.
         """
-        return self._through_outages(self._calls.context)
+        return self._calls.through_outages(self._calls.context)
+
+    def exec(
+        self,
+        argv: Sequence[Word],
+        *,
+        input: str | bytes | None = None,
+        cwd: Word | None = None,
+        env: Mapping[str, str] | None = None,
+        idle_limit: Duration | None = None,
+        check: bool = True,
+    ) -> CompletedProcess[str]:
+        """Run a program, and give its `returncode`, `stdout` and `stderr`, with secrets masked.
+
+        Its output goes to the attempt's log as it comes. Once it exits, passes its `idle_limit` or
+        the job is lost, all of its processes get SIGTERM, and 2 seconds later SIGKILL.
+
+        Args:
+            input: Its standard input. By default that is empty.
+            env: Its whole environment. By default it is ours, without `PLANSTORE_CLAIM`.
+            idle_limit: How long it may print nothing.
+            check: Whether a status other than 0 raises.
+
+        Raises:
+            ProgramFailed: Its status is not 0, it has passed its limit, or it could not start.
+            ClaimLost: The job is lost. The program has been ended.
+            InvalidInput: An argument is malformed.
+        """
+        program = programs.checked(argv, input, cwd, env, idle_limit)
+        return JobPrograms(self._calls).exec(program, check)
+
+    def check(
+        self, cwd: Word | None = None, *, time_limit: Duration = checks.DEFAULT_TIME_LIMIT
+    ) -> None:
+        """Run the task's check, if it has one, and record the verdict as `Attempt.checked`.
+
+        The `command` of its acceptance runs in a shell, and must exit with 0 within `time_limit`.
+        Then its `file_exists` must be there. Both start from `cwd`, or the current folder.
+
+        Raises:
+            CheckFailed: It has failed, timed out or could not start. If the handler lets this pass,
+                the next attempt is shown the end of the output.
+            ClaimLost: The job is lost, or its claim has ended.
+        """
+        JobPrograms(self._calls).check(cwd, time_limit)
+
+    def log(self, text: str) -> None:
+        """Add a line to the attempt's log, even if the job is lost. It is stored within a second.
+
+        Raises:
+            InvalidInput: It is not text.
+        """
+        self._calls.log(text)
 
     def step(self, name: str, function: Callable[[], T]) -> T:
         """Run a function and record its JSON result, or in a resumed run, give the recorded one.
@@ -59,11 +115,11 @@ class Job(BaseJob):
             BudgetExceeded: The step is new, and a budget is used up. It has not been run.
         """
         step = self._steps.next(name, function)
-        if self._through_outages(step.begin):
+        if self._calls.through_outages(step.begin):
             try:
                 with step.enclosing():
                     result = function()
-                self._through_outages(lambda: step.complete(result))
+                self._calls.through_outages(lambda: step.complete(result))
             except Exception:
                 step.fail()
                 raise
@@ -81,23 +137,15 @@ class Job(BaseJob):
                 recorded.
             ClaimLost: The job was lost while the store was unavailable.
         """
-        recorded = self._through_outages(self._calls.charge(usage, key))
+        recorded = self._calls.through_outages(self._calls.charge(usage, key))
         return self._calls.within_budget(recorded, is_in_step=self._steps.is_inside_one)
 
     def track(self, pid: int) -> None:
-        """Record an agent's process, so that `workers.orphans` lists it if it outlives this job.
+        """Record a process that you have started, so that `workers.orphans` lists it if it is left.
 
         If the job is lost, its task is held until the process is gone, for up to 30 seconds.
 
         Raises:
             InvalidInput: `pid` is not a process id. One whose process has ended is fine.
         """
-        self._through_outages(lambda: self._calls.track(pid))
-
-    def _through_outages(self, call: Callable[[], T]) -> T:
-        def sleep(seconds: float) -> None:
-            self.lost.wait(seconds)
-            self._calls.refuse_if_lost()
-
-        with self._calls.using_store():
-            return wait_out_outage(call, sleep=sleep)
+        self._calls.through_outages(lambda: self._calls.track(pid))

@@ -26,6 +26,7 @@ from planstore.worker import reports
 from planstore.worker.brake import Brake
 from planstore.worker.finishing import Finishing
 from planstore.worker.keep_alive import KeepAlive
+from planstore.worker.log import Log
 from planstore.worker.options import Options, Until
 from planstore.worker.reports import Completion, Loss, Report, Tally
 from planstore.worker.slots import LossMonitor, Slot
@@ -192,6 +193,8 @@ class Loop:
         # Handlers return at any moment, so the whole turn goes by this one reading.
         leaving = {slot for slot in self._slots if slot.has_stopped or is_out_of_grace}
         due, staying = self._reports_due(leaving), [s for s in self._slots if s not in leaving]
+        for slot in leaving:  # Before the report, at which a reader may stop following the log.
+            slot.log.store()
         self._work_to_wait_for = []
         self._is_draining &= not leaving
         worker_id = self._keep_alive.worker.id
@@ -311,7 +314,8 @@ class Loop:
     def _start_jobs(self, claims: list[Claim]) -> None:
         self._finishing.note(claims)
         for claim in claims:
-            slot = Slot(claim, self._keep_alive.worker.model, self.wake)
+            log = Log(self.database, claim.token)
+            slot = Slot(claim, self._keep_alive.worker.model, log, self.wake)
             self._slots.append(slot)  # Before the check, so that `interrupt` cannot miss it.
             try:
                 if not self._is_stopping:

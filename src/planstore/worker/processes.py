@@ -1,8 +1,12 @@
 """The processes of this machine. Where it cannot be sure, one is neither alive nor gone."""
 
+import functools
 import hashlib
 import os
 import socket
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -13,6 +17,14 @@ import psutil
 from planstore.db.interrupts import raise_if_interrupt
 
 MAX_PID = 2**31 - 1
+#: All that a program starts inherits it. It has a mark for each program that a process is part of.
+MARKS_VARIABLE = "PLANSTORE_PROGRAMS"
+
+#: The seconds from SIGTERM to SIGKILL. A loop that is interrupted waits for 3.
+_GRACE = 2
+_LONGEST_KILLING = 5
+_PAUSE = 0.02
+_HAS_SESSIONS = hasattr(os, "getsid")
 
 
 class Process(NamedTuple):
@@ -25,16 +37,14 @@ class Process(NamedTuple):
 def machine() -> str | None:
     """A key that only those processes share for which a pid and a start time mean the same.
 
-    A host name is not enough, since containers can share one. None if there is no such key.
+    Neither the network nor the clock changes it. None if there is no such key.
     """
     try:
-        parts = _linux_identity() if psutil.LINUX else [str(round(psutil.boot_time()))]
+        parts = _linux_identity() if psutil.LINUX else _other_identity()
     except OSError as error:
         raise_if_interrupt(error)
         return None
-    if parts is None:
-        return None
-    return hashlib.sha256(repr([socket.gethostname(), *parts]).encode()).hexdigest()[:32]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32] if parts else None
 
 
 def find(pid: int) -> Process | None:
@@ -54,7 +64,7 @@ def is_alive(process: Process) -> bool:
 def is_gone(process: Process) -> bool:
     """Whether it has surely ended."""
     try:
-        # On other systems, a start time can differ just because the clock has been set.
+        # On the BSDs, a start time can differ just because the clock has been set.
         return _start_time(process.pid) != process.start_time and psutil.LINUX
     except psutil.ZombieProcess:
         return True
@@ -73,26 +83,135 @@ def has_run_since(pid: int, moment: datetime) -> bool:
         return False
 
 
+class Tree:
+    """Programs, with all that they have started.
+
+    A process that has forked away is known by a mark in its environment. One that has also cleared
+    that is known by its session, or from `note_children`.
+    """
+
+    def __init__(self, marks: Collection[str], root_pids: Iterable[int]) -> None:
+        self._marks = marks
+        self._known: set[psutil.Process] = set()
+        for pid in root_pids:
+            with suppress(psutil.Error):
+                self._known.add(psutil.Process(pid))
+        self._roots = list(self._known)
+
+    def note_children(self) -> None:
+        """Remember the roots' descendants, whose parents may be gone by the end."""
+        self._known = set(filter(_is_running, self._known))
+        for root in self._roots:
+            with suppress(psutil.Error):
+                self._known.update(root.children(recursive=True))
+
+    def end(self) -> None:
+        """Send SIGTERM to them all, and SIGKILL to what stays. On Windows the first is final."""
+        members = self._members()
+        _signal(psutil.Process.terminate, members)
+        deadline = time.monotonic() + _GRACE
+        while any(map(_is_running, members)) and time.monotonic() < deadline:
+            time.sleep(_PAUSE)
+        deadline = time.monotonic() + _LONGEST_KILLING
+        while members and time.monotonic() < deadline:
+            members = _signal(psutil.Process.kill, self._members())
+
+    def _members(self) -> set[psutil.Process]:
+        """One look can miss a process that is in the middle of a fork or an exec."""
+        if not (found := self._look()):
+            time.sleep(_PAUSE)
+            found = self._look()
+        self._known |= found
+        return found
+
+    def _look(self) -> set[psutil.Process]:
+        found, children = [], defaultdict(list)
+        for pid in set(psutil.pids()) - {0, os.getpid()}:
+            with suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                children[process.ppid()].append(process)
+                if process in self._known or self._is_in_session(pid) or self._is_marked(process):
+                    found.append(process)
+        for parent in found:
+            # On Windows, a process goes on naming a parent whose pid has since been reused.
+            found += (each for each in children.pop(parent.pid, ()) if _is_older(parent, each))
+        return set(filter(_is_running, found))
+
+    def _is_in_session(self, pid: int) -> bool:
+        return _HAS_SESSIONS and any(os.getsid(pid) == root.pid for root in self._roots)
+
+    def _is_marked(self, process: psutil.Process) -> bool:
+        marks = process.environ().get(MARKS_VARIABLE, "")
+        return any(mark in marks for mark in self._marks)
+
+
+def _signal(
+    send: Callable[[psutil.Process], None], processes: Iterable[psutil.Process]
+) -> set[psutil.Process]:
+    """Returns those that got the signal. Another user's cannot."""
+    reached = set()
+    for process in processes:
+        with suppress(psutil.Error):
+            send(process)
+            reached.add(process)
+    return reached
+
+
+def _is_older(parent: psutil.Process, child: psutil.Process) -> bool:
+    return not psutil.WINDOWS or parent.create_time() <= child.create_time()
+
+
+def _is_running(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.is_running() and not _is_zombie(process)
+    return False
+
+
+def _is_zombie(process: psutil.Process) -> bool:
+    """A process whose first thread has ended shows as a zombie while the others run."""
+    return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
+
+
 def _linux_identity() -> list[str] | None:
     if os.readlink("/proc/self") != str(os.getpid()):  # /proc is another pid namespace's.
         return None
-    parts = [Path("/proc/sys/kernel/random/boot_id").read_text(), os.readlink("/proc/self/ns/pid")]
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+    parts = [_static_host_name(), boot, os.readlink("/proc/self/ns/pid")]
     with suppress(FileNotFoundError):  # Older kernels have no time namespaces.
         parts.append(os.readlink("/proc/self/ns/time"))
     return parts
 
 
+def _static_host_name() -> str:
+    """It tells the clones of a running machine apart. The kernel's name may follow the network."""
+    with suppress(FileNotFoundError):
+        return Path("/etc/hostname").read_text(errors="replace").strip()
+    return ""
+
+
+@functools.cache
+def _other_identity() -> list[str] | None:
+    """Start times there are not counted from the boot, so the key need not change with it."""
+    with suppress(ImportError, RuntimeError):
+        import machineid  # It is not installed on Linux.
+
+        # Copies of a Windows image share its id. There, the host name does not follow the network.
+        return [machineid.id(), socket.gethostname() if psutil.WINDOWS else ""]
+    return None
+
+
 def _start_time(pid: int) -> str:
-    """On Linux it is counted from the boot, which setting the clock does not change."""
+    """A value for the start that setting the clock does not change."""
     while True:
         booted = psutil.boot_time()
         process = psutil.Process(pid)
-        # A process whose first thread has ended shows as a zombie while the others run.
-        if process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1:
+        if _is_zombie(process):
             raise psutil.ZombieProcess(pid)
+        if (
+            not psutil.LINUX
+        ):  # `create_time` follows the clock on macOS. psutil hashes the kernel's.
+            return str(hash(process))
         started = process.create_time()
-        if not psutil.LINUX:
-            return f"{started:.2f}"
         if psutil.boot_time() == booted:  # Or else the clock was set just now.
             return f"{started - booted:.2f}"
 

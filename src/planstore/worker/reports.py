@@ -17,9 +17,10 @@ from planstore.core.workers import heartbeats
 from planstore.db.database import Database
 from planstore.db.retrying import write_retrying
 from planstore.db.transaction import Transaction
-from planstore.errors import ClaimLost, InvalidInput, StoreUnavailable
+from planstore.errors import CheckFailed, ClaimLost, InvalidInput, ProgramFailed, StoreUnavailable
 from planstore.records import Claim, ClaimOutcome, JobCounts, validation
 from planstore.records.validation import EncodedJson
+from planstore.worker.programs import BEFORE_OUTPUT
 
 T = TypeVar("T")
 
@@ -80,6 +81,8 @@ def of_error(error: BaseException) -> Failure:
     """The report on a handler that has raised."""
     try:
         cause = causes.of(error)
+        if cause is None and isinstance(error, ProgramFailed | CheckFailed):
+            return Failure(masked(str(error)))  # A traceback would only hide the output.
         reason = cause.reason if isinstance(cause, Outage) else _described(error, cause is None)
         return Failure(reason, error, cause)
     except Exception:  # Describing an error runs its own code, such as `__getattr__`.
@@ -204,6 +207,8 @@ class Tally:
             is_retried = self._policy.allows_retry(claim.task.retry_count)
         else:
             what, is_retried = "has failed", outcome == ClaimOutcome.RETRIED
+            if isinstance(report, Failure) and report.error is None:
+                what += f" ({report.reason.partition(BEFORE_OUTPUT)[0]})"
         self._counts["retried" if is_retried else "failed"] += 1
         _logger.log(
             logging.WARNING if is_retried else logging.ERROR,

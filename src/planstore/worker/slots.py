@@ -13,6 +13,7 @@ from planstore.core.watcher import Waiter, Watcher
 from planstore.records import Claim, validation
 from planstore.records.validation import Duration
 from planstore.worker import processes
+from planstore.worker.log import Log
 from planstore.worker.processes import Process
 from planstore.worker.reports import Loss, Report, describe, log_ignored
 
@@ -45,8 +46,12 @@ class Lost(threading.Event):
 class Slot:
     """One job. Its first report stands: a handler that returns after a loss may have given up."""
 
-    def __init__(self, claim: Claim, model: str | None, wake_loop: Callable[[], None]) -> None:
-        self.claim, self.model, self.wake_loop = claim, model, wake_loop
+    def __init__(
+        self, claim: Claim, model: str | None, log: Log, wake_loop: Callable[[], None]
+    ) -> None:
+        self.claim, self.model, self.log, self.wake_loop = claim, model, log, wake_loop
+        #: The programs that `exec` and `check` have yet to see to their end.
+        self.programs: list[object] = []
         #: The processes that the handler has tracked.
         self.agents: list[Process] = []
         self.lost = Lost()
@@ -67,9 +72,11 @@ class Slot:
     @property
     def has_stopped(self) -> bool:
         """Whether the handler has returned, and after a loss, its agents have had time to end."""
-        if not self.has_returned or self._lost_at == math.inf:
-            return self.has_returned
-        return self.is_late or not any(map(processes.is_alive, self.agents))
+        if not self.has_returned or self.programs:
+            return False
+        if self._lost_at == math.inf or self.is_late:
+            return True
+        return not any(map(processes.is_alive, self.agents))
 
     @property
     def is_late(self) -> bool:

@@ -147,3 +147,46 @@ def test_a_text_of_several_lines_in_the_input_is_quoted_as_text(store):
     prompt = store.claims.context(ClaimFactory(task__input=input)).as_markdown()
     assert '### Input\n\n> ```\n> {"path": ["Plan"]}\n> ```' in prompt
     assert '### Input `detail`\n\n> ```\n> Run "this":\n> # make check\n> ```' in prompt
+
+
+def test_so_is_one_line_of_prose_and_a_command(store):
+    detail, command = 'Say "hello" in C:\\app', 'grep "hello" out.txt'
+    task = TaskFactory(input={"detail": detail, "n": 1}, acceptance={"command": command})
+    prompt = store.tasks.context(task.plan_id, task.id).as_markdown()
+    assert f"### Acceptance `command`\n\n> {command}\n" in prompt
+    assert prompt.endswith(f'> {{"n": 1}}\n> ```\n\n### Input `detail`\n\n> {detail}')
+
+
+def test_a_prompt_has_a_size_by_default(store, plan):
+    TaskFactory(plan=plan, id="first", done=True, evidence={"log": "line\n" * 100_000})
+    context = store.tasks.context(plan, TaskFactory(plan=plan, depends_on=["first"]).id)
+    assert 99_000 < len(context.as_markdown()) <= 100_000
+    assert len(context.as_markdown(None)) > 600_000
+
+
+def test_peoples_words_are_cut_last(store, plan):
+    claim = ClaimFactory(task__plan=plan, task__id="a", task__input="Huge. " * 10_000)
+    answer = "No, billing reads it. " * 100
+    store.claims.ask(claim, "May I drop the old column?")
+    store.tasks.answer(plan, "a", answer)
+    store.messages.append(plan, "a", "operator", "Keep the archive")
+    later = store.claims.next(claim.worker_id)
+    for number in range(100):
+        store.claims.comment(later, f"Batch {number}: " + "moved some rows. " * 20)
+    context = store.claims.context(later)
+    for max_chars in (3000, 16_000):
+        prompt = context.as_markdown(max_chars)
+        assert len(prompt) <= max_chars
+        assert all(words in prompt for words in ("old column?", answer, "Keep the archive"))
+    assert ("Batch 99:" in prompt, "Batch 0:" in prompt) == (True, False)
+    assert "No, billing reads it." in context.as_markdown(1000)
+
+
+def test_it_lists_the_tasks_that_this_one_has_filed(store, plan):
+    claim = ClaimFactory(task__plan=plan, task__id="a")
+    TaskFactory(plan=plan, id="listed", parent_task_id="a")
+    store.tasks.add(plan, TaskSpec("docs", "Document the flag"), claim=claim)
+    context = store.claims.context(claim)
+    assert [task.id for task in context.filed] == ["docs"]
+    section = "## Tasks already filed\n\n### `docs`: pending\n\n> Document the flag"
+    assert context.as_markdown().endswith(section)

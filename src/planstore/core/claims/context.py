@@ -10,8 +10,9 @@ from planstore.core.tasks.listing import TASK_COLUMNS
 from planstore.db.sql import among, constant
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
-from planstore.models import Claim, Dependency, Spend, Task, Worker
+from planstore.models import Claim, Dependency, Spend, Task, TaskOrigin, Worker
 from planstore.models.claims import IS_LAST_COMPLETION, IS_LIVE
+from planstore.models.tasks import Listing
 
 _CLAIMS = (
     select(*columns_of(records.Claim, Claim, task=TASK_COLUMNS))
@@ -69,6 +70,16 @@ def _dependencies(plan_id: str, task_pk: int) -> Executable:
     return select(*listing.TASK_COLUMNS).where(among(Task.pk, pks)).order_by(Task.pk)
 
 
+@query(records.Task)
+def _filed(plan_id: str, task_pk: int) -> Executable:
+    its_id = select(Task.id).where(Task.pk == task_pk).correlate(None).scalar_subquery()
+    is_by_hand = (Task.origin == constant(TaskOrigin.PLAN)) & (
+        Task.listing == constant(Listing.UNLISTED)
+    )
+    children = select(*TASK_COLUMNS).where(Task.plan_id == plan_id, Task.parent_task_id == its_id)
+    return children.where(is_by_hand)
+
+
 def of_claim(tx: Transaction, token: str) -> records.TaskContext:
     """The context of a live claim."""
     claim = fence.read(tx, token)
@@ -83,10 +94,12 @@ def of_task(tx: Transaction, plan_id: str, task_pk: int) -> records.TaskContext:
     dependencies = _dependencies.send(tx, plan_id, task_pk)
     its_attempts = attempts.send(tx, task_pk)
     its_messages = messages.of_task.send(tx, task_pk)
+    filed = _filed.send(tx, plan_id, task_pk)
     return records.TaskContext(
         task.all()[0],
         plan.all()[0],
         tuple(dependencies.all()),
         tuple(its_attempts.all()),
         tuple(its_messages.all()),
+        tuple(sorted(filed.all(), key=lambda child: (child.created_at, child.id))),
     )

@@ -52,6 +52,7 @@ class EndedClaim(NamedTuple):
     token: str
     task_pk: int
     session_id: str
+    report: Any
 
 
 C = TypeVar("C", ClaimRow, records.Claim)

@@ -3,25 +3,26 @@
 from collections.abc import Collection, Mapping
 from datetime import timedelta
 
-from sqlalchemy import Executable, select
+from sqlalchemy import Executable, select, update
 
 from planstore.core import locks, lookups
 from planstore.core.claims import counts, endings, fence, outages
 from planstore.core.claims.causes import Cause, Outage
 from planstore.core.claims.endings import Ending, Reason
-from planstore.core.claims.fence import ClaimRow
+from planstore.core.claims.fence import ClaimRow, EndedClaim
 from planstore.core.claims.retries import Wish
 from planstore.core.spend import reservations
 from planstore.core.spend.amounts import Amounts
-from planstore.core.tasks import questions, readiness, transitions
+from planstore.core.tasks import messages, questions, readiness, transitions
 from planstore.core.tasks.readiness import Edge
 from planstore.core.tasks.transitions import Move, TaskChanges, Transition
 from planstore.db.sql import among
-from planstore.db.statements import query, row_lock
+from planstore.db.statements import command, query, row_lock
 from planstore.db.transaction import Transaction
+from planstore.errors import InvalidState
 from planstore.models import Claim, Dependency
 from planstore.models.claims import IS_LIVE
-from planstore.records import ClaimOutcome, TaskStatus
+from planstore.records import ClaimOutcome, TaskStatus, validation
 from planstore.records.validation import EncodedJson
 
 _AFTER_FAILURE = (ClaimOutcome.RETRIED, ClaimOutcome.FAILED)
@@ -50,6 +51,16 @@ def _edges_to_claimed_tasks(tokens: Collection[str]) -> Executable:
     return edges.where(among(Claim.token, tokens))
 
 
+@command
+def _store_report(claim_pk: int, report: EncodedJson | None) -> Executable:
+    return update(Claim).where(Claim.pk == claim_pk).values(report=report)
+
+
+@command
+def _store_verdict(claim_pk: int, checked: bool | None) -> Executable:
+    return update(Claim).where(Claim.pk == claim_pk).values(checked=checked)
+
+
 def begin_completing(
     tx: Transaction, evidence: Mapping[str, EncodedJson | None]
 ) -> Transition | None:
@@ -60,26 +71,50 @@ def begin_completing(
     ended = fence.send_end(tx, tokens, endings.COMPLETED.outcome)
     _lock_claimed_tasks(tx, tokens)
     edges = _edges_to_claimed_tasks.send(tx, tokens)
-    moves = [
-        Move(
-            claim.task_pk,
-            TaskStatus.RUNNING,
-            actor=claim.session_id,
-            payload=evidence[claim.token],
-            changes=TaskChanges(evidence=evidence[claim.token]),
-        )
-        for claim in ended()
-    ]
+    moves = [_move_to_done(claim, evidence[claim.token]) for claim in ended()]
     if not moves:
         return None
     done = endings.COMPLETED
     return transitions.begin_move(tx, moves, done.status, done.event, done.stream, edges.all())
 
 
+def _move_to_done(claim: EndedClaim, evidence: EncodedJson | None) -> Move:
+    if evidence is None and claim.report is not None:
+        evidence = validation.encoded(claim.report)
+    changes = TaskChanges(evidence=evidence)
+    return Move(claim.task_pk, TaskStatus.RUNNING, claim.session_id, evidence, changes)
+
+
 def complete(tx: Transaction, evidence: Mapping[str, EncodedJson | None]) -> list[int]:
     """Complete the claims with these tokens. Returns the tasks that this made ready."""
     completion = begin_completing(tx, evidence)
     return completion.finish() if completion else []
+
+
+def submit(tx: Transaction, token: str, evidence: EncodedJson | None) -> bool:
+    """An agent says that it is done. Returns whether that completes its task."""
+    claim = admit_submission(tx, fence.lock_claim.first(tx, token))
+    if claim.outcome is None and claim.policy is not None:  # The job's handler has the last word.
+        _store_report(tx, claim.pk, evidence)
+        return False
+    complete(tx, {token: evidence})
+    return True
+
+
+def admit_submission(tx: Transaction, found: ClaimRow | None) -> ClaimRow:
+    """The claim, unless it is lost, or its agent has yet to be shown a note."""
+    claim = fence.admit(found, [ClaimOutcome.COMPLETED])
+    if claim.outcome is None and messages.unread.all(tx, claim.task_pk, claim.attempt):
+        raise InvalidState(
+            f"task {claim.task_id!r} is not done yet, as a person has left a note on it; "
+            "act on that, and then report again; see claims.notes()"
+        )
+    return claim
+
+
+def record_verdict(tx: Transaction, token: str, checked: bool | None) -> None:
+    """Note on a live claim how its check came out."""
+    _store_verdict(tx, fence.enter(tx, token).pk, checked)
 
 
 def fail(tx: Transaction, token: str, why: Reason, wish: Wish, cause: Cause = None) -> bool:

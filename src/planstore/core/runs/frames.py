@@ -133,8 +133,8 @@ def extend(
     vendor: str,
     leaf_id: str | None,
     messages: Iterable[tuple[str, bytes]],
-) -> str | None:
-    """Chain on the messages whose ids are new to the run, and return the chain's new leaf."""
+) -> dict[str, bytes]:
+    """Chain on the messages whose ids are new to the run, and return those."""
     raw_by_id: dict[str, bytes] = {}
     for message_id, raw in messages:
         raw_by_id.setdefault(message_id, raw)
@@ -145,7 +145,7 @@ def extend(
             rows.append(frame | {"run_pk": run_pk})
             leaf_id = message_id
     tx.insert(Frame, rows)
-    return leaf_id
+    return {id: raw for id, raw in raw_by_id.items() if id not in present}
 
 
 def remove(tx: Transaction, run_pk: int, frames: Iterable[FrameRow]) -> None:

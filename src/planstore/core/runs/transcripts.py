@@ -1,22 +1,23 @@
 """The transcripts of agents' SDKs: named lists of JSON entries, each a chain of a run's frames."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from sqlalchemy import Executable, delete, insert, select, update
 
-from planstore.core.claims import fence
+from planstore.core.claims import fence, logs
 from planstore.core.claims.fence import ClaimRow
-from planstore.core.runs import frames, run_lookups
+from planstore.core.masking import TOKEN_VARIABLE, Masks
+from planstore.core.runs import conversations, frames, run_lookups
 from planstore.core.runs.frames import FrameRow
 from planstore.db.ids import digest
 from planstore.db.sql import among
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidState
-from planstore.models import Transcript
+from planstore.models import Run, Transcript
 from planstore.records.validation import EncodedJson
 
 
@@ -79,6 +80,12 @@ def _with_id(run_pk: int, vendor: str, conversation_id: str) -> Executable:
 
 
 @query(TranscriptRow)
+def _last_written_by(task_pk: int, attempt: int) -> Executable:
+    runs = select(Run.pk).where(Run.task_pk == task_pk)
+    return _OLDEST_FIRST.where(among(Transcript.run_pk, runs), Transcript.attempt == attempt)
+
+
+@query(TranscriptRow)
 def _insert(**values: Unpack[_Changes]) -> Executable:
     return insert(Transcript).returning(*_COLUMNS)
 
@@ -124,7 +131,7 @@ def load(
 def append(
     tx: Transaction, token: str, conversation: Conversation, subpath: str, entries: Sequence[Entry]
 ) -> ClaimRow:
-    """Add the entries that the transcript lacks, behind the fence. Returns the locked claim."""
+    """Add the entries that the transcript lacks, to the log too. Returns the locked claim."""
     claim, run_pk, found = _enter(tx, token, conversation)
     if not entries:
         return claim
@@ -144,14 +151,14 @@ def append(
         return claim
     ids = [f"transcript-{row.pk}/{digest(key)}" for key in _keys(entries, row.leaf_id)]
     raw = [entry.json.encode() for entry in entries]
-    leaf_id = frames.extend(
-        tx, run_pk, conversation.vendor, row.leaf_id, zip(ids, raw, strict=True)
-    )
+    new = frames.extend(tx, run_pk, conversation.vendor, row.leaf_id, zip(ids, raw, strict=True))
+    if text := _as_text(row, new.values(), Masks({TOKEN_VARIABLE: token})):
+        logs.append(tx, claim.pk, text)
     _update(
         tx,
         [row.pk],
         attempt=claim.attempt,
-        leaf_id=leaf_id,
+        leaf_id=next(reversed(new), row.leaf_id),
         # Claude Code's first entries are notes on the session, which have no id.
         has_messages=row.has_messages or any(entry.key for entry in entries),
         batch_digest=batch_digest,
@@ -177,6 +184,21 @@ def remove(tx: Transaction, token: str, conversation: Conversation, subpath: str
         if subpath in ("", row.subpath):
             frames.remove(tx, row.run_pk, _frames(tx, row, None))
             _delete(tx, row.pk)
+
+
+def as_log(tx: Transaction, task_pk: int, attempt: int) -> str:
+    """For an attempt that has no log: the conversations to which it was the last to add."""
+    rows, masks = _last_written_by.all(tx, task_pk, attempt), Masks()
+    texts = (_as_text(row, (each.raw for each in _frames(tx, row, None)), masks) for row in rows)
+    return logs.as_read("".join(texts))
+
+
+def _as_text(row: TranscriptRow, entries: Iterable[bytes | None], masks: Masks) -> str:
+    return "".join(
+        conversations.of_entry(masks.apply(json.loads(raw)), by_subagent=bool(row.subpath))
+        for raw in entries
+        if raw
+    )
 
 
 def _claim_and_run(tx: Transaction, token: str) -> tuple[ClaimRow, int | None]:

@@ -13,6 +13,7 @@ from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput, TaskNotFound
 from planstore.models import TaskOrigin
 from planstore.records import Task, TaskSpec
+from planstore.records.tasks import check_in
 
 _DIGITS_IN_ID = 10
 #: Past so many tasks that descend from one planned task, what an agent files needs approval.
@@ -32,6 +33,8 @@ def add_under_claim(
     claim = fence.enter(tx, token)
     if claim.plan_id != plan_id:
         raise InvalidInput("under a claim, a task goes to the claim's plan")
+    if "command" in check_in(spec.acceptance):  # It would be run outside the agent's sandbox.
+        raise InvalidInput("a task that an agent files cannot have a command as its check")
     lookups.plan(tx, plan_id, lock=True)
     spec = family.child_of(listing.by_keys.one(tx, [claim.task_pk]), spec, TaskOrigin.PLAN)
     planned = family.lineage(tx, plan_id, claim.task_id)[-1]

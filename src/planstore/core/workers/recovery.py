@@ -28,6 +28,7 @@ class Agent(NamedTuple):
     pk: int
     pid: int
     pid_start_time: str
+    from_exec: bool
     has_live_claim: bool
     worker_id: str
     plan_id: str
@@ -70,11 +71,13 @@ def _forget_agents(pks: Collection[int]) -> Executable:
     return delete(AgentProcess).where(among(AgentProcess.pk, pks))
 
 
-def track_agent(tx: Transaction, token: str, machine: str, process: Process) -> None:
+def track_agent(
+    tx: Transaction, token: str, machine: str, process: Process, from_exec: bool
+) -> None:
     """Record a claim's agent. If the claim has just ended, that makes it an orphan."""
     if claim := fence.lock_claim.first(tx, token):
         row = {"machine": machine, "pid": process.pid, "pid_start_time": process.start_time}
-        tx.insert_if_new(AgentProcess, row | {"claim_pk": claim.pk})
+        tx.insert_if_new(AgentProcess, row | {"claim_pk": claim.pk, "from_exec": from_exec})
 
 
 def orphans(tx: Transaction) -> list[records.Orphan]:
@@ -121,14 +124,16 @@ def _attached_on(machine: str) -> Executable:
 
 
 def recover(database: Database) -> Recovery:
-    """End those workers as a reap would, and forget the agents that are gone."""
+    """End dead workers and their programs, and forget the agents that are gone."""
     if (machine := processes.machine()) is None:
         return Recovery()
     with database.read() as tx:
         attached = _attached_on.all(tx, machine)
         gone = set(filter(processes.is_gone, {worker.process for worker in attached}))
         dead = {worker.id for worker in attached if worker.process in gone}
-        found = _look_at_agents(tx, machine)
+        agents = _agents_on.all(tx, machine)
+    _end_programs(dead, agents)
+    found = _look_at(agents)
     if not (found.gone or dead - found.of_workers):
         return Recovery(workers_left=len(dead))
     with database.write() as tx:
@@ -136,7 +141,7 @@ def recover(database: Database) -> Recovery:
             tx, [worker.id for worker in reaper.lock_workers_not_in_a_call.all(tx, dead)]
         )
         # Again, since a dead process's last write may have committed before we had the locks.
-        found = _look_at_agents(tx, machine)
+        found = _look_at(_agents_on.all(tx, machine))
         to_end = [id for id in locked if id not in found.of_workers]
         taken = registry.end_workers(tx, to_end, endings.REAPED, _REASON)
         _forget_agents(tx, found.gone)
@@ -172,9 +177,16 @@ def stale_periods_of_live_processes(database: Database) -> dict[str, timedelta]:
     return {each.id: each.stale_after for each in attached if not processes.is_gone(each.process)}
 
 
-def _look_at_agents(tx: Transaction, machine: str) -> _Agents:
+def _end_programs(dead_worker_ids: set[str], agents: list[Agent]) -> None:
+    """A program's mark has its worker's id, so even one that was never tracked is found."""
+    left = [each for each in agents if each.from_exec and processes.is_gone(each.supervisor)]
+    if marks := dead_worker_ids | {each.worker_id for each in left}:
+        processes.Tree(marks, [each.pid for each in left if processes.is_alive(each.process)]).end()
+
+
+def _look_at(agents: list[Agent]) -> _Agents:
     found = _Agents([], set())
-    for agent in _agents_on.all(tx, machine):
+    for agent in agents:
         if processes.is_gone(agent.process):
             found.gone.append(agent.pk)
         elif agent.has_live_claim:

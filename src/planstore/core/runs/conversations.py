@@ -1,0 +1,79 @@
+"""Turns what agents' SDKs store, and what Claude Code streams, into text for a person.
+
+None of these formats is fixed, so whatever has an unknown shape is passed over.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+#: The characters that are shown of a tool's arguments, and of its result.
+_LONGEST_DETAIL = 2000
+_INDENT = "    "
+
+
+def of_entry(entry: Any, *, by_subagent: bool = False) -> str:
+    """The lines for one entry of a transcript. Its secrets must be masked, as this may cut one."""
+    who = "subagent: " if by_subagent else ""
+    turns = ((label, text.strip()) for label, text in _turns(entry))
+    return "".join(
+        f"[{who}{label}] {text}".rstrip().replace("\n", f"\n{_INDENT}") + "\n"
+        for label, text in turns
+    )
+
+
+def of_event(event: Any) -> str | None:
+    """The lines for an event of `claude --output-format stream-json`. None for any other value."""
+    match event:
+        case {"session_id": str(), "type": "assistant" | "user", "message": dict()}:
+            return of_entry(event, by_subagent=bool(event.get("parent_tool_use_id")))
+        case {"session_id": str(id), "type": "system", "subtype": "init", "model": str(model)}:
+            return f"[session] {id}, with {model}\n"
+        case {"session_id": str(), "type": "system", "subtype": "permission_denied"}:
+            return ""  # The tool's result says the same.
+        case {"session_id": str(), "type": "result", "is_error": False}:
+            return ""  # It repeats the last answer.
+        case {"session_id": str(), "type": "result"}:
+            return f"[error] {_text(event.get('result') or event.get('errors'))}\n"
+    return None
+
+
+def _turns(item: Any, role: str = "assistant") -> Iterator[tuple[str, str]]:
+    match item:
+        case {"isMeta": True}:
+            pass
+        case {"message": dict(message)}:
+            yield from _turns(message)
+        case {"role": str(role), "content": content}:
+            for block in content if isinstance(content, list) else [content]:
+                yield from _turns(block, role)
+        case str(text) | {"type": "text" | "input_text" | "output_text", "text": str(text)}:
+            yield role, text
+        case {"name": str(tool), "input": given} | {"name": str(tool), "arguments": given}:
+            yield tool, _shortened(_arguments(given))
+        case {"type": "tool_result", "content": result} | {"call_id": _, "output": result}:
+            yield "error" if item.get("is_error") else "result", _shortened(_text(result))
+
+
+def _arguments(given: Any) -> str:
+    if isinstance(given, dict):
+        return "\n".join(f"{name}: {_text(value).rstrip()}" for name, value in given.items())
+    return _text(given)
+
+
+def _text(value: Any) -> str:
+    match value:
+        case str(text) | {"type": _, "text": str(text)}:
+            return text
+        case [{"type": _}, *_]:
+            return "\n".join(map(_text, value))
+        case {"type": "image" | "input_image"}:
+            return "(an image)"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _shortened(text: str) -> str:
+    if (excess := len(text) - _LONGEST_DETAIL) <= 0:
+        return text
+    half = _LONGEST_DETAIL // 2
+    return f"{text[:half]} [… {excess:,} characters left out …] {text[-half:]}"

@@ -1,0 +1,65 @@
+"""The programs of one job, which end with it."""
+
+import os
+from contextlib import suppress
+from subprocess import CompletedProcess
+
+from planstore.core.claims import outcomes
+from planstore.errors import ClaimLost, PlanstoreError, ProgramFailed
+from planstore.records import validation
+from planstore.records.validation import Duration
+from planstore.worker import checks, programs
+from planstore.worker.calls import JobCalls
+from planstore.worker.programs import Program, Result, Watch, Word
+
+
+class JobPrograms:
+    """A job's `exec` and `check`. They block, so a coroutine runs them on a thread of their own."""
+
+    def __init__(self, calls: JobCalls, watch: Watch = lambda: None) -> None:
+        self._calls, self._slot, self._callers_watch = calls, calls.slot, watch
+
+    def exec(self, program: Program, check: bool) -> CompletedProcess[str]:
+        """As `Job.exec`."""
+        check = validation.flag(check, "check")
+        result = self._run(program)
+        self._slot.log.store()
+        if result.returncode is None or (check and result.failure):
+            message = result.explained(os.path.basename(program.command[0]))
+            raise ProgramFailed(
+                message, result.failure or "failed", result.returncode, result.stdout, result.stderr
+            )
+        return CompletedProcess(program.command, result.returncode, result.stdout, result.stderr)
+
+    def check(self, cwd: Word | None, time_limit: Duration) -> None:
+        """As `Job.check`."""
+        limit = validation.positive_seconds(time_limit, "time_limit")
+        folder, slot = programs.checked_folder(cwd), self._slot
+        try:
+            checks.check(slot.claim.task, folder, limit, slot.log, self._run, self._record)
+        finally:
+            slot.log.store()
+
+    def _run(self, program: Program) -> Result:
+        slot = self._slot
+        slot.programs.append(program)
+        try:
+            return programs.run(program, slot.log, slot.claim.worker_id, self._watch, self._track)
+        finally:
+            slot.programs.remove(program)
+            if slot.has_returned:
+                slot.wake_loop()
+
+    def _watch(self) -> None:
+        self._calls.refuse_if_lost()
+        if self._slot.has_returned:  # It has left this call behind, on a thread or in a task.
+            raise ClaimLost(f"the job for task {self._slot.claim.task_id!r} is over")
+        self._callers_watch()
+
+    def _track(self, pid: int) -> None:
+        with suppress(PlanstoreError):  # Without its row, recovery finds it by its mark.
+            self._calls.track(pid, from_exec=True)
+
+    def _record(self, verdict: bool | None) -> None:
+        calls = self._calls
+        calls.through_outages(lambda: calls.write(outcomes.record_verdict, calls.token, verdict))

@@ -1,0 +1,285 @@
+"""Runs a program for an attempt: feeds it, logs its output, watches it, and ends its whole tree."""
+
+import codecs
+import io
+import json
+import math
+import os
+import re
+import shlex
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import IO, NamedTuple, cast
+
+from planstore.core.claims.logs import Excerpt
+from planstore.core.masking import TOKEN_VARIABLE, Masks
+from planstore.core.runs import conversations
+from planstore.db.ids import uuid7
+from planstore.errors import FailureKind, InvalidInput
+from planstore.records import validation
+from planstore.records.validation import Duration
+from planstore.worker import processes
+from planstore.worker.log import Log
+from planstore.worker.processes import MARKS_VARIABLE
+
+Word = str | os.PathLike[str]
+#: It is called ten times a second while a program runs, and raises to end that.
+Watch = Callable[[], object]
+
+#: In an error's message.
+BEFORE_OUTPUT = ". Its output ends:\n"
+
+#: In characters: what is kept of each stream's start and of its end, and shown in an error.
+_KEPT, _SHOWN = 2_000_000, 4000
+_LONGEST_COMMAND_LINE = 1000
+_LONGEST_EVENT = 8 * 2**20
+_MAY_BE_EVENT = re.compile(r'^\{(?=.*"session_id").*\n', re.MULTILINE)
+_READ_SIZE = 2**16
+_TICK = 0.1
+_LONGEST_BETWEEN_LOOKS = 5
+#: The seconds to wait for the end of the output, which a process beyond our reach may hold open.
+_LONGEST_DRAINING = 2
+
+
+class Program(NamedTuple):
+    """What to run. A `command` that is one string goes to the shell, with a single output."""
+
+    command: list[str] | str
+    input: bytes | None = None
+    cwd: str | None = None
+    env: dict[str, str] | None = None
+    idle_limit: float = math.inf
+    time_limit: float = math.inf
+
+
+class Result(NamedTuple):
+    """How a program has ended. Its texts are masked."""
+
+    #: None if it has succeeded.
+    failure: FailureKind | None
+    #: Such as "exited with status 1".
+    how: str
+    returncode: int | None = None
+    stdout: str = ""
+    stderr: str = ""
+    #: The end of both, as they were logged.
+    last_output: str = ""
+
+    def explained(self, what: str) -> str:
+        """The message for an error."""
+        return BEFORE_OUTPUT.join(filter(None, (f"{what} {self.how}", self.last_output)))
+
+
+def checked(
+    argv: Sequence[Word],
+    input: str | bytes | None,
+    cwd: Word | None,
+    env: Mapping[str, str] | None,
+    idle_limit: Duration | None,
+) -> Program:
+    """The arguments of `job.exec`, or `InvalidInput`."""
+    if not (words := [_word(each, "argv") for each in validation.items(argv, "argv")]):
+        raise InvalidInput("argv must name a program")
+    if isinstance(input, str):
+        input = input.encode(errors="replace")
+    if not isinstance(input, bytes | None):
+        raise InvalidInput(f"input must be text or bytes, not {type(input).__name__}")
+    if not isinstance(env, Mapping | None):
+        raise InvalidInput(f"env must be a dict, not {type(env).__name__}")
+    return Program(
+        words,
+        input,
+        checked_folder(cwd),
+        None if env is None else {_word(k, "env"): _word(v, "env") for k, v in env.items()},
+        math.inf if idle_limit is None else validation.positive_seconds(idle_limit, "idle_limit"),
+    )
+
+
+def checked_folder(cwd: Word | None) -> str | None:
+    """The argument `cwd`, or `InvalidInput`."""
+    return None if cwd is None else _word(cwd, "cwd")
+
+
+def _word(value: object, name: str) -> str:
+    word = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(word, str) or "\0" in word:
+        raise InvalidInput(f"{name} takes only text and paths, with no NUL")
+    return word
+
+
+def run(
+    program: Program,
+    log: Log,
+    worker_id: str,
+    watch: Watch,
+    track: Callable[[int], object] | None = None,
+) -> Result:
+    """Run a program to its end. However this call ends, none of the program's processes is left.
+
+    A program that is tracked gets a session of its own, so that Ctrl-C reaches only its loop. Any
+    other stays in our process group, so that whoever kills that kills it too.
+    """
+    watch()
+    masks, mark, began = log.masks(program.env), f"{worker_id}/{uuid7()}", time.monotonic()
+    log.add(f"$ {_command_line(program.command, masks)}", on_own_line=True)
+    how = "was stopped"
+    try:
+        try:
+            process = _start(program, mark, has_own_session=track is not None)
+        except (OSError, ValueError) as error:
+            result = Result("not_started", masks.apply(f"could not start ({error})"))
+        else:
+            result = _see_through(process, program, _Output(log, masks), mark, watch, track)
+        how = result.how
+        return result
+    finally:
+        log.add(f"[{how}, after {time.monotonic() - began:.1f} s]", on_own_line=True)
+
+
+def _command_line(command: list[str] | str, masks: Masks) -> str:
+    safe = masks.apply(command)
+    line = safe if isinstance(safe, str) else shlex.join(safe)
+    return line if len(line) <= _LONGEST_COMMAND_LINE else f"{line[:_LONGEST_COMMAND_LINE]} […]"
+
+
+def _start(program: Program, mark: str, *, has_own_session: bool) -> "subprocess.Popen[bytes]":
+    inherited = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
+    marks = f"{inherited.get(MARKS_VARIABLE, '')} {mark}".strip()
+    in_shell = isinstance(program.command, str)
+    own_group_on_windows = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+    return subprocess.Popen(
+        program.command,
+        shell=in_shell,
+        cwd=program.cwd,
+        env=(inherited if program.env is None else program.env) | {MARKS_VARIABLE: marks},
+        stdin=subprocess.DEVNULL if program.input is None else subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT if in_shell else subprocess.PIPE,
+        start_new_session=has_own_session,
+        creationflags=own_group_on_windows if has_own_session else 0,
+    )
+
+
+def _see_through(
+    process: "subprocess.Popen[bytes]",
+    program: Program,
+    output: "_Output",
+    mark: str,
+    watch: Watch,
+    track: Callable[[int], object] | None,
+) -> Result:
+    def feed() -> None:
+        if track:
+            track(process.pid)
+        if process.stdin:
+            with suppress(OSError), process.stdin:  # It need not read its input.
+                process.stdin.write(program.input or b"")
+
+    tree, threads = processes.Tree([mark], [process.pid]), []
+    try:
+        threads.append(_thread(feed))
+        for pipe, kept in ((process.stdout, output.stdout), (process.stderr, output.stderr)):
+            if pipe:
+                threads.append(_thread(output.read, pipe, kept))
+        passed_limit = _wait(process, program, output, tree, watch)
+    finally:
+        tree.end()
+        deadline = time.monotonic() + _LONGEST_DRAINING
+        for thread in threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+    if passed_limit:
+        return Result("timed_out", passed_limit, None, *output.texts())
+    status = process.wait()
+    return Result("failed" if status else None, _how_it_ended(status), status, *output.texts())
+
+
+def _wait(
+    process: "subprocess.Popen[bytes]",
+    program: Program,
+    output: "_Output",
+    tree: processes.Tree,
+    watch: Watch,
+) -> str | None:
+    """Wait until it has exited, or say which limit it has passed."""
+    waiting, began = _thread(process.wait), time.monotonic()
+    look_at = began
+    while True:
+        waiting.join(_TICK)
+        if not waiting.is_alive():
+            return None
+        watch()
+        now = time.monotonic()
+        if now - output.last_read_at > program.idle_limit:
+            return f"timed out, as it printed nothing for {program.idle_limit:g} s"
+        if now - began > program.time_limit:
+            return f"timed out, at its limit of {program.time_limit:g} s"
+        if now >= look_at:
+            tree.note_children()
+            look_at = now + min(now - began, _LONGEST_BETWEEN_LOOKS)
+
+
+def _how_it_ended(status: int) -> str:
+    with suppress(ValueError):
+        return f"was killed by {signal.Signals(-status).name}"
+    return f"exited with status {status}"
+
+
+def _thread(work: Callable[..., object], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(None, work, "planstore-program", arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+class _Output:
+    """Takes a program's streams to its log."""
+
+    def __init__(self, log: Log, masks: Masks) -> None:
+        self._log, self._masks = log, masks
+        self.last_read_at = time.monotonic()
+        self.stdout, self.stderr, self._last = Excerpt(_KEPT, _KEPT), Excerpt(_KEPT, _KEPT), ""
+        self._keeping = threading.Lock()
+
+    def read(self, pipe: IO[bytes], kept: Excerpt) -> None:
+        """Read a stream to its end."""
+        utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        decoder, unmasked, unlogged = io.IncrementalNewlineDecoder(utf8, translate=True), "", ""
+        with cast(io.BufferedReader, pipe) as reader:
+            while data := reader.read1(_READ_SIZE):
+                self.last_read_at = time.monotonic()
+                text, unmasked = self._masks.split(unmasked + decoder.decode(data))
+                to_log, unlogged = _split_off_event(unlogged + text)
+                self._keep(kept, text, to_log)
+        text = self._masks.apply(unmasked + decoder.decode(b"", final=True))
+        self._keep(kept, text, unlogged + text)
+
+    def texts(self) -> tuple[str, str, str]:
+        """The two streams, and the end of what was logged."""
+        with self._keeping:
+            return str(self.stdout), str(self.stderr), self._last.strip("\n")
+
+    def _keep(self, kept: Excerpt, text: str, to_log: str) -> None:
+        if '"session_id"' in to_log:
+            to_log = _MAY_BE_EVENT.sub(self._as_conversation, to_log)
+        with self._keeping:
+            kept.add(text)
+            self._log.add(to_log)
+            self._last = (self._last + to_log[-_SHOWN:])[-_SHOWN:]
+
+    def _as_conversation(self, line: re.Match[str]) -> str:
+        with suppress(ValueError, RecursionError):
+            # Again, since JSON has more ways to spell a secret than the masks know.
+            if (text := conversations.of_event(self._masks.apply(json.loads(line[0])))) is not None:
+                return text
+        return line[0]
+
+
+def _split_off_event(text: str) -> tuple[str, str]:
+    """The text up to an unfinished line that may be an event of Claude Code's, and that line."""
+    start = text.rfind("\n") + 1
+    if text.startswith('{"', start) and len(text) - start < _LONGEST_EVENT:
+        return text[:start], text[start:]
+    return text, ""

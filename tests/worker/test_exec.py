@@ -1,0 +1,346 @@
+"""`job.exec`, with real programs that misbehave."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import psutil
+import pytest
+
+from planstore import ClaimLost, InvalidInput, ProgramFailed, Store
+from planstore.worker import processes
+
+from support.agents import outcomes
+from support.processes import Child, eventually, in_thread, is_running, pid_in
+
+pytestmark = pytest.mark.sqlite
+
+#: Ways in which a shell leaves a child behind. Each child writes its pid to `child`, and sleeps.
+SLEEPER = "sh -c 'echo $$ > child; exec sleep 600'"
+LEAVING = {
+    "keeps the pipe": f"{SLEEPER} &",
+    "has forked away into its own session": f"(setsid {SLEEPER} > /dev/null 2>&1 &);",
+    "has cleared its environment": f"(env -i {SLEEPER} > /dev/null 2>&1 &);",
+    "has done both, under a parent": f"env -i setsid {SLEEPER} & sleep 0.5;",
+    "ignores SIGTERM": f"(trap '' TERM; setsid {SLEEPER} &);",
+}
+UNTIL_IT_RUNS = "while ! [ -s child ]; do sleep 0.01; done"
+
+
+def sh(script):
+    return ["sh", "-c", script]
+
+
+def py(code):
+    return [sys.executable, "-S", "-c", code]
+
+
+@pytest.fixture(autouse=True)
+def short_grace(monkeypatch):
+    monkeypatch.setattr(processes, "_GRACE", 0.3)
+
+
+def test_it_gives_the_output_and_logs_it(work, store, plan, tmp_path):
+    (tmp_path / "in").mkdir()
+    script = "cat; pwd; echo $GREETING >&2"
+    options = {"input": "Caf\xe9\n", "cwd": tmp_path / "in", "env": {"GREETING": "Hello"}}
+    (result,) = work(lambda job: job.exec(["/bin/sh", "-c", script], **options), plan)
+    assert result.returncode == 0
+    assert (result.stdout, result.stderr) == (f"Caf\xe9\n{tmp_path}/in\n", "Hello\n")
+    first, *output, last = store.tasks.log(plan, "a").splitlines()
+    assert first == f"$ /bin/sh -c '{script}'"
+    assert sorted(output) == [f"{tmp_path}/in", "Caf\xe9", "Hello"]
+    assert last.startswith("[exited with status 0, after ")
+
+
+def test_a_failure_has_the_end_of_the_output_and_no_traceback(work, store, plan, caplog):
+    (error,) = work(lambda job: job.exec(sh("seq 10000 >&2; exit 3")), plan)
+    assert (type(error), error.kind, error.returncode) == (ProgramFailed, "failed", 3)
+    assert error.stderr.split() == list(map(str, range(1, 10_001)))
+    reason = store.tasks.get(plan, "a").reason
+    assert reason.startswith("sh exited with status 3. Its output ends:\n")
+    assert reason.endswith("9999\n10000")
+    assert len(reason) < 4100
+    assert "has failed (sh exited with status 3)" in caplog.text
+    assert "Traceback" not in caplog.text
+
+
+def test_without_check_a_status_is_only_given(work, store, plan):
+    (result,) = work(lambda job: job.exec(sh("kill -KILL $$"), check=False), plan)
+    assert result.returncode == -signal.SIGKILL
+    assert "[was killed by SIGKILL" in store.tasks.log(plan, "a")
+
+
+@pytest.mark.parametrize(("argv", "cwd"), [(["no-such-agent"], "."), (["true"], "no-such-folder")])
+def test_what_cannot_start_is_named(work, store, plan, argv, cwd):
+    (error,) = work(lambda job: job.exec(argv, cwd=cwd, check=False), plan)
+    assert (type(error), error.kind, error.returncode) == (ProgramFailed, "not_started", None)
+    assert "could not start" in str(error)
+    assert "no-such-" in str(error)
+    assert "could not start" in store.tasks.log(plan, "a")
+
+
+def test_malformed_arguments_start_nothing(work, store, plan):
+    async def handler(job):
+        for argv in ("echo hi", [], ["echo", 1], ["echo", "\0"], None):
+            with pytest.raises(InvalidInput):
+                await job.exec(argv)
+        wrong = {"input": 1, "cwd": 1, "env": {"A": 1}, "idle_limit": 0, "check": "no"}
+        for name, value in wrong.items():
+            with pytest.raises(InvalidInput, match=name):
+                await job.exec(["true"], **{name: value})
+
+    assert work(handler, plan) == [None]
+    assert store.tasks.log(plan, "a") == ""
+
+
+@pytest.mark.parametrize("way", LEAVING)
+def test_when_it_exits_so_does_a_child_that(work, plan, tmp_path, way):
+    (result,) = work(lambda job: job.exec(sh(f"{LEAVING[way]} {UNTIL_IT_RUNS}; echo end")), plan)
+    assert (result.returncode, result.stdout) == (0, "end\n")
+    assert not is_running(pid_in(tmp_path / "child"))
+
+
+def test_a_child_that_is_still_forking_at_the_exit_is_ended(work, plan):
+    async def handler(job):
+        for _ in range(10):
+            await job.exec(sh("(setsid sleep 654.321 > /dev/null 2>&1 &) &"))
+
+    assert work(handler, plan) == [None]
+    lines = (each.info["cmdline"] for each in psutil.process_iter(["cmdline"]))
+    assert ["sleep", "654.321"] not in lines
+
+
+def test_a_cancel_sends_sigterm_then_sigkill_and_spares_others(work, store, plan, tmp_path):
+    script = f"""{LEAVING["ignores SIGTERM"]} trap 'echo Told to stop' TERM
+        {UNTIL_IT_RUNS}; echo $$ > root; while :; do sleep 0.05; done"""
+    cancelling = in_thread(lambda: pid_in(tmp_path / "root") and store.tasks.cancel(plan, "a"))
+    with subprocess.Popen(["sleep", "600"], cwd=tmp_path) as bystander:
+        (error,) = work(lambda job: job.exec(sh(script)), plan)
+        assert bystander.poll() is None
+        bystander.kill()
+    cancelling.result()
+    assert isinstance(error, ClaimLost | asyncio.CancelledError)
+    assert [is_running(pid_in(tmp_path / name)) for name in ("root", "child")] == [False, False]
+    *_, told, last = store.tasks.log(plan, "a").splitlines()
+    assert told == "Told to stop"
+    assert last.startswith("[was stopped, after")
+
+
+def test_one_programs_end_leaves_its_neighbours(work, plan_of, tmp_path):
+    scripts = {"a": UNTIL_IT_RUNS, "b": "echo $$ > child; sleep 0.5; echo Still here"}
+    results = work(lambda job: job.exec(sh(scripts[job.task.id])), plan_of("a", "b"), concurrency=2)
+    assert sorted(each.stdout for each in results) == ["", "Still here\n"]
+
+
+def test_the_time_limit_ends_one_that_never_reads_its_input(work, store, plan, tmp_path):
+    argv = sh("echo $$ > root; exec sleep 600")
+    work(lambda job: job.exec(argv, input="x" * 10**7), plan, time_limit=0.5)
+    assert outcomes(store, plan, "a") == ["timed_out"]
+    assert not is_running(pid_in(tmp_path / "root"))
+
+
+def test_it_may_exit_without_reading_its_input(work, plan):
+    (result,) = work(lambda job: job.exec(["true"], input=b"x" * 10**7), plan)
+    assert result.returncode == 0
+
+
+def test_silence_ends_it_and_output_does_not(work, plan):
+    script = "for n in $(seq 12); do echo $n; sleep 0.1; done; exec sleep 600"
+    (error,) = work(lambda job: job.exec(sh(script), idle_limit=1, check=False), plan)
+    assert (type(error), error.kind, error.returncode) == (ProgramFailed, "timed_out", None)
+    assert str(error).startswith("sh timed out, as it printed nothing for 1 s.")
+    assert error.stdout.split()[-1] == "12"
+
+
+def test_a_program_that_its_handler_leaves_behind_ends_with_the_job(store, plan, tmp_path):
+    def handler(job):
+        in_thread(job.exec, sh("echo $$ > root; exec sleep 600"), cwd=tmp_path)
+        pid_in(tmp_path / "root")
+
+    with store.workers.attach("a") as worker:
+        assert worker.run(handler, plan).completed == 1
+    assert not is_running(pid_in(tmp_path / "root"))
+
+
+def test_its_output_is_in_the_log_while_it_runs(work, store, plan, tmp_path):
+    def answer():
+        eventually(lambda: store.tasks.log(plan, "a").endswith("\nWorking..."))
+        (tmp_path / "child").write_text("Seen")
+
+    answering = in_thread(answer)
+    (result,) = work(lambda job: job.exec(sh(f"printf Working...; {UNTIL_IT_RUNS}")), plan)
+    answering.result()
+    assert result.returncode == 0
+
+
+@pytest.mark.parametrize("size", [10**7, pytest.param(10**9, marks=pytest.mark.long)])
+def test_a_flood_takes_bounded_memory_and_space(work, store, plan, size, monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", "a line of the secret")
+    script = f"echo First; yes a line of output | head -c {size}; echo; echo Last"
+    sizes, is_over = [], threading.Event()
+
+    def watch_memory():
+        while not is_over.wait(0.01):
+            sizes.append(psutil.Process().memory_info().rss)
+
+    in_thread(watch_memory)
+    (result,) = work(lambda job: job.exec(sh(script)), plan)
+    is_over.set()
+    assert max(sizes) - sizes[0] < 80 * 10**6
+    log = store.tasks.log(plan, "a")
+    for text, most in ((result.stdout, 4_000_100), (log, 500_100)):
+        assert most * 0.9 < len(text) < most
+        start, left_out, end = text.partition(" characters left out …]\n")
+        assert "First\na line of output\n" in start
+        assert "\nLast\n" in end
+        assert left_out
+    with store.engine.connect() as connection:
+        pages = connection.exec_driver_sql("PRAGMA page_count").scalar()
+        assert pages * connection.exec_driver_sql("PRAGMA page_size").scalar() < 1_300_000
+
+
+def test_bytes_that_are_not_text_and_controls_become_text(work, store, plan):
+    code = r"""import os, time
+for piece in b"\xff\0 \x1b[2J\xc2\x9b\xe2\x80\xae caf\xc3", b"\xa9\r", b"\n50%\r100%\n":
+    os.write(1, piece); time.sleep(0.05)"""
+    (result,) = work(lambda job: job.exec(py(code)), plan)
+    assert result.stdout == "\ufffd\0 \x1b[2J\x9b\u202e caf\xe9\n50%\n100%\n"
+    assert "\n\ufffd\\x00 \\x1b[2J\\x9b\\u202e caf\xe9\n50%\n100%\n" in store.tasks.log(plan, "a")
+
+
+def test_secrets_and_the_token_are_masked_however_they_are_split(work, store, plan, monkeypatch):
+    monkeypatch.setenv("OUR_API_KEY", "sk-ours-0123")
+    code = """import os, sys, time
+for letter in " ".join([sys.argv[1], os.environ["ITS_TOKEN"], os.environ["PLANSTORE_CLAIM"], "sk"]):
+    os.write(1, letter.encode()); time.sleep(0.002)
+sys.exit(1)"""
+
+    async def handler(job):
+        await job.log(f"With {job.claim.token}")
+        env = {"ITS_TOKEN": "its-own-secret", "PLANSTORE_CLAIM": job.claim.token}
+        await job.exec([*py(code), "sk-ours-0123"], env=env)
+
+    (error,) = work(handler, plan)
+    assert error.stdout == "[$OUR_API_KEY] [$ITS_TOKEN] [$PLANSTORE_CLAIM] sk"
+    log = store.tasks.log(plan, "a")
+    assert log.startswith("With [$PLANSTORE_CLAIM]\n")
+    assert f"' '[$OUR_API_KEY]'\n{error.stdout}\n" in log
+    assert store.tasks.get(plan, "a").reason.endswith(error.stdout)
+
+
+def test_it_does_not_inherit_a_token(work, plan, monkeypatch):
+    monkeypatch.setenv("PLANSTORE_CLAIM", "the supervisor's own")
+    (result,) = work(lambda job: job.exec(sh("echo ${PLANSTORE_CLAIM:-none} $HOME")), plan)
+    assert result.stdout.split() == ["none", os.environ["HOME"]]
+
+
+def test_claude_codes_stream_is_logged_as_a_conversation(work, store, plan):
+    call = {"type": "tool_use", "name": "Bash", "input": {"command": "ls"}}
+    events = [
+        {"type": "assistant", "message": {"role": "assistant", "content": [call]}},
+        {"type": "something_new"},
+        {"type": "result", "is_error": True, "result": "Out of credit"},
+    ]
+    lines = [json.dumps(each | {"session_id": "s"}) + "\n" for each in events]
+    stream = "".join([*lines, '{"session_id": broken\n', '{"other": 1}'])
+    script = "dd bs=7 status=none"
+    (result,) = work(lambda job: job.exec(sh(script), input=stream), plan)
+    assert result.stdout == stream
+    assert store.tasks.log(plan, "a").splitlines()[1:-1] == [
+        "[Bash] command: ls",
+        lines[1].strip(),
+        "[error] Out of credit",
+        '{"session_id": broken',
+        '{"other": 1}',
+    ]
+
+
+@pytest.mark.parametrize("case", ["running", "cancelled", "reaped", "untracked", "root is gone"])
+def test_the_next_loop_ends_what_a_dead_loops_exec_has_left(url, store, plan, tmp_path, case):
+    leaving = LEAVING["has forked away into its own session"]
+
+    def handler(job):
+        if case == "untracked":
+            job._calls.track = lambda *_, **__: None
+        job.exec(sh(f"{leaving} read line; echo $$ > root; sleep 600"), input="\n", cwd=tmp_path)
+
+    def supervise():
+        with Store.open(url) as own, own.workers.attach("a") as worker:
+            worker.run(handler, plan)
+
+    supervisor = Child(supervise)
+    root, child = pid_in(tmp_path / "root"), pid_in(tmp_path / "child")
+    with store.workers.attach("beside"):
+        assert is_running(root)
+    supervisor.kill()
+    if case == "cancelled":
+        store.tasks.cancel(plan, "a")
+    if case == "reaped":
+        time.sleep(0.01)
+        assert store.workers.reap(stale_after=0.001)
+    if case == "root is gone":
+        os.kill(root, signal.SIGKILL)
+    assert is_running(child)
+    with store.workers.attach("next"):
+        assert (is_running(root), is_running(child)) == (False, False)
+        assert store.tasks.get(plan, "a").status != "running"
+    assert store.workers.orphans() == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
+def test_a_supervisor_that_is_stopped_leaves_no_process(face, url, store, plan, tmp_path, number):
+    argv = sh(f"{LEAVING['ignores SIGTERM']} {UNTIL_IT_RUNS}; echo $$ > root; sleep 600")
+    program = {
+        "threads": """with Store.open(url) as store, store.workers.attach("a") as worker:
+    worker.run(lambda job: job.exec(argv))""",
+        "asyncio": """async def main():
+    async with AsyncStore.open(url) as store, store.workers.attach("a") as worker:
+        await worker.run(lambda job: job.exec(argv))
+asyncio.run(main())""",
+    }[face]
+    start = "import asyncio, signal; from planstore import *; "
+    start += f"signal.signal(signal.SIGINT, signal.default_int_handler); url, argv = {url, argv}\n"
+    with subprocess.Popen([sys.executable, "-c", start + program], cwd=tmp_path) as supervisor:
+        root = pid_in(tmp_path / "root")
+        supervisor.send_signal(number)
+    assert (is_running(root), is_running(pid_in(tmp_path / "child"))) == (False, False)
+    assert outcomes(store, plan, "a") == ["released"]
+    assert "[was stopped" in store.tasks.log(plan, "a")
+
+
+def test_it_needs_nothing_that_only_posix_has(work, plan, tmp_path, monkeypatch):
+    """psutil's own code for Linux still runs, so this shows only what we ourselves ask for."""
+    for name in ("getsid", "getpgid", "killpg"):
+        monkeypatch.delattr(os, name)
+    monkeypatch.setattr(processes, "_HAS_SESSIONS", False)
+    leaving = LEAVING["ignores SIGTERM"]
+    (result,) = work(lambda job: job.exec(sh(f"{leaving} {UNTIL_IT_RUNS}")), plan)
+    assert result.returncode == 0
+    assert not is_running(pid_in(tmp_path / "child"))
+
+
+@pytest.mark.parametrize("is_linux", [True, False])
+def test_neither_the_host_name_nor_the_clock_changes_an_identity(is_linux, monkeypatch):
+    import machineid
+
+    def identity():
+        processes._other_identity.cache_clear()
+        return processes.machine(), processes.find(os.getpid())
+
+    monkeypatch.setattr(machineid, "id", lambda: "4C4C4544")
+    monkeypatch.setattr(psutil, "LINUX", is_linux)
+    monkeypatch.setattr(psutil, "OSX", not is_linux)
+    before = identity()
+    booted = psutil.boot_time()
+    monkeypatch.setattr(processes.socket, "gethostname", lambda: "laptop.office.example")
+    monkeypatch.setattr(psutil._psplatform, "boot_time", lambda: booted + 3600)
+    assert identity() == before
+    assert all(before)
+    processes._other_identity.cache_clear()
