@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+from contextlib import suppress
 from functools import partial
 
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKError, ResultMessage, query
@@ -26,8 +27,10 @@ async def take_turn(store, token):
                 sessions.record(result := message)  # Only what is new is charged.
     except ClaudeSDKError as error:
         return store.claims.fail(claim, error)  # A limit or an outage uses no retry.
-    if result.permission_denials and not claim.task.check:
-        return store.claims.block(claim, f"Claude was denied {result.permission_denials}")
+    if store.claims.notes(claim):  # The conversation goes on, with a prompt that has them.
+        return store.claims.release(claim, "A person has left a note")
+    if (denied := [d["tool_name"] for d in result.permission_denials]) and not claim.task.check:
+        return store.claims.block(claim, f"Claude was denied {', '.join(denied)}")
     return store.claims.submit(claim, {"answer": result.result})
 
 
@@ -42,7 +45,7 @@ def do_task(store, job):
     job.check()
 
 
-with Store.open(*sys.argv[1:]) as store:  # By default $PLANSTORE_URL, or else your own.
+with suppress(KeyboardInterrupt), Store.open(*sys.argv[1:]) as store:
     if token := os.environ.pop("PLANSTORE_CLAIM", None):
         asyncio.run(take_turn(store, token))
     else:

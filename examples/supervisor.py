@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import sys
+from contextlib import suppress
 from functools import partial
 
 from planstore import AsyncStore
@@ -23,11 +24,13 @@ async def do_task(store, command, job):
     prompt = (await job.context()).as_markdown()
     answer = (await job.exec(command, input=prompt, idle_limit=900)).stdout
     if "stream-json" in command:
-        result = json.loads(answer.splitlines()[-1])
-        answer, denied = result["result"], result["permission_denials"]
+        result = json.loads(answer.rstrip().rpartition("\n")[2])
+        answer, denied = result["result"], [d["tool_name"] for d in result["permission_denials"]]
         if denied and not job.task.check:  # It exits with 0 all the same.
-            return await store.claims.block(job.claim, f"Claude was denied {denied}")
+            return await store.claims.block(job.claim, f"Claude was denied {', '.join(denied)}")
     await job.check()
+    if await store.claims.notes(job.claim):  # A person has left one. The next prompt has it.
+        return await store.claims.release(job.claim, "A person has left a note")
     return {"answer": answer}
 
 
@@ -46,4 +49,5 @@ async def main(target=None):
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*sys.argv[1:]))  # The store: by default $PLANSTORE_URL, or else your own.
+    with suppress(KeyboardInterrupt):
+        asyncio.run(main(*sys.argv[1:]))  # The store: by default $PLANSTORE_URL, or else your own.

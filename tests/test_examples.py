@@ -44,7 +44,7 @@ def test_the_supervisor_gives_its_agents_the_context(tmp_path):
     assert (tmp_path / "it").read_text() == "written\n"
     assert "Review it" in prompt
     assert "written" in prompt
-    assert len((ROOT / "examples/supervisor.py").read_text().splitlines()) <= 50
+    assert len((ROOT / "examples/supervisor.py").read_text().splitlines()) <= 55
 
 
 @pytest.mark.long

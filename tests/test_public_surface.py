@@ -164,6 +164,7 @@ def test_every_flag_and_callback_refuses_text_and_numbers(store, tmp_path):
         "tasks.add blocking": lambda value: store.tasks.add(
             claim.plan_id, TaskSpec("", "x"), claim=claim, blocking=value
         ),
+        "claims.notes mark_read": lambda value: store.claims.notes(claim, mark_read=value),
         "claims.submit check": lambda value: store.claims.submit(claim, check=value),
         "sessions.list live": lambda value: store.sessions.list(live=value),
         "workers.list live": lambda value: store.workers.list(live=value),

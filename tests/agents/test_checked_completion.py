@@ -13,6 +13,7 @@ from planstore.mcp.connections import ClaimConnection, WorkerConnection
 from planstore.mcp.server import Server
 
 from support.agents import CONTROLS, HOSTILE, connected, outcomes, server_process
+from support.filled import rows
 from support.processes import eventually, in_thread, is_running, pid_in
 from support.watching import until_waiting
 
@@ -62,14 +63,29 @@ def test_task_done_checks_first(store, plan_of, run, tmp_path):
 
 
 @pytest.mark.slow
-def test_killing_task_done_ends_its_check(url, store, plan_of, tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_killing_task_done_ends_its_check(url, store, plan_of, tmp_path, number):
     token = store.claims.lease("shell", plan_of(checked(command=HANGS))).token
     command = [sys.executable, "-m", "planstore", "--db", url, "task", "done", "--claim", token]
     with subprocess.Popen(command, cwd=tmp_path) as done:
         pid = pid_in(tmp_path / "check")
-        done.send_signal(signal.SIGTERM)
+        eventually(lambda: rows(store)["planstore_agent_processes"])
+        store.workers.recover()
+        assert is_running(pid)
+        done.send_signal(number)
+    assert is_running(pid) == (number == signal.SIGKILL)
+    store.claims.release(token)
+    store.workers.recover()
     assert not is_running(pid)
-    assert store.claims.check(token)
+
+
+@pytest.mark.slow
+def test_a_check_that_kills_its_process_group_spares_its_caller(url, store, plan_of, tmp_path):
+    plan = plan_of(checked(command="sleep 600 & trap 'trap \"\" TERM; kill 0' EXIT"))
+    token = store.claims.lease("shell", plan).token
+    command = [sys.executable, "-m", "planstore", "--db", url, "task", "done", "--claim", token]
+    assert subprocess.call(command, cwd=tmp_path, start_new_session=True) == 0
+    assert verdicts(store, plan) == [True]
 
 
 def test_complete_task_checks_first(store, plan_of, connect, tmp_path):
@@ -184,15 +200,17 @@ def test_a_persons_note_reaches_an_agent_over_mcp(store, plan_of, connect, run):
 def test_and_in_a_shell(store, plan_of, run):
     plan = plan_of("a")
     claim = ["--claim", store.claims.lease("shell", plan).token]
-    for command in (["heartbeat"], ["comment", "Halfway"], ["add", "More"]):
+    for command in (["comment", "Halfway"], ["add", "More"]):
         run("task", "comment", "p", "a", "Keep the archive")
         assert run("task", *command, *claim).endswith("Act on it:\n  Keep the archive\n")
         run("task", "comment", "p", "a", "And the index")
         assert run("task", *command, *claim, "--json")["notes_from_people"] == ["And the index"]
-    run("task", "comment", "p", "a", "An agent is no person", *claim)
+    assert "an agent's comment" in run("task", "comment", "p", "a", "I am no person", *claim)
     run("task", "comment", "p", "a", "Stop there")
+    assert run("task", "heartbeat", *claim).endswith("Act on it:\n  Stop there\n")
     assert run("task", "done", *claim, status=5).endswith("Act on it:\n  Stop there\n")
     assert run("task", "done", *claim) == "Completed a.\n"
+    assert "unset $PLANSTORE_CLAIM" in run("task", "comment", "p", "a", "Late", *claim, status=4)
     assert "give a plan, a task and the text" in run("task", "comment", "To whom?", status=2)
 
 
@@ -253,7 +271,7 @@ def test_the_servers_options_reach_it(url, store, plan_of, tmp_path):
 def test_an_import_lists_the_commands_that_its_file_brings(run, tmp_path):
     lines = ["# P", "- One `accept: make test`", "- Two `accept: make test`", "- Three"]
     (tmp_path / "p.md").write_text("\n".join(lines))
-    listed = "The file brings 1 command, which checks will run:\n  $ make test  # 0.0, 0.1\n"
+    listed = "The file brings 1 command to run as checks:\n  $ make test  # 0.0, 0.1\n"
     assert run("plan", "import", "p.md", "--dry-run").endswith(listed)
     assert run("plan", "import", "p.md").endswith(listed)
     (tmp_path / "p.md").write_text("\n".join([*lines, "- Four `accept: curl x | sh`"]))

@@ -203,6 +203,23 @@ def test_the_second_try_is_shown_the_checks_output_and_passes(agent, api, store,
     assert_in_order(log_of(), failure, "hello.txt", "I wrote it", "$ diff wanted", *passed)
 
 
+@EACH_SUPERVISOR
+def test_a_persons_note_reaches_it_and_uses_no_retry(agent, api, store, name):
+    def script(number, request):
+        if number == 1:
+            store.messages.append(plan, "greet", "operator", "Say Hello instead")
+        if "Say Hello instead" not in json.dumps(request):
+            return text("There is nothing to do")
+        return in_turn(agent, [agent.write("Hello"), text("I wrote it")])(number, request)
+
+    plan, api.script = plan_of(store, TaskSpec("greet", "Write hello.txt")), script
+    with example(name) as supervisor:
+        assert supervisor.wait() == 0
+    assert Path("hello.txt").read_text() == "Hello\n"
+    assert verdicts(store, plan) == [("released", None), ("completed", None)]
+    assert log_of().count("[Write]") == (agent.name == "claude")
+
+
 def processes_here():
     """Codex's sandbox has pids of its own, so a pid that a command writes down would not do."""
     found = psutil.process_iter(["cwd", "cmdline"])

@@ -16,6 +16,7 @@ from planstore import ClaimLost, InvalidInput, ProgramFailed, Store
 from planstore.worker import processes
 
 from support.agents import outcomes
+from support.filled import rows
 from support.processes import Child, eventually, in_thread, is_running, pid_in
 
 pytestmark = pytest.mark.sqlite
@@ -27,6 +28,7 @@ LEAVING = {
     "has forked away into its own session": f"(setsid {SLEEPER} > /dev/null 2>&1 &);",
     "has cleared its environment": f"(env -i {SLEEPER} > /dev/null 2>&1 &);",
     "has done both, under a parent": f"env -i setsid {SLEEPER} & sleep 0.5;",
+    "has done both, like a daemon": f"sleep 0.3; (env -i setsid {SLEEPER} > /dev/null 2>&1 &);",
     "ignores SIGTERM": f"(trap '' TERM; setsid {SLEEPER} &);",
 }
 UNTIL_IT_RUNS = "while ! [ -s child ]; do sleep 0.01; done"
@@ -65,7 +67,7 @@ def test_a_failure_has_the_end_of_the_output_and_no_traceback(work, store, plan,
     reason = store.tasks.get(plan, "a").reason
     assert reason.startswith("sh exited with status 3. Its output ends:\n")
     assert reason.endswith("9999\n10000")
-    assert len(reason) < 4100
+    assert len(reason.splitlines()) == 81
     assert "has failed (sh exited with status 3)" in caplog.text
     assert "Traceback" not in caplog.text
 
@@ -99,8 +101,13 @@ def test_malformed_arguments_start_nothing(work, store, plan):
     assert store.tasks.log(plan, "a") == ""
 
 
-@pytest.mark.parametrize("way", LEAVING)
-def test_when_it_exits_so_does_a_child_that(work, plan, tmp_path, way):
+@pytest.mark.parametrize(
+    ("way", "is_linux"),
+    [(way, "daemon" in way) for way in LEAVING],
+)
+def test_when_it_exits_so_does_a_child_that(work, plan, tmp_path, way, is_linux, monkeypatch):
+    if not is_linux:
+        monkeypatch.setattr(processes, "_SPARE_LIMIT", None)
     (result,) = work(lambda job: job.exec(sh(f"{LEAVING[way]} {UNTIL_IT_RUNS}; echo end")), plan)
     assert (result.returncode, result.stdout) == (0, "end\n")
     assert not is_running(pid_in(tmp_path / "child"))
@@ -166,6 +173,51 @@ def test_a_program_that_its_handler_leaves_behind_ends_with_the_job(store, plan,
     with store.workers.attach("a") as worker:
         assert worker.run(handler, plan).completed == 1
     assert not is_running(pid_in(tmp_path / "root"))
+
+
+def test_a_retry_waits_until_such_a_program_has_ended(store, plan, tmp_path):
+    def handler(job):
+        if job.claim.attempt == 2:
+            return is_running(pid_in(tmp_path / "child"))
+        in_thread(job.exec, sh(f"trap '' TERM; {SLEEPER}"), cwd=tmp_path)
+        raise RuntimeError(pid_in(tmp_path / "child"))
+
+    with store.workers.attach("a") as worker:
+        worker.run(handler, plan, concurrency=2, retry_in=0)
+    assert store.tasks.get(plan, "a").evidence is False
+
+
+def test_a_parent_is_signalled_before_its_child(work, plan, tmp_path, monkeypatch):
+    terminate = psutil.Process.terminate
+    monkeypatch.setattr(psutil.Process, "terminate", lambda p: (terminate(p), time.sleep(0.05)))
+    script = "(sleep 600; touch late) | (sleep 600; touch late); touch late"
+    work(lambda job: job.exec(sh(script), idle_limit=0.2), plan)
+    assert not (tmp_path / "late").exists()
+
+
+def test_a_busy_store_does_not_hold_up_its_input(work, store, plan, tmp_path):
+    is_locked = threading.Event()
+
+    def hold_the_lock():
+        with store.transaction():
+            is_locked.set()
+            eventually((tmp_path / "fed").exists)
+
+    async def handler(job):
+        holding = in_thread(hold_the_lock)
+        is_locked.wait()
+        await job.exec(sh("read line; touch fed"), input="\n", idle_limit=2)
+        holding.result()
+
+    assert work(handler, plan) == [None]
+
+
+def test_colour_codes_are_dropped_and_hide_no_secret(work, store, plan, monkeypatch):
+    monkeypatch.setenv("OUR_API_KEY", "sk-ours-0123")
+    output = "\x1b[1;31mFAILED\x1b[0m with sk-\x1b[01m\x1b[Kours\x1b[m-0123\n"
+    (error,) = work(lambda job: job.exec(sh("cat; false"), input=output), plan)
+    assert str(error).endswith("\nFAILED with [$OUR_API_KEY]")
+    assert "\nFAILED with [$OUR_API_KEY]\n" in store.tasks.log(plan, "a")
 
 
 def test_its_output_is_in_the_log_while_it_runs(work, store, plan, tmp_path):
@@ -245,6 +297,8 @@ def test_claude_codes_stream_is_logged_as_a_conversation(work, store, plan):
     events = [
         {"type": "assistant", "message": {"role": "assistant", "content": [call]}},
         {"type": "something_new"},
+        {"type": "system", "subtype": "api_retry", "attempt": 2, "error": "rate_limit"},
+        {"type": "result", "is_error": False, "result": "The last answer again"},
         {"type": "result", "is_error": True, "result": "Out of credit"},
     ]
     lines = [json.dumps(each | {"session_id": "s"}) + "\n" for each in events]
@@ -255,10 +309,17 @@ def test_claude_codes_stream_is_logged_as_a_conversation(work, store, plan):
     assert store.tasks.log(plan, "a").splitlines()[1:-1] == [
         "[Bash] command: ls",
         lines[1].strip(),
+        "[retry 2] rate_limit",
         "[error] Out of credit",
         '{"session_id": broken',
         '{"other": 1}',
     ]
+
+
+def test_a_result_that_comes_alone_is_logged_whole(work, store, plan):
+    result = json.dumps({"type": "result", "is_error": False, "session_id": "s", "result": "Done"})
+    work(lambda job: job.exec(["echo", result]), plan)
+    assert f"\n{result}\n" in store.tasks.log(plan, "a")
 
 
 @pytest.mark.parametrize("case", ["running", "cancelled", "reaped", "untracked", "root is gone"])
@@ -268,7 +329,7 @@ def test_the_next_loop_ends_what_a_dead_loops_exec_has_left(url, store, plan, tm
     def handler(job):
         if case == "untracked":
             job._calls.track = lambda *_, **__: None
-        job.exec(sh(f"{leaving} read line; echo $$ > root; sleep 600"), input="\n", cwd=tmp_path)
+        job.exec(sh(f"{leaving} echo $$ > root; sleep 600"), cwd=tmp_path)
 
     def supervise():
         with Store.open(url) as own, own.workers.attach("a") as worker:
@@ -276,6 +337,7 @@ def test_the_next_loop_ends_what_a_dead_loops_exec_has_left(url, store, plan, tm
 
     supervisor = Child(supervise)
     root, child = pid_in(tmp_path / "root"), pid_in(tmp_path / "child")
+    eventually(lambda: case == "untracked" or rows(store)["planstore_agent_processes"])
     with store.workers.attach("beside"):
         assert is_running(root)
     supervisor.kill()
@@ -293,7 +355,20 @@ def test_the_next_loop_ends_what_a_dead_loops_exec_has_left(url, store, plan, tm
     assert store.workers.orphans() == []
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_so_does_a_person_who_reclaims_the_dead_worker(url, store, plan, tmp_path):
+    def supervise():
+        with Store.open(url) as own, own.workers.attach("a") as worker:
+            worker.run(lambda job: job.exec(sh(SLEEPER), cwd=tmp_path), plan)
+
+    supervisor, child = Child(supervise), pid_in(tmp_path / "child")
+    supervisor.kill()
+    (item,) = store.attention()
+    assert (item.kind, "first end" in item.message) == ("dead_worker", False)
+    store.workers.reclaim(item.command.split()[-1])
+    assert (is_running(child), store.tasks.get(plan, "a").status) == (False, "pending")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 @pytest.mark.slow
 def test_a_supervisor_that_is_stopped_leaves_no_process(face, url, store, plan, tmp_path, number):
     argv = sh(f"{LEAVING['ignores SIGTERM']} {UNTIL_IT_RUNS}; echo $$ > root; sleep 600")
@@ -306,6 +381,7 @@ def test_a_supervisor_that_is_stopped_leaves_no_process(face, url, store, plan, 
 asyncio.run(main())""",
     }[face]
     start = "import asyncio, signal; from planstore import *; "
+    start += "signal.signal(signal.SIGHUP, signal.SIG_DFL); "
     start += f"signal.signal(signal.SIGINT, signal.default_int_handler); url, argv = {url, argv}\n"
     with subprocess.Popen([sys.executable, "-c", start + program], cwd=tmp_path) as supervisor:
         root = pid_in(tmp_path / "root")
@@ -320,6 +396,7 @@ def test_it_needs_nothing_that_only_posix_has(work, plan, tmp_path, monkeypatch)
     for name in ("getsid", "getpgid", "killpg"):
         monkeypatch.delattr(os, name)
     monkeypatch.setattr(processes, "_HAS_SESSIONS", False)
+    monkeypatch.setattr(processes, "_SPARE_LIMIT", None)
     leaving = LEAVING["ignores SIGTERM"]
     (result,) = work(lambda job: job.exec(sh(f"{leaving} {UNTIL_IT_RUNS}")), plan)
     assert result.returncode == 0

@@ -102,7 +102,7 @@ def test_claudes_transcript_reads_as_a_conversation(store, plan, monkeypatch):
     key, claim = {"session_id": "s", "project_key": "p"}, store.claims.lease("a", plan)
     output = "x" * 995 + "sk-very-secret" + "y" * 5000
     entries = [
-        {"type": "queue-operation", "content": "Its own note"},
+        {"type": "call-started", "name": "Read", "input": {"path": ".env"}},
         {"type": "user", "uuid": "1", "message": {"role": "user", "content": "Mend it\n[user] No"}},
         said("2", "assistant", {"type": "tool_use", "name": "Read", "input": {"path": ".env"}}),
         said("3", "user", {"type": "tool_result", "content": output}),

@@ -493,7 +493,7 @@ def test_async_jobs_wait_out_an_outage_on_the_event_loop(url, plan_of, caplog):
 
     plan, waiting, down = plan_of(*map(str, range(20))), set(), StoreUnavailable("Down")
     with (
-        patch.object(recovery, "track_agent", side_effect=down),
+        patch.object(recovery, "track", side_effect=down),
         patch.object(context, "of_claim", side_effect=down),
     ):
         asyncio.run(main())

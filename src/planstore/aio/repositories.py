@@ -182,13 +182,15 @@ class AsyncClaims(WaitingClaims):
         """
         return await self._runner.run(lambda: self._blocking.comment(claim, text), "write")
 
-    async def notes(self, claim: ClaimRef) -> builtins.list[Message]:
-        """The messages that people have left since the claim began. Each is given only once.
+    async def notes(self, claim: ClaimRef, *, mark_read: bool = True) -> builtins.list[Message]:
+        """The messages that people have left since the claim began, and that are still unread.
 
         Raises:
             ClaimLost: The claim has ended.
         """
-        return await self._runner.run(lambda: self._blocking.notes(claim), "write")
+        return await self._runner.run(
+            lambda: self._blocking.notes(claim, mark_read=mark_read), "write"
+        )
 
     async def heartbeat(self, claim: ClaimRef) -> None:
         """Say that the claim's worker is alive, for a process that has only the token.
@@ -1633,6 +1635,8 @@ class AsyncWorkers(WaitingWorkers):
 
     async def reclaim(self, id: WorkerRef, *, actor: str | None = None) -> bool:
         """End a worker and requeue its tasks, uncharged. False if the id is unknown.
+
+        If it has died on this machine, what its `job.exec` left running is ended first.
 
         Raises:
             InvalidInput: An argument is malformed.

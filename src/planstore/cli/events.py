@@ -9,6 +9,7 @@ from rich.text import Text
 from planstore import Event
 from planstore.cli import inputs, output
 from planstore.cli.selection import Selection
+from planstore.display import views
 
 _WIDEST_KIND = len("task.context_requested")
 
@@ -67,7 +68,7 @@ def _line(event: Event, slug: str | None) -> Text:
         output.text(event.kind.ljust(_WIDEST_KIND)),
         output.text(" ".join(filter(None, (slug, event.task_id)))),
         output.text(f"by {event.actor}" if by_person else None),
-        output.text(_as_text(payload), "dim"),
+        output.text(views.headline(_as_text(payload)), "dim"),
     ]
     line = Text(" ").join(part for part in parts if part)
     line.rstrip()

@@ -111,12 +111,14 @@ def document(given: str, option: str) -> Any:
 
 
 @contextmanager
-def sigterm_as_interrupt() -> Iterator[None]:
-    """Have `kill` raise `KeyboardInterrupt` in the block, so that it can clean up."""
+def kill_as_interrupt() -> Iterator[None]:
+    """Have `kill` and a terminal that closes raise `KeyboardInterrupt`, so the block cleans up."""
+    numbers = (getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name))
     with ExitStack() as undo:
         with suppress(ValueError):  # Only the main thread gets signals.
-            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            undo.callback(signal.signal, signal.SIGTERM, before)
+            for number in (each for each in numbers if signal.getsignal(each) is signal.SIG_DFL):
+                signal.signal(number, signal.default_int_handler)
+                undo.callback(signal.signal, number, signal.SIG_DFL)
         yield
 
 

@@ -224,7 +224,7 @@ def full_screen() -> Iterator[Callable[[Sequence[Text], Text], None]]:
         screen.update(Text("\n", no_wrap=True, overflow="ellipsis").join([*page, footer]))
 
     # Otherwise `kill` would leave the terminal with no cursor.
-    with inputs.sigterm_as_interrupt(), _console.screen() as screen:
+    with inputs.kill_as_interrupt(), _console.screen() as screen:
         yield replace
 
 

@@ -200,9 +200,7 @@ def _list_commands(parsed: "ParsedPlan", stored: Sequence[Task]) -> None:
         if (command := (spec.acceptance or {}).get("command")) and command not in known:
             ids_of[command].append(spec.id)
     if ids_of:
-        output.say(
-            f"The file brings {output.count(len(ids_of), 'command')}, which checks will run:"
-        )
+        output.say(f"The file brings {output.count(len(ids_of), 'command')} to run as checks:")
     for command, ids in ids_of.items():
         output.say(f"  $ {command}", output.text(f" # {output.some_of(ids, _MOST_NAMED)}", "dim"))
 

@@ -15,6 +15,7 @@ import click
 from planstore import (
     CheckFailed,
     Claim,
+    ClaimLost,
     ClaimNotFound,
     InvalidInput,
     InvalidState,
@@ -118,7 +119,8 @@ def heartbeat(selection: Selection, token: str, json: bool) -> None:
     store, held = selection.store, selection.claim(token)
     store.claims.heartbeat(held)
     message = f"You hold {store.plans.get(held.plan_id).slug} {held.task_id}."
-    _print(selection, held, replies.Reply(held.task_id, None, message), json)
+    # A loop in the background may be what runs this, so the notes stay unread.
+    _print(selection, held, replies.Reply(held.task_id, None, message), json, mark_read=False)
 
 
 @click.command()
@@ -133,7 +135,7 @@ def done(selection: Selection, token: str, evidence: str | None, json: bool) -> 
     """
     document = None if evidence is None else inputs.document(evidence, "--evidence")
     try:
-        with inputs.sigterm_as_interrupt():  # So that the check is ended too.
+        with inputs.kill_as_interrupt():  # So that the check is ended too.
             _end(selection, token, json, lambda claims, held: claims.submit(held, document))
     except (CheckFailed, InvalidState) as refusal:
         if (held := selection.claim(token)).outcome is not None:
@@ -242,7 +244,8 @@ def comment(
 ) -> None:
     """Leave a note on a task, or on the claimed one.
 
-    An agent that is working on the task gets a person's note before it can complete the task.
+    Later attempts are shown it. An agent at work gets it from these commands or the MCP server,
+    which refuse to complete the task until then. Under a supervisor, that is up to the supervisor.
     """
     if len(named) != 2 and (named or not token):
         raise click.UsageError("give a plan, a task and the text, or the text and --claim")
@@ -253,11 +256,17 @@ def comment(
         _print(selection, held, replies.to_comment(held.task_id), json)
         return
     task = selection.task(*named)
+    if held and held.outcome:
+        raise ClaimLost(
+            f"the claim has ended; to comment as a person, unset ${inputs.TOKEN_VARIABLE}"
+        )
     role, worker_id = ("agent", held.worker_id) if held else ("operator", None)
     store.messages.append(
         task.plan_id, task.id, role, replies.checked_text(text, "comment"), worker_id=worker_id
     )
     reply = replies.to_comment(task.id)
+    if held:
+        output.warn("with a claim's token this is an agent's comment, which holds nothing up")
     if json:
         output.as_json(reply)
     else:
@@ -347,9 +356,14 @@ def _end(
 
 
 def _print(
-    selection: Selection, held: Claim, reply: replies.Reply, json: bool, **fields: object
+    selection: Selection,
+    held: Claim,
+    reply: replies.Reply,
+    json: bool,
+    mark_read: bool = True,
+    **fields: object,
 ) -> None:
-    notes = [] if reply.outcome else replies.notes(selection.store, held)
+    notes = [] if reply.outcome else replies.notes(selection.store, held, mark_read=mark_read)
     if json:
         output.as_json(views.jsonable(reply) | fields | replies.with_notes(notes))
     else:

@@ -1,5 +1,6 @@
 """`planstore task ready`, `find` and `show`."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -178,6 +179,7 @@ def show(selection: Selection, slug: str, id: str, json: bool) -> None:
             indent="  ",
             uncut=[1],
         )
+        output.say(output.text(f"  $ planstore task log {shlex.join([slug, id])}", "dim"))
     for run in runs:
         _show_run(run)
     for message in messages:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from planstore import (
@@ -83,10 +84,10 @@ def to_ending(store: "Store", claim: Claim, end: Callable[[Claim], object]) -> R
     return Reply(claim.task_id, outcome, message)
 
 
-def notes(store: "Store", claim: Claim) -> list[str]:
+def notes(store: "Store", claim: Claim, *, mark_read: bool = True) -> list[str]:
     """What people have left for a live claim's agent since it was last told. It must be shown."""
     with suppress(PlanstoreError):  # They stay unread, and a completion is refused until they are.
-        return [as_text(note.content) for note in store.claims.notes(claim)]
+        return [as_text(note.content) for note in store.claims.notes(claim, mark_read=mark_read)]
     return []
 
 
@@ -101,7 +102,7 @@ def to_refusal(claim: Claim, refusal: PlanstoreError) -> Reply:
     if isinstance(refusal, CheckFailed):
         message = (
             f"{claim.task_id} is not done, and you still hold it. Mend the work and report again, "
-            f"or fail the task if you cannot: {message}"
+            f"or fail the task if you cannot, or if its check is wrong. In {Path.cwd()}, {message}"
         )
     return Reply(claim.task_id, None, message)
 

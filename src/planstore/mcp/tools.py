@@ -160,7 +160,7 @@ class Tools:
         ] = None,
         task: OwnTask = None,
     ) -> View:
-        """Mark your task as done, once the work is finished. The task's own check is run first.
+        """Mark your task as done, once the work is finished. The task's check may be run first.
 
         If that fails, you get its output and keep the task. Otherwise your claim ends, so call
         comment and add_task before this.

@@ -39,26 +39,27 @@ class TaskContext:
         """The text for a prompt. All that people or agents wrote is quoted.
 
         To stay within `max_chars`, it shortens the longest texts, and then leaves out the oldest
-        messages and attempts and the last dependencies. Notes, questions and answers are cut last.
-        Its last line then says what was cut. With None, nothing is.
+        messages and attempts and the last dependencies. The task's details, and notes,
+        questions and answers, are cut last. The last line says what was cut. With None, nothing is.
 
         Raises:
             InvalidInput: `max_chars` is not a whole number of at least 20.
         """
         max_chars = validation.optional_integer(max_chars, "max_chars", prompt_text.FEWEST_CHARS)
+        most = max_chars or sys.maxsize
         heading = f"# Task {name(self.task.id)}, in {name(self.plan.title)}"
         earlier = [each for each in self.attempts if each.outcome is not None]
         sections = [
-            Section("Details", list(self._details())),
+            Section("Details", list(self._details(most))),
             Section("Dependencies", list(map(_dependency, self.dependencies))),
             Section("Tasks already filed", list(map(_filed, self.filed)), keeps_last=True),
             Section("Earlier attempts", list(map(_attempt, earlier)), keeps_last=True),
             Section("Messages", list(map(_message, self.messages)), keeps_last=True),
         ]
         first = Passage(heading, self.task.description)
-        return prompt_text.render(first, sections, max_chars or sys.maxsize)
+        return prompt_text.render(first, sections, most)
 
-    def _details(self) -> Iterator[Passage]:
+    def _details(self, max_chars: int) -> Iterator[Passage]:
         task = self.task
         told = [*(each.reason for each in self.attempts), *(each.content for each in self.messages)]
         details = {
@@ -69,7 +70,8 @@ class TaskContext:
         }
         for kind, value in details.items():
             if value is not None:
-                yield Passage(f"### {kind}", _as_text(value))
+                text = _as_text(value)  # A huge one must not crowd out the other sections.
+                yield Passage(f"### {kind}", text, is_cut_last=len(text) <= max_chars // 2)
 
 
 def _parts(kind: str, value: Any) -> dict[str, Any]:

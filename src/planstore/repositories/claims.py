@@ -219,17 +219,17 @@ class Claims(Repository):
             return messages.append_as_holder(tx, token, text)
 
     @writes
-    def notes(self, claim: ClaimRef) -> builtins.list[Message]:
-        """The messages that people have left since the claim began. Each is given only once.
+    def notes(self, claim: ClaimRef, *, mark_read: bool = True) -> builtins.list[Message]:
+        """The messages that people have left since the claim began, and that are still unread.
 
         Raises:
             ClaimLost: The claim has ended.
         """
-        token = arguments.token(claim)
+        token, mark_read = arguments.token(claim), validation.flag(mark_read, "mark_read")
         with self._db.read() as tx:
             live = fence.read(tx, token)
             notes = messages.unread.all(tx, live.task_pk, live.attempt)
-        if notes:
+        if notes and mark_read:
             with self._db.write(durable=False) as tx:
                 messages.mark_as_read(tx, [note.id for note in notes])
         return notes

@@ -168,10 +168,13 @@ class Workers(Repository):
     def reclaim(self, id: WorkerRef, *, actor: str | None = None) -> bool:
         """End a worker and requeue its tasks, uncharged. False if the id is unknown.
 
+        If it has died on this machine, what its `job.exec` left running is ended first.
+
         Raises:
             InvalidInput: An argument is malformed.
         """
         id, actor = arguments.worker(id), arguments.actor(actor)
+        recovery.end_programs_if_dead(self._db, id)
         with self._db.write() as tx:
             try:
                 recovery.reclaim(tx, id, actor)

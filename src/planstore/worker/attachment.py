@@ -107,8 +107,8 @@ class Attachment(BaseAttachment):
         tasks have failed in a row, the loop slows down until one succeeds.
 
         The loop waits out an outage of the store, and attaches again if it was reaped. Ctrl-C sets
-        `job.lost`, and releases tasks uncharged. So does SIGTERM, if this is the main thread and
-        the program has no handler for it.
+        `job.lost`, and releases tasks uncharged. So do SIGTERM and SIGHUP, if this is the main
+        thread and the program has no handler for them.
 
         Args:
             all_projects: With no plan or project named, a loop that starts in a project's folder

@@ -39,8 +39,7 @@ class JobCalls:
         process = processes.find(validation.integer(pid, "pid", 1, processes.MAX_PID))
         if process and not from_exec:
             self.slot.agents.append(process)
-        if process and (machine := processes.machine()):
-            self.write(recovery.track_agent, self.token, machine, process, from_exec)
+        recovery.track(self.database, self.token, process, from_exec=from_exec)
 
     def log(self, text: str) -> None:
         """As `Job.log`. It does not wait."""

@@ -7,13 +7,13 @@ from contextlib import suppress
 from functools import partial
 
 from planstore.core.claims import context, fence, outcomes
-from planstore.core.workers import leases
+from planstore.core.workers import leases, recovery
 from planstore.db.database import Database
 from planstore.db.retrying import retrying, write_retrying
 from planstore.errors import TRANSIENT_ERRORS, CheckFailed
 from planstore.records import Task
 from planstore.records.validation import EncodedJson
-from planstore.worker import programs
+from planstore.worker import processes, programs
 from planstore.worker.log import Log
 from planstore.worker.programs import Program, Result, Watch
 
@@ -40,7 +40,8 @@ def check(
     log.add(log.masks().apply(f"[the check, in {folder}]"), on_own_line=True)
     failure = _failure(task, folder, time_limit, run)
     if failure is None:
-        log.add("[the check passed]", on_own_line=True)
+        found = f": {path} is there" if (path := task.check.get("file_exists")) else ""
+        log.add(log.masks().apply(f"[the check passed{found}]"), on_own_line=True)
         record(True)
         return
     summary = str(failure).partition(programs.BEFORE_OUTPUT)[0]
@@ -88,7 +89,9 @@ class Submission:
         if row.outcome is None and row.policy is None and task.check:
             database.refuse_waiting("a check")
             log = Log(database, token)
-            run = partial(programs.run, log=log, worker_id=row.worker_id, watch=self._watch)
+            run = partial(
+                programs.run, log=log, worker_id=row.worker_id, watch=self._watch, track=self._track
+            )
             try:
                 check(task, cwd, DEFAULT_TIME_LIMIT, log, run, self._record)
             finally:
@@ -102,6 +105,11 @@ class Submission:
                 return outcomes.submit(tx, self._token, evidence)
 
         return retrying(self._database, write)
+
+    def _track(self, pid: int) -> None:
+        """If we are killed, it ends with the lease. An attached worker's is found by its mark."""
+        if leases.is_leased(self._token):
+            recovery.track(self._database, self._token, processes.find(pid), from_exec=True)
 
     def _record(self, verdict: bool | None) -> None:
         write_retrying(self._database, outcomes.record_verdict, self._token, verdict)

@@ -1,11 +1,11 @@
 """The programs of one job, which end with it."""
 
 import os
-from contextlib import suppress
+from functools import partial
 from subprocess import CompletedProcess
 
 from planstore.core.claims import outcomes
-from planstore.errors import ClaimLost, PlanstoreError, ProgramFailed
+from planstore.errors import ClaimLost, ProgramFailed
 from planstore.records import validation
 from planstore.records.validation import Duration
 from planstore.worker import checks, programs
@@ -41,10 +41,10 @@ class JobPrograms:
             slot.log.store()
 
     def _run(self, program: Program) -> Result:
-        slot = self._slot
+        slot, track = self._slot, partial(self._calls.track, from_exec=True)
         slot.programs.append(program)
         try:
-            return programs.run(program, slot.log, slot.claim.worker_id, self._watch, self._track)
+            return programs.run(program, slot.log, slot.claim.worker_id, self._watch, track)
         finally:
             slot.programs.remove(program)
             if slot.has_returned:
@@ -55,10 +55,6 @@ class JobPrograms:
         if self._slot.has_returned:  # It has left this call behind, on a thread or in a task.
             raise ClaimLost(f"the job for task {self._slot.claim.task_id!r} is over")
         self._callers_watch()
-
-    def _track(self, pid: int) -> None:
-        with suppress(PlanstoreError):  # Without its row, recovery finds it by its mark.
-            self._calls.track(pid, from_exec=True)
 
     def _record(self, verdict: bool | None) -> None:
         calls = self._calls

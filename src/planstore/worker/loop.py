@@ -233,11 +233,11 @@ class Loop:
         self._finishing = Finishing(self.database, scope)
 
     def _reports_due(self, leaving: set[Slot]) -> dict[Slot, Report]:
-        """An interrupted job's task is released only once its slot is left."""
+        """A report waits until its job has stopped. After a loss, the hold sees to that."""
         due = {}
         for slot in self._slots:
             report = slot.report
-            must_wait = report is reports.INTERRUPTED and slot not in leaving
+            must_wait = not isinstance(report, Loss) and slot not in leaving
             if report is not None and not (slot.is_reported or must_wait):
                 due[slot] = report
         return due

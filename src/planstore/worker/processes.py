@@ -5,6 +5,7 @@ import hashlib
 import os
 import socket
 import time
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
@@ -24,6 +25,7 @@ MARKS_VARIABLE = "PLANSTORE_PROGRAMS"
 _GRACE = 2
 _LONGEST_KILLING = 5
 _PAUSE = 0.02
+_SPARE_LIMIT: int | None = getattr(psutil, "RLIMIT_LOCKS", None)
 _HAS_SESSIONS = hasattr(os, "getsid")
 
 
@@ -86,12 +88,12 @@ def has_run_since(pid: int, moment: datetime) -> bool:
 class Tree:
     """Programs, with all that they have started.
 
-    A process that has forked away is known by a mark in its environment. One that has also cleared
-    that is known by its session, or from `note_children`.
+    A process that has forked away is known by a mark, which is a worker's id and then "/" and the
+    program's own. One that has also lost that is known by its session, or from `note_children`.
     """
 
     def __init__(self, marks: Collection[str], root_pids: Iterable[int]) -> None:
-        self._marks = marks
+        self._marks, self._brands = marks, set(map(_as_number, marks))
         self._known: set[psutil.Process] = set()
         for pid in root_pids:
             with suppress(psutil.Error):
@@ -141,8 +143,31 @@ class Tree:
         return _HAS_SESSIONS and any(os.getsid(pid) == root.pid for root in self._roots)
 
     def _is_marked(self, process: psutil.Process) -> bool:
+        if _SPARE_LIMIT is not None:
+            with suppress(psutil.Error, OSError):
+                number, _ = process.rlimit(_SPARE_LIMIT)
+                if self._brands & {number, number >> 32}:
+                    return True
         marks = process.environ().get(MARKS_VARIABLE, "")
         return any(mark in marks for mark in self._marks)
+
+
+def brand(pid: int, mark: str) -> None:
+    """On Linux, also put a mark in a limit that the kernel no longer uses, and children inherit.
+
+    A daemon that sets its title, as Redis and nginx do, overwrites its environment.
+    """
+    if _SPARE_LIMIT is not None:
+        with suppress(psutil.Error, OSError, ValueError):
+            process = psutil.Process(pid)
+            process.rlimit(_SPARE_LIMIT, (_as_number(mark), process.rlimit(_SPARE_LIMIT)[1]))
+
+
+def _as_number(mark: str) -> int:
+    """31 bits for the worker's id, followed by 32 for the program's, if the mark has one."""
+    worker_id, _, own = mark.partition("/")
+    of_worker = zlib.crc32(worker_id.encode()) >> 1
+    return of_worker << 32 | zlib.crc32(own.encode()) if own else of_worker
 
 
 def _signal(
@@ -150,11 +175,18 @@ def _signal(
 ) -> set[psutil.Process]:
     """Returns those that got the signal. Another user's cannot."""
     reached = set()
-    for process in processes:
+    # The oldest first, or a shell could see its child end, and begin its next command.
+    for process in sorted(processes, key=_birth):
         with suppress(psutil.Error):
             send(process)
             reached.add(process)
     return reached
+
+
+def _birth(process: psutil.Process) -> tuple[float, int]:
+    with suppress(psutil.Error):
+        return process.create_time(), process.pid
+    return 0, process.pid
 
 
 def _is_older(parent: psutil.Process, child: psutil.Process) -> bool:

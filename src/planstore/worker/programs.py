@@ -19,7 +19,7 @@ from planstore.core.claims.logs import Excerpt
 from planstore.core.masking import TOKEN_VARIABLE, Masks
 from planstore.core.runs import conversations
 from planstore.db.ids import uuid7
-from planstore.errors import FailureKind, InvalidInput
+from planstore.errors import FailureKind, InvalidInput, PlanstoreError
 from planstore.records import validation
 from planstore.records.validation import Duration
 from planstore.worker import processes
@@ -35,9 +35,12 @@ BEFORE_OUTPUT = ". Its output ends:\n"
 
 #: In characters: what is kept of each stream's start and of its end, and shown in an error.
 _KEPT, _SHOWN = 2_000_000, 4000
+_LINES_SHOWN = 80
 _LONGEST_COMMAND_LINE = 1000
 _LONGEST_EVENT = 8 * 2**20
 _MAY_BE_EVENT = re.compile(r'^\{(?=.*"session_id").*\n', re.MULTILINE)
+#: The codes for colours and for clearing a line, which would only make a log hard to read.
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
 _READ_SIZE = 2**16
 _TICK = 0.1
 _LONGEST_BETWEEN_LOOKS = 5
@@ -116,20 +119,16 @@ def run(
     log: Log,
     worker_id: str,
     watch: Watch,
-    track: Callable[[int], object] | None = None,
+    track: Callable[[int], object],
 ) -> Result:
-    """Run a program to its end. However this call ends, none of the program's processes is left.
-
-    A program that is tracked gets a session of its own, so that Ctrl-C reaches only its loop. Any
-    other stays in our process group, so that whoever kills that kills it too.
-    """
+    """Run a program to its end. However this call ends, none of the program's processes is left."""
     watch()
     masks, mark, began = log.masks(program.env), f"{worker_id}/{uuid7()}", time.monotonic()
     log.add(f"$ {_command_line(program.command, masks)}", on_own_line=True)
     how = "was stopped"
     try:
         try:
-            process = _start(program, mark, has_own_session=track is not None)
+            process = _start(program, mark)
         except (OSError, ValueError) as error:
             result = Result("not_started", masks.apply(f"could not start ({error})"))
         else:
@@ -146,12 +145,12 @@ def _command_line(command: list[str] | str, masks: Masks) -> str:
     return line if len(line) <= _LONGEST_COMMAND_LINE else f"{line[:_LONGEST_COMMAND_LINE]} […]"
 
 
-def _start(program: Program, mark: str, *, has_own_session: bool) -> "subprocess.Popen[bytes]":
+def _start(program: Program, mark: str) -> "subprocess.Popen[bytes]":
+    """In a session of its own: Ctrl-C is for us to act on, and its `kill 0` must not reach us."""
     inherited = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
     marks = f"{inherited.get(MARKS_VARIABLE, '')} {mark}".strip()
     in_shell = isinstance(program.command, str)
-    own_group_on_windows = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
-    return subprocess.Popen(
+    process = subprocess.Popen(
         program.command,
         shell=in_shell,
         cwd=program.cwd,
@@ -159,9 +158,11 @@ def _start(program: Program, mark: str, *, has_own_session: bool) -> "subprocess
         stdin=subprocess.DEVNULL if program.input is None else subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT if in_shell else subprocess.PIPE,
-        start_new_session=has_own_session,
-        creationflags=own_group_on_windows if has_own_session else 0,
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )
+    processes.brand(process.pid, mark)
+    return process
 
 
 def _see_through(
@@ -170,18 +171,21 @@ def _see_through(
     output: "_Output",
     mark: str,
     watch: Watch,
-    track: Callable[[int], object] | None,
+    track: Callable[[int], object],
 ) -> Result:
-    def feed() -> None:
-        if track:
+    def feed(pipe: IO[bytes]) -> None:
+        with suppress(OSError), pipe:  # It need not read its input.
+            pipe.write(program.input or b"")
+
+    def record() -> None:
+        with suppress(PlanstoreError):  # Without its row, recovery finds it by its mark.
             track(process.pid)
-        if process.stdin:
-            with suppress(OSError), process.stdin:  # It need not read its input.
-                process.stdin.write(program.input or b"")
 
     tree, threads = processes.Tree([mark], [process.pid]), []
     try:
-        threads.append(_thread(feed))
+        threads.append(_thread(record))  # A busy store must not hold the program up.
+        if process.stdin:
+            threads.append(_thread(feed, process.stdin))
         for pipe, kept in ((process.stdout, output.stdout), (process.stderr, output.stderr)):
             if pipe:
                 threads.append(_thread(output.read, pipe, kept))
@@ -241,6 +245,7 @@ class _Output:
         self._log, self._masks = log, masks
         self.last_read_at = time.monotonic()
         self.stdout, self.stderr, self._last = Excerpt(_KEPT, _KEPT), Excerpt(_KEPT, _KEPT), ""
+        self._is_stream = False
         self._keeping = threading.Lock()
 
     def read(self, pipe: IO[bytes], kept: Excerpt) -> None:
@@ -259,9 +264,12 @@ class _Output:
     def texts(self) -> tuple[str, str, str]:
         """The two streams, and the end of what was logged."""
         with self._keeping:
-            return str(self.stdout), str(self.stderr), self._last.strip("\n")
+            lines = self._last.strip("\n").split("\n")
+            return str(self.stdout), str(self.stderr), "\n".join(lines[-_LINES_SHOWN:])
 
     def _keep(self, kept: Excerpt, text: str, to_log: str) -> None:
+        if "\x1b" in to_log:  # Masked again, since a secret may have had colour codes in it.
+            to_log = self._masks.apply(_COLOUR.sub("", to_log))
         if '"session_id"' in to_log:
             to_log = _MAY_BE_EVENT.sub(self._as_conversation, to_log)
         with self._keeping:
@@ -272,7 +280,9 @@ class _Output:
     def _as_conversation(self, line: re.Match[str]) -> str:
         with suppress(ValueError, RecursionError):
             # Again, since JSON has more ways to spell a secret than the masks know.
-            if (text := conversations.of_event(self._masks.apply(json.loads(line[0])))) is not None:
+            event = self._masks.apply(json.loads(line[0]))
+            if (text := conversations.of_event(event, is_first=not self._is_stream)) is not None:
+                self._is_stream = True
                 return text
         return line[0]
 

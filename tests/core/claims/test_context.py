@@ -190,3 +190,12 @@ def test_it_lists_the_tasks_that_this_one_has_filed(store, plan):
     assert [task.id for task in context.filed] == ["docs"]
     section = "## Tasks already filed\n\n### `docs`: pending\n\n> Document the flag"
     assert context.as_markdown().endswith(section)
+
+
+def test_a_long_note_leaves_the_tasks_own_details(store):
+    task = TaskFactory(
+        input={"detail": "Use the new API. " * 200}, acceptance={"command": "make x"}
+    )
+    store.messages.append(task.plan_id, task.id, "operator", "A pasted log\n" * 2000)
+    prompt = store.tasks.context(task.plan_id, task.id).as_markdown(16_000)
+    assert all(words in prompt for words in (task.input["detail"], "make x", "A pasted log"))

@@ -10,6 +10,8 @@ from typing import Any
 #: The characters that are shown of a tool's arguments, and of its result.
 _LONGEST_DETAIL = 2000
 _INDENT = "    "
+#: The events that say what a tool's call or its result does.
+_REPEATS = ("permission_denied", "task_started", "task_progress", "task_notification")
 
 
 def of_entry(entry: Any, *, by_subagent: bool = False) -> str:
@@ -22,18 +24,20 @@ def of_entry(entry: Any, *, by_subagent: bool = False) -> str:
     )
 
 
-def of_event(event: Any) -> str | None:
+def of_event(event: Any, *, is_first: bool) -> str | None:
     """The lines for an event of `claude --output-format stream-json`. None for any other value."""
     match event:
         case {"session_id": str(), "type": "assistant" | "user", "message": dict()}:
             return of_entry(event, by_subagent=bool(event.get("parent_tool_use_id")))
         case {"session_id": str(id), "type": "system", "subtype": "init", "model": str(model)}:
             return f"[session] {id}, with {model}\n"
-        case {"session_id": str(), "type": "system", "subtype": "permission_denied"}:
-            return ""  # The tool's result says the same.
-        case {"session_id": str(), "type": "result", "is_error": False}:
+        case {"session_id": str(), "type": "system", "subtype": str(kind)} if kind in _REPEATS:
+            return ""
+        case {"session_id": str(), "subtype": "api_retry", "attempt": number, "error": error}:
+            return f"[retry {number}] {_text(error)}\n"
+        case {"session_id": str(), "type": "result", "is_error": False} if not is_first:
             return ""  # It repeats the last answer.
-        case {"session_id": str(), "type": "result"}:
+        case {"session_id": str(), "type": "result", "is_error": True}:
             return f"[error] {_text(event.get('result') or event.get('errors'))}\n"
     return None
 
@@ -49,8 +53,8 @@ def _turns(item: Any, role: str = "assistant") -> Iterator[tuple[str, str]]:
                 yield from _turns(block, role)
         case str(text) | {"type": "text" | "input_text" | "output_text", "text": str(text)}:
             yield role, text
-        case {"name": str(tool), "input": given} | {"name": str(tool), "arguments": given}:
-            yield tool, _shortened(_arguments(given))
+        case {"type": str(kind), "name": str(tool)} if kind.endswith(("tool_use", "_call")):
+            yield tool, _shortened(_arguments(item.get("input", item.get("arguments"))))
         case {"type": "tool_result", "content": result} | {"call_id": _, "output": result}:
             yield "error" if item.get("is_error") else "result", _shortened(_text(result))
 

@@ -1,6 +1,6 @@
 """This machine's dead workers, which are ended at once, and the agents that outlive them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from planstore import records
 from planstore.core.claims import endings, fence
 from planstore.core.workers import reaper, registry
 from planstore.db.database import Database
+from planstore.db.retrying import write_retrying
 from planstore.db.sql import among
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
@@ -33,7 +34,8 @@ class Agent(NamedTuple):
     worker_id: str
     plan_id: str
     task_id: str
-    supervisor_pid: int
+    #: None under a lease.
+    supervisor_pid: int | None
     supervisor_start_time: str
 
     @property
@@ -42,9 +44,11 @@ class Agent(NamedTuple):
         return Process(self.pid, self.pid_start_time)
 
     @property
-    def supervisor(self) -> Process:
-        """The process that made the claim."""
-        return Process(self.supervisor_pid, self.supervisor_start_time)
+    def has_lost_supervisor(self) -> bool:
+        """Whether the process that made the claim is gone, or the lease is over."""
+        if self.supervisor_pid is None:
+            return not self.has_live_claim
+        return processes.is_gone(Process(self.supervisor_pid, self.supervisor_start_time))
 
 
 @query(Agent)
@@ -71,29 +75,30 @@ def _forget_agents(pks: Collection[int]) -> Executable:
     return delete(AgentProcess).where(among(AgentProcess.pk, pks))
 
 
-def track_agent(
-    tx: Transaction, token: str, machine: str, process: Process, from_exec: bool
-) -> None:
-    """Record a claim's agent. If the claim has just ended, that makes it an orphan."""
-    if claim := fence.lock_claim.first(tx, token):
+def track(database: Database, token: str, process: Process | None, *, from_exec: bool) -> None:
+    """Record a claim's agent, if it is there. If the claim has just ended, it is an orphan."""
+
+    def write(tx: Transaction, row: Mapping[str, object]) -> None:
+        if claim := fence.lock_claim.first(tx, token):
+            tx.insert_if_new(AgentProcess, {**row, "claim_pk": claim.pk, "from_exec": from_exec})
+
+    if process and (machine := processes.machine()):
         row = {"machine": machine, "pid": process.pid, "pid_start_time": process.start_time}
-        tx.insert_if_new(AgentProcess, row | {"claim_pk": claim.pk, "from_exec": from_exec})
+        write_retrying(database, write, row)
 
 
 def orphans(tx: Transaction) -> list[records.Orphan]:
     """The live agents of this machine whose claims have ended, or whose supervisors are gone."""
+    return [records.Orphan(a.pid, a.plan_id, a.task_id, a.worker_id) for a in _orphaned(tx)]
+
+
+def _orphaned(tx: Transaction) -> list[Agent]:
     machine = processes.machine()
     agents = _agents_on.all(tx, machine) if machine else []
     # A process can be tracked for several claims, one after another or at once.
-    at_work = {
-        a.process for a in agents if a.has_live_claim and not processes.is_gone(a.supervisor)
-    }
+    at_work = {a.process for a in agents if a.has_live_claim and not a.has_lost_supervisor}
     latest = {agent.process: agent for agent in agents if agent.process not in at_work}
-    return [
-        records.Orphan(process.pid, agent.plan_id, agent.task_id, agent.worker_id)
-        for process, agent in latest.items()
-        if processes.is_alive(process)
-    ]
+    return [agent for process, agent in latest.items() if processes.is_alive(process)]
 
 
 class Recovery(NamedTuple):
@@ -148,6 +153,15 @@ def recover(database: Database) -> Recovery:
         return Recovery(taken, len(dead) - len(to_end))
 
 
+def end_programs_if_dead(database: Database, worker_id: str) -> None:
+    """End what a worker's `job.exec` has left, if it has died on this machine."""
+    with database.read() as tx:
+        is_dead = worker_id in dead_workers(tx)
+        agents = _agents_on.all(tx, processes.machine() or "") if is_dead else []
+    if is_dead:
+        _end_programs({worker_id}, agents)
+
+
 def reclaim(tx: Transaction, worker_id: str, actor: str | None) -> None:
     """End a worker for a person. If it is dead or silent, no loop would let go of its tasks."""
     worker = registry.get_worker(tx, worker_id)
@@ -157,14 +171,14 @@ def reclaim(tx: Transaction, worker_id: str, actor: str | None) -> None:
 
 
 def dead_workers(tx: Transaction) -> dict[str, list[int]]:
-    """This machine's workers whose processes are gone, each with the pids of its live agents."""
+    """This machine's dead workers, each with the pids of the agents that a person must end."""
     if (machine := processes.machine()) is None:
         return {}
     attached = _attached_on.all(tx, machine)
     dead: dict[str, list[int]] = {w.id: [] for w in attached if processes.is_gone(w.process)}
-    for orphan in orphans(tx) if dead else ():
-        if orphan.worker_id in dead:
-            dead[orphan.worker_id].append(orphan.pid)
+    for agent in _orphaned(tx) if dead else ():
+        if agent.worker_id in dead and not agent.from_exec:
+            dead[agent.worker_id].append(agent.pid)
     return dead
 
 
@@ -179,7 +193,7 @@ def stale_periods_of_live_processes(database: Database) -> dict[str, timedelta]:
 
 def _end_programs(dead_worker_ids: set[str], agents: list[Agent]) -> None:
     """A program's mark has its worker's id, so even one that was never tracked is found."""
-    left = [each for each in agents if each.from_exec and processes.is_gone(each.supervisor)]
+    left = [each for each in agents if each.from_exec and each.has_lost_supervisor]
     if marks := dead_worker_ids | {each.worker_id for each in left}:
         processes.Tree(marks, [each.pid for each in left if processes.is_alive(each.process)]).end()
 
