@@ -89,9 +89,7 @@ class Submission:
         if row.outcome is None and row.policy is None and task.check:
             database.refuse_waiting("a check")
             log = Log(database, token)
-            run = partial(
-                programs.run, log=log, worker_id=row.worker_id, watch=self._watch, track=self._track
-            )
+            run = partial(programs.run, log=log, watch=self._watch, track=self._track)
             try:
                 check(task, cwd, DEFAULT_TIME_LIMIT, log, run, self._record)
             finally:

@@ -44,7 +44,7 @@ class JobPrograms:
         slot, track = self._slot, partial(self._calls.track, from_exec=True)
         slot.programs.append(program)
         try:
-            return programs.run(program, slot.log, slot.claim.worker_id, self._watch, track)
+            return programs.run(program, slot.log, self._watch, track)
         finally:
             slot.programs.remove(program)
             if slot.has_returned:

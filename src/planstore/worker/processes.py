@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import secrets
 import socket
 import time
 import zlib
@@ -34,6 +35,11 @@ class Process(NamedTuple):
 
     pid: int
     start_time: str
+
+    @property
+    def mark(self) -> str:
+        """How the marks of all the programs that it starts begin."""
+        return f"{self.pid}@{self.start_time}/"
 
 
 def machine() -> str | None:
@@ -88,12 +94,12 @@ def has_run_since(pid: int, moment: datetime) -> bool:
 class Tree:
     """Programs, with all that they have started.
 
-    A process that has forked away is known by a mark, which is a worker's id and then "/" and the
-    program's own. One that has also lost that is known by its session, or from `note_children`.
+    A process that has forked away is known by its program's `new_mark`, or by the start of that,
+    its owner's mark. One that has lost it is known by its session, or from `note_children`.
     """
 
     def __init__(self, marks: Collection[str], root_pids: Iterable[int]) -> None:
-        self._marks, self._brands = marks, set(map(_as_number, marks))
+        self._marks, self._brands = tuple(marks), set(map(_as_number, marks))
         self._known: set[psutil.Process] = set()
         for pid in root_pids:
             with suppress(psutil.Error):
@@ -149,7 +155,13 @@ class Tree:
                 if self._brands & {number, number >> 32}:
                     return True
         marks = process.environ().get(MARKS_VARIABLE, "")
-        return any(mark in marks for mark in self._marks)
+        return any(each.startswith(self._marks) for each in marks.split())
+
+
+def new_mark() -> str:
+    """For a program that this process is about to start."""
+    owner = find(os.getpid()) or Process(os.getpid(), "unknown")
+    return owner.mark + secrets.token_hex(8)
 
 
 def brand(pid: int, mark: str) -> None:
@@ -164,10 +176,10 @@ def brand(pid: int, mark: str) -> None:
 
 
 def _as_number(mark: str) -> int:
-    """31 bits for the worker's id, followed by 32 for the program's, if the mark has one."""
-    worker_id, _, own = mark.partition("/")
-    of_worker = zlib.crc32(worker_id.encode()) >> 1
-    return of_worker << 32 | zlib.crc32(own.encode()) if own else of_worker
+    """31 bits for the owner, followed by 32 for the program, if the mark names one."""
+    owner, _, program = mark.partition("/")
+    of_owner = zlib.crc32(owner.encode()) >> 1
+    return of_owner << 32 | zlib.crc32(program.encode()) if program else of_owner
 
 
 def _signal(

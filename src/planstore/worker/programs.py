@@ -18,7 +18,6 @@ from typing import IO, NamedTuple, cast
 from planstore.core.claims.logs import Excerpt
 from planstore.core.masking import TOKEN_VARIABLE, Masks
 from planstore.core.runs import conversations
-from planstore.db.ids import uuid7
 from planstore.errors import FailureKind, InvalidInput, PlanstoreError
 from planstore.records import validation
 from planstore.records.validation import Duration
@@ -117,13 +116,12 @@ def _word(value: object, name: str) -> str:
 def run(
     program: Program,
     log: Log,
-    worker_id: str,
     watch: Watch,
     track: Callable[[int], object],
 ) -> Result:
     """Run a program to its end. However this call ends, none of the program's processes is left."""
     watch()
-    masks, mark, began = log.masks(program.env), f"{worker_id}/{uuid7()}", time.monotonic()
+    masks, mark, began = log.masks(program.env), processes.new_mark(), time.monotonic()
     log.add(f"$ {_command_line(program.command, masks)}", on_own_line=True)
     how = "was stopped"
     try:

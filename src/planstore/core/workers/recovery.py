@@ -34,7 +34,6 @@ class Agent(NamedTuple):
     worker_id: str
     plan_id: str
     task_id: str
-    #: None under a lease.
     supervisor_pid: int | None
     supervisor_start_time: str
 
@@ -44,11 +43,15 @@ class Agent(NamedTuple):
         return Process(self.pid, self.pid_start_time)
 
     @property
+    def supervisor(self) -> Process | None:
+        """The process that made the claim. A lease has none."""
+        pid = self.supervisor_pid
+        return None if pid is None else Process(pid, self.supervisor_start_time)
+
+    @property
     def has_lost_supervisor(self) -> bool:
         """Whether the process that made the claim is gone, or the lease is over."""
-        if self.supervisor_pid is None:
-            return not self.has_live_claim
-        return processes.is_gone(Process(self.supervisor_pid, self.supervisor_start_time))
+        return processes.is_gone(self.supervisor) if self.supervisor else not self.has_live_claim
 
 
 @query(Agent)
@@ -137,7 +140,7 @@ def recover(database: Database) -> Recovery:
         gone = set(filter(processes.is_gone, {worker.process for worker in attached}))
         dead = {worker.id for worker in attached if worker.process in gone}
         agents = _agents_on.all(tx, machine)
-    _end_programs(dead, agents)
+    _end_programs(gone, agents)
     found = _look_at(agents)
     if not (found.gone or dead - found.of_workers):
         return Recovery(workers_left=len(dead))
@@ -155,11 +158,13 @@ def recover(database: Database) -> Recovery:
 
 def end_programs_if_dead(database: Database, worker_id: str) -> None:
     """End what a worker's `job.exec` has left, if it has died on this machine."""
-    with database.read() as tx:
-        is_dead = worker_id in dead_workers(tx)
-        agents = _agents_on.all(tx, processes.machine() or "") if is_dead else []
-    if is_dead:
-        _end_programs({worker_id}, agents)
+    if machine := processes.machine():
+        with database.read() as tx:
+            owners = [
+                each.process for each in _attached_on.all(tx, machine) if each.id == worker_id
+            ]
+            agents = [each for each in _agents_on.all(tx, machine) if each.worker_id == worker_id]
+        _end_programs(list(filter(processes.is_gone, owners)), agents)
 
 
 def reclaim(tx: Transaction, worker_id: str, actor: str | None) -> None:
@@ -191,11 +196,13 @@ def stale_periods_of_live_processes(database: Database) -> dict[str, timedelta]:
     return {each.id: each.stale_after for each in attached if not processes.is_gone(each.process)}
 
 
-def _end_programs(dead_worker_ids: set[str], agents: list[Agent]) -> None:
-    """A program's mark has its worker's id, so even one that was never tracked is found."""
+def _end_programs(dead: Collection[Process], agents: list[Agent]) -> None:
+    """A program's mark names the process that started it, so even an untracked one is found."""
     left = [each for each in agents if each.from_exec and each.has_lost_supervisor]
-    if marks := dead_worker_ids | {each.worker_id for each in left}:
-        processes.Tree(marks, [each.pid for each in left if processes.is_alive(each.process)]).end()
+    owners = {*dead, *(each.supervisor for each in left if each.supervisor)}
+    roots = [each.pid for each in left if processes.is_alive(each.process)]
+    if owners or roots:
+        processes.Tree([owner.mark for owner in owners], roots).end()
 
 
 def _look_at(agents: list[Agent]) -> _Agents:
