@@ -418,6 +418,8 @@ def test_neither_the_host_name_nor_the_clock_changes_an_identity(is_linux, monke
     booted = psutil.boot_time()
     monkeypatch.setattr(processes.socket, "gethostname", lambda: "laptop.office.example")
     monkeypatch.setattr(psutil._psplatform, "boot_time", lambda: booted + 3600)
+    if is_linux:  # The real `boot_time` of psutil 6 leaves its result there.
+        monkeypatch.setattr(psutil._psplatform, "BOOT_TIME", booted + 3600, raising=False)
     assert identity() == before
     assert all(before)
     processes._other_identity.cache_clear()
