@@ -27,7 +27,7 @@ def interrupting(interrupt: Callable[[], object]) -> Iterator[None]:
         yield
     finally:
         _loops.remove(loop)
-        if not _loops:
+        if all(pid != os.getpid() for pid, _ in _loops):
             _replace_handlers(_handle, signal.SIG_DFL)
 
 
@@ -37,10 +37,11 @@ def _replace_handlers(old: object, new: Callable[[int, object], None] | signal.H
             signal.signal(number, new)
 
 
-def _handle(number: int, _: object) -> None:
-    interrupts = [interrupt for pid, interrupt in _loops if pid == os.getpid()]
-    if not interrupts:  # A forked child has inherited this handler, and must still die.
-        signal.signal(number, signal.SIG_DFL)
-        os.kill(os.getpid(), number)
-    for interrupt in interrupts:
-        interrupt()
+def _handle(*_: object) -> None:
+    for pid, interrupt in _loops.copy():
+        if pid == os.getpid():
+            interrupt()
+
+
+if hasattr(os, "register_at_fork"):  # A forked child must still die of these signals.
+    os.register_at_fork(after_in_child=lambda: _replace_handlers(_handle, signal.SIG_DFL))
