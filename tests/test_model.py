@@ -119,7 +119,6 @@ SABOTAGE = {
     "a provider's limit": (Machine, ProviderLimitRule, "count_claim", nothing),
     "deadlines": (Machine, revocation, "time_out", nothing),
     "the budget check": (Machine, budget_usage, "room", lambda *_: 100),
-    "what a part inherits": (Machine, family, "_FOR_PARTS", ()),
     "an edit's gate": (SteeringMachine, Edit, "moves_task", False),
     "reopening": (
         SteeringMachine,
@@ -143,10 +142,14 @@ QUICK = ("the fence", "the readiness count")
 def test_the_model_notices_a_broken_store(planstore_store, clock, monkeypatch, what):
     machine, *broken = SABOTAGE[what]
     monkeypatch.setattr(*broken)
+
+    def run_programs():
+        for number in range(8):  # What a seed gives changes with the constants in our source.
+            programs = seed(number)(lambda: machine(planstore_store, clock))
+            run_state_machine_as_test(programs, settings=settings(UNSHRUNK, max_examples=50))
+
     with pytest.raises((AssertionError, planstore.PlanstoreError)):
-        run_state_machine_as_test(
-            lambda: machine(planstore_store, clock), settings=settings(UNSHRUNK, max_examples=100)
-        )
+        run_programs()
 
 
 def spend_tokens(machine):
@@ -170,12 +173,21 @@ def tick_a_gate(machine):
     machine.sync([("done", 0, 0)], force=False)
 
 
+def split_an_urgent_task(machine):
+    machine.add_task(0, {"priority": 9, "resources": ["docs"]})
+    machine.claim(0, 1, Amounts(Decimal(0), 0), None, 30)
+    for number in range(4):
+        machine.decompose(number)
+    machine.claim(0, 9, Amounts(Decimal(0), 0), None, 30)
+
+
 #: Chance seldom gets this far, so each of these programs is broken by `setattr` with its arguments.
 SELDOM = {
     spend_tokens: (reservations, "draw_down", draw_down_dollars_only),
     give_back_ten_times: (counts, "LAST_GIVE_BACK", 99),
     cause_outages: (outages, "_MOST_OWN_OUTAGES", 99),
     want_too_much: (SetbackRule, "why_not", nothing),
+    split_an_urgent_task: (family, "_FOR_PARTS", ()),
     tick_a_gate: (Gates, "passed", lambda _: []),
 }
 

@@ -105,6 +105,9 @@ class UpkeepMachine(Machine):
             return
         task = self.model.held(number)
         self.messages[task.id].append(claims.comment(token, "Seen").content)
+        note = self.store.messages.append(task.plan, task.id, "operator", "Mind this")
+        self.messages[task.id].append(note.content)
+        assert (claims.notes(token)[-1], claims.notes(token)) == (note, [])
         spec = TaskSpec("", "Follow up")
         added, is_new = tasks.add(task.plan, spec, claim=token)
         assert (added.parent_task_id, is_new) == (task.id, added.id not in self.model.tasks)
