@@ -1,6 +1,5 @@
 """`planstore events`."""
 
-import json as json_text
 from itertools import chain
 
 import click
@@ -61,19 +60,17 @@ def _line(event: Event, slug: str | None) -> Text:
     payload = event.payload
     if isinstance(payload, dict):
         gist = payload.get("reason") or payload.get("summary")
-        payload = gist or " ".join(f"{key}={_as_text(value)}" for key, value in payload.items())
+        payload = gist or " ".join(
+            f"{key}={views.as_text(value)}" for key, value in payload.items()
+        )
     by_person = event.actor and event.stream == "orch" and event.kind != "task.released"
     parts = [
         output.text(f"{event.occurred_at.astimezone():%H:%M:%S}", "dim"),
         output.text(event.kind.ljust(_WIDEST_KIND)),
         output.text(" ".join(filter(None, (slug, event.task_id)))),
         output.text(f"by {event.actor}" if by_person else None),
-        output.text(views.headline(_as_text(payload)), "dim"),
+        output.text(views.headline(views.as_text(payload)), "dim"),
     ]
     line = Text(" ").join(part for part in parts if part)
     line.rstrip()
     return line
-
-
-def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else json_text.dumps(value, ensure_ascii=False)

@@ -1,7 +1,6 @@
 """`planstore plan`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 
 import click
@@ -119,7 +118,10 @@ def show(selection: Selection, slug: str, limit: int, json: bool) -> None:
         for item in selection.store.attention(plan.project_id)
         if item.kind in _BEYOND_TASKS and item.plan_id in (None, plan.id) and why
     ]
-    verdict_of = partial(views.verdict_if_done, selection.store)
+
+    def verdict_of(task: Task) -> str | None:
+        return views.verdict_if_done(task, lambda: selection.store.tasks.attempts(plan, task.id))
+
     if json:
         explained = [
             views.jsonable(task) | {"explanation": why.get(task.id), "verdict": verdict_of(task)}

@@ -115,7 +115,7 @@ def show(selection: Selection, slug: str, id: str, json: bool) -> None:
         depends_on = moment.tasks.dependencies(plan_id, task_id=id)[id]
         attempts, runs = moment.claims.list(*key), moment.runs.list(*key)
         spend = moment.spend.summary(task.project_id, by="task").get(key)
-        verdict = views.verdict_if_done(moment, task)
+    verdict = views.verdict_if_done(task, lambda: found.attempts)
     if json:
         claims = [
             views.jsonable(claim) | {"checked": attempt.checked}

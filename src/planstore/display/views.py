@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from decimal import Decimal
 from itertools import chain, islice
@@ -91,11 +91,11 @@ def verdict(task: Task, attempt: Attempt | None) -> str | None:
     return "unchecked" if task.check and has_completed else None
 
 
-def verdict_if_done(store: "Store", task: Task) -> str | None:
+def verdict_if_done(task: Task, read_attempts: Callable[[], Sequence[Attempt]]) -> str | None:
     """For a task that is done and has a check: whether it has passed that."""
     if task.status != TaskStatus.DONE or not task.check:
         return None
-    attempts = store.tasks.attempts(task.plan_id, task.id)[-1:]
+    attempts = read_attempts()[-1:]
     completed = (each for each in attempts if each.outcome == ClaimOutcome.COMPLETED)
     # A task that was reopened and then ticked still has its old attempt.
     return verdict(task, next((a for a in completed if a.ended_at == task.finished_at), None))

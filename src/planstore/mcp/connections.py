@@ -59,10 +59,8 @@ class Connection(ABC):
         claim = self.held(task_id)
         if self._last_report and task_id is None and words:
             last, last_words = self._last_report
-            if words == last_words and (last.plan_id, last.task_id) != (
-                claim.plan_id,
-                claim.task_id,
-            ):
+            is_same_task = (last.plan_id, last.task_id) == (claim.plan_id, claim.task_id)
+            if words == last_words and not is_same_task:
                 raise InvalidState(
                     f"nothing was done, as that was your report on {last.task_id!r}, and you now "
                     f"hold {claim.task_id!r}; do that task, and then report on it, giving `task`"

@@ -44,7 +44,7 @@ class JobCalls:
     def log(self, text: str) -> None:
         """As `Job.log`. It does not wait."""
         if checked := validation.optional_text(validation.instance(text, str, "text"), "text"):
-            self.slot.log.add(self.slot.log.masks().apply(checked), on_own_line=True)
+            self.slot.log.say(checked)
 
     def charge(self, usage: Usage, key: str | None) -> Callable[[], Recorded]:
         """A call that records a charge. Without a key it gets one, as it may be repeated."""

@@ -37,15 +37,15 @@ def check(
         return
     record(None)  # An earlier verdict no longer counts, and an ended claim needs no check.
     folder = os.path.abspath(cwd or os.curdir)
-    log.add(log.masks().apply(f"[the check, in {folder}]"), on_own_line=True)
+    log.say(f"[the check, in {folder}]")
     failure = _failure(task, folder, time_limit, run)
     if failure is None:
         found = f": {path} is there" if (path := task.check.get("file_exists")) else ""
-        log.add(log.masks().apply(f"[the check passed{found}]"), on_own_line=True)
+        log.say(f"[the check passed{found}]")
         record(True)
         return
     summary = str(failure).partition(programs.BEFORE_OUTPUT)[0]
-    log.add(log.masks().apply(f"[{summary}]"), on_own_line=True)
+    log.say(f"[{summary}]")
     if failure.kind == "failed":
         record(False)
     raise failure

@@ -41,6 +41,10 @@ class Log:
                 self._is_in_mid_line = not text.endswith("\n")
                 self._store_later()
 
+    def say(self, line: str) -> None:
+        """Mask a line, and add it."""
+        self.add(self.masks().apply(line), on_own_line=True)
+
     def store(self) -> None:
         """Store all that has been added. In an outage that is put off, and nothing is raised."""
         with self._storing:

@@ -251,9 +251,8 @@ def _start_time(pid: int) -> str:
         process = psutil.Process(pid)
         if _is_zombie(process):
             raise psutil.ZombieProcess(pid)
-        if (
-            not psutil.LINUX
-        ):  # `create_time` follows the clock on macOS. psutil hashes the kernel's.
+        if not psutil.LINUX:
+            # `create_time` follows the clock on macOS. psutil hashes the kernel's own value.
             return str(hash(process))
         started = process.create_time()
         if psutil.boot_time() == booted:  # Or else the clock was set just now.

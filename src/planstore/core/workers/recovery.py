@@ -1,6 +1,6 @@
 """This machine's dead workers, which are ended at once, and the agents that outlive them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -80,14 +80,14 @@ def _forget_agents(pks: Collection[int]) -> Executable:
 
 def track(database: Database, token: str, process: Process | None, *, from_exec: bool) -> None:
     """Record a claim's agent, if it is there. If the claim has just ended, it is an orphan."""
-
-    def write(tx: Transaction, row: Mapping[str, object]) -> None:
-        if claim := fence.lock_claim.first(tx, token):
-            tx.insert_if_new(AgentProcess, {**row, "claim_pk": claim.pk, "from_exec": from_exec})
-
     if process and (machine := processes.machine()):
+        write_retrying(database, _track, token, machine, process, from_exec)
+
+
+def _track(tx: Transaction, token: str, machine: str, process: Process, from_exec: bool) -> None:
+    if claim := fence.lock_claim.first(tx, token):
         row = {"machine": machine, "pid": process.pid, "pid_start_time": process.start_time}
-        write_retrying(database, write, row)
+        tx.insert_if_new(AgentProcess, row | {"claim_pk": claim.pk, "from_exec": from_exec})
 
 
 def orphans(tx: Transaction) -> list[records.Orphan]:
