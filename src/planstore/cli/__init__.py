@@ -30,7 +30,7 @@ def main() -> NoReturn:
 
 def run(arguments: list[str]) -> int:
     """The command's exit status. Whatever goes wrong is one line on stderr."""
-    if not all(map(find_spec, ("click", "rich", "markdown_it"))):
+    if not all(map(find_spec, ("click", "filelock", "rich", "markdown_it"))):
         return _fail("the command needs: pip install 'planstore[cli]'")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

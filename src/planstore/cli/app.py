@@ -14,6 +14,7 @@ from planstore.cli import (
     mcp,
     output,
     plans,
+    run_command,
     spend,
     status,
     tasks,
@@ -60,6 +61,7 @@ def list_projects(selection: Selection, json: bool) -> None:
         output.say("No projects. Start one with `planstore plan import FILE`.")
 
 
+app.add_command(run_command.run_plan, "run")
 app.add_command(status.show, "status")
 app.add_command(events.show, "events")
 app.add_command(mcp.serve, "mcp")

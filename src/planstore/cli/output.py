@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, ParamSpec
@@ -33,6 +33,9 @@ _STYLES = {
         "plan_not_active",
         "silent_worker",
         "unchecked",
+        "retrying",
+        "conflict",
+        "provider_paused",
     ),
     "red": (
         "failed",
@@ -86,13 +89,13 @@ def heading(title: str) -> None:
     say(text(title, "bold"))
 
 
-def block(value: Any) -> None:
+def block(value: Any, indent: int = 2) -> None:
     """Print text or JSON in full, indented so that it cannot pass for our own lines."""
     content = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
     for line in content.replace("\r\n", "\n").split("\n"):
-        wrapped = text(line).wrap(_console, max(_console.width - len(_GAP), _NARROWEST_COLUMN))
+        wrapped = text(line).wrap(_console, max(_console.width - indent, _NARROWEST_COLUMN))
         for part in wrapped if _console.is_terminal else [text(line)]:
-            say(Text(_GAP) + part)
+            say(Text(" " * indent) + part)
 
 
 def table(
@@ -225,6 +228,19 @@ def full_screen() -> Iterator[Callable[[Sequence[Text], Text], None]]:
 
     # Otherwise `kill` would leave the terminal with no cursor.
     with inputs.kill_as_interrupt(), _console.screen() as screen:
+        yield replace
+
+
+@contextmanager
+def footer() -> Iterator[Callable[[Sequence[Text]], None]]:
+    """In a terminal, keep lines below what is printed. It gives the function that sets them."""
+    from rich.live import Live
+
+    def replace(lines: Sequence[Text]) -> None:
+        live.update(Text("\n", no_wrap=True, overflow="ellipsis").join(lines), refresh=True)
+
+    live = Live(console=_console, auto_refresh=False, transient=True)
+    with live if is_terminal() else nullcontext():
         yield replace
 
 

@@ -24,7 +24,7 @@ class PlanFile:
     """The file that a command was given, with its `--style` and `--tag`."""
 
     def __init__(self, file: Path, style: str | None, tag: str | None) -> None:
-        self._file, self._style, self._tag = file, style, tag
+        self.path, self._style, self._tag = file, style, tag
         #: A pipe can be read only once, so its bytes are kept.
         self._source: Path | bytes = file
         if str(file) == "-":
@@ -62,6 +62,16 @@ class PlanFile:
             return self._read(plan.source_style, None)
         return self.as_written
 
+    def is_edit_of(self, store: Store, plan: Plan) -> bool:
+        """For a plan that came from its path: unless both title and tasks say it is a new one."""
+        try:
+            parsed = self.as_read_for(plan)
+        except InvalidInput:
+            return True
+        stored = {task.description for task in store.tasks.list(plan)}
+        shared = stored & {spec.description for spec in parsed.tasks}
+        return parsed.title == plan.title or len(shared) > min(len(stored), len(parsed.tasks)) / 2
+
     def refuse_another_reading(self, store: Store, plan: Plan, parsed: ParsedPlan) -> None:
         """Where no style is on record, the plan's own text must give its tasks in this one."""
         if self._style or plan.source_style or not parsed.style.is_markdown:
@@ -83,7 +93,7 @@ class PlanFile:
         try:
             return read_plan(self._source, style=style, tag=tag)
         except PlanSyntaxError as error:
-            raise InvalidInput(f"{self._file}: {error}") from None
+            raise InvalidInput(f"{self.path}: {error}") from None
 
 
 class _Verdict(Enum):

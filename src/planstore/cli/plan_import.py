@@ -12,7 +12,9 @@ import click
 
 import planstore
 from planstore import (
+    DependencyCycle,
     DuplicateSlug,
+    InvalidInput,
     InvalidState,
     Plan,
     PlanChanges,
@@ -22,7 +24,7 @@ from planstore import (
     TaskStatus,
 )
 from planstore.cli import inputs, output
-from planstore.cli.selection import Selection, actor, confirm
+from planstore.cli.selection import Selection, actor, agrees, confirm
 from planstore.display import views
 
 if TYPE_CHECKING:
@@ -55,31 +57,82 @@ def import_plan(
     tag: str | None,
 ) -> None:
     """Add an active plan from a Markdown file, or from beads, Taskmaster or a prd.json."""
-    from planstore.cli.plan_file import PlanFile, Source
+    from planstore.cli.plan_file import PlanFile
 
     plan_file = PlanFile(file, style, tag)
     has_path = str(file) != "-" and file.is_file()
     path = selection.path_in_project(file) if has_path else None
     plan = _stored_plan(selection, plan_file, path, slug, update=update)
-    if plan is not None and not update:
+    if plan is None:
+        _add(selection, plan_file, path, slug, dry_run=dry_run)
+        _list_new_commands(plan_file.as_written, [])
+        return
+    if not update:
         raise DuplicateSlug(f"there is a plan {plan.slug!r}; give --update, or another --slug")
-    parsed = plan_file.as_read_for(plan) if plan else plan_file.as_written
-    for warning in parsed.warnings:
-        output.warn(f"{file}: {warning}")
-    if plan is not None:
-        plan_file.refuse_another_reading(selection.store, plan, parsed)
-        _list_commands(parsed, selection.store.tasks.list(plan))
-        arguments = _arguments(parsed, path) | {"force": force}
-        if dry_run or yes or force:
-            changes = _sync(selection.store, plan, arguments | {"dry_run": dry_run})
-        else:
-            changes = _sync_if_agreed(selection.store, plan, arguments)
-        _report(plan.slug, changes, dry_run)
+    parsed = plan_file.as_read_for(plan)
+    _warn(plan_file, parsed)
+    plan_file.refuse_another_reading(selection.store, plan, parsed)
+    _list_new_commands(parsed, selection.store.tasks.list(plan))
+    arguments = _arguments(parsed, path) | {"force": force}
+    if dry_run or yes or force:
+        changes = _sync(selection.store, plan, arguments | {"dry_run": dry_run})
     else:
-        if slug is None:
-            slug = Source(parsed, path).default_slug(selection.project_name())
-        _add(selection, parsed, path, slug, dry_run=dry_run)
-        _list_commands(parsed, [])
+        changes = _sync_if_agreed(selection.store, plan, arguments)
+    _report(plan.slug, changes, dry_run)
+
+
+def find_or_add(selection: Selection, file: "PlanFile", slug: str | None) -> tuple[Plan, bool]:
+    """For `run`: the file's plan, and whether that has just been imported."""
+    path, project = selection.path_in_project(file.path), selection.project_if_known
+    plans = selection.store.plans.list(project) if project and slug is None else []
+    from_here = [plan for plan in reversed(plans) if plan.source_path == path]
+    found = next((plan for plan in from_here if file.is_edit_of(selection.store, plan)), None)
+    if found := found or _stored_plan(selection, file, path, slug, update=False):
+        return found, False
+    return selection.plan(_add(selection, file, path, slug, dry_run=False)), True
+
+
+def offer_changes(selection: Selection, plan: Plan, file: "PlanFile", *, yes: bool) -> None:
+    """For `run`: agents edit and tick plan files, so a change counts only if a person agrees."""
+    store = selection.store
+    try:
+        parsed = file.as_read_for(plan)
+        file.refuse_another_reading(store, plan, parsed)
+        arguments = _arguments(parsed, selection.path_in_project(file.path))
+        if not (changes := _sync(store, plan, arguments | {"dry_run": True})):
+            return
+    except (InvalidInput, InvalidState, DependencyCycle) as error:
+        advice = "see `planstore plan import --update`, or give a new plan another --slug"
+        if yes:
+            raise InvalidState(f"{error} ({advice})") from None
+        output.warn(f"{plan.slug} stays as it is stored, since its file cannot update it: {error}")
+        return
+    output.say(f"{file.path} has changed since it was stored:")
+    _list_changes(changes)
+    _warn(file, parsed)
+    _list_new_commands(parsed, store.tasks.list(plan))
+    if yes or (sys.stdin.isatty() and agrees("Update the plan?")):
+        _sync(store, plan, arguments)
+        output.say(f"Updated {plan.slug}.")
+    else:
+        output.say("The stored plan is kept. To take the changes, give --yes.")
+
+
+def list_commands(subject: str, commands: Mapping[str, object]) -> None:
+    """Each task's command, in full: a check runs it with the user's rights."""
+    ids_of = defaultdict(list)
+    for id, command in commands.items():
+        if command:
+            ids_of[str(command)].append(id)
+    if ids_of:
+        output.say(f"{subject} {output.count(len(ids_of), 'command')} to run as checks:")
+    for command, ids in ids_of.items():
+        output.say(f"  $ {command}", output.text(f" # {output.some_of(ids, _MOST_NAMED)}", "dim"))
+
+
+def _warn(file: "PlanFile", parsed: "ParsedPlan") -> None:
+    for warning in parsed.warnings:
+        output.warn(f"{file.path}: {warning}")
 
 
 def _stored_plan(
@@ -171,8 +224,14 @@ def _risks(store: "Store", plan: Plan, changes: PlanChanges, stopped: set[str]) 
 
 
 def _add(
-    selection: Selection, parsed: "ParsedPlan", path: str | None, slug: str, *, dry_run: bool
-) -> None:
+    selection: Selection, file: "PlanFile", path: str | None, slug: str | None, *, dry_run: bool
+) -> str:
+    """Returns the plan's slug."""
+    from planstore.cli.plan_file import Source
+
+    _warn(file, parsed := file.as_written)
+    if slug is None:
+        slug = Source(parsed, path).default_slug(selection.project_name())
 
     def create(store: "Store", project_id: str) -> Plan:
         arguments = _arguments(parsed, path)
@@ -187,22 +246,17 @@ def _add(
                 output.say(f"It is read in the style {parsed.style}.")
                 output.say()
                 _preview(trial.tasks.list(plan.id), trial.tasks.dependencies(plan.id))
-                return
+                return slug
     project = selection.create_project()
     plan = create(selection.store, project.id)
     output.say(f"Imported {slug}: {_counts(selection.store.plans.progress(plan.id))}.")
+    return slug
 
 
-def _list_commands(parsed: "ParsedPlan", stored: Sequence[Task]) -> None:
-    """Each command that is new to the plan, in full: a check runs it with the user's rights."""
-    known, ids_of = {str(task.check.get("command")) for task in stored}, defaultdict(list)
-    for spec in parsed.tasks:
-        if (command := (spec.acceptance or {}).get("command")) and command not in known:
-            ids_of[command].append(spec.id)
-    if ids_of:
-        output.say(f"The file brings {output.count(len(ids_of), 'command')} to run as checks:")
-    for command, ids in ids_of.items():
-        output.say(f"  $ {command}", output.text(f" # {output.some_of(ids, _MOST_NAMED)}", "dim"))
+def _list_new_commands(parsed: "ParsedPlan", stored: Sequence[Task]) -> None:
+    known = {str(task.check.get("command")) for task in stored}
+    commands = {spec.id: (spec.acceptance or {}).get("command") for spec in parsed.tasks}
+    list_commands("The file brings", {id: c for id, c in commands.items() if c not in known})
 
 
 def _counts(progress: Progress) -> str:
@@ -213,6 +267,10 @@ def _counts(progress: Progress) -> str:
 def _report(slug: str, changes: PlanChanges, dry_run: bool) -> None:
     verb = "Would update" if dry_run else "Updated"
     output.say(f"{verb} {slug}." if changes else f"{slug} is up to date.")
+    _list_changes(changes)
+
+
+def _list_changes(changes: PlanChanges) -> None:
     labels = {"regated": "needs approval again", "kept": "kept, as running, finished or reopened"}
     lists = views.jsonable(changes).items()
     rows = [(labels.get(name, name), len(ids), ", ".join(ids)) for name, ids in lists if ids]

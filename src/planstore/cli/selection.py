@@ -110,8 +110,8 @@ class Selection:
     def _checkout_for(self, file: Path) -> Path | None:
         """The top of the project's checkout in which to look for the file, if one is known."""
         if self._named_project is None:
-            return _checkout_of(Path.cwd())
-        projects, files_checkout = self.store.projects, _checkout_of(file.parent)
+            return checkout_of(Path.cwd())
+        projects, files_checkout = self.store.projects, checkout_of(file.parent)
         if projects.resolve(planstore.fingerprints(files_checkout)) == self.project:
             return files_checkout
         last_seen_in = projects.path(self.project.id)
@@ -152,7 +152,7 @@ class Selection:
         return {plan.id: plan.slug for plan in self.store.plans.list()}
 
 
-def _checkout_of(folder: Path) -> Path:
+def checkout_of(folder: Path) -> Path:
     """The top of the checkout or worktree that the folder is in, or else the folder."""
     folder = folder.resolve()
     return next((top for top in (folder, *folder.parents) if os.path.exists(top / ".git")), folder)
@@ -168,10 +168,14 @@ def actor() -> str:
 
 def confirm(question: str, yes: bool, undone: str = "deleted") -> None:
     """Go on only if the user agrees."""
-    if not yes:
-        print(f"{one_line(question)} [y/N] ", end="", file=sys.stderr, flush=True)
-        answer = sys.stdin.readline(1000)
-        if not (sys.stdin.isatty() and answer):  # No Enter was echoed, so end the line.
-            print(file=sys.stderr)
-        if answer.strip().lower() not in ("y", "yes"):
-            raise InvalidState(f"nothing was {undone}; answer y, or give --yes")
+    if not (yes or agrees(question)):
+        raise InvalidState(f"nothing was {undone}; answer y, or give --yes")
+
+
+def agrees(question: str) -> bool:
+    """Ask the user."""
+    print(f"{one_line(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline(1000)
+    if not (sys.stdin.isatty() and answer):  # No Enter was echoed, so end the line.
+        print(file=sys.stderr)
+    return answer.strip().lower() in ("y", "yes")

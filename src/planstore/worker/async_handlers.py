@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import inspect
+import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -134,7 +135,7 @@ class AsyncAttachment(BaseAttachment):
         *,
         project_id: ProjectRef | None = None,
         all_projects: bool = False,
-        concurrency: int = 1,
+        concurrency: int | threading.Semaphore = 1,
         max_retries: int = DEFAULT_MAX_RETRIES,
         retry_in: Duration | None = None,
         resume: bool = False,

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import math
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from subprocess import CompletedProcess
 from typing import Any, TypeVar, overload
@@ -71,27 +71,37 @@ class AsyncJob(BaseJob):
         cwd: Word | None = None,
         env: Mapping[str, str] | None = None,
         idle_limit: Duration | None = None,
+        time_limit: Duration | None = None,
+        on_line: Callable[[str], object] | None = None,
         check: bool = True,
     ) -> CompletedProcess[str]:
         """As `Job.exec`. If it is cancelled, it first ends the program.
 
+        `on_line` is a plain function, which is called on another thread.
+
         Raises:
             ProgramFailed, ClaimLost, InvalidInput: As for `Job.exec`.
         """
-        program = programs.checked(argv, input, cwd, env, idle_limit)
+        program = programs.checked(argv, input, cwd, env, idle_limit, time_limit, on_line)
         return await until_stopped(
             lambda watch: JobPrograms(self._calls, watch).exec(program, check)
         )
 
     async def check(
-        self, cwd: Word | None = None, *, time_limit: Duration = checks.DEFAULT_TIME_LIMIT
+        self,
+        cwd: Word | None = None,
+        *,
+        also: Iterable[str] = (),
+        time_limit: Duration = checks.DEFAULT_TIME_LIMIT,
     ) -> None:
         """As `Job.check`. If it is cancelled, it first ends the command.
 
         Raises:
             CheckFailed, ClaimLost: As for `Job.check`.
         """
-        await until_stopped(lambda watch: JobPrograms(self._calls, watch).check(cwd, time_limit))
+        await until_stopped(
+            lambda watch: JobPrograms(self._calls, watch).check(cwd, also, time_limit)
+        )
 
     async def log(self, text: str) -> None:
         """Add a line to the attempt's log, even if the job is lost. It is stored within a second.
@@ -126,11 +136,14 @@ class AsyncJob(BaseJob):
                 raise
         return step.result
 
-    async def spend(self, usage: Usage, *, key: str | None = None) -> Spend:
-        """Record a charge to this claim and its worker's provider, even if the job is lost.
+    async def spend(
+        self, usage: Usage, *, key: str | None = None, provider: str | None = None
+    ) -> Spend:
+        """Record a charge to this claim, even if the job is lost.
 
         With a `key` that the task's run has seen, return that charge instead. An unknown cost is
-        estimated if it can be, for the usage's model or else the worker's.
+        estimated if it can be, for the usage's model or else the worker's. Name the `provider` if
+        it is not the worker's, as for a reviewer.
 
         Raises:
             InvalidInput: `usage` is not a `Usage`.
@@ -138,7 +151,7 @@ class AsyncJob(BaseJob):
                 recorded.
             ClaimLost: The job was lost while the store was unavailable.
         """
-        recorded = await self._insist(self._calls.charge(usage, key))
+        recorded = await self._insist(self._calls.charge(usage, key, provider))
         return self._calls.within_budget(recorded, is_in_step=self._steps.is_inside_one)
 
     async def track(self, pid: int) -> None:

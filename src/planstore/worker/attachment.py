@@ -1,6 +1,7 @@
 """What `workers.attach` gives."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
@@ -54,14 +55,19 @@ class BaseAttachment(AttachedWorker):
         fields = f"id={self.id!r}, provider={self.provider!r}, lost={self.lost}"
         return f"{type(self).__name__}({fields})"
 
-    def stop(self) -> None:
+    def stop(self, *, interrupt: bool = False) -> None:
         """Have `run` claim no more, and return once its handlers have. This does not wait for that.
 
         Any thread or signal handler may call it. With no `run` under way, it stops the next.
+
+        Args:
+            interrupt: Also set `job.lost` and release the tasks, as Ctrl-C does for a loop on the
+                main thread. This is not for a signal handler.
         """
+        end = Loop.interrupt if validation.flag(interrupt, "interrupt") else Loop.stop
         self._is_asked_to_stop = True
         for loop in self._loops.copy():
-            loop.stop()
+            end(loop)
 
     @contextmanager
     def _new_loop(self, options: Options, start: StartHandler) -> Iterator[Loop]:
@@ -90,7 +96,7 @@ class Attachment(BaseAttachment):
         *,
         project_id: ProjectRef | None = None,
         all_projects: bool = False,
-        concurrency: int = 1,
+        concurrency: int | threading.Semaphore = 1,
         max_retries: int = DEFAULT_MAX_RETRIES,
         retry_in: Duration | None = None,
         resume: bool = False,
@@ -113,7 +119,8 @@ class Attachment(BaseAttachment):
         Args:
             all_projects: With no plan or project named, a loop that starts in a project's folder
                 keeps to that project, unless this is true.
-            concurrency: The most handlers at once.
+            concurrency: The most handlers at once. Loops that are given the same semaphore share
+                its count, and take turns.
             retry_in: The delay before a retry. By default it is 1 to 2 seconds, and doubles.
                 With it, or with `until="idle"`, the loop never slows down.
             resume: Whether a retry keeps the steps that the failed attempt recorded.

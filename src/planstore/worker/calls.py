@@ -46,12 +46,13 @@ class JobCalls:
         if checked := validation.optional_text(validation.instance(text, str, "text"), "text"):
             self.slot.log.say(checked)
 
-    def charge(self, usage: Usage, key: str | None) -> Callable[[], Recorded]:
+    def charge(self, usage: Usage, key: str | None, provider: str | None) -> Callable[[], Recorded]:
         """A call that records a charge. Without a key it gets one, as it may be repeated."""
         usage, key = charges.checked_usage(usage), validation.optional_identifier(key, "key")
+        provider = validation.optional_identifier(provider, "provider")
         record = charges.record_for_job if key is None else charges.record_for_jobs_run
-        once = key or uuid7()
-        return lambda: self.write(record, self.claim, charges.priced(usage, self.slot.model), once)
+        once, model = key or uuid7(), None if provider else self.slot.model
+        return lambda: self.write(record, self.claim, provider, charges.priced(usage, model), once)
 
     def within_budget(self, recorded: Recorded, *, is_in_step: bool) -> Spend:
         """The first charge past a cap may be for the last of the work. The second stops the job."""

@@ -2,16 +2,16 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from planstore.core.claims import context, fence, outcomes
 from planstore.core.workers import leases, recovery
 from planstore.db.database import Database
 from planstore.db.retrying import retrying, write_retrying
 from planstore.errors import TRANSIENT_ERRORS, CheckFailed
-from planstore.records import Task
 from planstore.records.validation import EncodedJson
 from planstore.worker import processes, programs
 from planstore.worker.log import Log
@@ -25,22 +25,22 @@ _SECONDS_BETWEEN_BEATS = 0.5
 
 
 def check(
-    task: Task,
+    parts: Sequence[Mapping[str, Any]],
     cwd: str | None,
     time_limit: float,
     log: Log,
     run: Callable[[Program], Result],
     record: Callable[[bool | None], object],
 ) -> None:
-    """Run a task's check, if it has one, and record the verdict. Raises unless it has passed."""
-    if not task.check:
+    """Run parts like `Task.check`, if any has content, and record the verdict. Failure raises."""
+    if not any(parts):
         return
     record(None)  # An earlier verdict no longer counts, and an ended claim needs no check.
     folder = os.path.abspath(cwd or os.curdir)
     log.say(f"[the check, in {folder}]")
-    failure = _failure(task, folder, time_limit, run)
+    failure = next(filter(None, (_failure(part, folder, time_limit, run) for part in parts)), None)
     if failure is None:
-        found = f": {path} is there" if (path := task.check.get("file_exists")) else ""
+        found = f": {path} is there" if (path := parts[0].get("file_exists")) else ""
         log.say(f"[the check passed{found}]")
         record(True)
         return
@@ -52,11 +52,11 @@ def check(
 
 
 def _failure(
-    task: Task, folder: str, time_limit: float, run: Callable[[Program], Result]
+    part: Mapping[str, Any], folder: str, time_limit: float, run: Callable[[Program], Result]
 ) -> CheckFailed | None:
     """The command goes first, since it may make the file."""
-    command, path = task.check.get("command"), task.check.get("file_exists")
-    if not all(isinstance(part, str) for part in task.check.values()):
+    command, path = part.get("command"), part.get("file_exists")
+    if not all(isinstance(each, str) for each in part.values()):
         return CheckFailed("the check could not start, as its parts must be text", "not_started")
     if not os.path.isdir(folder):
         return CheckFailed(f"the check could not start, as {folder} is no folder", "not_started")
@@ -91,7 +91,7 @@ class Submission:
             log = Log(database, token)
             run = partial(programs.run, log=log, watch=self._watch, track=self._track)
             try:
-                check(task, cwd, DEFAULT_TIME_LIMIT, log, run, self._record)
+                check([task.check], cwd, DEFAULT_TIME_LIMIT, log, run, self._record)
             finally:
                 log.store()
 

@@ -1,6 +1,6 @@
 """What a handler is given."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from subprocess import CompletedProcess
 from typing import TypeVar, cast
 
@@ -59,41 +59,51 @@ class Job(BaseJob):
         cwd: Word | None = None,
         env: Mapping[str, str] | None = None,
         idle_limit: Duration | None = None,
+        time_limit: Duration | None = None,
+        on_line: Callable[[str], object] | None = None,
         check: bool = True,
     ) -> CompletedProcess[str]:
         """Run a program, and give its `returncode`, `stdout` and `stderr`, with secrets masked.
 
-        Its output goes to the attempt's log as it comes. Once it exits, passes its `idle_limit` or
-        the job is lost, all of its processes get SIGTERM, and 2 seconds later SIGKILL.
+        Its output goes to the attempt's log as it comes. Once it exits, passes a limit or the job
+        is lost, all of its processes get SIGTERM, and 2 seconds later SIGKILL.
 
         Args:
             input: Its standard input. By default that is empty.
             env: Its whole environment. By default it is ours, without `PLANSTORE_CLAIM`.
             idle_limit: How long it may print nothing.
+            time_limit: How long it may run.
+            on_line: It is given each line of `stdout` as that comes, on this thread. If it raises,
+                the program is ended, and this call raises that.
             check: Whether a status other than 0 raises.
 
         Raises:
-            ProgramFailed: Its status is not 0, it has passed its limit, or it could not start.
+            ProgramFailed: Its status is not 0, it has passed a limit, or it could not start.
             ClaimLost: The job is lost. The program has been ended.
             InvalidInput: An argument is malformed.
         """
-        program = programs.checked(argv, input, cwd, env, idle_limit)
+        program = programs.checked(argv, input, cwd, env, idle_limit, time_limit, on_line)
         return JobPrograms(self._calls).exec(program, check)
 
     def check(
-        self, cwd: Word | None = None, *, time_limit: Duration = checks.DEFAULT_TIME_LIMIT
+        self,
+        cwd: Word | None = None,
+        *,
+        also: Iterable[str] = (),
+        time_limit: Duration = checks.DEFAULT_TIME_LIMIT,
     ) -> None:
         """Run the task's check, if it has one, and record the verdict as `Attempt.checked`.
 
         The `command` of its acceptance runs in a shell, and must exit with 0 within `time_limit`.
         Then its `file_exists` must be there. Both start from `cwd`, or the current folder.
+        Then the commands in `also`, such as a project's whole suite, must pass in the same way.
 
         Raises:
             CheckFailed: It has failed, timed out or could not start. If the handler lets this pass,
                 the next attempt is shown the end of the output.
             ClaimLost: The job is lost, or its claim has ended.
         """
-        JobPrograms(self._calls).check(cwd, time_limit)
+        JobPrograms(self._calls).check(cwd, also, time_limit)
 
     def log(self, text: str) -> None:
         """Add a line to the attempt's log, even if the job is lost. It is stored within a second.
@@ -125,11 +135,12 @@ class Job(BaseJob):
                 raise
         return cast(T, step.result)
 
-    def spend(self, usage: Usage, *, key: str | None = None) -> Spend:
-        """Record a charge to this claim and its worker's provider, even if the job is lost.
+    def spend(self, usage: Usage, *, key: str | None = None, provider: str | None = None) -> Spend:
+        """Record a charge to this claim, even if the job is lost.
 
         With a `key` that the task's run has seen, return that charge instead. An unknown cost is
-        estimated if it can be, for the usage's model or else the worker's.
+        estimated if it can be, for the usage's model or else the worker's. Name the `provider` if
+        it is not the worker's, as for a reviewer.
 
         Raises:
             InvalidInput: `usage` is not a `Usage`.
@@ -137,7 +148,7 @@ class Job(BaseJob):
                 recorded.
             ClaimLost: The job was lost while the store was unavailable.
         """
-        recorded = self._calls.through_outages(self._calls.charge(usage, key))
+        recorded = self._calls.through_outages(self._calls.charge(usage, key, provider))
         return self._calls.within_budget(recorded, is_in_step=self._steps.is_inside_one)
 
     def track(self, pid: int) -> None:

@@ -1,6 +1,7 @@
 """The programs of one job, which end with it."""
 
 import os
+from collections.abc import Iterable
 from functools import partial
 from subprocess import CompletedProcess
 
@@ -31,12 +32,14 @@ class JobPrograms:
             )
         return CompletedProcess(program.command, result.returncode, result.stdout, result.stderr)
 
-    def check(self, cwd: Word | None, time_limit: Duration) -> None:
+    def check(self, cwd: Word | None, also: Iterable[str], time_limit: Duration) -> None:
         """As `Job.check`."""
         limit = validation.positive_seconds(time_limit, "time_limit")
         folder, slot = programs.checked_folder(cwd), self._slot
+        more = [{"command": validation.text(c, "also")} for c in validation.items(also, "also")]
+        parts = [slot.claim.task.check, *more]
         try:
-            checks.check(slot.claim.task, folder, limit, slot.log, self._run, self._record)
+            checks.check(parts, folder, limit, slot.log, self._run, self._record)
         finally:
             slot.log.store()
 

@@ -29,7 +29,7 @@ from planstore.worker.keep_alive import KeepAlive
 from planstore.worker.log import Log
 from planstore.worker.options import Options, Until
 from planstore.worker.reports import Completion, Loss, Report, Tally
-from planstore.worker.slots import LossMonitor, Slot
+from planstore.worker.slots import LossMonitor, Permits, Slot
 
 #: The seconds that handlers have to end their agents after an interruption. Their tasks are
 #: released only then, so that no other worker starts on one beside its old agent.
@@ -59,6 +59,7 @@ class Loop:
         self._keep_alive, self._shared, self._options = keep_alive, shared, options
         self._start_handler = start
         self._slots: list[Slot] = []
+        self._permits = Permits(options.semaphore) if options.semaphore else None
         self._wakeup, self._turning = Wakeup(), threading.Lock()
         self._tally = Tally(options.retry_policy)
         self._finishing = Finishing(self.database, options.scope)
@@ -125,6 +126,8 @@ class Loop:
                     self._take_next_turn()
         except BaseException as error:  # Or the caller would wait for ever.
             self.interrupt(error)
+        if self._permits:
+            self._permits.keep(0)
         if self._error:
             self.result.set_exception(self._error)
         else:
@@ -179,6 +182,13 @@ class Loop:
             return self._is_over or self._locked_turn()
 
     def _locked_turn(self) -> bool:
+        try:
+            return self._report_and_start()
+        finally:
+            if self._permits:
+                self._permits.keep(len(self._slots))
+
+    def _report_and_start(self) -> bool:
         if self.database.closed and not self._error:
             raise InvalidState("the store is closed; stop its workers first")
         if self._options.folder is not None and not self._is_stopping:
@@ -246,6 +256,8 @@ class Loop:
         has_lone_job = any(runs_alone(slot.claim.task) for slot in staying)
         if self._is_stopping or self._is_draining or has_lone_job:
             return 0
+        if self._permits and not (self._brake.is_on and staying):
+            return int(self._permits.take_one(len(self._slots), len(staying)))
         return max((1 if self._brake.is_on else self._options.concurrency) - len(staying), 0)
 
     def _report_and_claim(
@@ -344,7 +356,8 @@ class Loop:
             return True
         if self._options.until == Until.FINISHED:
             return self._finishing.is_finished()
-        return self._options.until == Until.IDLE
+        is_waiting = self._permits is not None and self._permits.is_waiting
+        return self._options.until == Until.IDLE and not is_waiting
 
     def _release_unreceived(self) -> None:
         """The next claim would, and there will be none."""

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
@@ -33,6 +34,8 @@ class Options(NamedTuple):
 
     scope: ClaimScope
     concurrency: int
+    #: It has a permit for each job that this loop and others may run together.
+    semaphore: threading.Semaphore | None
     retry_policy: RetryPolicy
     time_limit: timedelta | None
     reservation: Amounts
@@ -61,7 +64,7 @@ def checked_options(
     plan_id: PlanRef | None,
     project_id: ProjectRef | None,
     all_projects: bool,
-    concurrency: int,
+    concurrency: int | threading.Semaphore,
     max_retries: int,
     retry_in: Duration | None,
     resume: bool,
@@ -75,9 +78,11 @@ def checked_options(
     if not validation.flag(all_projects, "all_projects") and not any(scope):
         with suppress(FileNotFoundError):  # The folder has been deleted.
             folder = os.getcwd()
+    semaphore = concurrency if isinstance(concurrency, threading.Semaphore) else None
     return Options(
         scope,
-        validation.integer(concurrency, "concurrency", 1, MAX_CONCURRENCY),
+        validation.integer(1 if semaphore else concurrency, "concurrency", 1, MAX_CONCURRENCY),
+        semaphore,
         RetryPolicy(
             validation.integer(max_retries, "max_retries"),
             None if retry_in is None else validation.seconds(retry_in, "retry_in"),

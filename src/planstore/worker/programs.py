@@ -11,6 +11,7 @@ import signal
 import subprocess
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, NamedTuple, cast
@@ -37,7 +38,11 @@ _KEPT, _SHOWN = 2_000_000, 4000
 _LINES_SHOWN = 80
 _LONGEST_COMMAND_LINE = 1000
 _LONGEST_EVENT = 8 * 2**20
-_MAY_BE_EVENT = re.compile(r'^\{(?=.*"session_id").*\n', re.MULTILINE)
+_MAY_BE_EVENT = re.compile(
+    r'^\{(?=.*"session_id"|"type":"(?:thread\.|turn\.|item\.|error")).*\n', re.MULTILINE
+)
+#: With so many reads that `on_line` has yet to see, the program waits.
+_MOST_READS_AHEAD = 256
 #: The codes for colours and for clearing a line, which would only make a log hard to read.
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
 _READ_SIZE = 2**16
@@ -56,6 +61,7 @@ class Program(NamedTuple):
     env: dict[str, str] | None = None
     idle_limit: float = math.inf
     time_limit: float = math.inf
+    on_line: Callable[[str], object] | None = None
 
 
 class Result(NamedTuple):
@@ -82,6 +88,8 @@ def checked(
     cwd: Word | None,
     env: Mapping[str, str] | None,
     idle_limit: Duration | None,
+    time_limit: Duration | None,
+    on_line: Callable[[str], object] | None,
 ) -> Program:
     """The arguments of `job.exec`, or `InvalidInput`."""
     if not (words := [_word(each, "argv") for each in validation.items(argv, "argv")]):
@@ -98,6 +106,8 @@ def checked(
         checked_folder(cwd),
         None if env is None else {_word(k, "env"): _word(v, "env") for k, v in env.items()},
         math.inf if idle_limit is None else validation.positive_seconds(idle_limit, "idle_limit"),
+        math.inf if time_limit is None else validation.positive_seconds(time_limit, "time_limit"),
+        validation.optional_function(on_line, "on_line"),
     )
 
 
@@ -130,7 +140,8 @@ def run(
         except (OSError, ValueError) as error:
             result = Result("not_started", masks.apply(f"could not start ({error})"))
         else:
-            result = _see_through(process, program, _Output(log, masks), mark, watch, track)
+            output = _Output(log, masks, _Lines(program.on_line))
+            result = _see_through(process, program, output, mark, watch, track)
         how = result.how
         return result
     finally:
@@ -189,10 +200,12 @@ def _see_through(
                 threads.append(_thread(output.read, pipe, kept))
         passed_limit = _wait(process, program, output, tree, watch)
     finally:
+        output.lines.is_ending = True
         tree.end()
         deadline = time.monotonic() + _LONGEST_DRAINING
         for thread in threads:
             thread.join(max(deadline - time.monotonic(), 0))
+    output.lines.deliver()
     if passed_limit:
         return Result("timed_out", passed_limit, None, *output.texts())
     status = process.wait()
@@ -213,6 +226,8 @@ def _wait(
         waiting.join(_TICK)
         if not waiting.is_alive():
             return None
+        if output.lines.deliver():  # The program may have had to wait for that.
+            output.last_read_at = time.monotonic()
         watch()
         now = time.monotonic()
         if now - output.last_read_at > program.idle_limit:
@@ -236,11 +251,36 @@ def _thread(work: Callable[..., object], *arguments: object) -> threading.Thread
     return thread
 
 
+class _Lines:
+    """Takes the lines of a program's stdout from its reader to `on_line`, on the job's thread."""
+
+    def __init__(self, on_line: Callable[[str], object] | None) -> None:
+        self._on_line, self._unfinished = on_line, ""
+        self._reads: deque[list[str]] = deque()
+        self.is_ending = False
+
+    def add(self, text: str, *, is_last: bool) -> None:
+        """For the reader."""
+        if self._on_line:
+            *lines, rest = (self._unfinished + text).split("\n")
+            self._unfinished = rest[:_LONGEST_EVENT]
+            self._reads.append([*lines, rest] if is_last and rest else lines)
+            while len(self._reads) > _MOST_READS_AHEAD and not self.is_ending:
+                time.sleep(_TICK)
+
+    def deliver(self) -> bool:
+        """Call `on_line` for what has been read by now. Returns whether there was anything."""
+        count = len(self._reads)
+        for line in (line for _ in range(count) for line in self._reads.popleft()):
+            cast(Callable[[str], object], self._on_line)(line)
+        return count > 0
+
+
 class _Output:
     """Takes a program's streams to its log."""
 
-    def __init__(self, log: Log, masks: Masks) -> None:
-        self._log, self._masks = log, masks
+    def __init__(self, log: Log, masks: Masks, lines: _Lines) -> None:
+        self._log, self._masks, self.lines = log, masks, lines
         self.last_read_at = time.monotonic()
         self.stdout, self.stderr, self._last = Excerpt(_KEPT, _KEPT), Excerpt(_KEPT, _KEPT), ""
         self._is_stream = False
@@ -257,7 +297,7 @@ class _Output:
                 to_log, unlogged = _split_off_event(unlogged + text)
                 self._keep(kept, text, to_log)
         text = self._masks.apply(unmasked + decoder.decode(b"", final=True))
-        self._keep(kept, text, unlogged + text)
+        self._keep(kept, text, unlogged + text, is_last=True)
 
     def texts(self) -> tuple[str, str, str]:
         """The two streams, and the end of what was logged."""
@@ -265,15 +305,17 @@ class _Output:
             lines = self._last.strip("\n").split("\n")
             return str(self.stdout), str(self.stderr), "\n".join(lines[-_LINES_SHOWN:])
 
-    def _keep(self, kept: Excerpt, text: str, to_log: str) -> None:
+    def _keep(self, kept: Excerpt, text: str, to_log: str, *, is_last: bool = False) -> None:
         if "\x1b" in to_log:  # Masked again, since a secret may have had colour codes in it.
             to_log = self._masks.apply(_COLOUR.sub("", to_log))
-        if '"session_id"' in to_log:
+        if '{"' in to_log:
             to_log = _MAY_BE_EVENT.sub(self._as_conversation, to_log)
         with self._keeping:
             kept.add(text)
             self._log.add(to_log)
             self._last = (self._last + to_log[-_SHOWN:])[-_SHOWN:]
+        if kept is self.stdout:
+            self.lines.add(text, is_last=is_last)
 
     def _as_conversation(self, line: re.Match[str]) -> str:
         with suppress(ValueError, RecursionError):
@@ -286,7 +328,7 @@ class _Output:
 
 
 def _split_off_event(text: str) -> tuple[str, str]:
-    """The text up to an unfinished line that may be an event of Claude Code's, and that line."""
+    """The text up to an unfinished line that may be an agent's event, and that line."""
     start = text.rfind("\n") + 1
     if text.startswith('{"', start) and len(text) - start < _LONGEST_EVENT:
         return text[:start], text[start:]

@@ -127,6 +127,28 @@ class Slot:
             return True
 
 
+class Permits:
+    """What a loop holds of a semaphore that it shares with other loops: a permit for each job."""
+
+    def __init__(self, semaphore: threading.Semaphore) -> None:
+        self._semaphore, self._held = semaphore, 0
+        #: Whether the loop has yet to get its turn to claim.
+        self.is_waiting = True
+
+    def take_one(self, jobs: int, staying: int) -> bool:
+        """Whether it has one to spare. After a job's end it has none, so that loops take turns."""
+        if staying == jobs and self._held <= jobs and self._semaphore.acquire(blocking=False):
+            self._held += 1
+        self.is_waiting = self._held <= jobs
+        return not self.is_waiting
+
+    def keep(self, jobs: int) -> None:
+        """Give back all but so many."""
+        if self._held > jobs:
+            self._semaphore.release(self._held - jobs)
+            self._held = jobs
+
+
 class LossMonitor:
     """Tells handlers of losses. It never waits for the database, so a stuck report delays none."""
 

@@ -1,4 +1,4 @@
-"""Turns what agents' SDKs store, and what Claude Code streams, into text for a person.
+"""Turns what agents' SDKs store, and what Claude Code and Codex stream, into text for a person.
 
 None of these formats is fixed, so whatever has an unknown shape is passed over.
 """
@@ -17,15 +17,11 @@ _REPEATS = ("permission_denied", "task_started", "task_progress", "task_notifica
 def of_entry(entry: Any, *, by_subagent: bool = False) -> str:
     """The lines for one entry of a transcript. Its secrets must be masked, as this may cut one."""
     who = "subagent: " if by_subagent else ""
-    turns = ((label, text.strip()) for label, text in _turns(entry))
-    return "".join(
-        f"[{who}{label}] {text}".rstrip().replace("\n", f"\n{_INDENT}") + "\n"
-        for label, text in turns
-    )
+    return "".join(_line(who + label, text) for label, text in _turns(entry))
 
 
 def of_event(event: Any, *, is_first: bool) -> str | None:
-    """The lines for an event of `claude --output-format stream-json`. None for any other value."""
+    """The lines for an event in an agent's stream of JSON. None for any other value."""
     match event:
         case {"session_id": str(), "type": "assistant" | "user", "message": dict()}:
             return of_entry(event, by_subagent=bool(event.get("parent_tool_use_id")))
@@ -39,7 +35,32 @@ def of_event(event: Any, *, is_first: bool) -> str | None:
             return ""  # It repeats the last answer.
         case {"session_id": str(), "type": "result", "is_error": True}:
             return f"[error] {_text(event.get('result') or event.get('errors'))}\n"
+    return _of_codex_event(event)
+
+
+def _of_codex_event(event: Any) -> str | None:
+    match event:
+        case {"type": "thread.started", "thread_id": str(id)}:
+            return _line("session", id)
+        case {"type": "item.started", "item": {"type": "command_execution", "command": command}}:
+            return _line("command", _shortened(_text(command)))
+        case {"type": "item.completed", "item": {"aggregated_output": output, "exit_code": status}}:
+            return _line(f"status {status}" if status else "result", _shortened(_text(output)))
+        case {"type": "item.completed", "item": {"type": str(kind), "text": str(text)}}:
+            return _line("assistant" if kind == "agent_message" else kind, text)
+        case {"type": "item.completed", "item": {"type": str(kind), "id": _, **details}}:
+            return _line(kind, _shortened(_arguments(details)))
+        case {"type": "error", "message": str(message)}:
+            return _line("error", message)
+        case {"type": "turn.started" | "turn.completed" | "item.started" | "item.updated"}:
+            return ""
+        case {"type": "turn.failed", "error": {"message": str(message)}}:
+            return _line("failed", message)
     return None
+
+
+def _line(label: str, text: str) -> str:
+    return f"[{label}] {text.strip()}".rstrip().replace("\n", f"\n{_INDENT}") + "\n"
 
 
 def _turns(item: Any, role: str = "assistant") -> Iterator[tuple[str, str]]:

@@ -165,19 +165,23 @@ def _store(tx: Transaction, charge: Charge, owner: ClaimRow | records.Claim | No
     return Recorded(spend, is_past_cap)
 
 
-def record_for_job(tx: Transaction, claim: records.Claim, usage: Usage, key: str) -> Recorded:
+def record_for_job(
+    tx: Transaction, claim: records.Claim, provider: str | None, usage: Usage, key: str
+) -> Recorded:
     """Store a charge under a key of the project's. The claim's plan may have been deleted."""
     lookups.project(tx, claim.project_id)
-    provider = lookups.worker(tx, claim.worker_id).provider
+    provider = provider or lookups.worker(tx, claim.worker_id).provider
     owner = fence.lock_claim.first(tx, claim.token) or claim
     return record_usage(tx, owner, provider, usage, key)
 
 
-def record_for_jobs_run(tx: Transaction, claim: records.Claim, usage: Usage, key: str) -> Recorded:
+def record_for_jobs_run(
+    tx: Transaction, claim: records.Claim, provider: str | None, usage: Usage, key: str
+) -> Recorded:
     """Store a charge under a key of the run's, or of the claim's if that can start no run."""
     run_pk = _run_of(tx, claim.token)
     scope = f"claim-{digest(claim.token)}" if run_pk is None else f"run-{run_pk}"
-    return record_for_job(tx, claim, usage, f"{scope}/{key}")
+    return record_for_job(tx, claim, provider, usage, f"{scope}/{key}")
 
 
 def _run_of(tx: Transaction, token: str) -> int | None:

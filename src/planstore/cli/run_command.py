@@ -1,0 +1,175 @@
+"""`planstore run`: its options, and all that comes before the work."""
+
+import logging
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from planstore import InvalidInput, Plan, PlanNotFound, Task
+from planstore.cli import inputs, output, plan_import
+from planstore.cli.selection import Selection, actor, checkout_of, confirm
+
+if TYPE_CHECKING:
+    from planstore.cli.plan_file import PlanFile
+    from planstore.runner.settings import Settings
+    from planstore.runner.state import Shared
+
+
+@click.command()
+@click.argument("name", metavar="PLAN", help="A plan's file, or the slug of a stored plan.")
+@click.argument("program", nargs=-1, metavar="[-- PROGRAM...]", help="In place of --agent.")
+@click.option(
+    "--agent",
+    "agents",
+    multiple=True,
+    metavar="COMMAND",
+    help="claude, codex or any program, with its options. May be repeated.",
+)
+@click.option(
+    "--check", "checks", multiple=True, metavar="CMD", help="Every task must pass this too."
+)
+@click.option("--no-checks", is_flag=True, help="Run no check, not even a task's own.")
+@click.option("--budget", metavar="USD", help="The plan's total cap, across runs.")
+@click.option(
+    "--jobs",
+    "-j",
+    type=click.IntRange(1, 1000),
+    default=1,
+    metavar="N",
+    help="How many tasks at once. More than 1 implies --worktrees.",
+)
+@click.option("--worktrees", is_flag=True, help="Work in worktrees, and merge into planstore/SLUG.")
+@click.option("--setup", metavar="CMD", help="Prepares each new worktree.")
+@click.option("--review", is_flag=True, help="Have each change reviewed. Implies --worktrees.")
+@click.option(
+    "--notify", metavar="CMD", help="Is given JSON when a person is needed, and at the end."
+)
+@click.option("--time-limit", default="1h", metavar="TIME", help="How long an agent may run.")
+@click.option("--idle-limit", default="15m", metavar="TIME", help="How long it may print nothing.")
+@inputs.capability_option
+@click.option("--slug", help="For a file: the plan's name.")
+@click.option("--style", help="For Markdown: outline, checklist or headings.")
+@click.option("--tag", help="Taskmaster's tag. By default, master.")
+@click.option("--yes", "-y", is_flag=True, help="Take a file's changes, and do not ask.")
+@click.pass_obj
+def run_plan(
+    selection: Selection,
+    /,
+    name: str,
+    budget: str | None,
+    notify: str | None,
+    yes: bool,
+    **given: Any,
+) -> None:
+    """Have agents work through a plan. After any kill, run it again and it goes on.
+
+    The exit status is 0 only if every task has succeeded.
+    """
+    from planstore.cli import run_screen
+    from planstore.runner import preflight
+    from planstore.runner.state import Shared
+    from planstore.runner.worktrees import Branch, Repository
+
+    reading = {key: given.pop(key) for key in ("slug", "style", "tag")}
+    settings = _settings(**given)
+    repository = Repository() if settings.has_worktrees else None
+    logging.getLogger("planstore").addHandler(logging.NullHandler())  # The screen says it all.
+    status = 1  # For an output that is closed, which is a success for other commands.
+    with suppress(BrokenPipeError), inputs.kill_as_interrupt(), ExitStack() as locks:
+        if repository is None:
+            locks.enter_context(preflight.alone("in this folder", checkout_of(Path.cwd())))
+        plan, changed_file = _plan(selection, name, **reading)
+        locks.enter_context(preflight.alone(f"on {plan.slug}", plan.id))
+        if branch := Branch(repository, plan) if repository else None:
+            key = (branch.repository.git_dir, branch.name)
+            locks.enter_context(preflight.alone(f"on the branch {branch.name}", *key))
+        store = selection.store
+        store.workers.recover()  # First of all, since a killed run's agents may still be writing.
+        if changed_file:
+            plan_import.offer_changes(selection, plan, changed_file, yes=yes)
+        shared, tasks = Shared(store, plan, settings, branch), store.tasks.list(plan)
+        preflight.refuse_what_cannot_work(shared, tasks)
+        if budget is not None:
+            store.budgets.set(plan.project_id, usd=budget.lstrip("$"), plan_id=plan, actor=actor())
+        if not all(task.finished_at for task in tasks):
+            _prepare(shared, tasks, yes=yes)
+        status = run_screen.follow(shared, notify)
+    raise click.exceptions.Exit(status)
+
+
+def _settings(
+    *,
+    program: Sequence[str],
+    agents: Sequence[str],
+    checks: Sequence[str],
+    no_checks: bool,
+    jobs: int,
+    worktrees: bool,
+    setup: str | None,
+    review: bool,
+    time_limit: str,
+    idle_limit: str,
+    capabilities: Sequence[str],
+) -> "Settings":
+    from planstore.runner.settings import Agent, Settings
+
+    has_worktrees = worktrees or review or jobs > 1
+    limits = inputs.duration(time_limit), inputs.duration(idle_limit)
+    if not (agents or program):
+        raise click.UsageError("give --agent claude, --agent codex, or a program after --")
+    if checks and no_checks:
+        raise click.UsageError("give --check or --no-checks, not both")
+    if setup and not has_worktrees:
+        raise click.UsageError("--setup prepares a worktree, so it needs --worktrees or -j")
+    if not all((*limits, *map(str.strip, checks))):
+        raise click.UsageError("a limit cannot be 0, and a check cannot be empty")
+    try:
+        lines = [shlex.split(each, posix=os.name != "nt") for each in agents]
+    except ValueError as error:
+        raise InvalidInput(f"--agent takes a command line: {error}") from None
+    found = [Agent.of(words) for words in ([*lines, program] if program else lines)]
+    if len({agent.name for agent in found}) < len(found):
+        raise click.UsageError("give each agent once; to run several at a time, give -j")
+    return Settings(
+        found, capabilities, jobs, has_worktrees, setup, not no_checks, checks, review, *limits
+    )
+
+
+def _plan(
+    selection: Selection, name: str, *, slug: str | None, style: str | None, tag: str | None
+) -> tuple[Plan, "PlanFile | None"]:
+    """The plan, and unless it has just been imported, the file that may have changed."""
+    from planstore.cli.plan_file import PlanFile
+
+    if os.path.isfile(name):
+        file = PlanFile(Path(name), style, tag)
+        plan, is_new = plan_import.find_or_add(selection, file, slug)
+        return plan, None if is_new else file
+    if project := selection.project_if_known:
+        path, plans = selection.path_in_project(Path(name)), selection.store.plans.list(project)
+        if found := [each for each in plans if name == each.slug or path == each.source_path]:
+            return found[-1], None
+    raise PlanNotFound(f"{name!r} is neither a file nor a plan of this project")
+
+
+def _prepare(shared: "Shared", tasks: Sequence[Task], *, yes: bool) -> None:
+    """Say what the run will do, and try what it will run."""
+    from planstore.cli import run_screen
+    from planstore.runner import preflight
+
+    if shared.branch:
+        shared.branch.prepare()
+    run_screen.introduce(shared, tasks)
+    for caution in preflight.cautions(shared, tasks):
+        output.say(output.text(caution, "yellow"))
+    if failure := preflight.try_checks(shared):
+        output.say(output.text("--check does not pass, even before any work:", "yellow"))
+        output.block(str(failure))
+        confirm("Go on?", yes or not sys.stdin.isatty(), undone="run")
+    output.say()
