@@ -9,8 +9,6 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-import claude_agent_sdk
-import codex_cli_bin
 import psutil
 import pytest
 
@@ -19,68 +17,22 @@ from planstore import Store, TaskSpec
 from support.commands import ROOT, in_process
 from support.pages import blocks
 from support.processes import eventually, is_running
+from support.real_agents import Claude, Codex, install
 from support.scripted_api import text, tool_call
 from support.watching import outcomes_by_token
 
 pytestmark = pytest.mark.sqlite
 
-CODEX_SETTINGS = """
-model_provider = "scripted"
-check_for_update_on_startup = false
-analytics.enabled = false
-features.plugins = false
-model_providers.scripted = {{ name = "Scripted", base_url = "{url}", env_key = "OPENAI_API_KEY" }}
-# Or it could write the store, which in a test is in the temporary folder.
-sandbox_workspace_write = {{ exclude_slash_tmp = true, exclude_tmpdir_env_var = true }}
-"""
 GREETING = TaskSpec("greet", "Write hello.txt", acceptance={"command": "diff wanted hello.txt"})
-
-
-class Claude:
-    name = "claude"
-    program = Path(claude_agent_sdk.__file__).parent / "_bundled/claude"
-    #: The manual's words that let it write, and what a user would have without them.
-    allowing, denying = "acceptEdits", "manual"
-    denial = "you haven't granted it yet"
-
-    def write(self, words):
-        return tool_call("Write", file_path="hello.txt", content=f"{words}\n")
-
-    def run(self, command):
-        return tool_call("Bash", command=command)
-
-    def results(self, request):
-        lists = (m["content"] for m in request["messages"] if isinstance(m["content"], list))
-        return [json.dumps(b) for each in lists for b in each if b["type"] == "tool_result"]
-
-
-class Codex:
-    name = "codex"
-    program = codex_cli_bin.bundled_codex_path()
-    allowing, denying = "workspace-write", "read-only"
-    denial = "sandbox: read-only"  # It does not print a command that its sandbox has stopped.
-
-    def write(self, words):
-        return self.run(f"echo {words} > hello.txt")
-
-    def run(self, command):
-        return tool_call("exec_command", cmd=command, login=False, yield_time_ms=30_000)
-
-    def results(self, request):
-        return [json.dumps(each) for each in request["input"] if "output" in each]
 
 
 @pytest.fixture(params=[Claude(), Codex()], ids=lambda agent: agent.name)
 def agent(request, api, tmp_path, monkeypatch):
     """It is the only one on the PATH. The test's folder is a git repository."""
-    agent, programs, folder = request.param, tmp_path / "bin", tmp_path / "app"
-    for each in (programs, folder, tmp_path / "home/.codex"):
-        each.mkdir()
-    (programs / agent.name).symlink_to(agent.program)
-    (tmp_path / "home/.codex/config.toml").write_text(CODEX_SETTINGS.format(url=api.url))
+    agent, folder = request.param, tmp_path / "app"
+    install([agent], api, tmp_path, monkeypatch)
+    folder.mkdir()
     (folder / "wanted").write_text("Hello\n")
-    monkeypatch.setenv("PATH", f"{programs}:{Path(sys.executable).parent}", prepend=":")
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     monkeypatch.chdir(folder)
     subprocess.run(["git", "init", "--quiet"], check=True)
     return agent

@@ -128,10 +128,9 @@ def _conclude(shared: Shared, message: str, stuck: Sequence[AttentionItem]) -> N
     if stuck:
         output.heading("Needs a person")
     for item in stuck[:_MOST_LISTED]:
-        output.say(f"  {item.message}")
-        if item.about.strip().count("\n") or len(item.about) > len(item.message):
-            output.block(views.headline(item.about), indent=4)
-        output.say(output.text(f"  $ {item.command}", "dim"))
+        output.say(" ", output.status(item.kind), item.task_id)
+        output.block(views.headline(item.about if item.task_id else item.message), indent=4)
+        output.say(output.text(f"    $ {item.command}", "dim"))
     output.say_more(len(stuck) - _MOST_LISTED, "see `planstore status`")
     if task_id := next(
         (item.task_id for item in stuck if item.kind in ("failed", "blocked")), None

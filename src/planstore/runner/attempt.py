@@ -137,6 +137,7 @@ class Attempt:
             if self._denial:
                 raise self._block(self._denial, str(error)) from None
             raise
+        self._denial = None  # It has finished without that.
 
     def _review(self, worktree: Worktree) -> None:
         reviewer, report = self._reviewer(), self._saved.report or ""

@@ -16,6 +16,7 @@ from planstore import ProviderUnavailable, Usage
 from planstore.runner import turns
 from planstore.runner.turns import LockedOut, NotBegun, Reply, Request, Session, ShareUsedUp, Turn
 
+_OUR_SERVER = {"serverName": "planstore"}
 _EDITING_TOOLS = ("Edit", "Write", "NotebookEdit")
 #: The `error` of a message that Claude Code makes up for a failed request.
 _NEEDS_A_PERSON = ("authentication_failed", "billing_error", "model_not_found")
@@ -52,9 +53,8 @@ class ClaudeTurn(Turn):
         """Of two options the later wins, so the user's can allow more, but not to a reviewer."""
         program, *given = argv
         allowed = [_rule("Bash", command) for command in request.commands]
-        rules = {"allow": allowed, "deny": ["mcp__planstore"]}
-        options = ["--permission-mode", "acceptEdits", "--settings"]
-        options += [json.dumps({"permissions": rules}), *given]
+        settings = {"permissions": {"allow": allowed}, "deniedMcpServers": [_OUR_SERVER]}
+        options = ["--permission-mode", "acceptEdits", "--settings", json.dumps(settings), *given]
         if request.is_review:
             options += ["--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob"]
             options += ["--strict-mcp-config", "--disallowedTools", "Bash", *_EDITING_TOOLS]
@@ -116,9 +116,10 @@ class ClaudeTurn(Turn):
         reply = Reply.of(last.get("structured_output"), words)
         if denials := last.get("permission_denials"):
             rules = dict.fromkeys(map(_rule_that_allows, denials))
-            agent = shlex.quote(shlex.join(["claude", "--allowedTools", *rules]))
+            quoted = " ".join('"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", rule)) for rule in rules)
+            agent = shlex.quote(f"claude --allowedTools {quoted}")
             return reply._replace(
-                denial=f"claude was denied {', '.join(rules)}; to allow that, give --agent {agent}",
+                denial=f"claude was denied a permission. To allow that, give --agent {agent}",
                 was_denied_an_edit=any(each["tool_name"] in _EDITING_TOOLS for each in denials),
             )
         return reply

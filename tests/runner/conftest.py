@@ -1,0 +1,28 @@
+"""These tests share the real clock and the default store with `planstore run`."""
+
+from datetime import timedelta
+
+import pytest
+
+from planstore import Store
+from planstore.core.claims.retries import RetryPolicy
+from planstore.runner import run
+
+from support.runs import App
+
+
+@pytest.fixture
+def app(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))  # Away from the user's settings for git.
+    monkeypatch.setattr(RetryPolicy, "delay", lambda *_: timedelta(0))
+    monkeypatch.setattr(run, "_TICK", 0.03)
+    app = App(tmp_path)
+    yield app
+    assert app.processes() == {}
+
+
+@pytest.fixture
+def store(app):
+    with Store.open() as store:
+        yield store
+        assert store.check() == []
