@@ -9,11 +9,9 @@ NEWEST ?= $(abspath $(VENV)-programs)
 
 .PHONY: demo environments test test-all test-sdks test-versions soak fuzz bench docs lint format clean
 
-# Other people's plans are not in the repository. The demo drains those that it finds beside it.
-PLANS ?= examples/plan.md $(wildcard ../shared/plans/*.md ../shared/plans/json/*)
-
-demo: $(VENV)/.demo  ## Kill a supervisor in mid-task, and restart it. PLAN=file.md picks the plan.
-	@$(BIN)/python examples/demo.py $(if $(PLAN),"$(PLAN)",$(PLANS))
+demo: $(VENV)/.demo  ## Have `planstore run` work through a plan, kill it, and run it again.
+	@rm -rf build/demo
+	@$(BIN)/python examples/demo.py build/demo
 
 test: $(VENV)/.dev  ## Run the quick tests. ARGS="-k name" goes to pytest.
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto $(ARGS)
@@ -66,7 +64,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.demo: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[markdown]"
+	$(BIN)/pip install --quiet --editable ".[cli]"
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python

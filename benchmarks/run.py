@@ -13,6 +13,7 @@ import breakdown
 import durability
 import peers
 import recovery
+import running
 import scaling
 import start_up
 import steering
@@ -52,6 +53,7 @@ TABLES = {
         "layered": (BOTH, steering.calls),
         "history": (BOTH, scaling.reads),
         "routing": (BOTH, scaling.routing),
+        "run": (BOTH, running.cost),
         "creation": (BOTH, scaling.creation),
         "upgrade": (BOTH, upgrading.upgrade),
     },

@@ -1,25 +1,20 @@
-"""An agent for the demo. It writes the file that its task's check looks for, and runs nothing.
+#!/usr/bin/env python3
+"""An agent for cookbook.md that needs no key. It slips once, and has a conflict to resolve."""
 
-Its argument names a file. The one agent that finds that file renames it, and hangs.
-"""
-
-import os
 import re
-import signal
 import sys
 import time
 from pathlib import Path
 
-signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # End quietly if nobody reads the answer.
-order_to_hang, prompt = Path(sys.argv[1]), sys.stdin.buffer.read()
-if not prompt:
-    sys.exit("The supervisor died before it sent a prompt")
-try:
-    order_to_hang.rename(order_to_hang.with_name(f"{os.getpid()}.hanging"))
-except FileNotFoundError:
-    time.sleep(0.1)
-else:
-    time.sleep(120)
-file = re.search(rb"pretend-work-\d+\.txt", prompt)[0].decode()
-Path(file).write_text(f"I read a prompt of {len(prompt)} bytes\n")
-print(f"I wrote {file}")
+prompt, index = sys.stdin.read(), Path("index.md")
+name = re.search(r"Write (\w+)\.md", prompt)[1]
+is_first_try = "## Earlier attempts" not in prompt
+time.sleep({"soup": 1.2, "salad": 2.5}.get(name, 0.3))
+
+lines = index.read_text().splitlines() if index.exists() else []
+if "list it in index.md" in prompt.partition("\n##")[0]:
+    entries = {line for line in lines if line.startswith("- ")} | {f"- {name}"}
+    index.write_text("".join(f"{entry}\n" for entry in sorted(entries)))
+heading = "Ingrediants" if name == "bread" and is_first_try else "Ingredients"
+Path(f"{name}.md").write_text(f"# {name.title()}\n\n## {heading}\n")
+print(f"I wrote {name}.md")

@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import sys
+import threading
 from contextlib import suppress
 from functools import partial
 
@@ -17,7 +18,7 @@ AGENTS = {  # Each reads its prompt from standard input, and may edit this folde
     "claude": shlex.split(os.getenv("CLAUDE_COMMAND", CLAUDE)),
     "codex": shlex.split(os.getenv("CODEX_COMMAND", CODEX)),
 }
-TIME_LIMIT = float(os.getenv("TIME_LIMIT", "1800"))  # The seconds for one attempt.
+LIMITS = {"time_limit": 1800, "concurrency": threading.Semaphore(1)}  # One agent at a time.
 
 
 async def do_task(store, command, job):
@@ -37,7 +38,7 @@ async def do_task(store, command, job):
 async def work(store, project, provider):
     async with store.workers.attach(provider) as worker:  # It clears up after a dead supervisor.
         handler = partial(do_task, store, AGENTS[provider])
-        print(provider, await worker.run(handler, project_id=project, time_limit=TIME_LIMIT))
+        print(provider, await worker.run(handler, project_id=project, **LIMITS))
 
 
 async def main(target=None):

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 import sys
 
 import pytest
@@ -9,19 +10,18 @@ import pytest
 from planstore import Store, TaskSpec
 
 from support.commands import ROOT, python
+from support.git import git
 
 
 @pytest.mark.long
-def test_the_supervisor_survives_a_kill():
-    output = python("examples/demo.py").stdout
-    victim = re.search(r"task.reclaimed +(\S+)", output)[1]
-    kinds = re.findall(rf"^[\d:.]+ (\S+) +{re.escape(victim)}", output, re.MULTILINE)
-    assert kinds[:3] == ["task.claimed", "task.reclaimed", "task.claimed"]
-    assert "task.timed_out" in output
-    assert "task.approved" in output
-    assert "6 of 6 tasks done exactly once (0 came ticked), 0 before their dependencies" in output
-    assert "6 files written and checked" in output
-    assert "0 agents left running" in output
+def test_the_demo_is_killed_and_ends_with_all_the_work_on_its_branch(tmp_path):
+    output = python("examples/demo.py", tmp_path).stdout
+    assert re.search(r"done .*SIGKILL.*cookbook: 4 of 4 tasks done", output, re.DOTALL)
+    assert all(word in output for word in ("retrying", "conflict"))
+    git(tmp_path / "cookbook", "merge", "planstore/cookbook")
+    assert (tmp_path / "cookbook/index.md").read_text() == "- bread\n- soup\n"
+    assert len(list(tmp_path.glob("cookbook/*.md"))) == 6
+    assert "Ingredients" in subprocess.check_output(output.splitlines()[-1], shell=True, text=True)
 
 
 def test_the_supervisor_gives_its_agents_the_context(tmp_path):
@@ -45,16 +45,6 @@ def test_the_supervisor_gives_its_agents_the_context(tmp_path):
     assert "Review it" in prompt
     assert "written" in prompt
     assert len((ROOT / "examples/supervisor.py").read_text().splitlines()) <= 55
-
-
-@pytest.mark.long
-def test_the_demo_drains_real_plans_and_runs_none_of_their_commands(shared, tmp_path):
-    trap = tmp_path / "trap.md"
-    trap.write_text(f"# Trap\n\n- Run $(touch {tmp_path}/ran) `accept: touch {tmp_path}/ran`\n")
-    plans = [trap, *shared.glob("plans/*.md"), *shared.glob("plans/json/*")]
-    output = python(ROOT / "examples/demo.py", *plans, cwd=tmp_path).stdout
-    assert len(re.findall(r" (\d+) of \1 tasks done exactly once", output)) == len(plans)
-    assert list(tmp_path.iterdir()) == [trap]
 
 
 @pytest.mark.slow

@@ -218,3 +218,14 @@ def test_an_agent_cannot_file_a_command(store, plan):
         store.tasks.add(plan, TaskSpec("b", "More", acceptance={"command": "id"}), claim=claim)
     spec = TaskSpec("b", "More", acceptance={"file_exists": "x"})
     assert store.tasks.add(plan, spec, claim=claim)[0].check == {"file_exists": "x"}
+
+
+@pytest.mark.parametrize("own", [None, {"command": "echo own >> ran"}])
+@pytest.mark.parametrize("last", ["true", "false"])
+def test_further_commands_come_after_its_own_and_share_its_verdict(
+    work, store, plan_of, tmp_path, own, last
+):
+    plan = plan_of(TaskSpec("a", "Work", acceptance=own))
+    work(lambda job: job.check(also=["echo more >> ran", last]), plan)
+    assert (tmp_path / "ran").read_text().split() == ["own"] * bool(own) + ["more"]
+    assert store.tasks.attempts(plan, "a")[0].checked == (last == "true")

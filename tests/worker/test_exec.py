@@ -423,3 +423,30 @@ def test_neither_the_host_name_nor_the_clock_changes_an_identity(is_linux, monke
     assert identity() == before
     assert all(before)
     processes._other_identity.cache_clear()
+
+
+def test_each_line_is_given_as_it_comes_and_masked(work, plan, tmp_path, monkeypatch):
+    monkeypatch.setenv("SOME_KEY", "hunter2hunter2")
+    lines = []
+
+    def on_line(line):
+        lines.append(line)
+        (tmp_path / "seen").touch()
+
+    script = (
+        "echo $SOME_KEY; until [ -e seen ]; do sleep 0.01; done; echo no >&2; seq 99999; printf ."
+    )
+    work(lambda job: job.exec(sh(script), on_line=on_line), plan)
+    assert lines == ["[$SOME_KEY]", *map(str, range(1, 100_000)), "."]
+
+
+def test_an_error_for_a_line_ends_the_program(work, plan, tmp_path):
+    (error,) = work(lambda job: job.exec(sh("echo $$ > child; exec yes"), on_line=int), plan)
+    assert isinstance(error, ValueError)
+    assert not is_running(pid_in(tmp_path / "child"))
+
+
+def test_a_time_limit_ends_a_program_that_is_never_silent(work, plan):
+    script = "while sleep 0.01; do echo; done"
+    (error,) = work(lambda job: job.exec(sh(script), time_limit=0.2, idle_limit=60), plan)
+    assert (error.kind, "limit of 0.2 s" in str(error)) == ("timed_out", True)

@@ -46,3 +46,10 @@ def test_what_a_lost_job_has_spent_is_recorded(store, plan, supervise, is_delete
             tx.plans.delete(plan)
     assert supervisor.result() == JobCounts(lost=1)
     assert store.spend.summary(plan.project_id, "task")[plan.id, "a"].cost_usd == 3
+
+
+def test_another_providers_charge_is_not_priced_as_the_workers_model(work, store, plan):
+    usage = Usage(input_tokens=1000)
+    attach = {"model": "claude-sonnet-4-5"}
+    (charge,) = work(lambda job: job.spend(usage, provider="reviewer"), plan, attach=attach)
+    assert (charge.provider, charge.task_id, charge.cost_usd) == ("reviewer", "a", None)

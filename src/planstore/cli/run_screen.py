@@ -175,7 +175,7 @@ class _Screen:
         if event.kind == STAGE:
             word, agent, detail = payload["stage"], payload["agent"], payload["detail"]
             began = self._running[id].began if id in self._running else time.monotonic()
-            summary = self._store.tasks.get(self._shared.plan, id).description.partition("\n")[0]
+            summary = views.title(self._store.tasks.get(self._shared.plan, id))
             self._running[id] = _Running(agent, word, began, summary)
             if word in ("working", "reviewing"):
                 detail = f"{agent}: {summary}"

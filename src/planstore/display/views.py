@@ -34,6 +34,7 @@ OUTAGES = (StoreBusy, StoreUnavailable)
 
 _PAGE_SIZE = 200
 _DETAIL_OF_FAILURE = re.compile(r"\n\nTraceback \(most recent call last\):\n|\. Its output ends:\n")
+_CHECK_IN_TEXT = re.compile(r"\s*`accept(-file)?:[^`]*`")
 _ADVICE_FOR_PYTHON = re.compile(r"; see \w+\.\w+\(\)$")
 
 
@@ -76,6 +77,11 @@ def shortened(text: str, max_chars: int) -> str:
 def headline(reason: str) -> str:
     """A failure's reason, without its traceback or its program's output."""
     return _DETAIL_OF_FAILURE.split(reason, maxsplit=1)[0]
+
+
+def title(task: Task) -> str:
+    """The first line of a task's description, without its check."""
+    return _CHECK_IN_TEXT.sub("", task.description.strip().partition("\n")[0]) or task.id
 
 
 def as_text(value: object) -> str:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from planstore import CheckFailed, ClaimLost, Job, ProgramFailed
+from planstore.display import views
 from planstore.display.escaping import one_line
 from planstore.runner import prompts
 from planstore.runner.agent_calls import AgentCalls
@@ -229,6 +230,6 @@ class Attempt:
         self._store.events.emit(STAGE, plan_id=task.plan_id, task_id=task.id, payload=payload)
 
     def _commit_message(self) -> str:
-        subject = one_line(self._task.description.strip().partition("\n")[0])[:_LONGEST_SUBJECT]
+        subject = one_line(views.title(self._task))[:_LONGEST_SUBJECT]
         task = one_line(f"{self._shared.plan.slug} {self._task.id}")
         return f"{subject}\n\nPlanstore-Task: {task}\n"

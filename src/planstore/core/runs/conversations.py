@@ -29,6 +29,8 @@ def of_event(event: Any, *, is_first: bool) -> str | None:
             return f"[session] {id}, with {model}\n"
         case {"session_id": str(), "type": "system", "subtype": str(kind)} if kind in _REPEATS:
             return ""
+        case {"session_id": str(), "rate_limit_info": {"status": "allowed" | "rejected"}}:
+            return ""  # A rejection is followed by its error.
         case {"session_id": str(), "subtype": "api_retry", "attempt": number, "error": error}:
             return f"[retry {number}] {_text(error)}\n"
         case {"session_id": str(), "type": "result", "is_error": False} if not is_first:
