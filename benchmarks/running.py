@@ -12,10 +12,11 @@ from unittest.mock import patch
 from common import Result, queue, take_turns
 
 from planstore import Event, EventKind
+from planstore.runner.git import Repository
 from planstore.runner.run import Run
 from planstore.runner.settings import Agent, Settings
 from planstore.runner.state import Shared
-from planstore.runner.worktrees import Branch, Repository
+from planstore.runner.worktrees import Branch
 
 from support.git import repository
 
@@ -42,7 +43,7 @@ def seconds_for_a_task(ready, in_git):
     """From one completion to the next, less git. The agent writes a file, and takes no time."""
     plan, agent = ready.store.plans.get(ready.plan_id), Agent.of(["mktemp", "file.XXXXXX"])
     (branch := Branch(TimedRepository(), plan)).prepare()
-    settings = Settings([agent], [], 1, True, None, True, [], False, HOUR, HOUR)
+    settings = Settings([agent], [], 1, True, None, True, [], False, None, HOUR, HOUR)
     done = []
     with Run(Shared(ready.store, plan, settings, branch)).working() as ticks:
         while len(done) <= TASKS:

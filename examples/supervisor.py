@@ -18,7 +18,7 @@ AGENTS = {  # Each reads its prompt from standard input, and may edit this folde
     "claude": shlex.split(os.getenv("CLAUDE_COMMAND", CLAUDE)),
     "codex": shlex.split(os.getenv("CODEX_COMMAND", CODEX)),
 }
-LIMITS = {"time_limit": 1800, "concurrency": threading.Semaphore(1)}  # One agent at a time.
+OPTIONS = {"concurrency": threading.Semaphore(1), "in_order": True, "time_limit": 1800}
 
 
 async def do_task(store, command, job):
@@ -38,7 +38,7 @@ async def do_task(store, command, job):
 async def work(store, project, provider):
     async with store.workers.attach(provider) as worker:  # It clears up after a dead supervisor.
         handler = partial(do_task, store, AGENTS[provider])
-        print(provider, await worker.run(handler, project_id=project, **LIMITS))
+        print(provider, await worker.run(handler, project_id=project, **OPTIONS))
 
 
 async def main(target=None):

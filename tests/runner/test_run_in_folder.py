@@ -85,6 +85,10 @@ def test_it_stops_at_the_first_task_that_fails_for_good(app, store, script, opti
     assert outcomes(store, plan, "b") == []
     for words in (why, "would mislead the next task", "$ planstore task requeue p a"):
         assert words in output
+    assert "`planstore task requeue p a`" in app.run(app.agent(), status=1)
+    assert app.prompts("b") == []
+    store.tasks.skip(plan, "a")
+    app.run(app.agent())
 
 
 def test_with_no_checks_none_runs(app):
@@ -128,6 +132,9 @@ def test_a_terminal_is_asked_and_shows_progress(app):
         (["--agent", "no-such-agent --x"], task("a"), 1, "'no-such-agent' is not installed"),
         (["--agent", "'true"], task("a"), 1, "takes a command line"),
         (["--agent", ""], task("a"), 1, "is not installed"),
+        (["--agent", "shared.txt"], task("a"), 1, "must be executable"),
+        (["{}", "--check", "make", "test"], task("a"), 2, "extra argument (test)"),
+        (["{}", "--check", "mkae test"], task("a"), 1, "mkae: not found"),
         (["{}", "{}"], task("a"), 2, "give each agent once"),
         (["{}", "--setup", "true"], task("a"), 2, "needs --worktrees"),
         (["{}", "--check", "true", "--no-checks"], task("a"), 2, "not both"),
@@ -160,14 +167,42 @@ def test_two_agents_share_the_one_job_and_each_takes_what_is_for_it(app, store):
     assert [each[0].provider for each in attempts[:2]] == ["one", "two"]
 
 
-def test_status_75_pauses_the_provider_and_uses_no_retry(app, store):
-    plan = app.plan("a")
-    run = in_thread(app.run, app.agent(f"[ $N = 1 ] && echo Over my quota && exit 75; {WRITES}"))
+def test_status_75_pauses_the_provider_uses_no_retry_and_keeps_the_tasks_place(app, store):
+    plan = app.plan("a", "b")
+    script = f"echo $ID >> order; [ $ID$N = a1 ] && echo Over my quota && exit 75; {WRITES}"
+    run = in_thread(app.run, app.agent(script))
     (item,) = eventually(store.attention)
     assert item.about == "Over my quota"
     store.workers.resume("pretend")
     run.result()
     assert outcomes(store, plan, "a") == ["provider_unavailable", "completed"]
+    assert (app.folder / "order").read_text().split() == ["a", "a", "b"]
+
+
+def test_an_agent_that_cannot_start_ends_the_run_and_pauses_nobody(app, store):
+    plan, agent = app.plan("a"), app.agent()
+    (app.top / "pretend").write_text("#!/no/such/shell\n")
+    assert "The run has stopped: pretend could not begin" in app.run(agent, status=1)
+    assert (outcomes(store, plan, "a"), store.workers.pauses()) == (["released"], {})
+
+
+def test_it_ends_if_no_agent_is_left_for_a_task(app):
+    app.plan("a", "b", task("c", different_from=["a", "b"]))
+    script = f'touch "$SEEN/$(basename $0)"; until_there one; until_there two; {WRITES}'
+    agents = [app.agent(script, "one"), app.agent(script, "two")]
+    assert "no live worker fits" in app.run(*agents, "-j2", status=1).partition("has stopped")[2]
+
+
+def test_a_plan_that_is_over_is_refused(app, store):
+    store.plans.set_status(app.plan("a"), "archived")
+    assert "p is archived" in app.run(app.agent(), status=1)
+
+
+def test_a_budget_keeps_the_plans_cap_on_tokens(app, store):
+    plan = app.plan("a")
+    store.budgets.set(plan.project_id, plan_id=plan, tokens=1000)
+    app.run(app.agent(), "--budget", "$5")
+    assert [(each.usd, each.tokens) for each in store.budgets.list(plan.project_id)] == [(5, 1000)]
 
 
 def test_it_ends_if_only_a_total_cap_holds_the_work(app, store):
@@ -250,6 +285,16 @@ def test_a_kill_during_the_check_does_not_have_the_work_paid_for_again(app):
     assert len(app.prompts("a")) == 1
 
 
+def test_nor_does_a_kill_during_the_trial_of_a_check_leave_it_running(app):
+    app.plan("a")
+    process = app.start(app.agent(), "--check", f"echo $$ > {app.seen}/pid; exec sleep 600")
+    pid = pid_in(app.seen / "pid")
+    process.kill()
+    process.join()
+    app.run(app.agent())
+    assert not is_running(pid)
+
+
 def test_a_tasks_own_time_limit_counts_as_its_failure(app, store):
     plan = app.plan(task("a", time_limit=timedelta(seconds=0.2)), "b")
     app.run(app.agent("sleep 600"), status=1)
@@ -289,6 +334,9 @@ def test_yes_takes_the_changes_and_another_plan_in_the_same_file_is_new(app, sto
     (file := app.folder / "plan.md").write_text(PLAN)
     app.run(app.agent(), plan="plan.md")
     file.write_text(f"{PLAN}- [ ] T3 Write three\n")
+    output = app.run(app.agent(), plan="plan.md")
+    assert "T3: Write three" in output
+    assert "2 of 2 tasks done. plan.md has changes that this run has not taken." in output
     assert "3 of 3 tasks done" in app.run(app.agent(), "--yes", plan="plan.md")
     file.write_text("# Tidy\n\n- [ ] T4 Write four\n")
     assert "tidy: 1 of 1 task done" in app.run(app.agent(), plan="plan.md")

@@ -1,5 +1,6 @@
 """`planstore run` with worktrees, merges and reviews."""
 
+import os
 import shutil
 
 import pytest
@@ -10,6 +11,7 @@ from support.git import git
 from support.processes import eventually, in_thread
 from support.runs import WRITES, outcomes, task
 
+IDENTITY = "-c user.name=A -c user.email=a@b"
 FIRST = {"shared.txt": "first"}
 #: Both rewrite one line, and `b` ends only after `a` is merged.
 CONFLICTS = f"""
@@ -44,7 +46,7 @@ def test_each_task_is_one_commit_on_its_dependencies_and_the_checkout_is_untouch
         ("rm -rf .git", "need a git repository"),
         ("rm -rf .git; git init", "this repository has none yet"),
         ("git switch -c planstore/p", "planstore/p is checked out in"),
-        ("git branch planstore", "'refs/heads/planstore' exists"),
+        ("git branch planstore", "leaves no room for planstore/p"),
     ],
 )
 def test_what_git_cannot_do_is_refused(app, spoil, words):
@@ -82,6 +84,7 @@ def test_markers_are_never_merged_and_unmerged_work_is_kept(app, store):
     assert "has had 3 conflicts" in store.tasks.attempts(plan, "b")[0].reason
     (kept,) = app.worktrees()
     assert f"The worktree of b is kept: {kept}" in output
+    store.tasks.requeue(plan, "b")
     assert "give --worktrees, or merge" in app.run(app.agent(), status=1)
     store.tasks.skip(plan, "b")
     app.run(app.agent(), "-j2")
@@ -132,13 +135,87 @@ def test_what_an_agent_does_with_git_changes_nothing(app, after):
     assert app.merged() == ["a", "b"]
 
 
-def test_a_repository_that_an_agent_has_made_is_not_deleted(app):
+@pytest.mark.parametrize("commits", ["true", f"git -C in {IDENTITY} commit -q --allow-empty -m A"])
+def test_a_repository_that_an_agent_has_made_blocks_its_task(app, store, commits):
+    plan = app.plan("a")
+    agent = app.agent(f"{WRITES}; git init -q in; echo x > in/x; {commits}")
+    assert "Mend its worktree" in app.run(agent, "--worktrees", status=1)
+    shutil.rmtree(app.worktrees()[0] / "in/.git")
+    store.tasks.requeue(plan, "a")
+    app.run(agent, "--worktrees")
+    assert (app.files()["in/x"], outcomes(store, plan, "a")) == ("x", ["blocked", "completed"])
+
+
+@pytest.mark.parametrize("acceptance", [None, {"file_exists": "dist/report"}])
+def test_a_result_that_git_ignores_is_not_deleted(app, acceptance):
+    app.commit(**{".gitignore": "dist/\n"})
+    app.plan(task("a", acceptance=acceptance), "b")
+    only_that = "" if acceptance else "[ $ID = a ] && exit;"
+    script = f"mkdir dist; echo $ID > dist/report; {only_that} {WRITES}"
+    assert "The worktree of a is kept" in app.run(app.agent(script), "--worktrees")
+    assert [(each / "dist/report").read_text() for each in app.worktrees()] == ["a\n"]
+
+
+def test_a_sparse_checkout_takes_files_from_anywhere(app):
+    git(app.folder, "sparse-checkout", "set", "docs")
     app.plan("a")
-    inner = (
-        "git init -q in; git -C in -c user.name=A -c user.email=a@b commit -q --allow-empty -m A"
-    )
-    assert "The worktree of a is kept" in app.run(app.agent(f"{WRITES}; {inner}"), "--worktrees")
-    assert (app.worktrees()[0] / "in/.git").exists()
+    app.run(app.agent(f"mkdir src; echo new > src/new; {WRITES}"), "--worktrees")
+    assert app.files() == FIRST | {"a.txt": "a", "src/new": "new"}
+
+
+def test_a_hooks_variables_lead_nobody_to_the_users_checkout(app, monkeypatch):
+    app.plan("a")
+    before = app.checkout()
+    monkeypatch.setenv("GIT_INDEX_FILE", str(app.folder / ".git/index"))
+    app.run(app.agent(f"{WRITES}; git add --all"), "--worktrees")
+    assert (app.checkout(), app.merged()) == (before, ["a"])
+
+
+def test_a_branch_that_is_deleted_or_behind_is_pointed_out_and_its_work_stays_away(app, store):
+    plan, agent = app.plan("a", task("b", depends_on=["a"])), app.agent(f"{WRITES}; [ $ID = a ]")
+    app.run(agent, "--worktrees", status=1)
+    app.commit(later="later")
+    store.tasks.requeue(plan, "b")
+    assert "lacks 1 of this checkout's commits" in app.run(agent, "--worktrees", status=1)
+    git(app.folder, "branch", "-D", "planstore/p")
+    store.tasks.requeue(plan, "b")
+    output = app.run(app.agent(), "--worktrees", status=1)
+    assert "lacks the commits of tasks that are done, such as a" in output
+    assert ("has lost the work that it began from" in output, app.merged()) == (True, [])
+
+
+def test_work_that_was_merged_before_a_kill_is_done_whatever_its_check_says(
+    app, store, monkeypatch
+):
+    plan = app.plan(task("a", acceptance={"command": "! git cat-file -e planstore/p:a.txt"}))
+    with monkeypatch.context() as patch:
+        patch.setattr(type(store.claims), "complete", lambda *_: os._exit(9))
+        app.finish(app.start(app.agent(), "--worktrees"), status=9)
+    app.run(app.agent(), "--worktrees")
+    assert (app.merged(), len(app.prompts("a")), app.worktrees()) == (["a"], 1, [])
+    assert store.tasks.get(plan, "a").evidence["commit"] == app.git("rev-parse", "planstore/p")
+
+
+def test_work_is_completed_by_its_author_if_another_task_is_different_from_it(app, store):
+    plan = app.plan("a", task("b", different_from=["a"]))
+    script = f"[ $ROLE = review ] && [ -e $SEEN/go ] && verdict approve Fine; {WRITES}"
+    options = [app.agent(script, "one"), app.agent(script, "two"), "--review"]
+    app.run(*options, status=1)
+    author = store.tasks.attempts(plan, "a")[0].provider
+    (app.seen / "go").touch()
+    store.tasks.requeue(plan, "a")
+    store.workers.pause(author, 1.5)
+    app.run(*options)
+    assert [store.tasks.attempts(plan, id)[-1].provider == author for id in "ab"] == [True, False]
+
+
+def test_a_file_of_setups_may_be_written_by_a_check_or_merged_by_another_task(app, store):
+    plan = app.plan("a", "b")
+    in_order = "[ $ID = a ] && until_there b.work && echo mine > lock || until_merged a.txt"
+    setup, check = "touch -d 2020-01-01 lock db", "test -e db && echo row >> db"
+    app.run(app.agent(f"{in_order}; {WRITES}"), "-j2", "--setup", setup, "--check", check)
+    assert app.files() == FIRST | {"a.txt": "a", "b.txt": "b", "lock": "mine"}
+    assert outcomes(store, plan, "b") == ["completed"]
 
 
 def test_setup_prepares_each_worktree_once_and_its_files_are_not_merged(app):
@@ -151,11 +228,13 @@ def test_setup_prepares_each_worktree_once_and_its_files_are_not_merged(app):
     assert (app.seen / "setups").read_text() == "x\n" * 2  # The first was the trial.
 
 
-def test_a_setup_that_fails_is_refused(app):
+@pytest.mark.parametrize(
+    ("setup", "words"),
+    [("seq 9; false", "\n  8\n  9\n"), ("echo secret >> shared.txt", "It changes shared.txt")],
+)
+def test_a_setup_that_fails_or_would_be_merged_is_refused(app, setup, words):
     app.plan("a")
-    output = app.run(app.agent(), "-j2", "--setup", "echo No npm; false", status=1)
-    assert "could not be set up" in output
-    assert "No npm" in output
+    assert words in app.run(app.agent(), "-j2", "--setup", setup, status=1)
     assert (app.prompts("a"), app.worktrees()) == ([], [])
 
 

@@ -21,7 +21,7 @@ from support.commands import in_process
 from support.processes import eventually
 from support.real_agents import Claude, Codex, install
 from support.runs import App, outcomes, task
-from support.scripted_api import Refusal, anthropic_usage, openai_usage, text
+from support.scripted_api import Refusal, anthropic_usage, openai_usage, text, tool_call
 
 CLAUDE, CODEX = Claude(), Codex()
 EACH = pytest.mark.parametrize("agent", [CLAUDE, CODEX], ids=["claude", "codex"])
@@ -235,7 +235,8 @@ def test_it_may_run_the_check_and_its_session_goes_on_after_a_failure(api, app, 
         return does_it(each) if "exited with status 4" in each.prompt else tries
 
     seen = script(api, steps)
-    app.run("--agent", f"{agent.name} --model some-model")
+    its_own = " --settings {}" * (agent is CLAUDE)
+    app.run("--agent", f"{agent.name} --model some-model{its_own}")
     assert (app.folder / "by-agent").read_text() == "ran\n"
     assert (app.folder / "a.txt").read_text() == "a\n"
     assert (seen[-1].earlier_prompts, api.requests[-1]["model"]) == (1, "some-model")
@@ -433,10 +434,53 @@ def test_an_agent_that_keeps_no_session_is_charged_all_the_same(api, app, store,
 
 
 @EACH
-def test_the_users_planstore_server_is_not_offered_to_it(api, app, agent):
+def test_it_is_offered_no_way_into_the_store_and_no_spend_that_is_not_counted(api, app, agent):
     app.plan("a")
     server = ["planstore", "--", "planstore", "mcp", "--provider", agent.name, "--checks"]
     subprocess.run([agent.name, "mcp", "add", *server], cwd=app.folder, check=True)
     script(api, does_it)
     app.run("--agent", agent.name)
-    assert "claim_task" not in json.dumps(api.requests)
+    assert not re.search("claim_task|spawn_agent", json.dumps(api.requests))
+
+
+def test_a_killed_turn_is_charged_with_its_subagents_though_its_task_is_skipped(api, app, store):
+    plan, is_hanging = app.plan("a"), threading.Event()
+    helper = {"description": "Look", "prompt": "Look", "subagent_type": "general-purpose"}
+
+    def answer(number, request):
+        if number == 1:
+            return tool_call("Agent", run_in_background=False, **helper)
+        if number < 4:
+            return CLAUDE.run("echo looking")
+        is_hanging.set()
+        api.closing.wait()
+        return None
+
+    api.script = answer
+    process = app.start("--agent", "claude")
+    assert is_hanging.wait(60)
+    eventually(lambda: any('"msg_3"' in f.read_text() for f in Path.home().rglob("*.jsonl")))
+    for pid in app.processes():
+        os.kill(pid, signal.SIGKILL)
+    process.join()
+    store.workers.recover()
+    store.tasks.skip(plan, "a")
+    for _ in range(2):
+        app.run("--agent", "claude")
+        assert_charged_once(api, store, plan)
+    assert (
+        store.tasks.attempts(plan, "a")[0].cost_usd
+        == store.spend.by_provider(plan.project_id)["claude"]
+    )
+
+
+def test_the_advice_allows_a_compound_command_and_a_broken_check_stops_the_folder(api, app, store):
+    plan = app.plan("a", "b")
+    command = """perl -e 'print "a; b"' > part && sh -c "cp part $ID.txt" 2>&1"""
+    script(api, lambda each: [CLAUDE.run(command.replace("$ID", each.id)), CLAUDE.report("done")])
+    app.run("--agent", "claude", status=1)
+    assert (outcomes(store, plan, "a"), outcomes(store, plan, "b")) == (["blocked"], [])
+    store.tasks.requeue(plan, "a")
+    advice = re.search("give --agent (.*)", store.tasks.attempts(plan, "a")[0].reason)[1]
+    subprocess.run(f"planstore run p --agent {advice}", shell=True, cwd=app.folder, check=True)
+    assert (app.folder / "b.txt").read_text() == "a; b"

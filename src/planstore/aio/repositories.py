@@ -1031,7 +1031,8 @@ class AsyncSpending(AsyncCalls[Spending]):
 
         Give a `usage`, or the counts of tokens one by one. `cost_usd` and `model` go with either,
         and replace those of the `usage`. An unknown cost is estimated if it can be, as by
-        `Usage.priced`. Otherwise a cap in dollars counts the tokens at a high rate.
+        `Usage.priced`. Otherwise a cap in dollars counts the tokens at a high rate. The `claim`
+        may have ended, and may be one from `claims.list`.
 
         Raises:
             ProjectNotFound: The id is unknown.

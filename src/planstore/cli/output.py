@@ -35,7 +35,6 @@ _STYLES = {
         "unchecked",
         "retrying",
         "conflict",
-        "provider_paused",
     ),
     "red": (
         "failed",

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from planstore.formats import ParsedPlan
 
 _MOST_NAMED = 3
+_REFUSALS = (InvalidInput, InvalidState, DependencyCycle)
 
 
 @click.command()
@@ -96,19 +97,19 @@ def offer_changes(selection: Selection, plan: Plan, file: "PlanFile", *, yes: bo
     """For `run`: agents edit and tick plan files, so a change counts only if a person agrees."""
     store = selection.store
     try:
-        parsed = file.as_read_for(plan)
-        file.refuse_another_reading(store, plan, parsed)
-        arguments = _arguments(parsed, selection.path_in_project(file.path))
-        if not (changes := _sync(store, plan, arguments | {"dry_run": True})):
-            return
-    except (InvalidInput, InvalidState, DependencyCycle) as error:
-        advice = "see `planstore plan import --update`, or give a new plan another --slug"
+        changes, parsed, arguments = _changes(selection, plan, file)
+    except _REFUSALS as error:
         if yes:
-            raise InvalidState(f"{error} ({advice})") from None
+            raise InvalidState(f"{error} (for a new plan, give another --slug)") from None
         output.warn(f"{plan.slug} stays as it is stored, since its file cannot update it: {error}")
+        return
+    if not changes:
         return
     output.say(f"{file.path} has changed since it was stored:")
     _list_changes(changes)
+    new_or_changed = {*changes.added, *changes.changed}
+    for spec in (each for each in parsed.tasks if each.id in new_or_changed):
+        output.say_cut(output.text(f"  {spec.id}: {spec.description}", "dim"))
     _warn(file, parsed)
     _list_new_commands(parsed, store.tasks.list(plan))
     if yes or (sys.stdin.isatty() and agrees("Update the plan?")):
@@ -116,6 +117,23 @@ def offer_changes(selection: Selection, plan: Plan, file: "PlanFile", *, yes: bo
         output.say(f"Updated {plan.slug}.")
     else:
         output.say("The stored plan is kept. To take the changes, give --yes.")
+
+
+def differs(selection: Selection, plan: Plan, file: "PlanFile") -> bool:
+    """For `run`: whether the file says something that the stored plan does not."""
+    try:
+        return bool(_changes(selection, plan, file)[0])
+    except _REFUSALS:
+        return True
+
+
+def _changes(
+    selection: Selection, plan: Plan, file: "PlanFile"
+) -> tuple[PlanChanges, "ParsedPlan", dict[str, Any]]:
+    parsed = file.as_read_for(plan)
+    file.refuse_another_reading(selection.store, plan, parsed)
+    arguments = _arguments(parsed, selection.path_in_project(file.path))
+    return _sync(selection.store, plan, arguments | {"dry_run": True}), parsed, arguments
 
 
 def list_commands(subject: str, commands: Mapping[str, object]) -> None:

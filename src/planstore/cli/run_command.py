@@ -6,24 +6,32 @@ import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from planstore import InvalidInput, Plan, PlanNotFound, Task
+from planstore import CheckFailed, InvalidInput, InvalidState, Plan, PlanNotFound, Task
 from planstore.cli import inputs, output, plan_import
 from planstore.cli.selection import Selection, actor, checkout_of, confirm
 
 if TYPE_CHECKING:
-    from planstore.cli.plan_file import PlanFile
     from planstore.runner.settings import Settings
     from planstore.runner.state import Shared
 
 
-@click.command()
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Only what follows `--` is a program. A stray word must not become an agent."""
+        end = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:end])
+        ctx.params["program"] = args[end + 1 :]
+        return rest
+
+
+@click.command(cls=_Command)
 @click.argument("name", metavar="PLAN", help="A plan's file, or the slug of a stored plan.")
-@click.argument("program", nargs=-1, metavar="[-- PROGRAM...]", help="In place of --agent.")
 @click.option(
     "--agent",
     "agents",
@@ -63,18 +71,20 @@ def run_plan(
     /,
     name: str,
     budget: str | None,
-    notify: str | None,
     yes: bool,
     **given: Any,
 ) -> None:
     """Have agents work through a plan. After any kill, run it again and it goes on.
 
+    In place of --agent, any program can follow `--`. It gets the prompt on its standard input.
     The exit status is 0 only if every task has succeeded.
     """
     from planstore.cli import run_screen
-    from planstore.runner import preflight
+    from planstore.cli.plan_file import PlanFile
+    from planstore.runner import agent_calls, preflight
+    from planstore.runner.git import Repository
     from planstore.runner.state import Shared
-    from planstore.runner.worktrees import Branch, Repository
+    from planstore.runner.worktrees import Branch
 
     reading = {key: given.pop(key) for key in ("slug", "style", "tag")}
     settings = _settings(**given)
@@ -84,22 +94,31 @@ def run_plan(
     with suppress(BrokenPipeError), inputs.kill_as_interrupt(), ExitStack() as locks:
         if repository is None:
             locks.enter_context(preflight.alone("in this folder", checkout_of(Path.cwd())))
-        plan, changed_file = _plan(selection, name, **reading)
+        plan, is_new = _plan(selection, name, **reading)
         locks.enter_context(preflight.alone(f"on {plan.slug}", plan.id))
         if branch := Branch(repository, plan) if repository else None:
             key = (branch.repository.git_dir, branch.name)
             locks.enter_context(preflight.alone(f"on the branch {branch.name}", *key))
         store = selection.store
         store.workers.recover()  # First of all, since a killed run's agents may still be writing.
-        if changed_file:
-            plan_import.offer_changes(selection, plan, changed_file, yes=yes)
-        shared, tasks = Shared(store, plan, settings, branch), store.tasks.list(plan)
+        agent_calls.charge_killed_turns(store, store.tasks.list(plan))
+        read_file = partial(PlanFile, Path(name), reading["style"], reading["tag"])
+        if os.path.isfile(name) and not is_new:
+            plan_import.offer_changes(selection, plan, read_file(), yes=yes)
+        tasks = store.tasks.list(plan)
+        judged = frozenset(id for task in tasks for id in task.different_from)
+        shared = Shared(store, plan, settings, branch, judged=judged)
         preflight.refuse_what_cannot_work(shared, tasks)
         if budget is not None:
-            store.budgets.set(plan.project_id, usd=budget.lstrip("$"), plan_id=plan, actor=actor())
+            _set_budget(shared, budget)
         if not all(task.finished_at for task in tasks):
             _prepare(shared, tasks, yes=yes)
-        status = run_screen.follow(shared, notify)
+
+        def note_on_file() -> str | None:
+            is_changed = os.path.isfile(name) and plan_import.differs(selection, plan, read_file())
+            return f"{name} has changes that this run has not taken." if is_changed else None
+
+        status = run_screen.follow(shared, note_on_file)
     raise click.exceptions.Exit(status)
 
 
@@ -113,6 +132,7 @@ def _settings(
     worktrees: bool,
     setup: str | None,
     review: bool,
+    notify: str | None,
     time_limit: str,
     idle_limit: str,
     capabilities: Sequence[str],
@@ -137,25 +157,40 @@ def _settings(
     if len({agent.name for agent in found}) < len(found):
         raise click.UsageError("give each agent once; to run several at a time, give -j")
     return Settings(
-        found, capabilities, jobs, has_worktrees, setup, not no_checks, checks, review, *limits
+        found,
+        capabilities,
+        jobs,
+        has_worktrees,
+        setup,
+        not no_checks,
+        checks,
+        review,
+        notify,
+        *limits,
     )
 
 
 def _plan(
     selection: Selection, name: str, *, slug: str | None, style: str | None, tag: str | None
-) -> tuple[Plan, "PlanFile | None"]:
-    """The plan, and unless it has just been imported, the file that may have changed."""
+) -> tuple[Plan, bool]:
+    """The plan, and whether it has just been imported."""
     from planstore.cli.plan_file import PlanFile
 
     if os.path.isfile(name):
-        file = PlanFile(Path(name), style, tag)
-        plan, is_new = plan_import.find_or_add(selection, file, slug)
-        return plan, None if is_new else file
+        return plan_import.find_or_add(selection, PlanFile(Path(name), style, tag), slug)
     if project := selection.project_if_known:
         path, plans = selection.path_in_project(Path(name)), selection.store.plans.list(project)
         if found := [each for each in plans if name == each.slug or path == each.source_path]:
-            return found[-1], None
+            return found[-1], False
     raise PlanNotFound(f"{name!r} is neither a file nor a plan of this project")
+
+
+def _set_budget(shared: "Shared", usd: str) -> None:
+    """The plan's total cap keeps its limit on tokens, if it has one."""
+    budgets, plan = shared.store.budgets, shared.plan
+    earlier = {(b.plan_id, b.provider, b.period): b.tokens for b in budgets.list(plan.project_id)}
+    tokens = earlier.get((plan.id, None, None))
+    budgets.set(plan.project_id, usd=usd.lstrip("$"), tokens=tokens, plan_id=plan, actor=actor())
 
 
 def _prepare(shared: "Shared", tasks: Sequence[Task], *, yes: bool) -> None:
@@ -168,8 +203,15 @@ def _prepare(shared: "Shared", tasks: Sequence[Task], *, yes: bool) -> None:
     run_screen.introduce(shared, tasks)
     for caution in preflight.cautions(shared, tasks):
         output.say(output.text(caution, "yellow"))
-    if failure := preflight.try_checks(shared):
-        output.say(output.text("--check does not pass, even before any work:", "yellow"))
-        output.block(str(failure))
-        confirm("Go on?", yes or not sys.stdin.isatty(), undone="run")
+    if error := preflight.try_commands(shared):
+        is_check = isinstance(error, CheckFailed)
+        what = "--check does not pass, even before any work:" if is_check else "--setup has failed:"
+        output.say(output.text(what, "yellow"))
+        output.block(str(error))
+        if not isinstance(error, CheckFailed):
+            raise InvalidState("nothing was run, as a worktree cannot be set up")
+        if sys.stdin.isatty():
+            confirm("Go on?", yes, undone="run")
+        elif error.kind == "not_started" and not yes:
+            raise InvalidState("nothing was run; if a task will make that command, give --yes")
     output.say()

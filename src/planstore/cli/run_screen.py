@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from planstore.runner.state import Shared
 
 _UNFINISHED, _INTERRUPTED = 1, 130
 _MOST_LISTED = 10
+_LABEL_WIDTH = 9
 _SECONDS_BETWEEN_COUNTS = 2
 #: The word for each event that ends an attempt. `attention` says what has no word here.
 _ENDINGS: dict[str, str | None] = {
@@ -69,6 +70,7 @@ def introduce(shared: Shared, tasks: Sequence[Task]) -> None:
         *[("Budget", "none; to cap the spend, give --budget")] * (not caps),
         *[("Setup", f"$ {settings.setup}")] * bool(settings.setup),
         *(("Check", f"$ {command}") for command in settings.checks),
+        *[("Notify", f"$ {settings.notify}")] * bool(settings.notify),
     ]
     output.say(output.text(plan.slug, "bold"), f"has {output.count(len(work), 'task')} to do.")
     for label, value in rows:
@@ -77,9 +79,10 @@ def introduce(shared: Shared, tasks: Sequence[Task]) -> None:
         plan_import.list_commands("The plan has", {t.id: t.check.get("command") for t in work})
 
 
-def follow(shared: Shared, notify: str | None) -> int:
+def follow(shared: Shared, last_note: Callable[[], str | None]) -> int:
     """Do the work, show it, and give the exit status."""
-    run, screen, notifier = Run(shared), _Screen(shared), Notifier(notify, output.warn)
+    run, screen = Run(shared), _Screen(shared)
+    notifier = Notifier(shared.settings.notify, output.warn)
     status, end = _UNFINISHED, {"kind": "end", "plan": shared.plan.slug, "succeeded": False}
     try:
         try:
@@ -96,10 +99,12 @@ def follow(shared: Shared, notify: str | None) -> int:
         progress = shared.store.plans.progress(shared.plan)
         if views.done_count(progress) == progress.total:
             status, run.why_stopped = 0, None
-        why = run.why_stopped and f"The run has stopped: {run.why_stopped}"
-        message = " ".join(filter(None, (f"{_totals(shared, progress)}.", why)))
+        why = run.why_stopped and f"The run has stopped: {run.why_stopped.rstrip('.')}."
+        message = " ".join(filter(None, (f"{_totals(shared, progress)}.", why, last_note())))
         end |= {"succeeded": not status, "message": message}
-        _conclude(shared, message, run.stuck() if status else [])
+        # Of a login or of credit, the message has said more than the pause does.
+        stuck = [i for i in run.stuck() if status and i.about not in shared.locked_out.values()]
+        _conclude(shared, message, stuck)
     except Exception as error:
         end["message"] = f"The run has ended with an error: {error}"
         raise
@@ -129,7 +134,7 @@ def _conclude(shared: Shared, message: str, stuck: Sequence[AttentionItem]) -> N
         output.heading("Needs a person")
     for item in stuck[:_MOST_LISTED]:
         output.say(" ", output.status(item.kind), item.task_id)
-        output.block(views.headline(item.about if item.task_id else item.message), indent=4)
+        output.block(_shortened(item.about) if item.task_id else item.message, indent=4)
         output.say(output.text(f"    $ {item.command}", "dim"))
     output.say_more(len(stuck) - _MOST_LISTED, "see `planstore status`")
     if task_id := next(
@@ -137,6 +142,14 @@ def _conclude(shared: Shared, message: str, stuck: Sequence[AttentionItem]) -> N
     ):
         command = shlex.join(["planstore", "task", "log", shared.plan.slug, task_id])
         output.say(f"To see what happened: {command}")
+    if stuck:
+        output.say("Then run the plan again.")
+
+
+def _shortened(reason: str) -> str:
+    """A reason may end with a long output, whose last lines say most."""
+    lines = reason.strip().split("\n")
+    return "\n".join([*lines[:3], "…", *lines[-5:]] if len(lines) > _MOST_LISTED else lines)
 
 
 class _Screen:
@@ -152,7 +165,7 @@ class _Screen:
             if isinstance(each, Event):
                 self._tell_event(each)
             elif isinstance(each, AttentionItem):
-                _say(None, each.kind, each.message)
+                _say(None, "waiting" if len(each.kind) > _LABEL_WIDTH else each.kind, each.message)
                 output.say(output.text(f"{'':10}$ {each.command}", "dim"))
             else:
                 _say(None, "waiting", f"The store is unavailable: {each}")
@@ -180,15 +193,19 @@ class _Screen:
             if word in ("working", "reviewing"):
                 detail = f"{agent}: {summary}"
         elif event.kind in _ENDINGS:
-            self._running.pop(id, None)
-            word, detail = _ENDINGS[event.kind], payload.get("reason") or ""
+            word, reason = _ENDINGS[event.kind], (payload.get("reason") or "").strip()
+            ran, detail = self._running.pop(id, None), views.headline(reason)
+            if word == "done":
+                detail = ran.description if ran else ""
+            elif detail != reason:
+                detail += ": " + reason.rpartition("\n")[2]
             self._count_at = 0
         if word:
-            _say(event.occurred_at, word, f"{id}  {views.headline(detail)}".strip())
+            _say(event.occurred_at, word, f"{id}  {detail}".strip())
 
 
 def _say(moment: datetime | None, word: str, what: str) -> None:
     clock = f"{(moment or datetime.now(UTC)).astimezone():%H:%M:%S} "
     label = output.status(word)
-    label.pad_right(max(9 - len(word), 0))
+    label.pad_right(max(_LABEL_WIDTH - len(word), 0))
     output.say(output.text(clock, "dim"), label, views.shortened(what, 500))

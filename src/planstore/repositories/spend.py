@@ -39,7 +39,8 @@ class Spending(Repository):
 
         Give a `usage`, or the counts of tokens one by one. `cost_usd` and `model` go with either,
         and replace those of the `usage`. An unknown cost is estimated if it can be, as by
-        `Usage.priced`. Otherwise a cap in dollars counts the tokens at a high rate.
+        `Usage.priced`. Otherwise a cap in dollars counts the tokens at a high rate. The `claim`
+        may have ended, and may be one from `claims.list`.
 
         Raises:
             ProjectNotFound: The id is unknown.
@@ -73,9 +74,11 @@ class Spending(Repository):
             worker_id=arguments.optional_worker(worker_id),
             **used,
         )
-        token = None if claim is None else self._token(claim)
+        as_claimed = claim if isinstance(claim, Claim) else None
+        is_listed = as_claimed is not None and not as_claimed.token
+        token = None if claim is None or is_listed else self._token(claim)
         with self._db.write() as tx:
-            return charges.record(tx, charge, token, claim if isinstance(claim, Claim) else None)
+            return charges.record(tx, charge, token, as_claimed)
 
     def by_provider(self, project_id: ProjectRef) -> dict[str, Decimal | None]:
         """Each provider's total known cost. It is None if no charge of theirs had a cost.

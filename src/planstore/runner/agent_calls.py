@@ -1,21 +1,37 @@
 """Gets a reply from an agent: in its own session, within the budgets, and with each charge once."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
+from subprocess import CompletedProcess
+from typing import Any
 
-from planstore import Budget, BudgetExceeded, Job, ProgramFailed, ProviderUnavailable
+from planstore import (
+    Budget,
+    BudgetExceeded,
+    Claim,
+    ClaimLost,
+    Job,
+    ProgramFailed,
+    ProviderUnavailable,
+    Store,
+    Task,
+    TaskStatus,
+)
+from planstore.display import views
 from planstore.runner import turns
 from planstore.runner.settings import KNOWN_AGENTS, Agent
-from planstore.runner.state import Checkpoint, Shared
+from planstore.runner.state import Checkpoint, Saved, Shared
 from planstore.runner.turns import LockedOut, NotBegun, Reply, Request, Session, ShareUsedUp, Turn
 
 #: In dollars. A smaller share would stop an agent at every request.
 _SMALLEST_SHARE = Decimal(1)
 _TRIES_TO_RESERVE = 10
+_WAYS_INTO_STORE = ("PLANSTORE_URL", "PLANSTORE_CLAIM")
 
 
 def dollars_left(budget: Budget) -> Decimal:
@@ -26,25 +42,34 @@ def dollars_left(budget: Budget) -> Decimal:
     return max(cap - budget.spent_usd - budget.assumed_usd, Decimal(0))
 
 
+def charge_killed_turns(store: Store, tasks: Iterable[Task]) -> None:
+    """Record what agents had spent when their run was killed, whatever became of their tasks."""
+    for task in tasks:
+        may_have_one = task.attempts and task.evidence is None and task.status != TaskStatus.RUNNING
+        if may_have_one and (open_turn := Saved.last_of(store, task).open_turn):
+            _charge_again(store, store.claims.list(task.plan_id, task.id)[-1], open_turn)
+
+
+def _charge_again(store: Store, claim: Claim, open_turn: dict[str, Any]) -> None:
+    session = Session(**open_turn)
+    for key, usage in KNOWN_AGENTS[session.agent](session).charges(is_over=True):
+        store.spend.record(claim.project_id, session.agent, usage=usage, claim=claim, key=key)
+
+
 class AgentCalls:
-    """The turns of one job."""
+    """The turns of one job, all in one folder."""
 
-    def __init__(self, shared: Shared, job: Job, checkpoint: Checkpoint) -> None:
-        self._shared, self._store, self._job = shared, shared.store, job
+    def __init__(self, shared: Shared, job: Job, checkpoint: Checkpoint, folder: Path) -> None:
+        self._shared, self._store, self._job, self._folder = shared, shared.store, job, folder
         self._checkpoint, self._saved = checkpoint, checkpoint.saved
+        if self._saved.open_turn:  # The last attempt may have been lost in an outage of the store.
+            _charge_again(self._store, job.claim, self._saved.open_turn)
 
-    def charge_open_turn(self) -> None:
-        """Record what an agent spent in an attempt that was killed."""
-        if open_turn := self._saved.open_turn:
-            session = Session(**open_turn)
-            self._charge(KNOWN_AGENTS[session.agent](session), is_over=True)
-            self._saved.open_turn = None
-
-    def ask(self, agent: Agent, request: Request, folder: Path) -> Reply:
+    def reply(self, agent: Agent, request: Request) -> Reply:
         """The agent's reply. The caller saves the checkpoint, with what it makes of that."""
-        key = f"{agent.name} review" if request.is_review else agent.name
+        key = request.session_key(agent.name)
         try:
-            reply = self._reply(agent, request, folder, key)
+            reply = self._take_turns(agent, request)
         except ProviderUnavailable as error:
             error.provider = agent.name
             if isinstance(error, LockedOut):
@@ -59,7 +84,9 @@ class AgentCalls:
             self._saved.sessions.pop(key, None)
         return reply
 
-    def _reply(self, agent: Agent, request: Request, folder: Path, key: str) -> Reply:
+    def _take_turns(self, agent: Agent, request: Request) -> Reply:
+        """It takes another turn with a new share, or if its session cannot be resumed."""
+        key = request.session_key(agent.name)
         while True:
             turn = agent.turn(Session(agent.name, self._saved.sessions.get(key)))
             if file := turn.session_file():
@@ -68,68 +95,71 @@ class AgentCalls:
                 turn.session.id = None
             share = self._reserve(agent)
             try:
-                return self._take(turn, agent, request, folder, key, share)
+                return turn.reply(self._run(turn, agent, request, share), request)
             except ShareUsedUp:
                 if share is None or self._store.claims.get(self._job.claim).reserved_usd == share:
                     raise  # Another share would change nothing.
-            except ProgramFailed as error:
-                if not (isinstance(error, NotBegun) or error.kind == "not_started"):
-                    raise
+            except NotBegun as error:
                 if not file:
-                    raise LockedOut(f"it could not begin: {error}") from None
+                    raise NotBegun(f"{agent.name} could not begin: {error}") from None
                 del self._saved.sessions[key]
             finally:
                 if share is not None and not self._job.lost:
                     self._store.budgets.reserve(self._job.claim, usd=0)
 
-    def _take(
-        self,
-        turn: Turn,
-        agent: Agent,
-        request: Request,
-        folder: Path,
-        key: str,
-        share: Decimal | None,
-    ) -> Reply:
-        argv, settings = turn.command(agent.argv, request, share), self._shared.settings
-        self._note_session(turn, key)
-        hidden = ("PLANSTORE_URL", "PLANSTORE_CLAIM")
+    def _run(
+        self, turn: Turn, agent: Agent, request: Request, share: Decimal | None
+    ) -> CompletedProcess[str]:
+        saved, key, settings = self._saved, request.session_key(agent.name), self._shared.settings
+
+        def note_session() -> None:
+            if turn.session.id and saved.open_turn != asdict(turn.session):
+                saved.sessions[key], saved.open_turn = turn.session.id, asdict(turn.session)
+                self._checkpoint.save()
+
+        def read(line: str) -> None:
+            turn.read(turns.parsed(line))
+            note_session()
+            if turn.goes_on and self._charge(turn, is_over=False):
+                self._reserve(agent)  # If there is no room, this ends the agent.
+
+        argv = turn.command(agent.argv, request, share)
+        env = {name: value for name, value in os.environ.items() if name not in _WAYS_INTO_STORE}
+        note_session()
         try:
-            result = self._job.exec(
+            return self._job.exec(
                 argv,
                 input=request.prompt,
-                cwd=folder,
-                env={k: v for k, v in os.environ.items() if k not in hidden} | {"PWD": str(folder)},
+                cwd=self._folder,
+                env=env | {"PWD": str(self._folder)},
                 idle_limit=settings.idle_limit,
                 time_limit=settings.time_limit,
-                on_line=partial(self._read, turn, agent, key) if turn.is_known else None,
+                on_line=read if turn.is_known else None,
                 check=False,
             )
+        except ProgramFailed as error:
+            raise NotBegun(error) if error.kind == "not_started" else error from None
         finally:
             self._charge(turn, is_over=True)
-        self._saved.open_turn = None
-        if not turn.session.id:
-            self._saved.sessions.pop(key, None)
-        return turn.reply(result, request)
-
-    def _read(self, turn: Turn, agent: Agent, key: str, line: str) -> None:
-        turn.read(turns.parsed(line))
-        self._note_session(turn, key)
-        if turn.goes_on and self._charge(turn, is_over=False):
-            self._reserve(agent)  # If there is no room, this ends the agent.
-
-    def _note_session(self, turn: Turn, key: str) -> None:
-        if turn.session.id and self._saved.open_turn != asdict(turn.session):
-            self._saved.sessions[key], self._saved.open_turn = turn.session.id, asdict(turn.session)
-            self._checkpoint.save()
+            if not turn.session.id:
+                saved.sessions.pop(key, None)
+            if saved.open_turn:
+                saved.open_turn = None
+                with suppress(ClaimLost, *views.OUTAGES):
+                    self._checkpoint.save()
 
     def _charge(self, turn: Turn, *, is_over: bool) -> bool:
-        """Returns whether there was anything to charge."""
-        charges = list(turn.charges(is_over=is_over))
-        for key, usage in charges:
-            with suppress(BudgetExceeded):  # It is recorded, and `_reserve` stops what comes next.
-                self._job.spend(usage, key=key, provider=turn.session.agent)
-        return bool(charges)
+        """Returns whether there was anything to charge. Its keys outlast the task's run."""
+        claim, charges = self._job.claim, list(turn.charges(is_over=is_over))
+        record = partial(
+            self._store.spend.record, claim.project_id, turn.session.agent, claim=claim
+        )
+        while True:
+            try:
+                return bool([record(usage=usage, key=key) for key, usage in charges])
+            except views.OUTAGES:
+                if self._job.lost.wait(1):
+                    raise
 
     def _reserve(self, agent: Agent) -> Decimal | None:
         """Hold a share of the dollars that are left, if they are capped. No room raises."""

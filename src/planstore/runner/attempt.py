@@ -1,15 +1,16 @@
 """One attempt at a task: its agent works, and the work is checked, reviewed and merged."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from planstore import CheckFailed, ClaimLost, Job, ProgramFailed
 from planstore.display import views
-from planstore.display.escaping import one_line
+from planstore.display.escaping import multiline, one_line
 from planstore.runner import prompts
 from planstore.runner.agent_calls import AgentCalls
+from planstore.runner.git import CannotMerge
 from planstore.runner.settings import Agent
 from planstore.runner.state import Checkpoint, Shared
 from planstore.runner.turns import Request, failure
@@ -20,7 +21,8 @@ STAGE = "task.stage"
 
 _CONFLICTS_IN_A_FAILURE = 3
 _TRIES_OF_REVIEW = 3
-_LONGEST_SUBJECT = 72
+_LONGEST_SUBJECT, _LONGEST_BODY = 72, 2000
+_FORM_OF_VERDICT = 'Its last line must be like {"status": "approve", "message": "Why"}.'
 _TICK = 0.1
 _SECONDS_BETWEEN_LOOKS = 2
 
@@ -37,30 +39,40 @@ class Attempt:
         self._agent, self._job, self._task = agent, job, job.task
         self._checkpoint = Checkpoint(shared.store, job)
         self._saved = self._checkpoint.saved
-        self._agents = AgentCalls(shared, job, self._checkpoint)
         self._worktree = shared.branch.worktree(job.task.id) if shared.branch else None
         self._folder = self._worktree.folder if self._worktree else Path.cwd()
+        self._agents = AgentCalls(shared, job, self._checkpoint, self._folder)
+        self._is_checked = shared.settings.runs_checks and (
+            job.task.check or shared.settings.checks
+        )
         self._denial: str | None = None
 
     def run(self) -> None:
         """Complete the task, hand it back, or raise."""
+        saved = self._saved
         try:
             self._open()
-            while not self._is_finished():
+            while not self._check_and_merge():
                 self._work()
         except _HandedBack:
             return
-        evidence = {"agent": self._saved.author, "report": self._saved.report}
-        self._store.claims.complete(self._job.claim, evidence)
+        except CannotMerge as error:
+            place = self._worktree.top if self._worktree else self._folder
+            self._block(str(error), f"Mend its worktree, or delete that to start again: {place}")
+            return
+        evidence = {"agent": saved.author, "report": saved.report, "commit": saved.commit}
+        self._store.claims.complete(self._job.claim, {k: v for k, v in evidence.items() if v})
         if self._worktree:
             self._worktree.remove_if_merged()
 
     def _open(self) -> None:
         saved, worktree = self._saved, self._worktree
-        self._agents.charge_open_turn()
+        saved.open_turn = None
         if saved.folder != str(self._folder) or (worktree and not worktree.is_ready):
             saved.folder, saved.sessions, saved.report = str(self._folder), {}, None
         self._checkpoint.save()
+        if saved.report is not None and saved.author != self._agent.name:
+            self._leave_to_author()
         if worktree:
             if not (was_ready := worktree.is_ready) and self._settings.setup:
                 self._say("preparing")
@@ -69,20 +81,26 @@ class Attempt:
                 worktree.commit(self._commit_message())
                 self._catch_up(worktree)
 
+    def _leave_to_author(self) -> None:
+        """A task's `different_from` goes by who completes it, so that must be who did the work."""
+        author, names = self._saved.author, [agent.name for agent in self._settings.agents]
+        if self._task.id in self._shared.judged and author in names:
+            until = self._store.workers.pauses().get(author)
+            raise self._put_off(f"it is for {author} to finish", until)
+
     def _work(self) -> None:
         """Have the agent work, until it says that it is done."""
         saved, worktree, context = self._saved, self._worktree, self._job.context()
-        saved.report, saved.is_approved = None, False
+        saved.report, saved.commit, saved.is_approved = None, None, False
         self._checkpoint.save()
         own = self._task.check.get("command") if self._settings.runs_checks else None
         checks = [*([own] if isinstance(own, str) else []), *self._settings.checks]
         conflict = worktree.notes.conflict if worktree else None
         prompt = prompts.for_work(context, checks, conflict, is_known=self._agent.turn.is_known)
         self._say("working")
-        reply = self._agents.ask(self._agent, Request(prompt, commands=checks), self._folder)
+        reply = self._agents.reply(self._agent, Request(prompt, commands=checks))
         self._denial = reply.denial
-        is_checked = self._settings.runs_checks and bool(self._task.check or checks)
-        if reply.status == "done" and (is_checked or not reply.was_denied_an_edit):
+        if reply.status == "done" and (self._is_checked or not reply.was_denied_an_edit):
             saved.author, saved.report = self._agent.name, reply.message
             saved.last_message = max((each.id for each in context.messages), default=0)
             self._checkpoint.save()
@@ -98,15 +116,19 @@ class Attempt:
         else:
             raise failure(f"{self._agent.name} did not say that it is done", reply.message)
 
-    def _is_finished(self) -> bool:
+    def _check_and_merge(self) -> bool:
         """Take the agent's work as far as it can go. False if it must go back to the agent."""
-        worktree = self._worktree
+        worktree, branch, saved = self._worktree, self._shared.branch, self._saved
+        if branch and saved.report is not None and saved.commit and branch.has(saved.commit):
+            with suppress(CheckFailed):  # A kill came after the merge. This is only for the record.
+                self._run_checks()
+            return True
         if self._needs_agent():
             return False
         if worktree:
             worktree.commit(self._commit_message())
         self._check()
-        if worktree is None:
+        if worktree is None or branch is None:
             return not self._needs_agent()
         if self._settings.has_review and not self._saved.is_approved:
             self._review(worktree)
@@ -116,8 +138,9 @@ class Attempt:
             self._wait_while_checked_out()
             if self._needs_agent():
                 return False
-            self._store.claims.check(self._job.claim)
-            worktree.merge()
+            saved.commit = None if branch.has(head := worktree.head()) else head
+            self._checkpoint.save()  # It raises if the task has been cancelled.
+            worktree.merge(self._task.check.get("file_exists"))
         return True
 
     def _needs_agent(self) -> bool:
@@ -127,12 +150,8 @@ class Attempt:
         return self._saved.report is None or has_note or has_conflict
 
     def _check(self) -> None:
-        if not (self._settings.runs_checks and (self._task.check or self._settings.checks)):
-            return
-        self._say("checking")
         try:
-            with self._unchanged():
-                self._job.check(self._folder, also=self._settings.checks)
+            self._run_checks()
         except CheckFailed as error:
             self._send_back()
             if self._denial:
@@ -140,14 +159,21 @@ class Attempt:
             raise
         self._denial = None  # It has finished without that.
 
+    def _run_checks(self) -> None:
+        if self._is_checked:
+            self._say("checking")
+            with self._worktree.discarding_writes() if self._worktree else nullcontext():
+                self._job.check(self._folder, also=self._settings.checks)
+
     def _review(self, worktree: Worktree) -> None:
         reviewer, report = self._reviewer(), self._saved.report or ""
-        request = Request(prompts.for_review(self._job.context(), report, worktree.diff()), True)
+        prompt = prompts.for_review(self._job.context(), report, worktree.diff())
+        request = Request(prompt, is_review=True)
         for _ in range(_TRIES_OF_REVIEW):
             self._say("reviewing", by=reviewer)
             try:
-                with worktree.unchanged():
-                    verdict, words, *_ = self._agents.ask(reviewer, request, self._folder)
+                with worktree.discarding_writes():
+                    verdict, words, *_ = self._agents.reply(reviewer, request)
             except ProgramFailed as error:
                 verdict, words = None, str(error)
             if verdict in ("approve", "reject"):
@@ -157,9 +183,9 @@ class Attempt:
             self._send_back()
             raise ProgramFailed(f"{reviewer.name} rejected it in review: {words}")
         if verdict != "approve":
-            raise self._block(
-                f"{reviewer.name} gave no verdict in {_TRIES_OF_REVIEW} reviews", words
-            )
+            form = None if reviewer.turn.is_known else _FORM_OF_VERDICT
+            why = f"{reviewer.name} gave no verdict in {_TRIES_OF_REVIEW} reviews"
+            raise self._block(why, form, words)
         self._saved.is_approved = True
         self._checkpoint.save()
 
@@ -173,10 +199,8 @@ class Attempt:
         reviewer = min(others, key=lambda agent: agent.name in pauses)
         self._shared.reviewers[self._task.id] = reviewer.name
         if reviewer.name in pauses:
-            wait = max(pauses[reviewer.name] - datetime.now(UTC), timedelta(seconds=1))
             why = f"it waits for its reviewer, as {reviewer.name} is paused"
-            self._store.claims.release(self._job.claim, why, retry_in=wait)
-            raise _HandedBack
+            raise self._put_off(why, pauses[reviewer.name])
         return reviewer
 
     def _catch_up(self, worktree: Worktree) -> bool:
@@ -187,9 +211,10 @@ class Attempt:
     def _count_conflict(self, worktree: Worktree) -> None:
         if conflict := worktree.notes.conflict:
             self._say("conflict", ", ".join(worktree.notes.conflicting_files))
-            self._saved.conflicts = (self._saved.conflicts + 1) % _CONFLICTS_IN_A_FAILURE
+            is_too_many = self._saved.conflicts + 1 >= _CONFLICTS_IN_A_FAILURE
+            self._saved.conflicts = 0 if is_too_many else self._saved.conflicts + 1
             self._send_back()
-            if not self._saved.conflicts:
+            if is_too_many:
                 raise failure(f"its merge has had {_CONFLICTS_IN_A_FAILURE} conflicts", conflict)
 
     @contextmanager
@@ -213,15 +238,18 @@ class Attempt:
         if self._job.lost.wait(seconds):
             raise ClaimLost("the job was lost while it waited to merge")
 
-    def _unchanged(self) -> AbstractContextManager[None]:
-        return self._worktree.unchanged() if self._worktree else nullcontext()
-
     def _send_back(self) -> None:
         self._saved.report = None
         self._checkpoint.save()
 
     def _block(self, *reasons: str | None) -> _HandedBack:
-        self._store.claims.block(self._job.claim, "\n".join(filter(None, reasons)))
+        self._store.claims.block(self._job.claim, "\n\n".join(filter(None, reasons)))
+        return _HandedBack()
+
+    def _put_off(self, why: str, until: datetime | None) -> _HandedBack:
+        now = datetime.now(UTC)
+        wait = max((until or now) - now, timedelta(seconds=1))
+        self._store.claims.release(self._job.claim, why, retry_in=wait)
         return _HandedBack()
 
     def _say(self, stage: str, detail: str = "", *, by: Agent | None = None) -> None:
@@ -232,4 +260,5 @@ class Attempt:
     def _commit_message(self) -> str:
         subject = one_line(views.title(self._task))[:_LONGEST_SUBJECT]
         task = one_line(f"{self._shared.plan.slug} {self._task.id}")
-        return f"{subject}\n\nPlanstore-Task: {task}\n"
+        report = multiline(views.shortened(self._saved.report or "", _LONGEST_BODY))
+        return "\n\n".join(filter(None, (subject, report, f"Planstore-Task: {task}\n")))

@@ -23,6 +23,8 @@ _NEEDS_A_PERSON = ("authentication_failed", "billing_error", "model_not_found")
 _PASSES = ("rate_limit", "server_error")
 #: A spending limit comes with the status of a malformed request.
 _SPENDING_LIMIT = "API Error: 400 You have reached your specified"
+_QUOTED_TEXT = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|<<.*""", re.DOTALL)
+_PROGRAM = re.compile(r"(?:^|[;|(\n]|&&)\s*(?:\w+=\S*\s+)*([\w./-]+)")
 _AMOUNTS = (
     "inputTokens",
     "outputTokens",
@@ -55,6 +57,9 @@ class ClaudeTurn(Turn):
         allowed = [_rule("Bash", command) for command in request.commands]
         settings = {"permissions": {"allow": allowed}, "deniedMcpServers": [_OUR_SERVER]}
         options = ["--permission-mode", "acceptEdits", "--settings", json.dumps(settings), *given]
+        options += ["--disallowedTools", "mcp__planstore"]
+        if allowed and any(each.startswith("--settings") for each in given):  # They replace ours.
+            options += ["--allowedTools", *allowed]
         if request.is_review:
             options += ["--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob"]
             options += ["--strict-mcp-config", "--disallowedTools", "Bash", *_EDITING_TOOLS]
@@ -78,30 +83,12 @@ class ClaudeTurn(Turn):
                 self._result = event
 
     def charges(self, *, is_over: bool) -> Iterator[tuple[str, Usage]]:
-        """Its totals count from the session's start. After a SIGKILL, only messages are left."""
-        if not is_over:
-            return
-        before, totals, messages = {}, {}, {}
-        for end, entry in turns.entries_of(self.session_file(), 0):
-            is_earlier = end <= self.session.start
-            match entry:
-                case {"type": "cost-state", "modelUsage": dict(by_model)} if is_earlier:
-                    before = by_model
-                case {"type": "cost-state", "modelUsage": dict(by_model)}:
-                    totals = by_model
-                case {"message": {"id": str(id), "usage": dict()} as message} if not is_earlier:
-                    messages[id] = message
-        totals = self._result.get("modelUsage") or totals
-        added = {
-            f"{self.session.start}/{model}": {"modelUsage": {model: since}, "total_cost_usd": cost}
-            for model, now in totals.items()
-            for since in [_minus(now, before.get(model, {}))]
-            for cost in [round(since["costUSD"], 9)]
-        }
-        for key, report in (added or messages).items():
-            usage = Usage.from_anthropic(report)
-            if usage.input_tokens or usage.output_tokens:
-                yield f"{self.session.id}/{key}", usage
+        """From its totals, which include subagents. A SIGKILL leaves only its messages."""
+        if is_over:
+            for key, report in (self._added_totals() or self._messages()).items():
+                usage = Usage.from_anthropic(report)
+                if usage.input_tokens or usage.output_tokens:
+                    yield f"{self.session.id}/{key}", usage
 
     def reply(self, result: CompletedProcess[str], request: Request) -> Reply:
         last = self._result
@@ -115,7 +102,7 @@ class ClaudeTurn(Turn):
             raise self._error_for(words)
         reply = Reply.of(last.get("structured_output"), words)
         if denials := last.get("permission_denials"):
-            rules = dict.fromkeys(map(_rule_that_allows, denials))
+            rules = dict.fromkeys(rule for each in denials for rule in _rules_that_allow(each))
             quoted = " ".join('"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", rule)) for rule in rules)
             agent = shlex.quote(f"claude --allowedTools {quoted}")
             return reply._replace(
@@ -123,6 +110,35 @@ class ClaudeTurn(Turn):
                 was_denied_an_edit=any(each["tool_name"] in _EDITING_TOOLS for each in denials),
             )
         return reply
+
+    def _added_totals(self) -> dict[str, Any]:
+        """Totals count from the session's start, and Claude Code saves them as it exits."""
+        before, after, added = {}, {}, {}
+        for end, entry in turns.entries_of(self.session_file(), 0):
+            match entry:
+                case {"type": "cost-state", "modelUsage": dict(now)} if end <= self.session.start:
+                    before = now
+                case {"type": "cost-state", "modelUsage": dict(now)}:
+                    after = now
+        for model, totals in (self._result.get("modelUsage") or after).items():
+            earlier = before.get(model, {})
+            more = {name: max(totals.get(name, 0) - earlier.get(name, 0), 0) for name in _AMOUNTS}
+            report = {
+                "modelUsage": {model: totals | more},
+                "total_cost_usd": round(more["costUSD"], 9),
+            }
+            added[f"{self.session.start}/{model}"] = report
+        return added
+
+    def _messages(self) -> dict[str, Any]:
+        messages, main = dict[str, Any](), self.session_file()
+        began = f"{datetime.fromtimestamp(self.session.began_at, UTC):%Y-%m-%dT%H:%M:%S.%f}"
+        for file in [main, *main.with_suffix("").rglob("agent-*.jsonl")] if main else []:
+            for _, entry in turns.entries_of(file, 0):
+                match entry:
+                    case {"timestamp": str(at), "message": {"id": str(id), "usage": dict()}}:
+                        messages |= {id: entry["message"]} if at >= began else {}
+        return messages
 
     def _error_for(self, words: str) -> Exception:
         if self._result.get("subtype") == "error_max_budget_usd":
@@ -134,20 +150,18 @@ class ClaudeTurn(Turn):
         return turns.failure("claude has ended with an error", turns.end_of(words))
 
 
-def _minus(totals: dict[str, Any], before: dict[str, Any]) -> dict[str, Any]:
-    return totals | {name: max(totals.get(name, 0) - before.get(name, 0), 0) for name in _AMOUNTS}
-
-
 def _rule(tool: str, what: str) -> str:
     escaped = re.sub(r"[\\()]", r"\\\g<0>", what)
     return f"{tool}({escaped})"
 
 
-def _rule_that_allows(denial: dict[str, Any]) -> str:
+def _rules_that_allow(denial: dict[str, Any]) -> list[str]:
     match denial:
         case {"tool_name": "Bash", "tool_input": {"command": str(command)}}:
-            return _rule("Bash", command)
+            # Each part of a compound command needs a rule of its own.
+            programs = _PROGRAM.findall(_QUOTED_TEXT.sub("", command))
+            return [f"Bash({each} *)" for each in programs] or ["Bash"]
         case {"tool_name": str(tool), "tool_input": {"file_path": str(path)}}:
             # In a rule, an absolute path begins with two slashes.
-            return _rule("Edit" if tool in _EDITING_TOOLS else "Read", re.sub("^/", "//", path))
-    return str(denial.get("tool_name"))
+            return [_rule("Edit" if tool in _EDITING_TOOLS else "Read", re.sub("^/", "//", path))]
+    return [str(denial.get("tool_name"))]

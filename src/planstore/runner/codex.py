@@ -65,6 +65,7 @@ class CodexTurn(Turn):
             given.append(f"--sandbox={ours.sandbox}")
         options = ["--json", "--skip-git-repo-check", "--output-schema", str(request.schema)]
         options += ["-c", 'mcp_servers.planstore={command="planstore",enabled=false}']
+        options += ["-c", "agents.enabled=false"]  # What subagents spend is in no total of its own.
         resume = ["resume", self.session.id] if self.session.id else []
         return [argv[0], "exec", *given, *options, *resume, "-"]
 

@@ -20,14 +20,15 @@ class Notifier:
     def __init__(self, command: str | None, warn: Callable[[str], object]) -> None:
         self._command, self._warn = command, warn
         self._thread = futures.ThreadPoolExecutor(1)
+        self._sent: list[futures.Future[None]] = []
 
     def send(self, message: views.View) -> None:
         """Tell it, after all that came before."""
-        self._thread.submit(self._run, message)
+        self._sent = [self._thread.submit(self._run, message)]
 
     def close(self, last: views.View) -> None:
         """Tell it of the end. A command that hangs misses what it has not come to by then."""
-        futures.wait([self._thread.submit(int)], _TIME_LIMIT)
+        futures.wait(self._sent, _TIME_LIMIT)
         self._thread.shutdown(cancel_futures=True)
         self._run(last)
 

@@ -1,15 +1,18 @@
 """What a run makes sure of before any money is spent."""
 
 import os
+import shlex
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from planstore import CheckFailed, InvalidState, Job, ProgramFailed, Store, Task, TaskSpec
-from planstore.runner.state import Shared
-from planstore.runner.worktrees import Branch, Repository, Worktree, data_folder, safe_name
+from planstore import InvalidState, Job, PlanStatus, Store, Task, TaskSpec
+from planstore.runner.git import Repository
+from planstore.runner.state import Shared, spoils_folder
+from planstore.runner.worktrees import Branch, Worktree, data_folder, safe_name
 
 _MOST_NAMED = 3
 
@@ -30,9 +33,19 @@ def alone(where: str, *key: object) -> Iterator[None]:
 
 
 def refuse_what_cannot_work(shared: Shared, tasks: Sequence[Task]) -> None:
-    """Raise `InvalidState` for tasks that no agent may take, or for work that is elsewhere."""
-    by_id = {task.id: task for task in tasks}
-    work = (task for task in tasks if not (task.finished_at or task.milestone))
+    """Raise `InvalidState` if the work would go wrong from its start."""
+    plan, by_id = shared.plan, {task.id: task for task in tasks}
+    if not (work := [task for task in tasks if not (task.finished_at or task.milestone)]):
+        return
+    if plan.status not in (PlanStatus.DRAFT, PlanStatus.ACTIVE, PlanStatus.PAUSED):
+        resume = shlex.join(["planstore", "plan", "resume", plan.slug])
+        raise InvalidState(f"{plan.slug} is {plan.status}; to work on it, first run `{resume}`")
+    for task in (t for t in tasks if shared.branch is None and spoils_folder(shared.store, t)):
+        requeue = shlex.join(["planstore", "task", "requeue", plan.slug, task.id])
+        raise InvalidState(
+            f"{task.id} has failed, and its edits here would mislead the next task; run "
+            f"`{requeue}`, or undo the edits, and skip or cancel it"
+        )
     if unfit := [f"{t.id} {why}" for t in work if (why := _why_unfit(shared, t, by_id))]:
         more = f"; and {len(unfit) - _MOST_NAMED} more" if unfit[_MOST_NAMED:] else ""
         raise InvalidState(f"no given agent may take: {'; '.join(unfit[:_MOST_NAMED])}{more}")
@@ -48,6 +61,18 @@ def cautions(shared: Shared, tasks: Sequence[Task]) -> Iterator[str]:
     settings, branch = shared.settings, shared.branch
     if branch and branch.repository.git("status", "--porcelain"):
         yield "This checkout has uncommitted changes, which will not be in the worktrees."
+    if branch and (behind := branch.commits_behind()):
+        merge = f"git switch {branch.name} && git merge - && git switch -"
+        yield f"{branch.name} lacks {behind} of this checkout's commits. To take them in: {merge}"
+    done = (task for task in tasks if isinstance(task.evidence, dict) and "commit" in task.evidence)
+    last = max(done, key=lambda task: task.updated_at, default=None)
+    if branch and last and not branch.has(str(last.evidence["commit"])):
+        yield (
+            f"{branch.name} lacks the commits of tasks that are done, such as {last.id}. To have "
+            "them done again, reopen them, or run the file with a new --slug."
+        )
+    if (program := (settings.notify or "").partition(" ")[0]) and not shutil.which(program):
+        yield f"--notify may not work, as {program} is no program that can be found."
     if not settings.runs_checks:
         yield "No check is run, so a task is done on its agent's word."
     elif not (settings.checks or any(task.check for task in tasks)):
@@ -57,8 +82,8 @@ def cautions(shared: Shared, tasks: Sequence[Task]) -> Iterator[str]:
             yield f"{agent.name} does not report what it spends, so no budget holds it."
 
 
-def try_checks(shared: Shared) -> CheckFailed | None:
-    """Run `--setup` and `--check` as for a task, but before any work. Gives a check's failure.
+def try_commands(shared: Shared) -> Exception | None:
+    """Run `--setup` and `--check` as for a task, but before any work. Gives their error, if any.
 
     The job is in a store of its own, so that the plan's history has no trace of it.
     """
@@ -71,26 +96,26 @@ def try_checks(shared: Shared) -> CheckFailed | None:
         try:
             if worktree:
                 worktree.open(job, settings.setup)
+                if changed := ", ".join(worktree.changed_files()):
+                    raise InvalidState(f"It changes {changed}, which would be merged as work.")
             job.check(worktree.folder if worktree else Path(os.curdir), also=settings.checks)
         except Exception as error:
             errors.append(error)
 
     if worktree:
         worktree.remove()  # A kill may have left it.
-    if settings.checks or settings.setup:
-        with Store.open(":memory:") as store, store.workers.attach("trial") as worker:
-            project, tasks = store.projects.create("trial"), [TaskSpec("trial", "Trial")]
-            try:
-                worker.run(handle, store.plans.create(project, "trial", "Trial", tasks=tasks))
-            finally:
-                if worktree:
-                    worktree.remove()
-    match errors:
-        case [CheckFailed() as failure]:
-            return failure
-        case [error]:
-            raise ProgramFailed(f"a worktree could not be set up: {error}")
-    return None
+    if not (settings.checks or settings.setup):
+        return None
+    # After a kill, the next run ends the programs of each process that had a worker in its store.
+    ours = shared.store.workers.attach(settings.agents[0].name, capabilities=settings.capabilities)
+    with ours, Store.open(":memory:") as store, store.workers.attach("trial") as worker:
+        project, tasks = store.projects.create("trial"), [TaskSpec("trial", "Trial")]
+        try:
+            worker.run(handle, store.plans.create(project, "trial", "Trial", tasks=tasks))
+        finally:
+            if worktree:
+                worktree.remove()
+    return errors[0] if errors else None
 
 
 def _branch_if_any(shared: Shared) -> Branch | None:

@@ -1,12 +1,13 @@
 """A run: a loop for each agent, watched until the plan is finished or nothing can go on."""
 
+import shlex
 import threading
 from collections.abc import Iterator
 from concurrent import futures
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from planstore import (
     AttentionItem,
@@ -17,14 +18,14 @@ from planstore import (
     Job,
     JobCounts,
     PlanstoreError,
-    TaskStatus,
     WaitReason,
 )
 from planstore.display import views
 from planstore.runner.agent_calls import dollars_left
 from planstore.runner.attempt import Attempt
 from planstore.runner.settings import Agent
-from planstore.runner.state import Shared
+from planstore.runner.state import Shared, spoils_folder
+from planstore.runner.turns import NotBegun
 
 if TYPE_CHECKING:
     from planstore import Attachment
@@ -54,7 +55,7 @@ class Run:
         self._shared, self._store, self._plan = shared, shared.store, shared.plan
         self._workers: dict[str, Attachment] = {}
         self._cursor = self._store.events.last_id(self._plan.project_id)
-        self._stuck: set[object] = set()
+        self._stuck: dict[Any, AttentionItem] = {}
         #: Why it has stopped before the plan was finished, if it has.
         self.why_stopped: str | None = None
 
@@ -79,35 +80,42 @@ class Run:
     def stuck(self) -> list[AttentionItem]:
         """What holds this plan's work up."""
         items = self._store.attention(self._plan.project_id)
-        ours = (item for item in items if item.plan_id in (None, self._plan.id))
-        return [item for item in ours if item.kind != AttentionKind.PROVIDER_FULL]
+        return [item for item in items if self._is_ours(item)]
+
+    def _is_ours(self, item: AttentionItem) -> bool:
+        if item.kind in (AttentionKind.PROVIDER_PAUSED, AttentionKind.SLOWED_WORKER):
+            return shlex.split(item.command)[-1] in self._workers  # Only that names the provider.
+        return item.plan_id in (None, self._plan.id) and item.kind != AttentionKind.PROVIDER_FULL
 
     def _loop(self, agent: Agent, jobs: int | threading.Semaphore) -> JobCounts:
-        # In one folder a retry comes at once, or the next task would meet its unfinished edits.
-        retry_in = None if self._shared.branch else 0
+        # In one folder, a task goes on before any other can meet its unfinished edits.
+        in_order = self._shared.branch is None
         return self._workers[agent.name].run(
             partial(self._handle, agent),
             self._plan,
             concurrency=jobs,
             resume=True,
-            retry_in=retry_in,
+            retry_in=0 if in_order else None,
+            in_order=in_order,
         )
 
     def _handle(self, agent: Agent, job: Job) -> None:
+        is_in_folder = self._shared.branch is None
         try:
             Attempt(self._shared, agent, job).run()
+        except NotBegun as error:
+            self._stop(str(error))
+            self._store.claims.release(job.claim, str(error), retry_in=_TICK)
         except Exception as error:
-            if self._shared.branch is None:
-                self._stop_if_failed(job, error)
+            # The loop would report this too, but it takes its next task in the same transaction.
+            if is_in_folder and not job.lost:
+                with suppress(ClaimLost):
+                    self._store.claims.fail(job.claim, error)
             raise
-
-    def _stop_if_failed(self, job: Job, error: Exception) -> None:
-        """The loop would report the error too, but it takes its next task in the same breath."""
-        if not job.lost:
-            with suppress(ClaimLost):
-                self._store.claims.fail(job.claim, error)
-        if self._store.tasks.get(self._plan, job.task.id).status == TaskStatus.FAILED:
-            self._stop(f"{job.task.id} has failed, and its edits would mislead the next task")
+        finally:
+            store = self._store
+            if is_in_folder and spoils_folder(store, store.tasks.get(self._plan, job.task.id)):
+                self._stop(f"{job.task.id} has failed, and its edits would mislead the next task")
 
     def _stop(self, why: str) -> None:
         self.why_stopped = self.why_stopped or why
@@ -142,26 +150,29 @@ class Run:
         if news or is_time_to_look:
             now = {(i.kind, i.task_id, i.about, i.since): i for i in self.stuck()}
             news += (item for key, item in now.items() if key not in self._stuck)
-            self._stuck = set(now)
+            self._stuck = now
         self._cursor = events[-1].id if events else self._cursor
         return news
 
     def _why_held(self) -> str | None:
-        """If nothing but total caps, logins or credit holds the work: which."""
+        """If nothing but total caps, logins, credit or a lack of agents holds the work: which."""
         out = {name: f"{name}: {why}" for name, why in self._shared.locked_out.copy().items()}
         for budget in self._store.budgets.list(self._plan.project_id):
             is_total = budget.period is None and budget.plan_id in (None, self._plan.id)
             if is_total and not dollars_left(budget):
                 covered = (name for name in self._workers if budget.provider in (None, name))
-                out |= dict.fromkeys(covered, "the budget is used up")
-        if not out:
+                out |= dict.fromkeys(covered, "the budget is used up, so raise it")
+        unfit = [
+            i.message for i in self._stuck.values() if i.kind == AttentionKind.NO_CAPABLE_WORKER
+        ]
+        if not (out or unfit):
             return None
         able = [worker for name, worker in self._workers.items() if name not in out]
         for worker in able:
             waiting = self._store.plans.explain(self._plan, worker_id=worker.id)
             if any(self._may_go_on(id, why, out) for id, why in waiting.items()):
                 return None
-        return "; ".join(dict.fromkeys(out.values()))
+        return "; ".join(dict.fromkeys(out.values() or unfit[:1]))
 
     def _may_go_on(self, task_id: str, why: Explanation, out: dict[str, str]) -> bool:
         is_at_rest = why.reason in _AT_REST and why.question is None

@@ -25,10 +25,13 @@ class Agent(NamedTuple):
     @classmethod
     def of(cls, words: Sequence[str]) -> Self:
         """From a command line."""
-        if not words or not (found := shutil.which(os.path.expanduser(words[0]))):
-            what = repr(words[0] if words else "")
-            raise InvalidInput(f"the agent {what} is not installed, is not on PATH, or may not run")
-        name = Path(words[0]).stem
+        program = os.path.expanduser(words[0] if words else "")
+        if not (found := shutil.which(program)):
+            why = "is not installed, or is not on PATH"
+            if os.path.isfile(program):
+                why = "must be executable, and have a folder before its name, as in ./agent"
+            raise InvalidInput(f"the agent {program!r} {why}")
+        name = Path(program).stem
         argv = [os.path.abspath(found), *words[1:]]  # It runs in other folders.
         return cls(name, argv, KNOWN_AGENTS.get(name, Turn))
 
@@ -45,5 +48,6 @@ class Settings(NamedTuple):
     #: The commands that every task must pass.
     checks: Sequence[str]
     has_review: bool
+    notify: str | None
     time_limit: timedelta
     idle_limit: timedelta

@@ -2,9 +2,10 @@
 
 import threading
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
-from planstore import Job, Plan, Store
+from planstore import Job, Plan, Store, Task, TaskStatus
 from planstore.runner.settings import Settings
 from planstore.runner.worktrees import Branch
 
@@ -22,6 +23,8 @@ class Shared:
     merging: threading.Lock = field(default_factory=threading.Lock)
     #: Why each agent that needs a person cannot work.
     locked_out: dict[str, str] = field(default_factory=dict)
+    #: The tasks that others are `different_from`, for which it matters who completes them.
+    judged: frozenset[str] = frozenset()
     #: For each task that has yet to get its verdict, the agent that is to give it.
     reviewers: dict[str, str] = field(default_factory=dict)
 
@@ -41,8 +44,25 @@ class Saved:
     report: str | None = None
     is_approved: bool = False
     conflicts: int = 0
+    #: The commit to which the branch was about to be moved.
+    commit: str | None = None
     #: The id of the last message that an agent has acted on.
     last_message: int = 0
+
+    @classmethod
+    def last_of(cls, store: Store, task: Task) -> "Saved":
+        """As a task's last run has left it."""
+        found = next((run.input for run in store.runs.list(task.plan_id, task.id)[::-1]), None)
+        return cls(**found.get(_KEY, {})) if isinstance(found, dict) else cls()
+
+
+def spoils_folder(store: Store, task: Task) -> bool:
+    """Whether a task has stopped with edits in the current folder that do not pass its check."""
+    if task.status not in (TaskStatus.FAILED, TaskStatus.BLOCKED):
+        return False
+    verdicts = [each.checked for each in store.tasks.attempts(task.plan_id, task.id)[-1:]]
+    has_failed = task.status == TaskStatus.FAILED or verdicts == [False]
+    return has_failed and Saved.last_of(store, task).folder == str(Path.cwd())
 
 
 class Checkpoint:

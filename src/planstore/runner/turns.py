@@ -2,9 +2,10 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -30,6 +31,10 @@ class Request(NamedTuple):
         """The file with the JSON Schema of the reply."""
         return Path(__file__).with_name("verdict.json" if self.is_review else "report.json")
 
+    def session_key(self, agent: str) -> str:
+        """An agent that has worked on a task reviews it in a session of its own."""
+        return f"{agent} review" if self.is_review else agent
+
 
 class Reply(NamedTuple):
     """How a turn has ended. The `status` is one of the schema's, or None if the agent gave none."""
@@ -50,11 +55,11 @@ class Reply(NamedTuple):
 
 
 class LockedOut(ProviderUnavailable):
-    """An agent cannot work until a person logs in, adds credit or mends its set-up."""
+    """An agent cannot work until a person logs in, or adds credit."""
 
 
-class NotBegun(ProgramFailed):
-    """An agent's program has ended before it began on the prompt."""
+class NotBegun(Exception):
+    """An agent's program has ended before it began on the prompt, as at a mistyped option."""
 
 
 class ShareUsedUp(ProgramFailed):
@@ -68,6 +73,8 @@ class Session:
     agent: str
     id: str | None = None
     start: int = 0
+    #: When the turn began, in seconds.
+    began_at: float = field(default_factory=time.time)
 
 
 class Turn:

@@ -9,30 +9,18 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import platformdirs
 
-from planstore import InvalidState, Job, Plan, ProgramFailed
+from planstore import InvalidState, Job, Plan
 from planstore.runner import turns
+from planstore.runner.git import CannotMerge, Repository
 
-#: An agent can write a hook, and no daemon may outlive the run.
-_CONFIG = {
-    "core.hooksPath": os.devnull,
-    "core.fsmonitor": "false",
-    "core.fsync": "committed",
-    "gc.auto": "0",
-    "maintenance.auto": "false",
-    "rerere.enabled": "false",
-    "submodule.recurse": "false",
-}
-#: Inside a hook, these would lead git back to the user's checkout.
-_CHECKOUT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_PREFIX")
 _SHELL = ["cmd", "/c"] if os.name == "nt" else ["/bin/sh", "-c"]
 _SETUP_TIME_LIMIT = 30 * 60
 _CONFLICT_MARKER = re.compile(rb"^(<<<<<<< HEAD|>>>>>>> [0-9a-f]{40,})\b", re.MULTILINE)
@@ -51,51 +39,6 @@ def safe_name(text: str, *more: object) -> str:
     return name if name == text and not more else f"{name}-{digest}".lstrip("-")
 
 
-class Repository:
-    """The git repository of the current folder. Raises `InvalidState` if it has no commit."""
-
-    def __init__(self) -> None:
-        self.env = {k: v for k, v in os.environ.items() if k not in _CHECKOUT_VARIABLES}
-        self.env["GIT_OPTIONAL_LOCKS"] = "0"  # Or a look at the checkout would rewrite its index.
-        given = int(self.env.get("GIT_CONFIG_COUNT") or 0)
-        for number, (key, value) in enumerate(_CONFIG.items(), given):
-            self.env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        self.env["GIT_CONFIG_COUNT"] = str(given + len(_CONFIG))
-        if not shutil.which("git"):
-            raise InvalidState("worktrees need git, which is not installed")
-        if self.ask("rev-parse", "--is-inside-work-tree") != "true":
-            raise InvalidState("worktrees need a git repository, and this folder is in none")
-        if not self.ask("rev-parse", "--verify", "HEAD"):
-            raise InvalidState("worktrees start from a commit, and this repository has none yet")
-        self.git_dir = Path(self.git("rev-parse", "--git-common-dir")).resolve()
-        #: The current folder's place in its checkout.
-        self.prefix = self.git("rev-parse", "--show-prefix")
-        for role in ("AUTHOR", "COMMITTER"):
-            if not self.ask("var", f"GIT_{role}_IDENT"):
-                self.env |= {f"GIT_{role}_NAME": "planstore", f"GIT_{role}_EMAIL": ""}
-
-    def git(self, *arguments: str, worktree: "Worktree | None" = None, input: str = "") -> str:
-        """What a git command prints. In a session of its own, Ctrl-C cannot cut it short."""
-        done = subprocess.run(
-            ["git", *arguments],
-            cwd=worktree.top if worktree else None,
-            env=worktree.env if worktree else self.env,
-            input=os.fsencode(input),
-            capture_output=True,
-            start_new_session=True,
-        )
-        if done.returncode:
-            why = turns.end_of(done.stderr.decode(errors="replace"))
-            raise ProgramFailed(f"git {arguments[0]} has failed: {why}")
-        return os.fsdecode(done.stdout).removesuffix("\n")
-
-    def ask(self, *arguments: str) -> str | None:
-        """The same, or None if it fails."""
-        with suppress(ProgramFailed):
-            return self.git(*arguments)
-        return None
-
-
 class Branch:
     """The branch `planstore/SLUG`. Only the run that has its lock may change it."""
 
@@ -103,8 +46,8 @@ class Branch:
         self.repository, self.name = repository, f"planstore/{safe_name(plan.slug)}"
         self.ref = f"refs/heads/{self.name}"
         self.home = data_folder() / safe_name(plan.slug, plan.id, repository.git_dir)
-        #: git can fail to add a worktree while another is half added or half removed.
-        self.adding = threading.Lock()
+        #: For the list of worktrees, which git cannot read while one is half added or removed.
+        self.listing = threading.Lock()
 
     def tip(self) -> str:
         """Its last commit."""
@@ -112,11 +55,19 @@ class Branch:
 
     def commits_ahead(self) -> int:
         """How many of its commits the user's checkout lacks."""
-        return int(self.repository.ask("rev-list", "--count", f"HEAD..{self.ref}", "--") or 0)
+        return int(self.repository.try_git("rev-list", "--count", f"HEAD..{self.ref}", "--") or 0)
+
+    def commits_behind(self) -> int:
+        """How many of the checkout's commits it lacks."""
+        return int(self.repository.git("rev-list", "--count", f"{self.ref}..HEAD", "--"))
+
+    def has(self, commit: str) -> bool:
+        """Whether the commit is on it."""
+        return self.repository.try_git("merge-base", "--is-ancestor", commit, self.ref) is not None
 
     def checked_out_in(self) -> str:
         """The checkout whose files would no longer match if the branch moved, if there is one."""
-        with self.adding:
+        with self.listing:
             return self.repository.git("for-each-ref", "--format=%(worktreepath)", self.ref).strip()
 
     def prepare(self) -> None:
@@ -126,6 +77,8 @@ class Branch:
                 worktree.remove()
         if place := self.checked_out_in():
             raise InvalidState(f"{self.name} is checked out in {place}; switch to another branch")
+        if self.repository.try_git("rev-parse", "--verify", "refs/heads/planstore"):
+            raise InvalidState(f"the branch planstore leaves no room for {self.name}; rename it")
         with suppress(FileNotFoundError, NotADirectoryError):
             (self.repository.git_dir / f"{self.ref}.lock").unlink()
         if not self.commits_ahead():
@@ -138,7 +91,7 @@ class Branch:
     def worktrees(self) -> list["Worktree"]:
         """Those that exist."""
         found = (Worktree(self, file.stem) for file in sorted(self.home.glob("*.json")))
-        return [each for each in found if each.is_ready]
+        return [each for each in found if each.is_ready and each.notes.task_id]
 
 
 @dataclass
@@ -146,12 +99,16 @@ class _Notes:
     """What is kept beside a worktree, from the moment that it is ready."""
 
     task_id: str
+    #: The last commit that it has taken from the branch.
+    base: str = ""
     #: The files that `--setup` made, with their times. They are not the agent's work.
     setup_files: dict[str, int] = field(default_factory=dict)
     #: The commit to go back to, while something other than the agent is writing.
     undo_to: str | None = None
     conflict: str | None = None
     conflicting_files: list[str] = field(default_factory=list)
+    #: Whether it has work that git ignores, and that a merge therefore leaves behind.
+    must_stay: bool = False
 
 
 class Worktree:
@@ -179,11 +136,13 @@ class Worktree:
             for lock in self._git_dir.glob("*.lock"):
                 lock.unlink()
             self._undo()
+            if not self._branch.has(self.notes.base):
+                raise CannotMerge(f"{self._branch.name} has lost the work that it began from")
             return
         self.remove()
         self.top.mkdir(parents=True)
-        with self._branch.adding:
-            tip = self._branch.tip()
+        with self._branch.listing:
+            tip = self.notes.base = self._branch.tip()
             self._repository.git("worktree", "add", "--no-checkout", "--detach", str(self.top), tip)
         # What may take long goes through the job, so that it does not outlive a kill.
         job.exec(["git", "reset", "--hard", "--quiet"], cwd=self.top, env=self.env)
@@ -195,17 +154,22 @@ class Worktree:
         self._save()
         self.is_ready = True
 
+    def changed_files(self) -> list[str]:
+        """Those that git tracks, and that differ from the last commit."""
+        return self._paths("diff", "--name-only", "HEAD")
+
     def commit(self, message: str, parent: str | None = None) -> None:
         """Make all of the task's work one commit, in place of any that it had."""
         parent, tree = parent or self._base(), self._tree()
+        self._refuse_inner_repositories(parent)
         if tree != self._git("rev-parse", f"{parent}^{{tree}}"):
             parent = self._git("commit-tree", "--no-gpg-sign", "-p", parent, tree, input=message)
         self._git("update-ref", "--no-deref", "HEAD", parent)
 
     @contextmanager
-    def unchanged(self) -> Iterator[None]:
+    def discarding_writes(self) -> Iterator[None]:
         """After a commit: undo what the block writes, so that just what was checked is merged."""
-        self.notes.undo_to = self._git("rev-parse", "HEAD")
+        self.notes.undo_to, self.notes.setup_files = self.head(), self._untouched_setup_files()
         self._save()
         try:
             yield
@@ -221,14 +185,17 @@ class Worktree:
         """After a commit: take in what the branch has gained, if anything. That may conflict."""
         if (tip := self._branch.tip()) == self._base():
             return False
-        with self.unchanged():
+        with self.discarding_writes():
+            for path in self._paths("diff-tree", "-r", "--name-only", self._base(), tip):
+                if self.notes.setup_files.pop(path, None):  # Another task has made it its own.
+                    (self.top / path).unlink()
             merge = ["git", "merge", "--squash", "--ff", "--no-stat", "--no-verify-signatures", tip]
             result = job.exec(merge, cwd=self.top, env=self.env, check=False)
             files = self._paths("diff-files", "--name-only", "--diff-filter=U")
             if result.returncode and not files:
-                raise turns.failure("git merge has failed", turns.end_of(result.stderr))
+                raise CannotMerge(f"git merge has failed: {turns.end_of(result.stderr)}")
             self.commit(message, tip)
-            self.notes.undo_to, self.notes.conflicting_files = None, files
+            self.notes.undo_to, self.notes.base, self.notes.conflicting_files = None, tip, files
             self.notes.conflict = turns.end_of(result.stdout) if files else None
             self._save()
         return True
@@ -244,24 +211,36 @@ class Worktree:
             )
             self._save()
 
-    def merge(self) -> None:
-        """After `catch_up`: move the branch to the task's commit, unless it has moved meanwhile."""
-        self._git("update-ref", self._branch.ref, "HEAD", self._base())
+    def head(self) -> str:
+        """The task's commit, or if it has changed nothing, the branch's."""
+        return self._git("rev-parse", "HEAD")
+
+    def merge(self, result: str | None) -> None:
+        """After `catch_up`: move the branch to the task's commit. `result` is its `accept-file`."""
+        base, ignored = self._base(), ("ls-files", "--others", "--ignored", "--exclude-standard")
+        # With no commit, any file that git ignores may be the task's result.
+        wanted = ":/" if base == self.head() else f":(literal){self._repository.prefix}{result}"
+        with suppress(CannotMerge):  # The file may be outside the worktree.
+            if (result or wanted == ":/") and self._paths(*ignored, "--", wanted):
+                self.notes.must_stay = True
+                self._save()
+        self._git("update-ref", self._branch.ref, "HEAD", base)
 
     def remove_if_merged(self) -> None:
-        """A repository within it, such as a submodule, has work that no commit here holds."""
-        with suppress(ProgramFailed):
+        """A submodule in it may have commits that are nowhere else."""
+        with suppress(CannotMerge):
             self._undo()
             is_merged = self._tree() == self._git("rev-parse", f"{self._base()}^{{tree}}")
             entries = (each.split("\t", 1) for each in self._paths("ls-files", "--stage"))
-            inner = (path for mode, path in entries if mode.startswith(_SUBMODULE_MODE))
-            if is_merged and not any((self.top / path / ".git").exists() for path in inner):
+            links = (path for mode, path in entries if mode.startswith(_SUBMODULE_MODE))
+            has_submodule = any((self.top / path / ".git").exists() for path in links)
+            if is_merged and not (self.notes.must_stay or has_submodule):
                 self.remove()
 
     def remove(self) -> None:
         """`git worktree remove` refuses one that is half made, and `prune` takes the user's too."""
         self._file.unlink(missing_ok=True)
-        with self._branch.adding:
+        with self._branch.listing:
             shutil.rmtree(self._git_dir, ignore_errors=True)
         shutil.rmtree(self.top, ignore_errors=True)
         self.is_ready = False
@@ -269,19 +248,39 @@ class Worktree:
     def _undo(self) -> None:
         if (commit := self.notes.undo_to) is None:
             return
-        if self._git("rev-parse", f"{commit}^{{tree}}", "HEAD").split() != [self._tree(), commit]:
-            self.commit("Undone\n", commit)  # It stays in the reflog.
+        self.notes.setup_files = {path: self._time_of(path) for path in self.notes.setup_files}
+        tree = self._tree()
+        if self._git("rev-parse", f"{commit}^{{tree}}", "HEAD").split() != [tree, commit]:
+            undone = self._git("commit-tree", "--no-gpg-sign", "-p", commit, tree, input="Undone")
+            self._git("update-ref", "--no-deref", "HEAD", undone)  # It stays in the reflog.
             self._git("reset", "--hard", "--quiet", commit)
         self.notes.undo_to = None
         self._save()
 
     def _tree(self) -> str:
         """All that git does not ignore, as a tree."""
-        self._git("add", "--all")
-        made = self.notes.setup_files.items()
-        if paths := "".join(f"{path}\0" for path, time in made if self._time_of(path) == time):
-            self._git("update-index", "--force-remove", "-z", "--stdin", input=paths)
+        self._git("add", "--all", "--sparse")
+        self._unstage(self._untouched_setup_files())
         return self._git("write-tree")
+
+    def _unstage(self, paths: Collection[str]) -> None:
+        if paths:
+            listed = "".join(f"{path}\0" for path in paths)
+            self._git("update-index", "--force-remove", "-z", "--stdin", input=listed)
+
+    def _untouched_setup_files(self) -> dict[str, int]:
+        return {
+            path: at for path, at in self.notes.setup_files.items() if self._time_of(path) == at
+        }
+
+    def _refuse_inner_repositories(self, parent: str) -> None:
+        """A commit would have a link to one, and none of its files."""
+        added = self._paths("diff-index", "--cached", "--name-only", "--diff-filter=A", parent)
+        inner = [path for path in added if (self.top / path / ".git").exists()]
+        declared = modules.read_bytes() if (modules := self.top / ".gitmodules").exists() else b""
+        if inner := [path for path in inner if os.fsencode(path) not in declared]:
+            self._unstage(inner)
+            raise CannotMerge(f"{inner[0]} is a repository of its own; delete {inner[0]}/.git")
 
     def _base(self) -> str:
         return self._git("merge-base", "HEAD", self._branch.ref)
@@ -291,11 +290,11 @@ class Worktree:
             return (self.top / path).lstat().st_mtime_ns
         return 0
 
-    def _paths(self, *arguments: str) -> list[str]:
-        return list(dict.fromkeys(self._git(*arguments, "-z").split("\0")[:-1]))
+    def _paths(self, command: str, *arguments: str) -> list[str]:
+        return list(dict.fromkeys(self._git(command, "-z", *arguments).split("\0")[:-1]))
 
     def _git(self, command: str, *arguments: str, input: str = "") -> str:
-        return self._repository.git(command, *arguments, worktree=self, input=input)
+        return self._repository.git(command, *arguments, cwd=self.top, env=self.env, input=input)
 
     def _save(self) -> None:
         with (new := self._file.with_suffix(".new")).open("w") as file:

@@ -143,6 +143,7 @@ class AsyncAttachment(BaseAttachment):
         reserve_usd: Amount | None = None,
         reserve_tokens: int | None = None,
         until: UntilName = "finished",
+        in_order: bool = False,
     ) -> JobCounts:
         """As `Attachment.run`, with an asyncio task for each job, which is cancelled if it is lost.
 
@@ -165,6 +166,7 @@ class AsyncAttachment(BaseAttachment):
             reserve_usd=reserve_usd,
             reserve_tokens=reserve_tokens,
             until=until,
+            in_order=in_order,
         )
         with self._new_loop(options, tasks.start) as loop:
             return await tasks.run(loop)

@@ -104,6 +104,7 @@ class Attachment(BaseAttachment):
         reserve_usd: Amount | None = None,
         reserve_tokens: int | None = None,
         until: UntilName = "finished",
+        in_order: bool = False,
     ) -> JobCounts:
         """Claim tasks as `claims.next` does, and call `handler(job)` for each, on other threads.
 
@@ -128,6 +129,8 @@ class Attachment(BaseAttachment):
             until: `"finished"` ends once nothing more can run in the plans, and no question is
                 open. `"idle"` ends when there is nothing for this worker just now. Any loop ends
                 by `stop` or `workers.reclaim`.
+            in_order: Whether a task that has met a provider's outage keeps its place, as it must
+                if tasks share a folder. By default others go first, in case it was the cause.
 
         Raises:
             InvalidInput: The handler is async, or does not take a job. No task is charged for that.
@@ -150,6 +153,7 @@ class Attachment(BaseAttachment):
             reserve_usd=reserve_usd,
             reserve_tokens=reserve_tokens,
             until=until,
+            in_order=in_order,
         )
         with self._new_loop(options, threads.start) as loop:
             return threads.run(loop)

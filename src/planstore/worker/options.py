@@ -40,13 +40,14 @@ class Options(NamedTuple):
     time_limit: timedelta | None
     reservation: Amounts
     until: Until
+    in_order: bool
     #: The folder whose project is to narrow the scope, if it has one.
     folder: str | None
 
     def request(self, worker_id: str, limit: int, *, has_jobs: bool) -> Request:
         """What to ask of the queue."""
         limits = (self.reservation, limit, self.time_limit, self.retry_policy)
-        return Request(worker_id, self.scope, *limits, has_jobs=has_jobs)
+        return Request(worker_id, self.scope, *limits, has_jobs=has_jobs, in_order=self.in_order)
 
 
 def check_handler(handler: Callable[..., object]) -> None:
@@ -72,6 +73,7 @@ def checked_options(
     reserve_usd: Amount | None,
     reserve_tokens: int | None,
     until: str,
+    in_order: bool,
 ) -> Options:
     """The arguments of `run`, or `InvalidInput`."""
     scope, folder = arguments.scope(project_id, plan_id), None
@@ -91,5 +93,6 @@ def checked_options(
         validation.optional_time_limit(time_limit, "time_limit"),
         Amounts.to_reserve(reserve_usd, reserve_tokens),
         validation.member(until, Until, "until"),
+        validation.flag(in_order, "in_order"),
         folder,
     )

@@ -17,7 +17,14 @@ from planstore.core.workers import heartbeats
 from planstore.db.database import Database
 from planstore.db.retrying import write_retrying
 from planstore.db.transaction import Transaction
-from planstore.errors import CheckFailed, ClaimLost, InvalidInput, ProgramFailed, StoreUnavailable
+from planstore.errors import (
+    BudgetExceeded,
+    CheckFailed,
+    ClaimLost,
+    InvalidInput,
+    ProgramFailed,
+    StoreUnavailable,
+)
 from planstore.records import Claim, ClaimOutcome, JobCounts, validation
 from planstore.records.validation import EncodedJson
 from planstore.worker.programs import BEFORE_OUTPUT
@@ -83,6 +90,8 @@ def of_error(error: BaseException) -> Failure:
         cause = causes.of(error)
         if cause is None and isinstance(error, ProgramFailed | CheckFailed):
             return Failure(masked(str(error)))  # A traceback would only hide the output.
+        if isinstance(error, BudgetExceeded):
+            return Failure(masked(str(error)), error, cause)
         reason = cause.reason if isinstance(cause, Outage) else _described(error, cause is None)
         return Failure(reason, error, cause)
     except Exception:  # Describing an error runs its own code, such as `__getattr__`.

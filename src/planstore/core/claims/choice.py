@@ -67,7 +67,9 @@ def choose(
         found = _queues_in_scope(tx, request, claimant)
     search = Search(tx, claimant, found, lock=True, fruitless=fruitless)
     chooser = _Chooser(tx, request, worker, search)
-    set_back = [queue.plan.id for queue in found if SetbackRule in queue.rules]
+    set_back = [
+        queue.plan.id for queue in found if SetbackRule in queue.rules and not request.in_order
+    ]
     outages_of = dict(outages.passed_over.all(tx, set_back, worker.provider) if set_back else ())
     for most in sorted({0, *outages_of.values()}):  # The more outages a task has met, the later.
         chooser.choose_from(found, {pk for pk, count in outages_of.items() if count > most})

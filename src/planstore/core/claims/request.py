@@ -30,6 +30,8 @@ class Request(NamedTuple):
     token_suffix: str = ""
     #: For a loop, whether it has a job already.
     has_jobs: bool | None = None
+    #: Whether a task that has met an outage keeps its place in the queue.
+    in_order: bool = False
 
 
 class Claimant(NamedTuple):

@@ -21,7 +21,7 @@ from planstore.db.ids import digest
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.errors import InvalidInput
-from planstore.models import Spend
+from planstore.models import Claim, Spend, Task
 from planstore.records import Usage, validation
 from planstore.records.validation import MONEY
 
@@ -78,6 +78,12 @@ def _charge_by_key(project_id: str, key: str) -> Executable:
     return charges.where(Spend.project_id == project_id, Spend.key == key)
 
 
+@query(ClaimRow)
+def _lock_attempt(plan_id: str, task_id: str, attempt: int) -> Executable:
+    of_task = fence.LOCKED_CLAIMS.where(Task.plan_id == plan_id, Task.id == task_id)
+    return of_task.where(Claim.attempt == attempt)
+
+
 def checked_usage(given: object) -> records.Usage:
     """A caller's `Usage`. A vendor's report is refused, as its counts may mean something else."""
     if not isinstance(given, records.Usage):
@@ -115,6 +121,8 @@ def record(
     """Store a charge, and count it. `as_claimed` says whose it is if the plan has been deleted."""
     project_id = lookups.project(tx, charge["project_id"])
     claim = None if token is None else fence.lock_claim.first(tx, token)
+    if token is None and as_claimed:
+        claim = _lock_attempt.first(tx, as_claimed.plan_id, as_claimed.task_id, as_claimed.attempt)
     owner = claim or as_claimed
     if owner and owner.project_id != project_id:
         raise InvalidInput(f"the claim is in project {owner.project_id!r}, not {project_id!r}")
