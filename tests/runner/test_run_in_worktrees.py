@@ -250,15 +250,17 @@ def test_a_branch_that_the_user_has_merged_starts_from_their_commit(app, store):
 
 def test_a_merge_waits_while_the_user_has_the_branch_checked_out(app, store):
     plan = app.plan("a")
-    process = app.start(app.agent(f"until_there go; {WRITES}"), "-j2", "--time-limit=1s")
+    process = app.start(app.agent(f"until_there go; {WRITES}"), "-j2")
     eventually(lambda: app.prompts("a"))
     git(app.folder, "switch", "planstore/p")
     (app.seen / "go").touch()
     eventually(lambda: "to another branch" in app.output())
     assert app.git("status", "--porcelain") == ""
+    app.commit(theirs="theirs")
     git(app.folder, "switch", "-")
     app.finish(process)
     assert (app.merged(), outcomes(store, plan, "a")) == (["a"], ["completed"])
+    assert app.files() == FIRST | {"a.txt": "a", "theirs": "theirs"}
 
 
 def test_a_task_that_is_cancelled_is_not_merged(app, store):

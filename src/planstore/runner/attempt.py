@@ -67,6 +67,7 @@ class Attempt:
 
     def _open(self) -> None:
         saved, worktree = self._saved, self._worktree
+        self._shared.awaited.pop(self._task.id, None)
         saved.open_turn = None
         if saved.folder != str(self._folder) or (worktree and not worktree.is_ready):
             saved.folder, saved.sessions, saved.report = str(self._folder), {}, None
@@ -85,8 +86,7 @@ class Attempt:
         """A task's `different_from` goes by who completes it, so that must be who did the work."""
         author, names = self._saved.author, [agent.name for agent in self._settings.agents]
         if self._task.id in self._shared.judged and author in names:
-            until = self._store.workers.pauses().get(author)
-            raise self._put_off(f"it is for {author} to finish", until)
+            raise self._put_off(f"it is for {author} to finish", author)
 
     def _work(self) -> None:
         """Have the agent work, until it says that it is done."""
@@ -133,9 +133,10 @@ class Attempt:
         if self._settings.has_review and not self._saved.is_approved:
             self._review(worktree)
         with self._turn_to_merge():
-            if self._catch_up(worktree) and not worktree.notes.conflict:
-                self._check()
             self._wait_while_checked_out()
+            while self._catch_up(worktree) and not worktree.notes.conflict:
+                self._check()
+                self._wait_while_checked_out()
             if self._needs_agent():
                 return False
             saved.commit = None if branch.has(head := worktree.head()) else head
@@ -178,7 +179,7 @@ class Attempt:
                 verdict, words = None, str(error)
             if verdict in ("approve", "reject"):
                 break
-        del self._shared.reviewers[self._task.id]
+        del self._shared.awaited[self._task.id]
         if verdict == "reject":
             self._send_back()
             raise ProgramFailed(f"{reviewer.name} rejected it in review: {words}")
@@ -197,10 +198,9 @@ class Attempt:
         ]
         others = [each for each in allowed if each.name != self._saved.author] or allowed
         reviewer = min(others, key=lambda agent: agent.name in pauses)
-        self._shared.reviewers[self._task.id] = reviewer.name
         if reviewer.name in pauses:
-            why = f"it waits for its reviewer, as {reviewer.name} is paused"
-            raise self._put_off(why, pauses[reviewer.name])
+            raise self._put_off(f"its reviewer, {reviewer.name}, is paused", reviewer.name)
+        self._shared.awaited[self._task.id] = reviewer.name
         return reviewer
 
     def _catch_up(self, worktree: Worktree) -> bool:
@@ -246,9 +246,11 @@ class Attempt:
         self._store.claims.block(self._job.claim, "\n\n".join(filter(None, reasons)))
         return _HandedBack()
 
-    def _put_off(self, why: str, until: datetime | None) -> _HandedBack:
-        now = datetime.now(UTC)
-        wait = max((until or now) - now, timedelta(seconds=1))
+    def _put_off(self, why: str, agent: str) -> _HandedBack:
+        """Have the task wait until an agent's pause ends, or else a little longer each time."""
+        self._shared.awaited[self._task.id], now = agent, datetime.now(UTC)
+        soonest = now + timedelta(seconds=self._job.claim.attempt)
+        wait = max(self._store.workers.pauses().get(agent, now), soonest) - now
         self._store.claims.release(self._job.claim, why, retry_in=wait)
         return _HandedBack()
 

@@ -176,7 +176,7 @@ class Run:
 
     def _may_go_on(self, task_id: str, why: Explanation, out: dict[str, str]) -> bool:
         is_at_rest = why.reason in _AT_REST and why.question is None
-        return not is_at_rest and self._shared.reviewers.get(task_id) not in out
+        return not is_at_rest and self._shared.awaited.get(task_id) not in out
 
     def _remove_merged_worktrees(self) -> None:
         """A kill may have come between a task's completion and the removal."""

@@ -25,8 +25,8 @@ class Shared:
     locked_out: dict[str, str] = field(default_factory=dict)
     #: The tasks that others are `different_from`, for which it matters who completes them.
     judged: frozenset[str] = frozenset()
-    #: For each task that has yet to get its verdict, the agent that is to give it.
-    reviewers: dict[str, str] = field(default_factory=dict)
+    #: For each task that needs one agent next, such as its reviewer, that agent.
+    awaited: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
