@@ -24,7 +24,7 @@ nitpicky = True
 nitpick_ignore_regex = [
     ("py:obj", ".*"),  # A word in backticks is a link only if it has an entry.
     ("py:.*", r"(builtins|collections|contextlib|datetime|decimal|os|pathlib|types|typing)\..*"),
-    ("py:.*", r"subprocess\..*"),
+    ("py:.*", r"(subprocess|threading)\..*"),
     ("py:.*", r"sqlalchemy\..*|ImportError|Exception|ValueError|LookupError|(.*\.)?T"),
 ]
 
