@@ -35,10 +35,10 @@ IDS = [f"t{number}" for number in range(12)]
 
 def kill(process, *, with_all_that_it_started):
     """All at once is what the end of a container does, in the middle of git's commands too."""
-    with suppress(psutil.Error):
+    with suppress(psutil.Error, OSError):
         (run := psutil.Process(process.pid)).suspend()
         for each in [*(run.children(recursive=True) if with_all_that_it_started else []), run]:
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, OSError):
                 each.kill()
     process.join()
 

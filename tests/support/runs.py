@@ -120,7 +120,7 @@ class App:
         """Those that are at work anywhere in the test's folder."""
         found = {}
         for process in psutil.process_iter():
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, OSError):
                 is_here = process.cwd().startswith(f"{self.top}/") and process.pid != os.getpid()
                 if is_here and is_running(process.pid):
                     found[process.pid] = process.cmdline()
