@@ -144,7 +144,7 @@ def test_a_crowded_store_costs_no_more_than_a_small_one(two_urls, analyzed, size
 
 
 @sizes(1000)
-def test_status_passes_over_finished_and_waiting_tasks(store, plan, worker, analyzed, size):
+def test_status_passes_over_finished_and_waiting_tasks(two_urls, analyzed, size):
     def status_effort():
         if analyzed:
             analyze(store)
@@ -154,13 +154,16 @@ def test_status_passes_over_finished_and_waiting_tasks(store, plan, worker, anal
             assert tx.attention(plan.project_id) == []
             return so_far() - before
 
-    few = status_effort()
     tasks = [
         TaskSpec(f"{n}", "Task", done=n < size, depends_on=[f"{n - 1}"][:n])
         for n in range(2 * size)
     ]
-    store.plans.create(plan.project_id, "long", "Long", tasks=tasks)
-    assert status_effort() < few + 100
+    with Store.open(two_urls[0]) as store:  # A database that is lent has other tests' dead rows.
+        plan = store.plans.create(store.projects.create("App"), "p", "P", status="active")
+        store.workers.create(store.sessions.create("test").id, "claude")
+        few = status_effort()
+        store.plans.create(plan.project_id, "long", "Long", tasks=tasks)
+        assert status_effort() < few + 100
 
 
 @pytest.mark.parametrize("analyzed", [False, pytest.param(True, marks=pytest.mark.long)])
