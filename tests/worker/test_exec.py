@@ -125,7 +125,7 @@ def test_a_child_that_is_still_forking_at_the_exit_is_ended(work, plan):
 
 def test_a_cancel_sends_sigterm_then_sigkill_and_spares_others(work, store, plan, tmp_path):
     script = f"""{LEAVING["ignores SIGTERM"]} trap 'echo Told to stop' TERM
-        {UNTIL_IT_RUNS}; echo $$ > root; while :; do sleep 0.05; done"""
+        {UNTIL_IT_RUNS}; exec 2>&1; echo $$ > root; while :; do sleep 0.05; done"""
     cancelling = in_thread(lambda: pid_in(tmp_path / "root") and store.tasks.cancel(plan, "a"))
     with subprocess.Popen(["sleep", "600"], cwd=tmp_path) as bystander:
         (error,) = work(lambda job: job.exec(sh(script)), plan)
