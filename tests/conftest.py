@@ -19,7 +19,7 @@ from planstore.testing import PlanFactory, WorkerFactory
 
 from support import commands, compiling, postgres
 
-pytest.register_assert_rewrite("support.machines", "support.soak")
+pytest.register_assert_rewrite("support.machines", "support.runs", "support.soak")
 
 collect_ignore = ["sdks"]  # They need an environment of their own: `make test-sdks`.
 

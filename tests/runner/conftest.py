@@ -4,11 +4,10 @@ from datetime import timedelta
 
 import pytest
 
-from planstore import Store
 from planstore.core.claims.retries import RetryPolicy
 from planstore.runner import run
 
-from support.runs import App
+from support.runs import app_in, default_store
 
 
 @pytest.fixture
@@ -16,13 +15,9 @@ def app(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))  # Away from the user's settings for git.
     monkeypatch.setattr(RetryPolicy, "delay", lambda *_: timedelta(0))
     monkeypatch.setattr(run, "_TICK", 0.03)
-    app = App(tmp_path)
-    yield app
-    assert app.processes() == {}
+    yield from app_in(tmp_path)
 
 
 @pytest.fixture
 def store(app):
-    with Store.open() as store:
-        yield store
-        assert store.check() == []
+    yield from default_store()

@@ -14,9 +14,10 @@ import pytest
 from planstore import TaskSpec
 from planstore.runner import notifier
 
+from support.agents import outcomes
 from support.commands import in_process
 from support.processes import eventually, in_thread, is_running, pid_in
-from support.runs import WRITES, outcomes, task
+from support.runs import WRITES, task
 
 PLAN = "# Ship\n\n- [ ] T1 Write one `accept: test -f T1.txt`\n- [ ] T2 Write two\n"
 HANGS_ONCE = f'[ $N = 1 ] && {{ echo $$ > "$SEEN/pid"; sleep 600; }}; {WRITES}'

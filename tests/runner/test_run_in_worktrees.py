@@ -7,9 +7,10 @@ import pytest
 
 from planstore import TaskSpec
 
+from support.agents import outcomes
 from support.git import git
 from support.processes import eventually, in_thread
-from support.runs import WRITES, outcomes, task
+from support.runs import WRITES, task
 
 IDENTITY = "-c user.name=A -c user.email=a@b"
 FIRST = {"shared.txt": "first"}

@@ -12,12 +12,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from planstore import Store, TaskSpec
+from planstore import TaskSpec
 
 from support.commands import ROOT, in_process
 from support.pages import blocks
 from support.processes import eventually, is_running
 from support.real_agents import Claude, Codex, install
+from support.runs import default_store
 from support.scripted_api import text, tool_call
 from support.watching import outcomes_by_token
 
@@ -41,9 +42,7 @@ def agent(request, api, tmp_path, monkeypatch):
 @pytest.fixture
 def store(agent):
     """The default store, which the agents must find for themselves."""
-    with Store.open() as store:
-        yield store
-        assert store.check() == []
+    yield from default_store()
 
 
 def plan_of(store, *tasks):

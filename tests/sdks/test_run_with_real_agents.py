@@ -15,12 +15,13 @@ from typing import NamedTuple
 
 import pytest
 
-from planstore import Store, TaskSpec
+from planstore import TaskSpec
 
+from support.agents import outcomes
 from support.commands import in_process
 from support.processes import eventually
 from support.real_agents import Claude, Codex, install
-from support.runs import App, outcomes, task
+from support.runs import app_in, default_store, task
 from support.scripted_api import Refusal, anthropic_usage, openai_usage, text, tool_call
 
 CLAUDE, CODEX = Claude(), Codex()
@@ -100,16 +101,12 @@ def app(api, tmp_path, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")  # Only a subscription is told when its limit resets.
     monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "dummy")
     monkeypatch.setenv("CLAUDE_CODE_MAX_RETRIES", "0")
-    app = App(tmp_path)
-    yield app
-    assert app.processes() == {}
+    yield from app_in(tmp_path)
 
 
 @pytest.fixture
 def store(app):
-    with Store.open() as store:
-        yield store
-        assert store.check() == []
+    yield from default_store()
 
 
 NIGHT = """# Night

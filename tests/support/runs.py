@@ -127,5 +127,15 @@ class App:
         return found
 
 
-def outcomes(store, plan, id):
-    return [str(each.outcome) for each in store.tasks.attempts(plan, id)]
+def app_in(top):
+    """The body of a fixture. No process may outlive the test."""
+    app = App(top)
+    yield app
+    assert app.processes() == {}
+
+
+def default_store():
+    """The body of a fixture, for the store that programs find by themselves."""
+    with Store.open() as store:
+        yield store
+        assert store.check() == []

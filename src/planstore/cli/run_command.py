@@ -6,7 +6,6 @@ import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -71,6 +70,9 @@ def run_plan(
     /,
     name: str,
     budget: str | None,
+    slug: str | None,
+    style: str | None,
+    tag: str | None,
     yes: bool,
     **given: Any,
 ) -> None:
@@ -86,7 +88,9 @@ def run_plan(
     from planstore.runner.state import Shared
     from planstore.runner.worktrees import Branch
 
-    reading = {key: given.pop(key) for key in ("slug", "style", "tag")}
+    def read_file() -> PlanFile | None:
+        return PlanFile(Path(name), style, tag) if os.path.isfile(name) else None
+
     settings = _settings(**given)
     repository = Repository() if settings.has_worktrees else None
     logging.getLogger("planstore").addHandler(logging.NullHandler())  # The screen says it all.
@@ -94,7 +98,10 @@ def run_plan(
     with suppress(BrokenPipeError), inputs.kill_as_interrupt(), ExitStack() as locks:
         if repository is None:
             locks.enter_context(preflight.alone("in this folder", checkout_of(Path.cwd())))
-        plan, is_new = _plan(selection, name, **reading)
+        if file := read_file():
+            plan, is_new = plan_import.find_or_add(selection, file, slug)
+        else:
+            plan, is_new = _stored_plan(selection, name), False
         locks.enter_context(preflight.alone(f"on {plan.slug}", plan.id))
         if branch := Branch(repository, plan) if repository else None:
             key = (branch.repository.git_dir, branch.name)
@@ -102,9 +109,8 @@ def run_plan(
         store = selection.store
         store.workers.recover()  # First of all, since a killed run's agents may still be writing.
         agent_calls.charge_killed_turns(store, store.tasks.list(plan))
-        read_file = partial(PlanFile, Path(name), reading["style"], reading["tag"])
-        if os.path.isfile(name) and not is_new:
-            plan_import.offer_changes(selection, plan, read_file(), yes=yes)
+        if file and not is_new:
+            plan_import.offer_changes(selection, plan, file, yes=yes)
         tasks = store.tasks.list(plan)
         judged = frozenset(id for task in tasks for id in task.different_from)
         shared = Shared(store, plan, settings, branch, judged=judged)
@@ -115,7 +121,7 @@ def run_plan(
             _prepare(shared, tasks, yes=yes)
 
         def note_on_file() -> str | None:
-            is_changed = os.path.isfile(name) and plan_import.differs(selection, plan, read_file())
+            is_changed = (now := read_file()) and plan_import.differs(selection, plan, now)
             return f"{name} has changes that this run has not taken." if is_changed else None
 
         status = run_screen.follow(shared, note_on_file)
@@ -170,18 +176,12 @@ def _settings(
     )
 
 
-def _plan(
-    selection: Selection, name: str, *, slug: str | None, style: str | None, tag: str | None
-) -> tuple[Plan, bool]:
-    """The plan, and whether it has just been imported."""
-    from planstore.cli.plan_file import PlanFile
-
-    if os.path.isfile(name):
-        return plan_import.find_or_add(selection, PlanFile(Path(name), style, tag), slug)
+def _stored_plan(selection: Selection, name: str) -> Plan:
+    """By its slug, or by the path of a file that is gone."""
     if project := selection.project_if_known:
         path, plans = selection.path_in_project(Path(name)), selection.store.plans.list(project)
         if found := [each for each in plans if name == each.slug or path == each.source_path]:
-            return found[-1], False
+            return found[-1]
     raise PlanNotFound(f"{name!r} is neither a file nor a plan of this project")
 
 

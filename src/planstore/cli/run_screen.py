@@ -15,7 +15,7 @@ from planstore.display import views
 from planstore.runner.attempt import STAGE
 from planstore.runner.notifier import Notifier
 from planstore.runner.run import News, Run
-from planstore.runner.state import Shared
+from planstore.runner.state import Shared, work_in
 
 _UNFINISHED, _INTERRUPTED = 1, 130
 _MOST_LISTED = 10
@@ -52,7 +52,7 @@ class _Running(NamedTuple):
 def introduce(shared: Shared, tasks: Sequence[Task]) -> None:
     """Say what the run will do, and which commands it will run."""
     plan, settings, branch = shared.plan, shared.settings, shared.branch
-    work = [task for task in tasks if not (task.finished_at or task.milestone)]
+    work = work_in(tasks)
     place = "this folder, one task at a time"
     if branch:
         place = f"worktrees, {settings.jobs} at a time, merged into the branch {branch.name}"
@@ -187,8 +187,13 @@ class _Screen:
         word, detail = _STEERING.get(event.kind), ""
         if event.kind == STAGE:
             word, agent, detail = payload["stage"], payload["agent"], payload["detail"]
-            began = self._running[id].began if id in self._running else time.monotonic()
-            summary = views.title(self._store.tasks.get(self._shared.plan, id))
+            if ran := self._running.get(id):
+                began, summary = ran.began, ran.description
+            else:
+                began, summary = (
+                    time.monotonic(),
+                    views.title(self._store.tasks.get(self._shared.plan, id)),
+                )
             self._running[id] = _Running(agent, word, began, summary)
             if word in ("working", "reviewing"):
                 detail = f"{agent}: {summary}"

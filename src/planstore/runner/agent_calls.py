@@ -64,6 +64,7 @@ class AgentCalls:
         self._checkpoint, self._saved = checkpoint, checkpoint.saved
         if self._saved.open_turn:  # The last attempt may have been lost in an outage of the store.
             _charge_again(self._store, job.claim, self._saved.open_turn)
+            self._saved.open_turn = None
 
     def reply(self, agent: Agent, request: Request) -> Reply:
         """The agent's reply. The caller saves the checkpoint, with what it makes of that."""

@@ -68,7 +68,6 @@ class Attempt:
     def _open(self) -> None:
         saved, worktree = self._saved, self._worktree
         self._shared.awaited.pop(self._task.id, None)
-        saved.open_turn = None
         if saved.folder != str(self._folder) or (worktree and not worktree.is_ready):
             saved.folder, saved.sessions, saved.report = str(self._folder), {}, None
         self._checkpoint.save()

@@ -37,7 +37,7 @@ class Notifier:
             return
         try:
             with tempfile.TemporaryFile("w+") as file:  # A pipe could fill up.
-                print(json.dumps(views.jsonable(message)), file=file, flush=True)
+                print(json.dumps(message), file=file, flush=True)
                 file.seek(0)
                 shell = psutil.Popen(
                     self._command, shell=True, stdin=file, stdout=subprocess.DEVNULL

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from planstore import InvalidState, Job, PlanStatus, Store, Task, TaskSpec
 from planstore.runner.git import Repository
-from planstore.runner.state import Shared, spoils_folder
+from planstore.runner.state import Shared, spoils_folder, work_in
 from planstore.runner.worktrees import Branch, Worktree, data_folder, safe_name
 
 _MOST_NAMED = 3
@@ -35,7 +35,7 @@ def alone(where: str, *key: object) -> Iterator[None]:
 def refuse_what_cannot_work(shared: Shared, tasks: Sequence[Task]) -> None:
     """Raise `InvalidState` if the work would go wrong from its start."""
     plan, by_id = shared.plan, {task.id: task for task in tasks}
-    if not (work := [task for task in tasks if not (task.finished_at or task.milestone)]):
+    if not (work := work_in(tasks)):
         return
     if plan.status not in (PlanStatus.DRAFT, PlanStatus.ACTIVE, PlanStatus.PAUSED):
         resume = shlex.join(["planstore", "plan", "resume", plan.slug])

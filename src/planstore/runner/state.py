@@ -1,6 +1,7 @@
 """What the jobs of a run share, and what each task keeps from one attempt to the next."""
 
 import threading
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,11 @@ class Saved:
         """As a task's last run has left it."""
         found = next((run.input for run in store.runs.list(task.plan_id, task.id)[::-1]), None)
         return cls(**found.get(_KEY, {})) if isinstance(found, dict) else cls()
+
+
+def work_in(tasks: Iterable[Task]) -> list[Task]:
+    """The tasks that an agent has yet to do."""
+    return [task for task in tasks if not (task.finished_at or task.milestone)]
 
 
 def spoils_folder(store: Store, task: Task) -> bool:

@@ -183,10 +183,10 @@ class Worktree:
 
     def catch_up(self, job: Job, message: str) -> bool:
         """After a commit: take in what the branch has gained, if anything. That may conflict."""
-        if (tip := self._branch.tip()) == self._base():
+        if (tip := self._branch.tip()) == (base := self._base()):
             return False
         with self.discarding_writes():
-            for path in self._paths("diff-tree", "-r", "--name-only", self._base(), tip):
+            for path in self._paths("diff-tree", "-r", "--name-only", base, tip):
                 if self.notes.setup_files.pop(path, None):  # Another task has made it its own.
                     (self.top / path).unlink()
             merge = ["git", "merge", "--squash", "--ff", "--no-stat", "--no-verify-signatures", tip]
