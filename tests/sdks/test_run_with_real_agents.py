@@ -481,3 +481,26 @@ def test_the_advice_allows_a_compound_command_and_a_broken_check_stops_the_folde
     advice = re.search("give --agent (.*)", store.tasks.attempts(plan, "a")[0].reason)[1]
     subprocess.run(f"planstore run p --agent {advice}", shell=True, cwd=app.folder, check=True)
     assert (app.folder / "b.txt").read_text() == "a; b"
+
+
+def test_codex_is_charged_though_the_run_is_killed_before_it_has_read_the_threads_id(
+    api, app, store
+):
+    plan, program, is_hanging = app.plan("a"), app.top / "bin/codex", threading.Event()
+    program.unlink()
+    program.write_text(f'#!/bin/sh\nexec {CODEX.program} "$@" > /dev/null')
+    program.chmod(0o755)
+
+    def hang():
+        is_hanging.set()
+        api.closing.wait()
+
+    script(api, lambda each: [CODEX.run("true"), hang])
+    process = app.start("--agent", "codex")
+    assert is_hanging.wait(60)
+    process.kill()
+    process.join()
+    program.write_text(f'#!/bin/sh\nexec {CODEX.program} "$@"')
+    script(api, does_it)
+    app.run("--agent", "codex")
+    assert_charged_once(api, store, plan)

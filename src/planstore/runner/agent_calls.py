@@ -89,7 +89,7 @@ class AgentCalls:
         """It takes another turn with a new share, or if its session cannot be resumed."""
         key = request.session_key(agent.name)
         while True:
-            turn = agent.turn(Session(agent.name, self._saved.sessions.get(key)))
+            turn = agent.turn(Session(agent.name, str(self._folder), self._saved.sessions.get(key)))
             if file := turn.session_file():
                 turn.session.start = file.stat().st_size
             else:
@@ -114,8 +114,10 @@ class AgentCalls:
         saved, key, settings = self._saved, request.session_key(agent.name), self._shared.settings
 
         def note_session() -> None:
-            if turn.session.id and saved.open_turn != asdict(turn.session):
-                saved.sessions[key], saved.open_turn = turn.session.id, asdict(turn.session)
+            if turn.is_known and saved.open_turn != asdict(turn.session):
+                saved.open_turn = asdict(turn.session)
+                if turn.session.id:
+                    saved.sessions[key] = turn.session.id
                 self._checkpoint.save()
 
         def read(line: str) -> None:

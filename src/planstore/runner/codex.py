@@ -26,6 +26,8 @@ _PASSES = re.compile(
     r"|We.re currently experiencing|Selected model is at capacity|[\w-]+ capacity (is )?unavailable"
 )
 _RESET = re.compile(r"[Tt]ry again at (?:(\w+ \d+)\w\w, (\d+) )?(\d+:\d+ [AP]M)")
+#: In seconds. A session that began later than this after a turn is not that turn's.
+_LONGEST_START = 60
 _NO_SANDBOX = ("--dangerously-bypass-approvals-and-sandbox", "--yolo", "--approve-for-me")
 _DENIAL = (
     "If codex's sandbox was in its way, open that with --agent 'codex --add-dir FOLDER', or "
@@ -49,8 +51,7 @@ class CodexTurn(Turn):
 
     def session_file(self) -> Path | None:
         if self.session.id and not self._file:
-            home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
-            self._file = next(home.glob(f"sessions/*/*/*/*-{self.session.id}.jsonl"), None)
+            self._file = next(_session_files(self.session.id), None)
         return self._file
 
     def command(self, argv: Sequence[str], request: Request, share: Decimal | None) -> list[str]:
@@ -85,6 +86,8 @@ class CodexTurn(Turn):
 
     def charges(self, *, is_over: bool) -> Iterator[tuple[str, Usage]]:
         """The session's file has each response's usage, as soon as that has come."""
+        if is_over and not self.session.id:
+            self.session.id = _unread_id(self.session)
         for end, entry in turns.entries_of(self.session_file(), self._read_to):
             self._read_to = end
             match entry:
@@ -115,6 +118,26 @@ class CodexTurn(Turn):
 
     def _usage(self, counts: dict[str, Any]) -> Usage:
         return Usage.from_openai({"usage": counts, "model": self._model})
+
+
+def _session_files(id: str) -> Iterator[Path]:
+    home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+    return home.glob(f"sessions/*/*/*/*-{id}.jsonl")
+
+
+def _unread_id(session: Session) -> str | None:
+    """For a turn that was cut short before its id was read: the first that began in its folder."""
+    found = []
+    for file in _session_files("*"):
+        if file.stat().st_mtime < session.began_at:
+            continue
+        match next(turns.entries_of(file, 0), None):
+            case _, {"payload": {"source": "exec", "id": id, "cwd": folder, "timestamp": at}}:
+                delay = datetime.fromisoformat(at).timestamp() - session.began_at
+                is_here = os.path.realpath(folder) == os.path.realpath(session.folder)
+                if is_here and 0 <= delay < _LONGEST_START:
+                    found.append((delay, str(id)))
+    return min(found)[1] if found else None
 
 
 def _reset_time(message: str) -> datetime | None:

@@ -71,6 +71,7 @@ class Session:
     """An agent's conversation, and where in the agent's own file of it a turn begins."""
 
     agent: str
+    folder: str
     id: str | None = None
     start: int = 0
     #: When the turn began, in seconds.
