@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -12,7 +13,7 @@ import pytest
 from planstore import TaskSpec
 
 from support.agents import connected, fall_silent, outcomes, server_process
-from support.commands import python, without
+from support.commands import in_fork, python, without
 from support.processes import eventually
 
 pytestmark = pytest.mark.sqlite
@@ -68,8 +69,11 @@ def close_both_pipes(process):
 
 
 def signal_it_as_claude_code_does(process):
+    """Its SIGTERM may come at any moment after its SIGINT, so here it comes at all of them."""
     process.send_signal(signal.SIGINT)
-    process.send_signal(signal.SIGTERM)
+    while process.poll() is None:
+        process.send_signal(signal.SIGTERM)
+        time.sleep(0.0005)
 
 
 @pytest.mark.parametrize(
@@ -134,9 +138,10 @@ def test_an_mcp_package_that_is_too_old_names_the_extra(url):
     assert "planstore[mcp]" in python("-c", main, "--db", url, "mcp", status=1).stderr
 
 
-def test_what_keeps_it_from_starting_is_one_line_on_stderr(url, run):
+def test_what_keeps_it_from_starting_is_one_line_on_stderr(url):
     main = without("mcp") + "from planstore.cli import main; main()"
     done = python("-c", main, "--db", url, "mcp", status=1)
     assert (done.stdout, "planstore[mcp]" in done.stderr) == ("", True)
-    assert "no claim has this token" in run("mcp", "--claim", "nope", status=4)
-    assert "no project is called" in run("mcp", "--project", "nope", status=1)
+    command = ("planstore", "--db", url, "mcp")
+    assert "no claim has this token" in in_fork(*command, "--claim", "nope", status=4).stderr
+    assert "no project is called" in in_fork(*command, "--project", "nope", status=1).stderr

@@ -7,9 +7,9 @@ import queue
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 from planstore import InvalidInput
@@ -34,26 +34,32 @@ _logger = logging.getLogger("planstore")
 def serve(connect: Callable[[], Connection], max_retries: int | None) -> None:
     """Serve a client. A worker's task goes back to the queue at the end, and a given claim stays.
 
-    Importing the store takes longer than a client's greeting, so that is answered first.
+    It takes the input and the signals for the rest of the process's life. A signal interrupts
+    nothing, so that a second one cannot keep a task from going back, or the store from closing.
     """
+    session = _Session()
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: session.end())
     connected: Future[Connection] = Future()
-    with _session() as session:
 
-        def connection() -> Connection:
-            session.wake()
-            return connected.result()
+    def connection() -> Connection:
+        session.wake()
+        return connected.result()
 
-        session.start(Server(connection, max_retries))
-        session.sleep(_SECONDS_FOR_GREETING)
-        try:
-            with (found := connect()).kept_alive():
-                connected.set_result(found)
-                while not session.is_over:
-                    session.sleep(_LONGEST_SLEEP)
-        except Exception as error:
-            if not connected.done():
-                connected.set_exception(error)
-            raise
+    session.start(Server(connection, max_retries))
+    # Importing the store takes longer than a client's greeting, so that is answered first.
+    session.sleep(_SECONDS_FOR_GREETING)
+    try:
+        with (found := connect()).kept_alive():
+            connected.set_result(found)
+            while not session.is_over:
+                session.sleep(_LONGEST_SLEEP)
+    except Exception as error:
+        if not connected.done():
+            connected.set_exception(error)
+        raise
+    if session.error:
+        raise session.error
 
 
 class _BoundedLines(io.RawIOBase):
@@ -113,17 +119,3 @@ class _Session:
             self.error = errors.exceptions[0]
         finally:
             self.end()
-
-
-@contextmanager
-def _session() -> Iterator[_Session]:
-    """A signal interrupts nothing, so that a second one cannot keep a task from going back."""
-    session = _Session()
-    before = {each: signal.signal(each, lambda *_: session.end()) for each in _STOP_SIGNALS}
-    try:
-        yield session
-    finally:
-        for each, handler in before.items():
-            signal.signal(each, handler)
-    if session.error:
-        raise session.error
