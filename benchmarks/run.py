@@ -11,6 +11,7 @@ from importlib.metadata import version
 
 import breakdown
 import durability
+import looking
 import peers
 import recovery
 import running
@@ -54,6 +55,7 @@ TABLES = {
         "history": (BOTH, scaling.reads),
         "routing": (BOTH, scaling.routing),
         "run": (BOTH, running.cost),
+        "pages": (BOTH, looking.pages),
         "creation": (BOTH, scaling.creation),
         "upgrade": (BOTH, upgrading.upgrade),
     },

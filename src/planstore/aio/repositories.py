@@ -368,6 +368,25 @@ class AsyncClaims(WaitingClaims):
         """
         return await self._runner.run(lambda: self._blocking.list(plan_id, task_id), "read")
 
+    async def history(
+        self,
+        project_id: ProjectRef,
+        *,
+        plan_id: PlanRef | None = None,
+        since: datetime | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[Attempt]:
+        """A project's or a plan's attempts, newest first, but none that ended before `since`.
+
+        Raises:
+            ProjectNotFound, PlanNotFound: An id is unknown.
+            InvalidInput: The plan is another project's.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.history(project_id, plan_id=plan_id, since=since, limit=limit),
+            "read",
+        )
+
 
 class AsyncConfig(AsyncCalls[Config]):
     """`store.config`: JSON values by key, for each project."""
@@ -454,13 +473,30 @@ class AsyncEvents(WaitingEvents):
         """
         return await self._runner.run(lambda: self._blocking.last_id(project_id), "read")
 
-    async def recent(self, project_id: ProjectRef | None, limit: int = 20) -> list[Event]:
-        """The latest events, newest first. Except on a standby, the first one's id is a cursor.
+    async def recent(
+        self,
+        project_id: ProjectRef | None,
+        limit: int = 20,
+        *,
+        plan_id: PlanRef | None = None,
+        task_id: str | None = None,
+        kinds: Iterable[str] | None = None,
+        since: datetime | None = None,
+    ) -> list[Event]:
+        """The latest events that match every filter, newest first.
+
+        Except on a standby, the first one's id is a cursor. A filter that few events match has
+        the whole log read.
 
         Raises:
             ProjectNotFound: The id is unknown.
         """
-        return await self._runner.run(lambda: self._blocking.recent(project_id, limit), "read")
+        return await self._runner.run(
+            lambda: self._blocking.recent(
+                project_id, limit, plan_id=plan_id, task_id=task_id, kinds=kinds, since=since
+            ),
+            "read",
+        )
 
     async def for_task(self, plan_id: PlanRef, task_id: str, limit: int = 20) -> list[Event]:
         """A task's latest events, newest first. They outlive the task.
@@ -1069,19 +1105,25 @@ class AsyncSpending(AsyncCalls[Spending]):
         project_id: ProjectRef,
         by: SpendGrouping = "provider",
         *,
+        plan_id: PlanRef | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        top: int | None = None,
     ) -> dict[Any, SpendTotal]:
         """Totals of the charges from `since` and before `until`, in the order of their keys.
 
         `by` is "provider", "model", "plan" (keyed by id), "task" (by plan id and task id) or "day"
-        (by `date`, in UTC). Charges that name no model, plan or task are under None.
+        (by `date`, in UTC). Charges that name no model, plan or task are under None. `plan_id`
+        keeps to one plan's charges, and `top` to so many totals, those of the highest cost.
 
         Raises:
             ProjectNotFound: The id is unknown.
         """
         return await self._runner.run(
-            lambda: self._blocking.summary(project_id, by, since=since, until=until), "read"
+            lambda: self._blocking.summary(
+                project_id, by, plan_id=plan_id, since=since, until=until, top=top
+            ),
+            "read",
         )
 
 
@@ -1399,6 +1441,20 @@ class AsyncTasks(AsyncCalls[Tasks]):
         """
         return await self._runner.run(
             lambda: self._blocking.dependencies(plan_id, task_id=task_id), "read"
+        )
+
+    async def neighbours(
+        self, plan_id: PlanRef, id: str, *, limit: int = 100
+    ) -> tuple[builtins.list[Task], builtins.list[Task]]:
+        """The tasks that one waits for, and those that wait for it: up to `limit` of each.
+
+        Those that have yet to succeed come first.
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown.
+        """
+        return await self._runner.run(
+            lambda: self._blocking.neighbours(plan_id, id, limit=limit), "read"
         )
 
     async def approve(

@@ -14,10 +14,12 @@ from planstore.cli import (
     mcp,
     output,
     plans,
+    report,
     run_command,
     spend,
     status,
     tasks,
+    ui,
     workers,
 )
 from planstore.cli.selection import Selection
@@ -63,6 +65,8 @@ def list_projects(selection: Selection, json: bool) -> None:
 
 app.add_command(run_command.run_plan, "run")
 app.add_command(status.show, "status")
+app.add_command(report.show, "report")
+app.add_command(ui.serve, "ui")
 app.add_command(events.show, "events")
 app.add_command(mcp.serve, "mcp")
 for group in (spend.app, plans.app, tasks.app, budgets.app, workers.app, projects, database.app):

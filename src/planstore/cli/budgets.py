@@ -8,6 +8,7 @@ import click
 from planstore import Budget, BudgetPeriod, InvalidInput, NotFound
 from planstore.cli import inputs, output
 from planstore.cli.selection import Selection, actor, confirm
+from planstore.display.work import caps
 
 app = click.Group("budget", help="Cap dollars or tokens.", no_args_is_help=False)
 
@@ -79,25 +80,7 @@ def delete_budget(
 
 def table_rows(found: Sequence[Budget], slugs: Mapping[str | None, str]) -> list[Sequence[object]]:
     """A line for each cap."""
-    rows: list[Sequence[object]] = []
-    for budget in found:
-        period = f"each {budget.period}" if budget.period else "in total"
-        scope = ", ".join(filter(None, (budget.provider, slugs.get(budget.plan_id), period)))
-        if budget.usd is not None:
-            amounts = f"{output.dollars(budget.spent_usd)} of {output.dollars(budget.usd)}"
-            if budget.assumed_usd:
-                amounts += f", {output.dollars(budget.assumed_usd)} assumed for unknown costs"
-            if budget.held_usd:
-                amounts += f", {output.dollars(budget.held_usd)} held"
-            used = float(budget.spent_usd + budget.assumed_usd + budget.held_usd)
-            rows.append((scope, _gauge(used, float(budget.usd)), amounts))
-        if budget.tokens is not None:
-            amounts = f"{budget.spent_tokens:,} of {budget.tokens:,} tokens"
-            if budget.held_tokens:
-                amounts += f", {budget.held_tokens:,} held"
-            used = budget.spent_tokens + budget.held_tokens
-            rows.append((scope, _gauge(used, budget.tokens), amounts))
-    return rows
+    return [(cap.scope, _gauge(cap.used, cap.most), cap.amounts) for cap in caps(found, slugs)]
 
 
 def _gauge(used: float, cap: float) -> object:

@@ -9,7 +9,7 @@ from planstore import InvalidInput, InvalidState, Pruned
 from planstore.cli import inputs, output
 from planstore.cli.inputs import duration
 from planstore.cli.selection import Selection, confirm
-from planstore.display import views
+from planstore.display import units, views
 
 app = click.Group(
     "db", help="Upgrade, check, back up, restore, move and prune the store.", no_args_is_help=False
@@ -65,7 +65,7 @@ def check(selection: Selection, repair: bool, json: bool) -> None:
             output.block(note)
     if unrepaired := sum(not problem.repaired for problem in problems):
         advice = "mend by hand, or use `planstore db restore`" if repair else "try --repair"
-        raise InvalidState(f"found {output.count(unrepaired, 'problem')}; {advice}")
+        raise InvalidState(f"found {units.count(unrepaired, 'problem')}; {advice}")
 
 
 @app.command()
@@ -97,7 +97,7 @@ def copy(selection: Selection, target: str) -> None:
     """Copy the whole store to another database. Stop the workers first."""
     with output.progress("Copying") as on_progress:
         rows = selection.store.copy_to(target, on_progress=on_progress)
-    output.say(f"Copied {output.count(rows, 'row')}.")
+    output.say(f"Copied {units.count(rows, 'row')}.")
 
 
 @app.command()
@@ -156,7 +156,7 @@ def import_ralph(selection: Selection, file: Path, json: bool) -> None:
 def _counts(pruned: Pruned) -> str:
     """Such as "2 plans, 1 task". The record's fields are plural nouns."""
     counts = [
-        output.count(number, plural.removesuffix("s"))
+        units.count(number, plural.removesuffix("s"))
         for plural, number in views.jsonable(pruned).items()
         if isinstance(number, int) and number
     ]

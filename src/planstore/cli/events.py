@@ -1,51 +1,110 @@
 """`planstore events`."""
 
+import fnmatch
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import click
 from rich.text import Text
 
-from planstore import Event
+from planstore import Event, EventKind, NotFound
 from planstore.cli import inputs, output
 from planstore.cli.selection import Selection
-from planstore.display import views
+from planstore.display import units, views
+from planstore.display.work import time_of
 
-_WIDEST_KIND = len("task.context_requested")
+if TYPE_CHECKING:
+    from planstore import Store
+
+_USUAL_LIMIT, _LARGEST_PAGE = 20, 1_000_000
+_WIDEST_KIND = len(EventKind.TASK_CONTEXT_REQUESTED)
+_OF_CLAIMS = (
+    EventKind.TASK_CLAIMED,
+    EventKind.WORKER_COMPLETED,
+    EventKind.TASK_FAILED,
+    EventKind.TASK_FAILED_TERMINAL,
+    EventKind.TASK_BLOCKED,
+    EventKind.TASK_RELEASED,
+    EventKind.TASK_RECLAIMED,
+    EventKind.TASK_TIMED_OUT,
+)
 
 
 @click.command()
 @click.option("--follow", "-f", is_flag=True, help="Go on printing new ones.")
 @click.option(
-    "--limit", "-n", type=click.IntRange(1), default=20, help="How many past ones.", metavar="N"
+    "--limit",
+    "-n",
+    type=click.IntRange(1),
+    metavar="N",
+    help="How many past ones. By default 20, or with --since, all.",
 )
 @click.option(
     "--after", type=click.IntRange(0), help="Print all past this id instead.", metavar="N"
+)
+@click.option("--since", metavar="TIME", help="Only the last 12h, 7d and so on.")
+@click.option("--plan", "slug", metavar="PLAN", help="Only of this plan.")
+@click.option("--task", metavar="TASK", help="Only of the task with this id.")
+@click.option(
+    "--kind",
+    "patterns",
+    multiple=True,
+    metavar="KIND",
+    help="Such as task.claimed or 'task.failed*'. May be repeated.",
 )
 @click.option("--all", is_flag=True, help="Of all projects, and of workers.")
 @inputs.json_option
 @click.pass_obj
 def show(
-    selection: Selection, follow: bool, limit: int, after: int | None, all: bool, json: bool
+    selection: Selection,
+    follow: bool,
+    limit: int | None,
+    after: int | None,
+    since: str | None,
+    slug: str | None,
+    task: str | None,
+    patterns: Sequence[str],
+    all: bool,
+    json: bool,
 ) -> None:
     """Print the log, oldest first. With --follow, --json prints one event on each line."""
     log = selection.store.events
     project_id = None if all else selection.project.id
+    plan_id = None if slug is None else selection.plan(slug).id
+    start = None if since is None else inputs.ago(since)
+    kinds = {kind for each in patterns for kind in (each, *fnmatch.filter(EventKind, each))} or None
+
+    def is_wanted(event: Event) -> bool:
+        is_recent = start is None or event.occurred_at >= start
+        is_ours = plan_id in (None, event.plan_id) and task in (None, event.task_id)
+        return is_recent and is_ours and (kinds is None or event.kind in kinds)
+
+    # The filters may pass over the latest events, and following must not read those again.
+    cursor = log.last_id(project_id) if follow and after is None else after or 0
     if after is None:
-        past = log.recent(project_id, limit)[::-1]
+        most = limit or (_USUAL_LIMIT if start is None else _LARGEST_PAGE)
+        past = log.recent(project_id, most, plan_id=plan_id, task_id=task, kinds=kinds, since=start)
+        past.reverse()
     else:
-        past = list(log.follow(project_id, after, timeout=0))
-    if json and not follow:
-        output.as_json(past)
-        return
-    if not past and not follow:
-        output.say("No events.")
-    cursor = past[-1].id if past else (after or 0)
-    slugs = selection.slugs()
-    last_day = None
-    for event in chain(past, log.follow(project_id, cursor) if follow else ()):
-        if json:
+        past = list(filter(is_wanted, log.follow(project_id, after, timeout=0)))
+    cursor = max(cursor, past[-1].id) if past else cursor
+    events = chain(past, filter(is_wanted, log.follow(project_id, cursor)) if follow else ())
+    if json and follow:
+        for event in events:
             output.as_json(event, indent=None)
-            continue
+    elif json:
+        output.as_json(past)
+    elif past or follow:
+        _print(selection, events)
+    else:
+        output.say("No events match." if plan_id or task or kinds or start else "No events.")
+
+
+def _print(selection: Selection, events: Iterable[Event]) -> None:
+    slugs, last_day = selection.slugs(), None
+    for event in events:
         if event.plan_id and event.plan_id not in slugs:
             slugs |= selection.slugs()  # The plan may be newer than this command.
             slugs.setdefault(event.plan_id, "(deleted)")
@@ -53,24 +112,36 @@ def show(
         if day != last_day:
             output.say(output.text(day, "bold"))
             last_day = day
-        output.say_cut(_line(event, slugs.get(event.plan_id)))
+        parts = [
+            output.text(f"{event.occurred_at.astimezone():%H:%M:%S}", "dim"),
+            output.text(event.kind.ljust(_WIDEST_KIND)),
+            output.text(" ".join(filter(None, (slugs.get(event.plan_id), event.task_id)))),
+            output.text(_by_whom(selection.store, event)),
+            output.text(views.headline(_gist(event.payload)), "dim"),
+        ]
+        line = Text(" ").join(part for part in parts if part)
+        line.rstrip()
+        output.say_cut(line)
 
 
-def _line(event: Event, slug: str | None) -> Text:
-    payload = event.payload
+def _by_whom(store: "Store", event: Event) -> str | None:
+    """The person, or else the provider of the attempt that began or ended with the event."""
+    if event.actor and event.stream == "orch" and event.kind != EventKind.TASK_RELEASED:
+        return f"by {event.actor}"
+    if not (event.kind in _OF_CLAIMS and event.plan_id and event.task_id):
+        return None
+    with suppress(NotFound):
+        for attempt in store.tasks.attempts(event.plan_id, event.task_id):
+            if event.kind == EventKind.TASK_CLAIMED:
+                if attempt.claimed_at == event.occurred_at:
+                    return f"by {attempt.provider}"
+            elif attempt.ended_at == event.occurred_at:
+                return f"by {attempt.provider} after {units.duration(time_of(attempt))}"
+    return None
+
+
+def _gist(payload: Any) -> str:
     if isinstance(payload, dict):
-        gist = payload.get("reason") or payload.get("summary")
-        payload = gist or " ".join(
-            f"{key}={views.as_text(value)}" for key, value in payload.items()
-        )
-    by_person = event.actor and event.stream == "orch" and event.kind != "task.released"
-    parts = [
-        output.text(f"{event.occurred_at.astimezone():%H:%M:%S}", "dim"),
-        output.text(event.kind.ljust(_WIDEST_KIND)),
-        output.text(" ".join(filter(None, (slug, event.task_id)))),
-        output.text(f"by {event.actor}" if by_person else None),
-        output.text(views.headline(views.as_text(payload)), "dim"),
-    ]
-    line = Text(" ").join(part for part in parts if part)
-    line.rstrip()
-    return line
+        fields = " ".join(f"{key}={views.as_text(value)}" for key, value in payload.items())
+        payload = payload.get("reason") or payload.get("summary") or fields
+    return views.as_text(payload)

@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -49,6 +49,7 @@ max_retries_option = click.option(
 )
 
 _STANDARD_INPUT = "-"
+_CENTURY = timedelta(days=36_500)
 # The store would refuse more too, but only after it had taken its memory here.
 _MOST_BYTES, _MOST_JSON_VALUES = 32 * 2**20, 2_000_000
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
@@ -69,6 +70,11 @@ def duration(text: str) -> timedelta:
         return timedelta(seconds=float(found[1]) * _SECONDS_IN[found[2]])
     except OverflowError:
         raise InvalidInput(f"{text!r} is too long a duration") from None
+
+
+def ago(text: str) -> datetime:
+    """The time that was such a duration ago."""
+    return datetime.now(UTC) - min(duration(text), _CENTURY)  # Or it could be before the year 1.
 
 
 def delay(text: str) -> timedelta:

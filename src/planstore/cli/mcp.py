@@ -5,9 +5,9 @@ from datetime import timedelta
 
 import click
 
-from planstore import InvalidInput, InvalidState
+from planstore import InvalidInput
 from planstore.cli import inputs
-from planstore.cli.selection import Selection
+from planstore.cli.selection import Selection, needing_extra
 from planstore.mcp.connections import ClaimConnection, Connection, WorkerConnection
 
 
@@ -41,12 +41,8 @@ def serve(
     limit = None if time_limit is None else inputs.delay(time_limit)
     if limit == timedelta():
         raise InvalidInput("--time-limit must be more than 0 seconds")
-    try:
+    with needing_extra("mcp", "the MCP server"):
         from planstore.mcp import serving
-    except ImportError as error:  # The package may also be there, in a version that is too old.
-        if (error.name or "").startswith("planstore"):
-            raise
-        raise InvalidState(f"{error}; the MCP server needs: pip install 'planstore[mcp]'") from None
 
     def connect() -> Connection:
         store = selection.store

@@ -4,8 +4,6 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from datetime import datetime, timedelta
-from decimal import Decimal
 from typing import Any, ParamSpec
 
 from rich.ansi import AnsiDecoder
@@ -42,6 +40,7 @@ _STYLES = {
         "crashed",
         "reaped",
         "timed_out",
+        "retried",
         "dead_worker",
         "check failed",
     ),
@@ -145,37 +144,11 @@ def bar(part: float, total: float, width: int = 20) -> Text:
     return Text.assemble((full * filled, "green"), (empty * (width - filled), "dim"))
 
 
-def dollars(amount: Decimal | None) -> str:
-    """Dollars and cents. An amount below a cent has all its digits, so as not to read as 0."""
-    if amount is None:
-        return "unknown"
-    return f"${amount:,.2f}" if not amount or amount >= Decimal("0.01") else f"${amount:f}"
-
-
 def tokens(number: int) -> str:
     """A count of tokens. A terminal has room for a row of them only if millions are rounded."""
     if number < 10**6 or not _console.is_terminal:
         return f"{number:,}"
     return f"{number / 10**6:.1f}M" if number < 10**9 else f"{number / 10**9:,.2f}B"
-
-
-def local_time(moment: datetime | None) -> str:
-    """A time, in the local time zone."""
-    return "" if moment is None else f"{moment.astimezone():%Y-%m-%d %H:%M}"
-
-
-def length_of_time(length: timedelta) -> str:
-    """Such as "30 minutes", in the largest unit that it is a whole number of."""
-    for unit, seconds in (("hour", 3600), ("minute", 60), ("second", 1)):
-        whole, rest = divmod(length, timedelta(seconds=seconds))
-        if not rest:
-            return count(whole, unit)
-    return f"{length.total_seconds():g} seconds"
-
-
-def count(number: int, noun: str) -> str:
-    """A number with its noun."""
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def as_text(content: str, end: str = "\n") -> None:

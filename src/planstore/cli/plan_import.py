@@ -25,7 +25,7 @@ from planstore import (
 )
 from planstore.cli import inputs, output
 from planstore.cli.selection import Selection, actor, agrees, confirm
-from planstore.display import views
+from planstore.display import units, views
 
 if TYPE_CHECKING:
     from planstore import Store
@@ -143,7 +143,7 @@ def list_commands(subject: str, commands: Mapping[str, object]) -> None:
         if command:
             ids_of[str(command)].append(id)
     if ids_of:
-        output.say(f"{subject} {output.count(len(ids_of), 'command')} to run as checks:")
+        output.say(f"{subject} {units.count(len(ids_of), 'command')} to run as checks:")
     for command, ids in ids_of.items():
         output.say(f"  $ {command}", output.text(f" # {output.some_of(ids, _MOST_NAMED)}", "dim"))
 
@@ -278,7 +278,7 @@ def _list_new_commands(parsed: "ParsedPlan", stored: Sequence[Task]) -> None:
 
 
 def _counts(progress: Progress) -> str:
-    tasks = output.count(progress.total, "task")
+    tasks = units.count(progress.total, "task")
     return f"{tasks}, {progress.done:,} done, {progress.ready:,} ready"
 
 

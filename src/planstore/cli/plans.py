@@ -18,7 +18,7 @@ from planstore import (
 from planstore.cli import inputs, output
 from planstore.cli.plan_import import import_plan
 from planstore.cli.selection import Selection, actor, confirm
-from planstore.display import views
+from planstore.display import units, views
 from planstore.display.escaping import mermaid
 
 app = click.Group("plan", help="Import, export, inspect and pause plans.", no_args_is_help=False)
@@ -77,7 +77,7 @@ def export(selection: Selection, slug: str, ticks: Path | None) -> None:
         output.as_json(document)
     else:
         ticked, warnings = tick_plan(selection.store, selection.plan(slug), ticks)
-        output.say(f"Ticked {output.count(len(ticked), 'task')} in {ticks}.")
+        output.say(f"Ticked {units.count(len(ticked), 'task')} in {ticks}.")
     for warning in warnings:
         output.warn(warning)
 
@@ -143,7 +143,9 @@ def show(selection: Selection, slug: str, limit: int, json: bool) -> None:
             task.id,
             output.status(task.status),
             task.description,
-            output.status(verdict) if (verdict := verdict_of(task)) else _why(why.get(task.id)),
+            views.why(why[task.id], slug)
+            if task.id in why
+            else output.status(verdict_of(task) or ""),
         )
         for task in shown
     ]
@@ -201,7 +203,7 @@ def archive(selection: Selection, slug: str) -> None:
 def delete(selection: Selection, slug: str, yes: bool) -> None:
     """Delete a plan with its tasks, runs and events. Its spend stays."""
     plan = selection.plan(slug)
-    tasks = output.count(selection.store.plans.progress(plan.id).total, "task")
+    tasks = units.count(selection.store.plans.progress(plan.id).total, "task")
     confirm(f"Delete {slug} and its {tasks}?", yes)
     selection.store.plans.delete(plan.id, actor=actor())
     output.say(f"Deleted {slug}.")
@@ -225,10 +227,6 @@ def _rank(why: Explanation | None) -> int:
     if why is None:
         return len(_LISTED_FIRST) + 1
     return _LISTED_FIRST.index(why.reason) if why.reason in _LISTED_FIRST else len(_LISTED_FIRST)
-
-
-def _why(why: Explanation | None) -> str:
-    return "" if why is None else why.message.removeprefix("is ").removeprefix("has ")
 
 
 def _set_status(selection: Selection, slug: str, status: PlanStatus) -> None:

@@ -11,14 +11,14 @@ from rich.text import Text
 
 from planstore import AttentionItem, Event, EventKind, Progress, Task
 from planstore.cli import budgets, output, plan_import
-from planstore.display import views
+from planstore.cli.report import Report
+from planstore.display import units, views
 from planstore.runner.attempt import STAGE
 from planstore.runner.notifier import Notifier
 from planstore.runner.run import News, Run
 from planstore.runner.state import Shared, work_in
 
 _UNFINISHED, _INTERRUPTED = 1, 130
-_MOST_LISTED = 10
 _LABEL_WIDTH = 9
 _SECONDS_BETWEEN_COUNTS = 2
 #: The word for each event that ends an attempt. `attention` says what has no word here.
@@ -57,10 +57,10 @@ def introduce(shared: Shared, tasks: Sequence[Task]) -> None:
     if branch:
         place = f"worktrees, {settings.jobs} at a time, merged into the branch {branch.name}"
         if ahead := branch.commits_ahead():
-            place += f", which has {output.count(ahead, 'commit')} already"
+            place += f", which has {units.count(ahead, 'commit')} already"
     caps = shared.store.budgets.list(plan.project_id)
     caps = [each for each in caps if each.plan_id in (None, plan.id)]
-    limits = map(output.length_of_time, (settings.time_limit, settings.idle_limit))
+    limits = map(units.length_of_time, (settings.time_limit, settings.idle_limit))
     rows = [
         *(("Agent", shlex.join([agent.name, *agent.argv[1:]])) for agent in settings.agents),
         ("Works in", place),
@@ -72,7 +72,7 @@ def introduce(shared: Shared, tasks: Sequence[Task]) -> None:
         *(("Check", f"$ {command}") for command in settings.checks),
         *[("Notify", f"$ {settings.notify}")] * bool(settings.notify),
     ]
-    output.say(output.text(plan.slug, "bold"), f"has {output.count(len(work), 'task')} to do.")
+    output.say(output.text(plan.slug, "bold"), f"has {units.count(len(work), 'task')} to do.")
     for label, value in rows:
         output.say(output.text(f"  {label:<9}", "dim"), value)
     if settings.runs_checks:
@@ -114,42 +114,30 @@ def follow(shared: Shared, last_note: Callable[[], str | None]) -> int:
 
 
 def _totals(shared: Shared, progress: Progress) -> str:
-    words = f"{views.done_count(progress):,} of {output.count(progress.total, 'task')} done"
+    words = f"{views.done_count(progress):,} of {units.count(progress.total, 'task')} done"
     total = shared.store.spend.summary(shared.plan.project_id, "plan").get(shared.plan.id)
     if total and total.cost_usd is not None:
-        words += f", {output.dollars(total.cost_usd)} spent"
+        words += f", {units.dollars(total.cost_usd)} spent"
     if total and total.unpriced:
-        words += f", {output.count(total.unpriced, 'charge')} of unknown cost"
+        words += f", {units.count(total.unpriced, 'charge')} of unknown cost"
     return words
 
 
 def _conclude(shared: Shared, message: str, stuck: Sequence[AttentionItem]) -> None:
+    """The report covers the plan's earlier runs too, since one that was killed printed none."""
+    plan = shared.plan
     output.say()
-    output.say(output.text(f"{shared.plan.slug}:", "bold"), message)
+    output.say(output.text(f"{plan.slug}:", "bold"), message)
+    Report(shared.store, plan.project_id, plan, None, stuck).draw()
+    lines = ["Then run the plan again."] * bool(stuck)
     if (branch := shared.branch) and branch.commits_ahead():
-        output.say(f"The work is on the branch {branch.name}. To take it: git merge {branch.name}")
+        lines.append(
+            f"The work is on the branch {branch.name}. To take it: git merge {branch.name}"
+        )
     for worktree in branch.worktrees() if branch else ():
-        output.say(f"The worktree of {worktree.notes.task_id} is kept: {worktree.top}")
-    if stuck:
-        output.heading("Needs a person")
-    for item in stuck[:_MOST_LISTED]:
-        output.say(" ", output.status(item.kind), item.task_id)
-        output.block(_shortened(item.about) if item.task_id else item.message, indent=4)
-        output.say(output.text(f"    $ {item.command}", "dim"))
-    output.say_more(len(stuck) - _MOST_LISTED, "see `planstore status`")
-    if task_id := next(
-        (item.task_id for item in stuck if item.kind in ("failed", "blocked")), None
-    ):
-        command = shlex.join(["planstore", "task", "log", shared.plan.slug, task_id])
-        output.say(f"To see what happened: {command}")
-    if stuck:
-        output.say("Then run the plan again.")
-
-
-def _shortened(reason: str) -> str:
-    """A reason may end with a long output, whose last lines say most."""
-    lines = reason.strip().split("\n")
-    return "\n".join([*lines[:3], "…", *lines[-5:]] if len(lines) > _MOST_LISTED else lines)
+        lines.append(f"The worktree of {worktree.notes.task_id} is kept: {worktree.top}")
+    for line in ["", *lines] if lines else ():
+        output.say(line)
 
 
 class _Screen:
@@ -198,12 +186,10 @@ class _Screen:
             if word in ("working", "reviewing"):
                 detail = f"{agent}: {summary}"
         elif event.kind in _ENDINGS:
-            word, reason = _ENDINGS[event.kind], (payload.get("reason") or "").strip()
-            ran, detail = self._running.pop(id, None), views.headline(reason)
+            word, ran = _ENDINGS[event.kind], self._running.pop(id, None)
+            detail = views.gist(payload.get("reason") or "")
             if word == "done":
                 detail = ran.description if ran else ""
-            elif detail != reason:
-                detail += ": " + reason.rpartition("\n")[2]
             self._count_at = 0
         if word:
             _say(event.occurred_at, word, f"{id}  {detail}".strip())

@@ -6,6 +6,8 @@ Here and in the commands, `Store` is imported only where it is used, so that `--
 import getpass
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -156,6 +158,17 @@ def checkout_of(folder: Path) -> Path:
     """The top of the checkout or worktree that the folder is in, or else the folder."""
     folder = folder.resolve()
     return next((top for top in (folder, *folder.parents) if os.path.exists(top / ".git")), folder)
+
+
+@contextmanager
+def needing_extra(extra: str, what: str) -> Iterator[None]:
+    """Say what to install if an import fails. A package may also be there, but be too old."""
+    try:
+        yield
+    except ImportError as error:
+        if (error.name or "").startswith("planstore"):
+            raise
+        raise InvalidState(f"{error}; {what} needs: pip install 'planstore[{extra}]'") from None
 
 
 def actor() -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Any, Literal, get_args
 
@@ -10,13 +9,12 @@ import click
 
 from planstore import InvalidInput, SpendTotal, Usage
 from planstore.cli import inputs, output
-from planstore.cli.inputs import duration
 from planstore.cli.selection import Selection
-from planstore.display import views
+from planstore.display import units, views
+from planstore.display.work import costliest_first
 
 _Grouping = Literal["provider", "model", "plan", "task", "day"]
 
-_CENTURY = timedelta(days=36_500)
 _COUNTS = {
     "INPUT": "input_tokens",
     "OUTPUT": "output_tokens",
@@ -50,10 +48,9 @@ def app(
     """
     if click.get_current_context().invoked_subcommand:
         return
-    # A longer time could reach back before the year 1.
-    start = None if since is None else datetime.now(UTC) - min(duration(since), _CENTURY)
+    start = None if since is None else inputs.ago(since)
     totals = selection.store.spend.summary(selection.project.id, by, since=start)
-    slugs = selection.slugs()
+    totals, slugs = totals if by == "day" else costliest_first(totals), selection.slugs()
     groups = [(_group_names(by, key, slugs), total) for key, total in totals.items()]
     if json:
         output.as_json([names | views.jsonable(total) for names, total in groups])
@@ -97,7 +94,7 @@ def _row(label: str, totals: Collection[SpendTotal], counts: Iterable[str]) -> t
     about = "~" if any(total.estimated for total in totals) else ""
     return (
         label,
-        about + output.dollars(sum(costs, Decimal(0)) if costs else None),
+        about + units.dollars(sum(costs, Decimal(0)) if costs else None),
         *(output.tokens(sum(getattr(total, name) for total in totals)) for name in counts),
     )
 
@@ -163,7 +160,7 @@ def record(
     if json:
         output.as_json(charge)
     else:
-        tokens = output.count(charge.input_tokens + charge.output_tokens, "token")
-        cost = output.dollars(charge.cost_usd)
+        tokens = units.count(charge.input_tokens + charge.output_tokens, "token")
+        cost = units.dollars(charge.cost_usd)
         whose = f"{charge.provider}'s charge" + (f" under the key {key}" if key else "")
         output.say(f"On record: {whose}, of {tokens}. Cost: {cost}.")

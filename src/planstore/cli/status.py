@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import click
@@ -21,12 +21,13 @@ from planstore import (
     Progress,
     Project,
     StatusCounts,
+    Task,
     Worker,
 )
 from planstore.cli import budgets, inputs, output, plans
 from planstore.cli.selection import Selection
 from planstore.cli.workers import host_and_pid
-from planstore.display import views
+from planstore.display import units, views
 
 _MOST_LISTED = 10
 _SECONDS_BETWEEN_LOOKS = 1
@@ -51,6 +52,8 @@ class _Screen:
     limits: dict[str, int]
     folder: str | None
     slugs: Mapping[str | None, str]
+    #: By plan and task, when the running attempt began.
+    began: Mapping[tuple[str, str], datetime]
 
     def stuck(self, kinds: Collection[AttentionKind]) -> list[dict[str, str | None]]:
         """The rows of one of the two lists."""
@@ -60,9 +63,18 @@ class _Screen:
             if i.kind in kinds
         ]
 
+    def running_for(self, task: Task) -> str:
+        """In whole minutes, so that `--watch` in a pipe does not print at each second."""
+        minutes = (datetime.now(UTC) - self.began[task.plan_id, task.id]) // timedelta(minutes=1)
+        return (
+            units.duration(timedelta(minutes=minutes)) if minutes >= 60 else f"{max(minutes, 0)}m"
+        )
+
     def view(self) -> views.View:
         """The same, for JSON."""
-        return {name: value for name, value in vars(self).items() if name != "slugs"} | {
+        return {
+            name: value for name, value in vars(self).items() if name not in ("slugs", "began")
+        } | {
             "plans": [views.plan_summary(*each) for each in self.plans],
             "needs_a_person": self.stuck(_NEEDS_A_PERSON),
             "needs_a_worker": self.stuck(_NEEDS_A_WORKER),
@@ -108,6 +120,12 @@ def _read(selection: Selection, json: bool) -> _Screen:
     project = selection.project
     with selection.store.snapshot() as moment:
         plans = moment.plans.list(project)
+        workers = [
+            worker
+            for worker in moment.workers.list(live=True)
+            if any(task.project_id == project.id for task in worker.tasks)
+        ]
+        claims = [claim for worker in workers for claim in moment.claims.held(worker)]
         return _Screen(
             project,
             moment.status(project) if json else None,
@@ -116,11 +134,7 @@ def _read(selection: Selection, json: bool) -> _Screen:
                 for each in plans
                 if each.status in views.OPEN_PLANS
             ],
-            [
-                worker
-                for worker in moment.workers.list(live=True)
-                if any(task.project_id == project.id for task in worker.tasks)
-            ],
+            workers,
             moment.attention(project),
             moment.spend.by_provider(project),
             moment.budgets.list(project),
@@ -128,6 +142,7 @@ def _read(selection: Selection, json: bool) -> _Screen:
             moment.workers.limits(),
             moment.projects.path(project),
             {plan.id: plan.slug for plan in plans},
+            {(claim.plan_id, claim.task_id): claim.claimed_at for claim in claims},
         )
 
 
@@ -211,23 +226,29 @@ def _sections(screen: _Screen) -> list[_Section]:
     slugs = screen.slugs
     progress = [plans.row(*each) for each in screen.plans]
     running = [
-        (worker.provider, host_and_pid(worker), slugs.get(task.plan_id), task.id, task.description)
+        (
+            worker.provider,
+            host_and_pid(worker),
+            screen.running_for(task),
+            slugs.get(task.plan_id),
+            task.id,
+            task.description,
+        )
         for worker in screen.workers
         for task in worker.tasks
         if task.project_id == screen.project.id
     ]
     limits = [
-        (name, f"at most {output.count(n, 'task')} at once") for name, n in screen.limits.items()
+        (name, f"at most {units.count(n, 'task')} at once") for name, n in screen.limits.items()
     ]
     paused = [item for item in screen.attention if item.kind == AttentionKind.PROVIDER_PAUSED]
-    reasons = {
-        i.message.partition(" is paused")[0]: i.about for i in paused if i.about != i.message
-    }
+    reasons = {i.provider: i.about for i in paused if i.about != i.message}
     pauses = [
-        (name, f"until {output.local_time(end)}", reasons.get(name))
+        (name, f"until {units.local_time(end)}", reasons.get(name))
         for name, end in screen.pauses.items()
     ]
-    spend = [(name, output.dollars(cost)) for name, cost in screen.spend.items()]
+    by_cost = sorted(screen.spend.items(), key=lambda item: item[1] or 0, reverse=True)
+    spend = [(name, units.dollars(cost)) for name, cost in by_cost]
     remedies: dict[AttentionKind, str] = {}  # For the first item of each kind.
     for item in screen.attention:
         if item.kind in _NEEDS_A_PERSON:
@@ -239,7 +260,7 @@ def _sections(screen: _Screen) -> list[_Section]:
             remedies[AttentionKind.FAILED] = shlex.join(words)
     sections = [
         _Section("Plans", progress, "plan list", right=[3], uncut=[1, 2, 3]),
-        _Section("Running", running, "worker list"),
+        _Section("Running", running, "worker list", right=[2], uncut=[2]),
         _Section(
             "Needs a person",
             _rows(screen.stuck(_NEEDS_A_PERSON)),

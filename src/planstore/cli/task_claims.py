@@ -25,7 +25,7 @@ from planstore import (
 )
 from planstore.cli import inputs, output
 from planstore.cli.selection import Selection, actor
-from planstore.display import replies, views
+from planstore.display import replies, units, views
 from planstore.display.escaping import one_line
 
 if TYPE_CHECKING:
@@ -384,8 +384,8 @@ def _print_claim(held: Claim, view: views.View, lease: timedelta, json: bool) ->
     lines = [
         f"Token: {held.token}",
         one_line(f"Claimed {view['plan']} {held.task_id}."),
-        f"Use the token at least every {output.length_of_time(lease)}, or the claim may be lost.",
+        f"Use the token at least every {units.length_of_time(lease)}, or the claim may be lost.",
     ]
     if held.deadline:
-        lines.append(f"Its time limit ends at {output.local_time(held.deadline)}.")
+        lines.append(f"Its time limit ends at {units.local_time(held.deadline)}.")
     output.as_text("\n".join([*lines, "", view["context"]]))

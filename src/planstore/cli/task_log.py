@@ -7,7 +7,8 @@ import click
 from planstore import Attempt, Task
 from planstore.cli import inputs, output
 from planstore.cli.selection import Selection
-from planstore.display import views
+from planstore.display import units, views
+from planstore.display.work import Work
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 #: So many of the last characters printed show where a log goes on, once its middle is dropped.
@@ -56,7 +57,7 @@ def _print_heading(slug: str, task: Task, attempts: list[Attempt], number: int) 
     this = attempts[number - 1]
     title = f"{slug} {task.id}, attempt {number} of {len(attempts)}"
     output.say(
-        output.text(title, "bold"), f"by {this.provider},", output.local_time(this.claimed_at)
+        output.text(title, "bold"), f"by {this.provider},", units.local_time(this.claimed_at)
     )
     output.say_cut(output.text(task.description.partition("\n")[0]))
     if number > 1:
@@ -70,8 +71,13 @@ def _print_heading(slug: str, task: Task, attempts: list[Attempt], number: int) 
 def _summary(task: Task, attempt: Attempt) -> list[object]:
     """How an attempt has ended. The log itself has the rest of its reason."""
     why = views.shortened(views.headline(attempt.reason or ""), 200) or views.verdict(task, attempt)
-    parts = [f"Attempt {attempt.attempt}:", output.status(attempt.outcome or "running")]
-    return [*parts, f"({why})"] if why else parts
+    work = Work.of([attempt])
+    facts = "; ".join(filter(None, (why, units.duration(work.time), work.cost)))
+    return [
+        f"Attempt {attempt.attempt}:",
+        output.status(attempt.outcome or "running"),
+        f"({facts})",
+    ]
 
 
 def _continuation(shown: str, text: str) -> str:

@@ -6,10 +6,11 @@ from typing import Any
 
 import click
 
-from planstore import Run, Task, TaskStatus
+from planstore import Attempt, Run, Task, TaskStatus
 from planstore.cli import inputs, output
 from planstore.cli.selection import Selection
-from planstore.display import views
+from planstore.display import units, views
+from planstore.display.work import Work
 
 _limit_option = click.option(
     "--limit",
@@ -114,11 +115,11 @@ def show(selection: Selection, slug: str, id: str, json: bool) -> None:
         task, messages = found.task, found.messages
         depends_on = moment.tasks.dependencies(plan_id, task_id=id)[id]
         attempts, runs = moment.claims.list(*key), moment.runs.list(*key)
-        spend = moment.spend.summary(task.project_id, by="task").get(key)
+        spend = moment.spend.summary(task.project_id, "task", plan_id=plan_id).get(key)
     verdict = views.verdict_if_done(task, lambda: found.attempts)
     if json:
         claims = [
-            views.jsonable(claim) | {"checked": attempt.checked}
+            views.jsonable(claim) | {"provider": attempt.provider, "checked": attempt.checked}
             for claim, attempt in zip(attempts, found.attempts, strict=True)
         ]
         related = {"claims": claims, "messages": messages, "runs": runs, "spend": spend}
@@ -131,7 +132,7 @@ def show(selection: Selection, slug: str, id: str, json: bool) -> None:
     output.block(task.description)
     live = next((claim for claim in attempts if claim.ended_at is None), None)
     facts = {
-        "Why": why,
+        "Why": why and views.why(why, slug),
         "Depends on": ", ".join(depends_on),
         "Resources": ", ".join(task.resources),
         "Milestone": "yes" if task.milestone else None,
@@ -139,17 +140,17 @@ def show(selection: Selection, slug: str, id: str, json: bool) -> None:
         "Providers": ", ".join(task.providers),
         "Different from": ", ".join(task.different_from),
         "Labels": ", ".join(task.labels),
-        "Start after": output.local_time(task.start_after),
-        "Time limit": task.time_limit,
-        "Deadline": output.local_time(live.deadline) if live else None,
-        "Started": output.local_time(task.started_at),
-        "Finished": output.local_time(task.finished_at),
-        "Approved": output.local_time(task.approved_at),
+        "Start after": units.local_time(task.start_after),
+        "Time limit": task.time_limit and units.length_of_time(task.time_limit),
+        "Deadline": units.local_time(live.deadline) if live else None,
+        "Started": units.local_time(task.started_at),
+        "Finished": units.local_time(task.finished_at),
+        "Approved": units.local_time(task.approved_at),
         "Retries": task.retry_count,
         "Reaped": task.reclaim_count,
     }
     if spend is not None:
-        facts["Cost"] = output.dollars(spend.cost_usd)
+        facts["Cost"] = units.dollars(spend.cost_usd)
         if spend.input_tokens or spend.output_tokens:
             facts["Tokens"] = f"{spend.input_tokens:,} in, {spend.output_tokens:,} out"
     if rows := _fact_rows(facts):
@@ -165,28 +166,29 @@ def show(selection: Selection, slug: str, id: str, json: bool) -> None:
         _section(title, value)
     if attempts:
         output.heading("Attempts")
-        output.table(
-            [
-                (
-                    c.attempt,
-                    output.local_time(c.claimed_at),
-                    c.provider,
-                    output.status(c.outcome or "running"),
-                    c.reason or views.verdict(task, c),
-                )
-                for c in found.attempts
-            ],
-            indent="  ",
-            uncut=[1],
-        )
+        rows = [_attempt_row(task, attempt) for attempt in found.attempts]
+        output.table(rows, indent="  ", right=[3, 4], uncut=[1, 3, 4])
         output.say(output.text(f"  $ planstore task log {shlex.join([slug, id])}", "dim"))
     for run in runs:
         _show_run(run)
     for message in messages:
         _section(
-            f"Message from {message.role}, {output.local_time(message.occurred_at)}",
+            f"Message from {message.role}, {units.local_time(message.occurred_at)}",
             message.content,
         )
+
+
+def _attempt_row(task: Task, attempt: Attempt) -> Sequence[object]:
+    work = Work.of([attempt])
+    return (
+        attempt.attempt,
+        units.local_time(attempt.claimed_at),
+        attempt.provider,
+        units.duration(work.time),
+        work.cost,
+        output.status(attempt.outcome or "running"),
+        attempt.reason or views.verdict(task, attempt),
+    )
 
 
 def _show_run(run: Run) -> None:
@@ -195,7 +197,7 @@ def _show_run(run: Run) -> None:
         "Status": output.status(run.outcome or run.status),
         "Completed": ", ".join(run.outputs),
         "Open": ", ".join(step.step_id for step in run.open_steps),
-        "Cost": output.dollars(run.cost_usd),
+        "Cost": units.dollars(run.cost_usd),
     }
     output.table(_fact_rows(facts), indent="  ")
 

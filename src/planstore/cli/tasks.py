@@ -4,6 +4,7 @@ import click
 
 from planstore.cli import inputs, output, task_claims, task_edit, task_log, task_views
 from planstore.cli.selection import Selection, actor
+from planstore.display import units
 
 app = click.Group(
     "task", help="Find tasks, work on one, or decide what becomes of it.", no_args_is_help=False
@@ -76,7 +77,7 @@ def requeue(
     )
     for task in tasks:
         selection.store.tasks.requeue(plan, task.id, note=note, actor=actor())
-    output.say(f"Requeued {id or output.count(len(tasks), 'failed task')}.")
+    output.say(f"Requeued {id or units.count(len(tasks), 'failed task')}.")
 
 
 @app.command()

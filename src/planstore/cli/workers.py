@@ -8,6 +8,7 @@ from planstore import InvalidInput, Worker, WorkerNotFound
 from planstore.cli import inputs, output
 from planstore.cli.inputs import delay, duration
 from planstore.cli.selection import Selection, actor
+from planstore.display import units
 
 app = click.Group(
     "worker",
@@ -37,7 +38,7 @@ def list_workers(selection: Selection, all: bool, json: bool) -> None:
                 worker.provider,
                 output.status(worker.status),
                 host_and_pid(worker),
-                output.local_time(worker.last_heartbeat),
+                units.local_time(worker.last_heartbeat),
                 ", ".join(task.id for task in worker.tasks),
                 ", ".join(worker.capabilities),
             )
@@ -64,7 +65,7 @@ def reclaim(selection: Selection, id: str) -> None:
         raise InvalidInput(f"several workers end in {id!r}; give more of the id")
     claims = selection.store.claims.held(named[0].id)
     workers.reclaim(named[0].id, actor=actor())
-    output.say(f"Ended {id}, and requeued {output.count(len(claims), 'task')}.")
+    output.say(f"Ended {id}, and requeued {units.count(len(claims), 'task')}.")
 
 
 @app.command()
@@ -73,7 +74,7 @@ def reclaim(selection: Selection, id: str) -> None:
 def reap(selection: Selection, stale_after: str | None) -> None:
     """End silent workers and overdue claims, and take back their tasks."""
     taken = selection.store.workers.reap(None if stale_after is None else duration(stale_after))
-    output.say(f"Took back {output.count(taken, 'task')}.")
+    output.say(f"Took back {units.count(taken, 'task')}.")
 
 
 @app.command()
@@ -89,7 +90,7 @@ def limit(selection: Selection, provider: str, most: str) -> None:
     if max_claims is None:
         output.say(f"{provider} has no limit.")
     else:
-        output.say(f"{provider} may have {output.count(max_claims, 'task')} at once.")
+        output.say(f"{provider} may have {units.count(max_claims, 'task')} at once.")
 
 
 @app.command()
@@ -102,7 +103,7 @@ def pause(selection: Selection, provider: str, length: str) -> None:
     Running tasks go on. A longer pause that is in force stays.
     """
     end = selection.store.workers.pause(provider, delay(length))
-    output.say(f"{provider} is paused until {output.local_time(end)}.")
+    output.say(f"{provider} is paused until {units.local_time(end)}.")
 
 
 @app.command()

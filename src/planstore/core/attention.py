@@ -300,14 +300,22 @@ class Survey:
                 self._tx, EventKind.PROVIDER_PAUSED, None, None, {"provider": pause.provider}
             )
             command, about = self._command("worker resume", pause.provider), pause.reason or message
-            yield AttentionItem(Kind.PROVIDER_PAUSED, message, since, command, about, *_NOWHERE)
+            yield AttentionItem(
+                Kind.PROVIDER_PAUSED, message, since, command, about, *_NOWHERE, pause.provider
+            )
 
     def _slowed_workers(self) -> Iterator[AttentionItem]:
         for worker in providers.slowed_workers.all(self._tx) if self._live else ():
             message = f"The {worker.provider} worker has slowed down, as {worker.slowed_by}"
             command = self._command("worker resume", worker.provider)
             yield AttentionItem(
-                Kind.SLOWED_WORKER, message, worker.slowed_at, command, message, *_NOWHERE
+                Kind.SLOWED_WORKER,
+                message,
+                worker.slowed_at,
+                command,
+                message,
+                *_NOWHERE,
+                worker.provider,
             )
 
     def _stopped_tasks(self) -> Iterator[AttentionItem]:

@@ -3,16 +3,16 @@
 A read by cursor stops at the horizon, below which no event can still appear.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol, TypedDict, Unpack
 
-from sqlalchemy import Executable, func, insert, select
+from sqlalchemy import ColumnElement, Executable, func, insert, select, true
 
 from planstore import records
 from planstore.core import lookups
-from planstore.db.sql import AnySelect, EventHorizon, among, constant
-from planstore.db.statements import columns_of, query
+from planstore.db.sql import AnySelect, EventHorizon, among, constant, is_any_or, is_true
+from planstore.db.statements import Query, columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Event, Project
 from planstore.records.validation import EncodedJson
@@ -42,6 +42,16 @@ class Entry(NamedTuple):
     actor: str | None = None
     payload: Any = None
     subject: Subject = Subject()
+
+
+class Filters(NamedTuple):
+    """What an event must have, to be listed."""
+
+    plan_id: str | None
+    task_id: str | None
+    is_any_kind: bool
+    kinds: Collection[str]
+    since: datetime
 
 
 class _HasTaskKeys(Protocol):
@@ -139,22 +149,34 @@ def _after(cursor: int, horizon: int, limit: int) -> AnySelect:
     return _EVENTS.where(Event.id > cursor, Event.id <= horizon).order_by(Event.id).limit(limit)
 
 
-def _newest(horizon: int, limit: int) -> AnySelect:
-    return _EVENTS.where(Event.id <= horizon).order_by(Event.id.desc()).limit(limit)
+def _newest_in(scope: Callable[[str | None], ColumnElement[bool]]) -> Query[..., records.Event]:
+    @query(records.Event, replan=True)
+    def newest(
+        project_id: str | None,
+        horizon: int,
+        limit: int,
+        plan_id: str | None,
+        task_id: str | None,
+        is_any_kind: bool,
+        kinds: Collection[str],
+        since: datetime,
+    ) -> Executable:
+        events = _EVENTS.where(scope(project_id), Event.id <= horizon, Event.occurred_at >= since)
+        events = events.where(is_any_or(Event.plan_id, plan_id), is_any_or(Event.task_id, task_id))
+        events = events.where(is_true(is_any_kind) | among(Event.kind, kinds))
+        return events.order_by(Event.id.desc()).limit(limit)
+
+    return newest
 
 
 _events_after = query(records.Event)(_after)
-_newest_events = query(records.Event)(_newest)
+_newest_events = _newest_in(lambda _: true())
+_projects_newest_events = _newest_in(lambda project_id: Event.project_id == project_id)
 
 
 @query(records.Event)
 def _projects_events_after(project_id: str, cursor: int, horizon: int, limit: int) -> Executable:
     return _after(cursor, horizon, limit).where(Event.project_id == project_id)
-
-
-@query(records.Event)
-def _projects_newest_events(project_id: str, horizon: int, limit: int) -> Executable:
-    return _newest(horizon, limit).where(Event.project_id == project_id)
 
 
 def _last_id(horizon: int) -> AnySelect:
@@ -187,12 +209,13 @@ def after(tx: Transaction, project_id: str | None, cursor: int, limit: int) -> l
     return events
 
 
-def recent(tx: Transaction, project_id: str | None, limit: int) -> list[records.Event]:
+def recent(
+    tx: Transaction, project_id: str | None, limit: int, filters: Filters
+) -> list[records.Event]:
     """The latest events, newest first."""
-    horizon = _horizon(tx, for_cursor=False)
-    if project_id is None:
-        return _newest_events.all(tx, horizon, limit)
-    if not (events := _projects_newest_events.all(tx, project_id, horizon, limit)):
+    newest = _newest_events if project_id is None else _projects_newest_events
+    events = newest.all(tx, project_id, _horizon(tx, for_cursor=False), limit, *filters)
+    if not events and project_id is not None:
         lookups.project(tx, project_id)
     return events
 

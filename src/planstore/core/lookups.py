@@ -95,6 +95,11 @@ def _find_worker(id: str) -> Executable:
     return select(*columns_of(WorkerRow, Worker)).where(Worker.id == id)
 
 
+@query(str)
+def _plans_of_project(project_id: str) -> Executable:
+    return select(Plan.id).where(Plan.project_id == project_id, ~Plan.pruning)
+
+
 @query(int)
 def dependants(pks: Collection[int]) -> Executable:
     """The keys of the tasks that have an edge to any of these."""
@@ -123,6 +128,13 @@ def plan_in(tx: Transaction, project_id: str | None, id: str) -> PlanRow:
         project(tx, project_id)
         raise InvalidInput(f"plan {id!r} is not in project {project_id!r}")
     return found
+
+
+def plan_ids(tx: Transaction, project_id: str, id: str | None) -> list[str]:
+    """The one plan of the project that is given, or else all of them."""
+    if id is not None:
+        return [plan_in(tx, project_id, id).id]
+    return _plans_of_project.all(tx, project(tx, project_id))
 
 
 def task(tx: Transaction, plan_id: str, id: str, *, lock: bool = False) -> TaskRow:

@@ -103,6 +103,12 @@ def is_true(flag: bool) -> ColumnElement[bool]:
     return type_coerce(flag, Boolean)
 
 
+def is_any_or(column: SQLColumnExpression[Any], wanted: str | None) -> ColumnElement[bool]:
+    """The column equals a statement's text argument, or that is None."""
+    given = type_coerce(wanted, Text)
+    return (func.coalesce(given, constant("")) == constant("")) | (column == given)
+
+
 class _List(TypeDecorator[Any]):
     impl = NullType
     cache_ok = True

@@ -1,4 +1,4 @@
-"""Keeps text from agents as text, in a terminal, in JSON and in a diagram."""
+"""Keeps text from agents as text, in a terminal, in a page, in JSON and in a diagram."""
 
 import json
 import re
@@ -7,6 +7,7 @@ import re
 _UNSAFE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
+_TOKEN = re.compile(r"(?<![0-9a-f])[0-9a-f]{46}(?![0-9a-f])")
 # Mermaid acts on "direction TB" even inside quotes, and reads "1. " and "- " as lists.
 _MERMAID_SYNTAX = re.compile(r"[^\w ,./-]|_|[.-](?= )|(?<=direction) ", re.IGNORECASE)
 
@@ -20,6 +21,11 @@ def one_line(text: object) -> str:
 def multiline(text: str) -> str:
     """`one_line`, but it keeps line breaks and tabs."""
     return re.sub(r"[^\n\t]+", lambda part: one_line(part[0]), text.replace("\r\n", "\n"))
+
+
+def cleaned(text: str) -> str:
+    """`multiline`, and with no claim's token, since an agent may write its own into any text."""
+    return multiline(_TOKEN.sub("[token]", text))
 
 
 def compact_json(value: object) -> str:

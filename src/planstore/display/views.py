@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from planstore import (
     Attempt,
+    AttentionItem,
+    AttentionKind,
     Claim,
     ClaimOutcome,
+    Explanation,
     Plan,
     PlanStatus,
     Progress,
@@ -33,7 +36,10 @@ OPEN_PLANS = (PlanStatus.DRAFT, PlanStatus.ACTIVE, PlanStatus.PAUSED, PlanStatus
 OUTAGES = (StoreBusy, StoreUnavailable)
 
 _PAGE_SIZE = 200
-_DETAIL_OF_FAILURE = re.compile(r"\n\nTraceback \(most recent call last\):\n|\. Its output ends:\n")
+_BEFORE_TRACEBACK, _BEFORE_OUTPUT = (
+    "\n\nTraceback (most recent call last):\n",
+    ". Its output ends:\n",
+)
 _CHECK_IN_TEXT = re.compile(r"\s*`accept(-file)?:[^`]*`")
 _ADVICE_FOR_PYTHON = re.compile(r"; see \w+\.\w+\(\)$")
 
@@ -74,9 +80,42 @@ def shortened(text: str, max_chars: int) -> str:
     return f"{text[:max_chars]} [… {len(text) - max_chars:,} more characters]"
 
 
+def without_traceback(reason: str) -> str:
+    """A failure's reason, up to its traceback."""
+    return reason.partition(_BEFORE_TRACEBACK)[0]
+
+
 def headline(reason: str) -> str:
     """A failure's reason, without its traceback or its program's output."""
-    return _DETAIL_OF_FAILURE.split(reason, maxsplit=1)[0]
+    return without_traceback(reason).partition(_BEFORE_OUTPUT)[0]
+
+
+def gist(reason: str) -> str:
+    """A failure's headline, with the last line of its program's output."""
+    words, _, printed = without_traceback(reason).partition(_BEFORE_OUTPUT)
+    last_line = printed.strip().rpartition("\n")[2]
+    return shortened(f"{words}: {last_line}" if last_line else words.strip(), 500)
+
+
+def start_and_end(reason: str) -> str:
+    """Enough of a failure's reason to decide on. Of a long output, the last lines say most."""
+    lines = without_traceback(reason).strip().split("\n")
+    lines = [*lines[:3], "…", *lines[-5:]] if len(lines) > 10 else lines
+    return "\n".join(shortened(line, 1000) for line in lines)
+
+
+def why(explanation: Explanation, slug: str) -> str:
+    """Why a task of this plan waits, in words that can stand without its name."""
+    words = explanation.message
+    if budget := explanation.budget:
+        words = words.replace(f"in plan {budget.plan_id}", f"in plan {slug}")
+    return words.removeprefix("is ").removeprefix("has ")
+
+
+def needs_a_person(item: AttentionItem, plan: Plan | None = None) -> bool:
+    """Whether it is more than a queue for a busy provider, and bears on the plan, if given."""
+    is_ours = plan is None or item.plan_id in (None, plan.id)
+    return is_ours and item.kind != AttentionKind.PROVIDER_FULL
 
 
 def title(task: Task) -> str:

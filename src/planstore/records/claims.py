@@ -88,8 +88,12 @@ class Attempt:
 
     `checked` is the verdict of its last check. It is None if none ran, or if that one timed out or
     could not start.
+
+    It is `thrown_away` if it failed, overran or was cancelled, or its task has been reopened since.
     """
 
+    plan_id: str
+    task_id: str
     attempt: int
     worker_id: str
     provider: str
@@ -101,6 +105,7 @@ class Attempt:
     cost_usd: Decimal | None
     evidence: Any = field(hash=False)
     checked: bool | None
+    thrown_away: bool
 
 
 class HasToken(Protocol):

@@ -50,7 +50,8 @@ class AttentionItem:
     """Something that is stuck: a `message` of one sentence, and the shell `command` that ends it.
 
     In the command, `<answer>`, `N` and `AMOUNT` are for a person to fill in. `about` is the
-    whole question, reason or description, which the message only begins.
+    whole question, reason or description, which the message only begins. `provider` is the one
+    that is paused, or whose worker has slowed down.
     """
 
     kind: AttentionKind
@@ -61,6 +62,7 @@ class AttentionItem:
     project_id: str | None
     plan_id: str | None
     task_id: str | None
+    provider: str | None = None
 
     def __str__(self) -> str:
         return self.message

@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import Callable, Iterable, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from planstore.core import arguments, lookups
@@ -20,8 +20,10 @@ from planstore.core.tasks.specs import Batch
 from planstore.core.tasks.subtasks import DEFAULT_MAX_DEPTH
 from planstore.core.workers import leases, reaper
 from planstore.core.workers.registry import NewWorker
+from planstore.db.types import ALL_TIME
 from planstore.errors import InvalidInput
 from planstore.records import (
+    Attempt,
     Claim,
     ClaimOutcome,
     EventPayload,
@@ -482,6 +484,27 @@ class Claims(Repository):
         plan_id, task_id = arguments.plan(plan_id), arguments.task(task_id)
         with self._db.read(snapshot=True) as tx:
             return context.claims_of_task.all(tx, lookups.task(tx, plan_id, task_id).pk)
+
+    def history(
+        self,
+        project_id: ProjectRef,
+        *,
+        plan_id: PlanRef | None = None,
+        since: datetime | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[Attempt]:
+        """A project's or a plan's attempts, newest first, but none that ended before `since`.
+
+        Raises:
+            ProjectNotFound, PlanNotFound: An id is unknown.
+            InvalidInput: The plan is another project's.
+        """
+        project_id, plan_id = arguments.project(project_id), arguments.optional_plan(plan_id)
+        since = ALL_TIME[0] if since is None else validation.moment(since, "since")
+        limit = validation.optional_integer(limit, "limit", 1) or validation.MAX_INTEGER
+        with self._db.read(snapshot=True) as tx:
+            plan_ids = lookups.plan_ids(tx, project_id, plan_id)
+            return context.latest_attempts.all(tx, plan_ids, since, limit)
 
     def _claimer(
         self,

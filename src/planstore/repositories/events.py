@@ -2,13 +2,15 @@
 
 import math
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
+from datetime import datetime
 from typing import Any
 
 from planstore.core import arguments, event_log, lookups, waiting
 from planstore.core.arguments import PlanRef, ProjectRef
 from planstore.core.event_log import Entry, Subject
 from planstore.core.waiting import NewEvents
+from planstore.db.types import ALL_TIME
 from planstore.errors import InvalidInput, PlanstoreError
 from planstore.records import Event, validation
 from planstore.records.validation import Duration
@@ -98,15 +100,34 @@ class Events(Repository):
         self.after(project_id, after_id, limit=1)  # A bad argument raises here, not in the loop.
         return self._follow(project_id, after_id, seconds)
 
-    def recent(self, project_id: ProjectRef | None, limit: int = 20) -> list[Event]:
-        """The latest events, newest first. Except on a standby, the first one's id is a cursor.
+    def recent(
+        self,
+        project_id: ProjectRef | None,
+        limit: int = 20,
+        *,
+        plan_id: PlanRef | None = None,
+        task_id: str | None = None,
+        kinds: Iterable[str] | None = None,
+        since: datetime | None = None,
+    ) -> list[Event]:
+        """The latest events that match every filter, newest first.
+
+        Except on a standby, the first one's id is a cursor. A filter that few events match has
+        the whole log read.
 
         Raises:
             ProjectNotFound: The id is unknown.
         """
         project_id, limit = arguments.optional_project(project_id), validation.page_size(limit)
+        filters = event_log.Filters(
+            arguments.optional_plan(plan_id),
+            validation.optional_identifier(task_id, "task_id"),
+            kinds is None,
+            validation.identifiers(() if kinds is None else kinds, "kinds"),
+            ALL_TIME[0] if since is None else validation.moment(since, "since"),
+        )
         with self._db.read() as tx:
-            return event_log.recent(tx, project_id, limit)
+            return event_log.recent(tx, project_id, limit, filters)
 
     def for_task(self, plan_id: PlanRef, task_id: str, limit: int = 20) -> list[Event]:
         """A task's latest events, newest first. They outlive the task.

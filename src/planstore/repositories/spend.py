@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from planstore.core import arguments
-from planstore.core.arguments import ClaimRef, ProjectRef, WorkerRef
+from planstore.core.arguments import ClaimRef, PlanRef, ProjectRef, WorkerRef
 from planstore.core.spend import charges, summaries
 from planstore.core.spend.charges import Charge, Used
 from planstore.errors import InvalidInput
@@ -93,13 +93,16 @@ class Spending(Repository):
         project_id: ProjectRef,
         by: SpendGrouping = "provider",
         *,
+        plan_id: PlanRef | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        top: int | None = None,
     ) -> dict[Any, SpendTotal]:
         """Totals of the charges from `since` and before `until`, in the order of their keys.
 
         `by` is "provider", "model", "plan" (keyed by id), "task" (by plan id and task id) or "day"
-        (by `date`, in UTC). Charges that name no model, plan or task are under None.
+        (by `date`, in UTC). Charges that name no model, plan or task are under None. `plan_id`
+        keeps to one plan's charges, and `top` to so many totals, those of the highest cost.
 
         Raises:
             ProjectNotFound: The id is unknown.
@@ -109,5 +112,7 @@ class Spending(Repository):
             raise InvalidInput(f"by must be one of: {', '.join(summaries.GROUPINGS)}")
         since = None if since is None else validation.moment(since, "since")
         until = None if until is None else validation.moment(until, "until")
+        plan_id = arguments.optional_plan(plan_id)
+        top = validation.optional_integer(top, "top", 1) or validation.MAX_INTEGER
         with self._db.read() as tx:
-            return summaries.summary(tx, project_id, by, since, until)
+            return summaries.summary(tx, project_id, plan_id, by, since, until, top)

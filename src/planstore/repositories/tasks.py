@@ -290,6 +290,25 @@ class Tasks(Repository):
                 return {task_id: listing.dependencies_of.all(tx, task.pk)}
             return listing.dependencies(tx, lookups.plan(tx, plan_id).id)
 
+    def neighbours(
+        self, plan_id: PlanRef, id: str, *, limit: int = 100
+    ) -> tuple[builtins.list[Task], builtins.list[Task]]:
+        """The tasks that one waits for, and those that wait for it: up to `limit` of each.
+
+        Those that have yet to succeed come first.
+
+        Raises:
+            PlanNotFound, TaskNotFound: An id is unknown.
+        """
+        plan_id, id, limit = (
+            arguments.plan(plan_id),
+            arguments.task(id),
+            validation.page_size(limit),
+        )
+        with self._db.read(snapshot=True) as tx:
+            pk = lookups.task(tx, plan_id, id).pk
+            return listing.waited_for_by.all(tx, pk, limit), listing.waiting_for.all(tx, pk, limit)
+
     @writes
     def approve(
         self,

@@ -1,6 +1,5 @@
 """A run: a loop for each agent, watched until the plan is finished or nothing can go on."""
 
-import shlex
 import threading
 from collections.abc import Iterator
 from concurrent import futures
@@ -83,9 +82,9 @@ class Run:
         return [item for item in items if self._is_ours(item)]
 
     def _is_ours(self, item: AttentionItem) -> bool:
-        if item.kind in (AttentionKind.PROVIDER_PAUSED, AttentionKind.SLOWED_WORKER):
-            return shlex.split(item.command)[-1] in self._workers  # Only that names the provider.
-        return item.plan_id in (None, self._plan.id) and item.kind != AttentionKind.PROVIDER_FULL
+        if item.provider:
+            return item.provider in self._workers
+        return views.needs_a_person(item, self._plan)
 
     def _loop(self, agent: Agent, jobs: int | threading.Semaphore) -> JobCounts:
         # In one folder, a task goes on before any other can meet its unfinished edits.

@@ -1,18 +1,33 @@
 """Claims, attempts and a task's context, as callers see them."""
 
-from sqlalchemy import Executable, case, func, select
+from collections.abc import Collection
+from datetime import datetime
+
+from sqlalchemy import Executable, case, false, func, select, true
 
 from planstore import records
 from planstore.core.claims import fence
 from planstore.core.plans import progress
 from planstore.core.tasks import listing, messages, milestones
 from planstore.core.tasks.listing import TASK_COLUMNS
-from planstore.db.sql import among, constant
+from planstore.db.sql import AnySelect, among, constant, one_of
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Claim, Dependency, Spend, Task, TaskOrigin, Worker
 from planstore.models.claims import IS_LAST_COMPLETION, IS_LIVE
 from planstore.models.tasks import Listing
+from planstore.records import ClaimOutcome
+
+#: After any other outcome, the task is done or goes on from its recorded steps.
+_IN_VAIN = (
+    ClaimOutcome.RETRIED,
+    ClaimOutcome.FAILED,
+    ClaimOutcome.TIMED_OUT,
+    ClaimOutcome.CANCELLED,
+)
+_IS_THROWN_AWAY = one_of(Claim.outcome, _IN_VAIN) | (
+    Claim.attempt <= Task.attempts_before_reopening
+)
 
 _CLAIMS = (
     select(*columns_of(records.Claim, Claim, task=TASK_COLUMNS))
@@ -40,9 +55,7 @@ def claims_of_task(task_pk: int) -> Executable:
     return _CLAIMS.with_only_columns(*columns).where(Claim.task_pk == task_pk)
 
 
-@query(records.Attempt)
-def attempts(task_pk: int) -> Executable:
-    """The attempts at a task, the first first."""
+def _attempts() -> AnySelect:
     # Subqueries, since a planner might serve a join by reading a whole table.
     is_its_worker, is_its_charge = Worker.id == Claim.worker_id, Spend.claim_pk == Claim.pk
     charged_models = select(Spend.model).where(is_its_charge, Spend.model.is_not(None))
@@ -50,6 +63,8 @@ def attempts(task_pk: int) -> Executable:
     columns = columns_of(
         records.Attempt,
         Claim,
+        Task,
+        task_id=Task.id,
         provider=select(Worker.provider).where(is_its_worker).scalar_subquery(),
         model=func.coalesce(
             select(Worker.model).where(is_its_worker).scalar_subquery(),
@@ -57,9 +72,25 @@ def attempts(task_pk: int) -> Executable:
         ),
         cost_usd=select(func.sum(Spend.cost_usd)).where(is_its_charge).scalar_subquery(),
         evidence=func.coalesce(Claim.evidence, case((IS_LAST_COMPLETION, Task.evidence))),
+        thrown_away=case((_IS_THROWN_AWAY, true()), else_=false()),
     )
-    claims = select(*columns).join_from(Claim, Task).where(Task.pk == task_pk)
-    return claims.order_by(Claim.attempt)
+    return select(*columns).join_from(Claim, Task)
+
+
+@query(records.Attempt)
+def attempts(task_pk: int) -> Executable:
+    """The attempts at a task, the first first."""
+    return _attempts().where(Task.pk == task_pk).order_by(Claim.attempt)
+
+
+@query(records.Attempt, replan=True)
+def latest_attempts(plan_ids: Collection[str], since: datetime, limit: int) -> Executable:
+    """The attempts in some plans that had not ended by a time, the last first."""
+    # The keys come first, so that costs are added up only for the attempts that are returned.
+    in_plans = select(Claim.pk).join_from(Claim, Task).where(among(Task.plan_id, plan_ids))
+    recent = in_plans.where(IS_LIVE | (Claim.ended_at >= since)).correlate(None)
+    latest = recent.order_by(Claim.pk.desc()).limit(limit)
+    return _attempts().where(among(Claim.pk, latest)).order_by(Claim.pk.desc())
 
 
 @query(records.Task, replan=True)

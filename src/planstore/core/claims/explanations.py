@@ -18,7 +18,7 @@ from planstore.core.tasks import listing, questions, readiness
 from planstore.db.sql import among, one_of, sealed
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
-from planstore.models import Dependency, Task
+from planstore.models import Dependency, Task, Worker
 from planstore.models.tasks import CLAIM_ORDER, IS_READY
 from planstore.records import Explanation, TaskStatus, WaitReason
 from planstore.records.tasks import SUCCEEDED
@@ -46,6 +46,7 @@ class _UnfinishedTask(NamedTuple):
     level: int
     reason: str | None
     claimed_by_worker_id: str | None
+    provider: str | None
 
 
 class _Edge(NamedTuple):
@@ -59,7 +60,10 @@ class _Edge(NamedTuple):
     failed_ancestor: str | None
 
 
-_TASKS = select(*columns_of(_UnfinishedTask, Task, candidate=columns_of(Candidate, Task)))
+_PROVIDER = select(Worker.provider).where(Worker.id == Task.claimed_by_worker_id).scalar_subquery()
+_TASKS = select(
+    *columns_of(_UnfinishedTask, Task, candidate=columns_of(Candidate, Task), provider=_PROVIDER)
+)
 _EDGES_TO_UNFINISHED = (
     select(*columns_of(_Edge, Dependency, Task, target_id=Task.id, target_status=Task.status))
     .join(Task, Task.pk == Dependency.depends_on_pk)
@@ -147,8 +151,12 @@ def _why_not_ready(
     task: _UnfinishedTask, edges: Sequence[_Edge], explained: Mapping[int, Explanation]
 ) -> Explanation | None:
     if task.status == TaskStatus.RUNNING:
-        worker_id = task.claimed_by_worker_id
-        return Explanation(WaitReason.RUNNING, f"is running on {worker_id}", worker_id=worker_id)
+        return Explanation(
+            WaitReason.RUNNING,
+            f"is running on {task.provider}",
+            worker_id=task.claimed_by_worker_id,
+            provider=task.provider,
+        )
     if task.status in _NEEDS_A_PERSON:
         why = f": {task.reason}" if task.reason else ""
         return Explanation(WaitReason(task.status), f"{_in_words(task.status)}{why}")

@@ -10,17 +10,13 @@ from typing import NamedTuple
 
 from sqlalchemy import (
     BigInteger,
-    ColumnElement,
     Executable,
-    Text,
     case,
     false,
-    func,
     select,
     true,
     type_coerce,
 )
-from sqlalchemy.orm import InstrumentedAttribute
 
 from planstore import records
 from planstore.core import lookups
@@ -28,7 +24,7 @@ from planstore.core.claims import explanations
 from planstore.core.claims.request import Claimant
 from planstore.core.lookups import PlanRow
 from planstore.core.tasks import listing
-from planstore.db.sql import among, is_true
+from planstore.db.sql import among, is_any_or, is_true
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Plan, Task
@@ -64,9 +60,6 @@ class _Row(NamedTuple):
 
 @query(PlanRow)
 def _plans_from(first_id: str, project_id: str | None, plan_id: str | None) -> Executable:
-    def is_any_or(column: InstrumentedAttribute[str], wanted: str | None) -> ColumnElement[bool]:
-        return column == func.coalesce(type_coerce(wanted, Text), column)
-
     in_scope = is_any_or(Plan.project_id, project_id) & is_any_or(Plan.id, plan_id)
     plans = select(*columns_of(PlanRow, Plan)).where(Plan.id >= first_id, in_scope, ~Plan.pruning)
     return plans.order_by(Plan.id)

@@ -7,12 +7,13 @@ from sqlalchemy import Executable, select
 from sqlalchemy.orm import aliased
 
 from planstore import records
-from planstore.db.sql import among
+from planstore.db.sql import AnySelect, among, one_of
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Dependency, Task
 from planstore.models.tasks import CLAIM_ORDER, IS_READY
 from planstore.records import TaskStatus
+from planstore.records.tasks import SUCCEEDED
 
 TASK_COLUMNS = columns_of(records.Task, Task)
 
@@ -69,6 +70,24 @@ def dependencies_of(task_pk: int) -> Executable:
     """The ids of the tasks that one waits for, in the order of their creation."""
     targets = select(Dependency.depends_on_pk).where(Dependency.task_pk == task_pk)
     return select(Task.id).where(among(Task.pk, targets)).order_by(Task.pk)
+
+
+def _open_first(pks: AnySelect, limit: int) -> Executable:
+    order = (one_of(Task.status, SUCCEEDED), Task.pk)
+    first = select(Task.pk).where(among(Task.pk, pks)).order_by(*order).limit(limit)
+    return select(*TASK_COLUMNS).where(among(Task.pk, first.correlate(None))).order_by(*order)
+
+
+@query(records.Task, replan=True)
+def waited_for_by(task_pk: int, limit: int) -> Executable:
+    """The tasks that one waits for."""
+    return _open_first(select(Dependency.depends_on_pk).where(Dependency.task_pk == task_pk), limit)
+
+
+@query(records.Task, replan=True)
+def waiting_for(task_pk: int, limit: int) -> Executable:
+    """The tasks that wait for one."""
+    return _open_first(select(Dependency.task_pk).where(Dependency.depends_on_pk == task_pk), limit)
 
 
 def of_plan(tx: Transaction, plan_id: str, statuses: list[TaskStatus]) -> list[records.Task]:
