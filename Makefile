@@ -7,7 +7,7 @@ NIGHTS ?= 2
 # A prefix with the newest Python, and so the newest SQLite, and the newest PostgreSQL.
 NEWEST ?= $(abspath $(VENV)-programs)
 
-.PHONY: demo environments test test-all test-sdks test-versions soak fuzz bench docs lint format clean
+.PHONY: demo environments test test-all test-sdks test-versions soak fuzz bench screenshot docs lint format clean
 
 demo: $(VENV)/.demo  ## Have `planstore run` work through a plan, kill it, and run it again.
 	@rm -rf build/demo
@@ -41,6 +41,9 @@ fuzz: $(VENV)-fuzz/.ready  ## Fuzz each plan reader for some minutes. ARGS picks
 bench: $(VENV)-bench/.ready  ## Measure beside the peers. ARGS="--quick" or names pick parts.
 	PYTHONPATH=tests $(VENV)-bench/bin/python benchmarks/run.py $(ARGS)
 
+screenshot: $(VENV)/.dev  ## Make the README's picture again. It needs Chromium.
+	PYTHONPATH=tests $(BIN)/python scripts/screenshot.py $(ARGS)
+
 docs: $(VENV)-docs/.ready  ## Build the reference from the docstrings, into build/reference.
 	$(VENV)-docs/bin/sphinx-build --quiet --fail-on-warning docs/api build/reference
 	@echo "Open build/reference/index.html"
@@ -64,7 +67,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.demo: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[cli]"
+	$(BIN)/pip install --quiet --editable ".[web]"
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python

@@ -1,9 +1,10 @@
 """How long each page of `planstore ui` takes in a large store, and how large it is."""
 
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from statistics import median
 
-from common import Result, queue, seconds
+from common import LAYER, Result, queue, seconds
 from sqlalchemy import func, insert, select
 
 from planstore import models
@@ -11,26 +12,30 @@ from planstore.web import create_app
 
 from support.sites import fetch, serving
 
-BATCH, LOG = 100, "A line of an agent's output, as long as such lines are.\n" * 10_000
+LOG = "A line of an agent's output, as long as such lines are.\n" * 10_000
 
 
 def work_through(ready, tasks, events):
-    """Nine tenths of the plan are tried, with a charge each. The last thousand tries fail."""
-    store, claims = ready.store, ready.store.claims
-    for left in range(tasks * 9 // 10, 0, -BATCH):
-        taken = claims.batch(ready.worker_id, ready.plan_id, limit=BATCH)
-        if left > 1000:
-            claims.complete_many(taken)
-        for claim in taken if left <= 1000 else ():
-            claims.fail(claim, "The tests fail", max_retries=0)
+    """Nine tenths of the plan are done, with a charge each. Then half a layer fails."""
+    store = ready.store
+    ready.batches(tasks * 9 // 10)
+    for claim in store.claims.batch(ready.worker_id, ready.plan_id, limit=LAYER // 2):
+        store.claims.fail(claim, "The tests fail", max_retries=0)
     of_plan = {"project_id": ready.project_id, "plan_id": ready.plan_id}
+    now = datetime.now(UTC)
     charge = of_plan | {"provider": "benchmark", "model": "model"}
     with store.engine.begin() as connection:
         tried = connection.execute(select(models.Claim.pk, models.Task.id).join(models.Task)).all()
         connection.execute(
             insert(models.Spend),
             [
-                charge | {"claim_pk": pk, "task_id": id, "cost_usd": Decimal(pk % 997) / 100}
+                charge
+                | {
+                    "claim_pk": pk,
+                    "task_id": id,
+                    "cost_usd": Decimal(pk % 997) / 100,
+                    "occurred_at": now - timedelta(seconds=15 * pk),
+                }
                 for pk, id in tried
             ],
         )
@@ -40,15 +45,19 @@ def work_through(ready, tasks, events):
     store.budgets.set(ready.project_id, usd=10**8, period="day")
 
 
+def seconds_if_unchanged(address):
+    return seconds(fetch, address, {"If-None-Match": fetch(address).version})
+
+
 def pages(size, server):
     tasks = size // 10
-    with queue(tasks, "independent", server, synchronous="NORMAL") as ready:
+    with queue(tasks, "layered", server, synchronous="NORMAL") as ready:
         work_through(ready, tasks, size)
         store, plan = ready.store, ready.plan_id
         with store.workers.attach("benchmark") as worker:
             worker.run(lambda job: job.log(LOG) or worker.stop(), plan)
         logged = store.claims.history(ready.project_id, limit=1)[0].task_id
-        store.claims.batch(ready.worker_id, plan, limit=BATCH)
+        store.claims.batch(ready.worker_id, plan, limit=LAYER)
         addresses = {
             "Home": f"?project={ready.project_id}",
             "Plan": f"plan?plan={plan}",
@@ -61,8 +70,7 @@ def pages(size, server):
                 page = fetch(top + address)
                 assert page.status == 200
                 drawn = median(seconds(fetch, page.address) for _ in range(5))
-                unchanged = {"If-None-Match": fetch(page.address).version}
-                idle = median(seconds(fetch, page.address, unchanged) for _ in range(21))
+                idle = median(seconds_if_unchanged(page.address) for _ in range(5))
                 kilobytes = len(page.source.encode()) / 1000
                 figures = (
                     f"{drawn * 1000:.0f} ms, {kilobytes:.0f} kB; unchanged, {idle * 1000:.1f} ms"

@@ -44,9 +44,9 @@ def main(top):
     subprocess.run([*GIT, *show(["git", "log", "--oneline", "planstore/cookbook"])[1:]], check=True)
 
     program, store = shutil.which("planstore"), top / "store.db"
-    look = shlex.join([program, "--db", str(store), "--project", "cookbook", "task", "log"])
-    print(f"\nThe repository is {repository}. To read what an agent and its check did:")
-    print(f"  {look} cookbook 0.0.1")
+    look = shlex.join([program, "--db", str(store), "--project", "cookbook", "ui"])
+    print(f"\nThe repository is {repository}. To see this night in your browser, run:")
+    print(f"  {look}")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ import pytest
 import planstore
 from planstore.testing import PlanFactory, WorkerFactory
 
-from support import commands, compiling, postgres
+from support import browsers, commands, compiling, postgres
 
 pytest.register_assert_rewrite("support.machines", "support.runs", "support.soak")
 
@@ -127,6 +127,14 @@ def postgres_programs():
 @pytest.fixture
 def strace():
     return shutil.which("strace") or missing("no strace: install the package strace")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not browsers.chromium():
+        missing("no Chromium: install the package chromium")
+    with browsers.browser() as started:
+        yield started
 
 
 @pytest.fixture

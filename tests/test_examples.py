@@ -2,13 +2,13 @@
 
 import re
 import shlex
-import subprocess
 import sys
 
 import pytest
 
 from planstore import Store, TaskSpec
 
+from support import browsers, sites
 from support.commands import ROOT, python
 from support.git import git
 
@@ -21,7 +21,9 @@ def test_the_demo_is_killed_and_ends_with_all_the_work_on_its_branch(tmp_path):
     git(tmp_path / "cookbook", "merge", "planstore/cookbook")
     assert (tmp_path / "cookbook/index.md").read_text() == "- bread\n- soup\n"
     assert len(list(tmp_path.glob("cookbook/*.md"))) == 6
-    assert "Ingredients" in subprocess.check_output(output.splitlines()[-1], shell=True, text=True)
+    assert "Thrown away: 1 attempt" in output
+    with browsers.ui(program=shlex.split(output.splitlines()[-1])) as ui:
+        assert "4 of 4 done" in sites.log_in(ui.next_link()).text
 
 
 def test_the_supervisor_gives_its_agents_the_context(tmp_path):

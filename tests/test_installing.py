@@ -15,6 +15,7 @@ import pytest
 
 from planstore import Store
 
+from support import browsers
 from support.commands import ROOT, python
 from support.environments import Environment, newest_pip
 from support.git import git
@@ -23,7 +24,7 @@ from support.postgres import engine_url
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
 
-EXTRAS = "cli,markdown,mcp,postgres,prices,testing"
+EXTRAS = "cli,markdown,mcp,postgres,prices,testing,web"
 #: What working in a checkout leaves in it.
 JUNK = [
     ".hypothesis/examples/0",
@@ -37,6 +38,7 @@ JUNK = [
 
 #: By extra, the statements that need it.
 NEEDING = {
+    "web": ["from planstore.web import create_app; create_app(store)"],
     "markdown": [
         "from planstore.markdown import parse_plan; parse_plan('- Build it')",
         "from planstore.formats import read_plan; read_plan('plan.md')",
@@ -186,7 +188,7 @@ def test_a_git_url(checkout, environment):
     assert "Usage:" in environment.run("planstore", "--help").stdout
 
 
-def test_a_wheel(checkout, environment, dead_url):
+def test_a_wheel(checkout, environment, dead_url, browser):
     wheel = build(checkout, "wheel")
     environment.install(wheel)
     check_the_readme(environment)
@@ -204,19 +206,21 @@ def test_a_wheel(checkout, environment, dead_url):
     environment.run("planstore", "--db", "new.db", "db", "upgrade")
     Store.open(environment.folder / "new.db", migrate=False).close()
     check_the_refusal(environment, "mcp", "planstore", "mcp")
+    check_the_refusal(environment, "web", "planstore", "ui")
     check_the_refusal(environment, "postgres", "planstore", "--db", dead_url, "status")
 
     environment.install(f"{wheel}[{EXTRAS}]")
     check_the_readme(environment)
     check_the_library_with_extras(environment, dead_url)
     check_the_mcp_server(environment)
+    check_the_pages(environment, browser)
     offline = ["-x", f"url={dead_url}", "upgrade", "head", "--sql"]
     assert "CREATE TABLE planstore_" in environment.run("alembic", *offline, cwd=checkout).stdout
 
 
 def test_the_example_application(checkout, environment, new_database):
     app = shutil.copytree(checkout / "examples/app", environment.folder / "app")
-    environment.install(f"{build(checkout, 'wheel')}[postgres,testing]")
+    environment.install(f"{build(checkout, 'wheel')}[postgres,testing,web]")
     environment.install(f"--requirement={app / 'requirements.txt'}")
     shutil.rmtree(checkout)
 
@@ -232,7 +236,7 @@ def test_the_example_application(checkout, environment, new_database):
         assert run("python", "-c", OPENS_A_TICKET).stdout == "ready_pending_approval\n"
 
     for database in ({}, {"TEST_DATABASE_URL": new_url("postgres")}):
-        assert "6 passed" in environment.run("pytest", cwd=app, **database).stdout
+        assert "7 passed" in environment.run("pytest", cwd=app, **database).stdout
 
 
 def build(checkout, kind):
@@ -307,3 +311,19 @@ def check_the_mcp_server(environment):
     request = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": parameters}
     reply = environment.run("planstore", "mcp", stdin=json.dumps(request) + "\n").stdout
     assert json.loads(reply)["result"]["serverInfo"]["name"] == "planstore"
+
+
+def check_the_pages(environment, browser):
+    """The README's example has left its store in the folder."""
+    program = [environment.path / "bin/planstore", "ui"]
+    with (
+        browsers.ui("--db", "agents.db", program=program, cwd=environment.folder) as ui,
+        browsers.tab(browser) as page,
+    ):
+        page.goto(ui.next_link())
+        page.get_by_role("link", name="Ship 1.0").click()
+        page.locator("#graph").get_by_text("Upload it", exact=True).click()
+        page.get_by_label("A note for the agent").fill("Well done")
+        page.get_by_role("button", name="Comment").click()
+        page.get_by_text("Your note is stored.").wait_for()
+        page.locator(".message").get_by_text("Well done").wait_for()

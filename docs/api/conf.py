@@ -19,12 +19,12 @@ maximum_signature_line_length = 80
 python_display_short_literal_types = True
 toc_object_entries_show_parents = "hide"
 
-# A type that has no entry is an error, unless it is Python's or SQLAlchemy's.
+# A type that has no entry is an error, unless it is Python's or a dependency's.
 nitpicky = True
 nitpick_ignore_regex = [
     ("py:obj", ".*"),  # A word in backticks is a link only if it has an entry.
     ("py:.*", r"(builtins|collections|contextlib|datetime|decimal|os|pathlib|types|typing)\..*"),
-    ("py:.*", r"(subprocess|threading)\..*"),
+    ("py:.*", r"(starlette|subprocess|threading)\..*"),
     ("py:.*", r"sqlalchemy\..*|ImportError|Exception|ValueError|LookupError|(.*\.)?T"),
 ]
 

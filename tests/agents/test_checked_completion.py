@@ -1,5 +1,6 @@
 """What an agent meets when it says that it is done, by the shell and by MCP."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -140,7 +141,7 @@ def test_what_is_done_without_its_check_shows_as_unchecked(store, plan_of, conne
     assert {task["id"]: task["verdict"] for task in tasks} == expected
     assert run("plan", "show", "p").count("unchecked") == 2
     assert run("task", "show", "p", "a").startswith("p a done unchecked\n")
-    assert run("task", "log", "p", "a").endswith("Attempt 1: completed (unchecked)\n")
+    assert re.search(r"Attempt 1: completed \(unchecked; \d+s\)\n$", run("task", "log", "p", "a"))
 
 
 def test_a_long_check_is_asked_for_again_and_runs_once(plan_of, connect, tmp_path, monkeypatch):
@@ -299,6 +300,7 @@ def test_task_log_prints_an_attempt_and_follows_it(store, plan_of, run, tmp_path
     followed = run("task", "log", "p", "a", "--attempt", "2", "--follow")
     supervising.result()
     last, first = run("task", "log", "p", "a"), run("task", "log", "p", "a", "--attempt", "1")
+    followed, last, first = (re.sub(r"; \d+s\)", ")", each) for each in (followed, last, first))
     failure = "Attempt 1: retried (the check failed: it exited with status 1)"
     assert first.startswith("p a, attempt 1 of 2 by claude, ")
     assert first.endswith(f"\n\n{failure}\n")

@@ -162,8 +162,8 @@ def test_an_edit_changes_fields_and_edges_together_or_not_at_all(store, plan_of)
         store.tasks.update(plan, "c", priority=5, remove_dependencies=["b"])
     assert store.tasks.get(plan, "c").priority == 0
     store.tasks.update(plan, "c", priority=5, add_dependencies=["b"], remove_dependencies=["a"])
-    assert store.tasks.dependencies(plan, task_id="c") == {"c": ["b"]}
-    assert store.plans.explain(plan, task_id="c") == {"c": store.plans.explain(plan)["c"]}
+    assert store.tasks.dependencies(plan, task_ids=["c"]) == {"c": ["b"]}
+    assert store.plans.explain(plan, task_ids=["c"]) == {"c": store.plans.explain(plan)["c"]}
     assert store.tasks.context(plan, "c").task.priority == 5
 
 

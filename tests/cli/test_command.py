@@ -248,7 +248,7 @@ def test_spend_shows_every_kind_of_token_and_marks_estimates(run, store, tmp_pat
     huge = Usage(9_876_543_210, 87_654_321, 9_000_000_000, 765_432, 7_654_321, 1234, estimated=True)
     store.spend.record(project, "codex", usage=huge)
     store.spend.record(project, "codex", usage=Usage())
-    _, claude, codex, _, note = run("spend").splitlines()
+    _, codex, claude, _, note = run("spend").splitlines()
     assert claude.split() == ["claude", "$2.00", "100", "9", "0", "0", "0", "0"]
     assert codex.split()[1::4] == ["~$1,234.00", "765,432"]
     assert note == "~ includes estimated costs: 1 of 3 charges."

@@ -26,6 +26,18 @@ def browser():
             started.close()
 
 
+@contextmanager
+def tab(browser, **options):
+    """A page with no cookies. An error in our script, or a breach of its policy, fails the test."""
+    errors = []
+    with browser.new_context(**options) as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda line: "Content Security" in line.text and errors.append(line))
+        yield page
+    assert errors == []
+
+
 class Ui:
     """A running `planstore ui`."""
 

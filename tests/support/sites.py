@@ -35,6 +35,16 @@ def fetch(address, headers=(), form=None, method=None):
         return Reply(address, response.status, response.headers, response.read().decode())
 
 
+def log_in(link):
+    """The page to which a link of `planstore ui` leads. It has the `cookie`, as a header."""
+    reply = fetch(link)
+    cookie = {"Cookie": reply.headers["Set-Cookie"].partition(";")[0]}
+    while reply.status == 303:
+        reply = fetch(urljoin(reply.address, reply.headers["Location"]), cookie)
+    reply.cookie = cookie
+    return reply
+
+
 class Reply:
     def __init__(self, address, status, headers, source):
         self.address, self.status, self.headers, self.source = address, status, headers, source
@@ -82,3 +92,34 @@ class _Reader(HTMLParser):
 
     def handle_data(self, data):
         self.texts.append(data)
+
+
+class Site:
+    """The addresses of the pages."""
+
+    def __init__(self, top):
+        self.top = top
+
+    def home(self, plan):
+        return f"{self.top}?{urlencode({'project': plan.project_id})}"
+
+    def spend(self, plan):
+        return f"{self.top}spend?{urlencode({'project': plan.project_id})}"
+
+    def plan(self, plan, **more):
+        return f"{self.top}plan?{urlencode({'plan': plan.id, **more})}"
+
+    def task(self, plan, id, **more):
+        return f"{self.top}task?{urlencode({'plan': plan.id, 'task': id, **more})}"
+
+    def crawl(self):
+        """Every page that a link leads to, but for those that differ only in how they list."""
+        found, waiting = {}, [self.top]
+        while waiting:
+            if (address := waiting.pop()) not in found and address.count("&") < 3:
+                found[address] = page = fetch(address)
+                if page.status == 303:
+                    waiting.append(urljoin(address, page.headers["Location"]))
+                elif "/log?" not in address:
+                    waiting += page.links()
+        return [page for page in found.values() if page.status != 303]

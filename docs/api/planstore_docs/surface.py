@@ -14,6 +14,7 @@ MODULES = [
     "planstore.markdown",
     "planstore.ralph",
     "planstore.testing",
+    "planstore.web",
     "planstore.integrations.claude",
     "planstore.integrations.openai",
 ]

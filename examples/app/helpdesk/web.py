@@ -8,6 +8,7 @@ from fastapi import Body, FastAPI, HTTPException, Path, Request
 from fastapi.responses import JSONResponse
 from sqlalchemy.orm import Session, sessionmaker
 
+import planstore.web
 from helpdesk.models import Ticket
 from planstore import InvalidInput, Store, TaskSpec
 
@@ -20,6 +21,8 @@ def create_app(store: Store | None = None) -> FastAPI:
     sessions = sessionmaker(store.engine)
     project = store.projects.ensure(".")
     app = FastAPI()
+    # The pages are read-only. Put them behind your login before you pass `read_only=False`.
+    app.mount("/agents", planstore.web.create_app(store))
 
     @app.exception_handler(InvalidInput)
     def refuse(request: Request, error: InvalidInput) -> JSONResponse:

@@ -36,6 +36,12 @@ def test_a_ticket_that_cannot_be_stored_leaves_no_plan(client, planstore_store):
     assert planstore_store.plans.list() == []
 
 
+def test_the_agents_pages_show_a_tickets_plan(client):
+    client.post("/tickets", json={"subject": "The export is empty"})
+
+    assert "The export is empty" in client.get("/agents").text
+
+
 def test_a_blank_subject_is_refused(client):
     assert client.post("/tickets", json={"subject": " "}).status_code == 422
 

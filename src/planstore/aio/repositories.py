@@ -780,24 +780,24 @@ class AsyncPlans(AsyncCalls[Plans]):
         self,
         id: PlanRef,
         *,
-        task_id: str | None = None,
+        task_ids: Iterable[str] | None = None,
         worker_id: WorkerRef | None = None,
         reserve_usd: Amount | None = None,
         reserve_tokens: int | None = None,
     ) -> dict[str, Explanation]:
-        """For each task that has not succeeded, or only for `task_id`, why it is where it is.
+        """For each task that has not succeeded, in all or among `task_ids`, why it is where it is.
 
         With a `worker_id` it answers for that worker, and for the reservations that it would ask
         `claims.next` for. Without, it says where no live worker fits, or all that fit are
         paused or have no free slot, and leaves out providers' own budgets.
 
         Raises:
-            PlanNotFound, TaskNotFound, WorkerNotFound: An id is unknown.
+            PlanNotFound, WorkerNotFound: An id is unknown.
         """
         return await self._runner.run(
             lambda: self._blocking.explain(
                 id,
-                task_id=task_id,
+                task_ids=task_ids,
                 worker_id=worker_id,
                 reserve_usd=reserve_usd,
                 reserve_tokens=reserve_tokens,
@@ -1432,15 +1432,15 @@ class AsyncTasks(AsyncCalls[Tasks]):
         )
 
     async def dependencies(
-        self, plan_id: PlanRef, *, task_id: str | None = None
+        self, plan_id: PlanRef, *, task_ids: Iterable[str] | None = None
     ) -> dict[str, builtins.list[str]]:
-        """For every task of the plan, or for one, the ids of those that it waits for, met or not.
+        """For each task of the plan, or among `task_ids`, the ids that it waits for, met or not.
 
         Raises:
-            PlanNotFound, TaskNotFound: An id is unknown.
+            PlanNotFound: The id is unknown.
         """
         return await self._runner.run(
-            lambda: self._blocking.dependencies(plan_id, task_id=task_id), "read"
+            lambda: self._blocking.dependencies(plan_id, task_ids=task_ids), "read"
         )
 
     async def neighbours(

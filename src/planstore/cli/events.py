@@ -18,7 +18,7 @@ from planstore.display.work import time_of
 if TYPE_CHECKING:
     from planstore import Store
 
-_USUAL_LIMIT, _LARGEST_PAGE = 20, 1_000_000
+_LARGEST_PAGE = 1_000_000
 _WIDEST_KIND = len(EventKind.TASK_CONTEXT_REQUESTED)
 _OF_CLAIMS = (
     EventKind.TASK_CLAIMED,
@@ -38,8 +38,9 @@ _OF_CLAIMS = (
     "--limit",
     "-n",
     type=click.IntRange(1),
+    default=20,
     metavar="N",
-    help="How many past ones. By default 20, or with --since, all.",
+    help="How many past ones. With --since, the default is all.",
 )
 @click.option(
     "--after", type=click.IntRange(0), help="Print all past this id instead.", metavar="N"
@@ -60,7 +61,7 @@ _OF_CLAIMS = (
 def show(
     selection: Selection,
     follow: bool,
-    limit: int | None,
+    limit: int,
     after: int | None,
     since: str | None,
     slug: str | None,
@@ -84,7 +85,8 @@ def show(
     # The filters may pass over the latest events, and following must not read those again.
     cursor = log.last_id(project_id) if follow and after is None else after or 0
     if after is None:
-        most = limit or (_USUAL_LIMIT if start is None else _LARGEST_PAGE)
+        source = click.get_current_context().get_parameter_source("limit")
+        most = _LARGEST_PAGE if start and source == click.ParameterSource.DEFAULT else limit
         past = log.recent(project_id, most, plan_id=plan_id, task_id=task, kinds=kinds, since=start)
         past.reverse()
     else:
@@ -134,9 +136,9 @@ def _by_whom(store: "Store", event: Event) -> str | None:
         for attempt in store.tasks.attempts(event.plan_id, event.task_id):
             if event.kind == EventKind.TASK_CLAIMED:
                 if attempt.claimed_at == event.occurred_at:
-                    return f"by {attempt.provider}"
+                    return f"({attempt.provider})"
             elif attempt.ended_at == event.occurred_at:
-                return f"by {attempt.provider} after {units.duration(time_of(attempt))}"
+                return f"({attempt.provider}, {units.duration(time_of(attempt))})"
     return None
 
 

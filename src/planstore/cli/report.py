@@ -75,7 +75,7 @@ class Report:
             self._of_provider[attempt.provider].append(attempt)
         keys = sorted(self._of_task, key=self._weight_of_task, reverse=True)
         self._done = [key for key in keys if is_done_by(self._of_task[key][-1])]
-        self._not_done = [key for key in keys if not is_done_by(self._of_task[key][-1])]
+        self._others = [key for key in keys if not is_done_by(self._of_task[key][-1])]
         self._thrown_away = sorted(
             (each for each in self.attempts if each.thrown_away),
             key=lambda each: (each.cost_usd or 0, time_of(each, since)),
@@ -99,7 +99,7 @@ class Report:
         return {
             "since": self._since,
             "done": list(map(self._task_view, self._done)),
-            "not_done": list(map(self._task_view, self._not_done)),
+            "other_tasks": list(map(self._task_view, self._others)),
             "providers": [
                 {"provider": name, "spend": self._by_provider.get(name)}
                 | self._effort(self._of_provider[name])
@@ -114,7 +114,7 @@ class Report:
 
     def draw(self, most: int | None = _MOST_LISTED) -> None:
         """Print it, with so many rows in each part. What needs a person is nearest the prompt."""
-        for title, keys in (("Done", self._done), ("Not done", self._not_done)):
+        for title, keys in (("Done", self._done), ("Other tasks worked on", self._others)):
             if keys:
                 output.heading(title)
                 rows = list(map(self._task_row, keys[:most]))

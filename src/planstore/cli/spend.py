@@ -50,7 +50,7 @@ def app(
         return
     start = None if since is None else inputs.ago(since)
     totals = selection.store.spend.summary(selection.project.id, by, since=start)
-    totals, slugs = totals if by == "day" else costliest_first(totals), selection.slugs()
+    totals, slugs = totals if json or by == "day" else costliest_first(totals), selection.slugs()
     groups = [(_group_names(by, key, slugs), total) for key, total in totals.items()]
     if json:
         output.as_json([names | views.jsonable(total) for names, total in groups])

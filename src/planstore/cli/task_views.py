@@ -111,9 +111,12 @@ def show(selection: Selection, slug: str, id: str, json: bool) -> None:
     plan_id = selection.task(slug, id).plan_id
     key = (plan_id, id)
     with selection.store.snapshot() as moment:
-        found, why = moment.tasks.context(*key), moment.plans.explain(plan_id, task_id=id).get(id)
+        found, why = (
+            moment.tasks.context(*key),
+            moment.plans.explain(plan_id, task_ids=[id]).get(id),
+        )
         task, messages = found.task, found.messages
-        depends_on = moment.tasks.dependencies(plan_id, task_id=id)[id]
+        depends_on = moment.tasks.dependencies(plan_id, task_ids=[id])[id]
         attempts, runs = moment.claims.list(*key), moment.runs.list(*key)
         spend = moment.spend.summary(task.project_id, "task", plan_id=plan_id).get(key)
     verdict = views.verdict_if_done(task, lambda: found.attempts)

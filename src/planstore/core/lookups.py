@@ -101,6 +101,12 @@ def _plans_of_project(project_id: str) -> Executable:
 
 
 @query(int)
+def task_keys(plan_id: str, ids: Collection[str]) -> Executable:
+    """The keys of those of a plan's tasks that have these ids."""
+    return select(Task.pk).where(Task.plan_id == plan_id, among(Task.id, ids))
+
+
+@query(int)
 def dependants(pks: Collection[int]) -> Executable:
     """The keys of the tasks that have an edge to any of these."""
     return select(Dependency.task_pk).where(among(Dependency.depends_on_pk, pks))

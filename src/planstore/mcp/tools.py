@@ -130,7 +130,7 @@ class Tools:
             plan_id, task_id = self._plan(plan).id, task
         with self._store.snapshot() as moment:
             context = moment.tasks.context(plan_id, task_id)
-            why = moment.plans.explain(plan_id, task_id=task_id).get(task_id)
+            why = moment.plans.explain(plan_id, task_ids=[task_id]).get(task_id)
         held = self._connection.live_claim()
         is_held = held is not None and (held.plan_id, held.task_id) == (plan_id, task_id)
         return results.details(context, why, max_chars) | {"held_by_you": is_held}

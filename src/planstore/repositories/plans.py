@@ -195,28 +195,28 @@ class Plans(Repository):
         self,
         id: PlanRef,
         *,
-        task_id: str | None = None,
+        task_ids: Iterable[str] | None = None,
         worker_id: WorkerRef | None = None,
         reserve_usd: Amount | None = None,
         reserve_tokens: int | None = None,
     ) -> dict[str, Explanation]:
-        """For each task that has not succeeded, or only for `task_id`, why it is where it is.
+        """For each task that has not succeeded, in all or among `task_ids`, why it is where it is.
 
         With a `worker_id` it answers for that worker, and for the reservations that it would ask
         `claims.next` for. Without, it says where no live worker fits, or all that fit are
         paused or have no free slot, and leaves out providers' own budgets.
 
         Raises:
-            PlanNotFound, TaskNotFound, WorkerNotFound: An id is unknown.
+            PlanNotFound, WorkerNotFound: An id is unknown.
         """
         id, worker_id = arguments.plan(id), arguments.optional_worker(worker_id)
-        task_id = validation.optional_identifier(task_id, "task_id")
+        ids = None if task_ids is None else validation.identifiers(task_ids, "task_ids")
         reservation = Amounts.to_reserve(reserve_usd, reserve_tokens)
         with self._db.read(snapshot=True) as tx:
             claimant = Claimant(reservation=reservation)
             if worker_id is not None:
                 claimant = Claimant.of(lookups.worker(tx, worker_id), reservation)
-            return explanations.explain_plan(tx, lookups.plan(tx, id), claimant, task_id)
+            return explanations.explain_plan(tx, lookups.plan(tx, id), claimant, ids)
 
     @writes
     def delete(self, id: PlanRef, *, actor: str | None = None) -> None:

@@ -275,20 +275,18 @@ class Tasks(Repository):
             return explanations.claimable_tasks(tx, project_id, plan_id, claimant, limit)
 
     def dependencies(
-        self, plan_id: PlanRef, *, task_id: str | None = None
+        self, plan_id: PlanRef, *, task_ids: Iterable[str] | None = None
     ) -> dict[str, builtins.list[str]]:
-        """For every task of the plan, or for one, the ids of those that it waits for, met or not.
+        """For each task of the plan, or among `task_ids`, the ids that it waits for, met or not.
 
         Raises:
-            PlanNotFound, TaskNotFound: An id is unknown.
+            PlanNotFound: The id is unknown.
         """
         plan_id = arguments.plan(plan_id)
-        task_id = validation.optional_identifier(task_id, "task_id")
+        ids = None if task_ids is None else validation.identifiers(task_ids, "task_ids")
         with self._db.read() as tx:
-            if task_id is not None:
-                task = lookups.task(tx, plan_id, task_id)
-                return {task_id: listing.dependencies_of.all(tx, task.pk)}
-            return listing.dependencies(tx, lookups.plan(tx, plan_id).id)
+            pks = None if ids is None else lookups.task_keys.all(tx, plan_id, ids)
+            return listing.dependencies(tx, lookups.plan(tx, plan_id).id, pks)
 
     def neighbours(
         self, plan_id: PlanRef, id: str, *, limit: int = 100

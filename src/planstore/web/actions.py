@@ -34,7 +34,7 @@ def perform(store: Store, where: Mapping[str, str], form: Mapping[str, str], act
             if not store.tasks.approve(*key, note=text or None, seen=task, actor=actor):
                 raise InvalidState(f"{task.id} no longer waits for approval")
         case "answer":
-            why = store.plans.explain(task.plan_id, task_id=task.id).get(task.id)
+            why = store.plans.explain(task.plan_id, task_ids=[task.id]).get(task.id)
             if why is None or why.question is None:
                 raise InvalidState(f"{task.id} no longer has a question")
             seen.refuse_if_stale(shown, seen.of_question(why.question), "send your answer again")

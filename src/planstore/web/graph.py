@@ -65,13 +65,15 @@ def lay_out(
 ) -> Graph:
     """The graph of these tasks. So many `finished` ones, which are not among them, get one box."""
     boxes = {task.id: Box(state, task) for task, state in tasks}
-    past = Box(DONE, label=f"{units.count(finished, 'task')} finished")
     for task, _ in tasks:
-        box, ids = boxes[task.id], waits_for.get(task.id, ())
-        box.sources = {boxes[id] for id in ids if id in boxes}
-        if finished and not box.sources and not task.unmet_dependencies:
-            box.sources = {past} if ids else set()
-    columns = _in_columns([past] * bool(finished) + list(boxes.values()))
+        boxes[task.id].sources = {boxes[id] for id in waits_for.get(task.id, ()) if id in boxes}
+    columns = _in_columns(list(boxes.values()))
+    if finished:
+        past = Box(DONE, label=f"{units.count(finished, 'task')} finished")
+        for box in columns[0] if columns else ():
+            if box.task and waits_for.get(box.task.id) and not box.task.unmet_dependencies:
+                box.sources = {past}
+        columns.insert(0, [past])
     _fold(columns, most_rows)
     _make_room_for_long_edges(columns)
     height = _place(columns)
@@ -140,9 +142,12 @@ def _place(columns: list[list[Box]]) -> int:
     heights = [sum(box.height + _ROW_GAP for box in column) - _ROW_GAP for column in columns]
     tallest = max(heights, default=0)
     for index, column in enumerate(columns):
-        if index:
-            column.sort(key=lambda box: fmean(source.middle for source in box.sources))
-        column.sort(key=lambda box: box.label.endswith("more tasks"))
+        column.sort(
+            key=lambda box: (
+                bool(box.label),
+                fmean([each.middle for each in box.sources] or [tallest]),
+            )
+        )
         y = _MARGIN + (tallest - heights[index]) // 2
         for box in column:
             box.x, box.y = _MARGIN + index * (_BOX_WIDTH + _COLUMN_GAP), y

@@ -74,7 +74,7 @@ class Place:
         log = store.tasks.log(plan, task.id, attempt=attempt or None)
         return cls(path, query, project, plan, task, attempt, log)
 
-    def link(self, **changes: object) -> str:
+    def link(self, /, **changes: object) -> str:
         """This page's address, with some parameters changed."""
         return link(self.path, **{**self.query, **changes})
 
@@ -138,47 +138,46 @@ def home(store: Store, place: Place) -> Page:
 
 
 def plan(store: Store, place: Place) -> Page:
-    """A plan's graph, its timeline, and a page of its tasks."""
+    """A plan's graph, its timeline, and a page of its tasks. A search shows only what it finds."""
     plan = place.plan
     assert plan
     progress = store.plans.progress(plan)
     stuck = [item for item in store.attention(place.project) if views.needs_a_person(item, plan)]
     counts = {name: sum(map(progress.counts.__getitem__, of)) for name, of in _TASK_LISTS.items()}
     is_all_shown = progress.total <= _SMALL_PLAN or not counts["open"]
-    is_folded = place.query.get("fold", "no" if is_all_shown else "yes") == "yes"
-    drawn = store.tasks.find(plan_id=plan, statuses=_OPEN if is_folded else None, limit=_MOST_DRAWN)
-    edges = {t.id: store.tasks.dependencies(plan, task_id=t.id)[t.id] for t in drawn}
-    asking = _asking(stuck)
-    hours = _choice(place.query, "hours", _HOURS, 0)
-    since = datetime.now(UTC) - timedelta(hours=hours) if hours else None
-    attempts = store.claims.history(place.project, plan_id=plan, since=since, limit=_MOST_DRAWN)
     total_caps = (
         budget.usd
         for budget in store.budgets.list(place.project)
         if budget.plan_id == plan.id and not (budget.period or budget.provider)
     )
-    listed = place.query.get("show", "all" if is_all_shown else "open")
-    return {
+    page = {
         "progress": progress,
         "counts": counts,
         "stuck": stuck,
-        "cards": _cards(store, stuck),
         "spent": units.spent(store.spend.summary(place.project, plan_id=plan).values()),
         "cap": next(total_caps, None),
-        "is_folded": is_folded,
-        "drawn": len(drawn),
-        "graph": graph.lay_out(
-            [(each, states.of_task(each, (plan.id, each.id) in asking)) for each in drawn],
-            edges,
-            finished=counts["finished"] if is_folded else 0,
-        ),
-        "periods": _HOURS,
-        "hours": hours,
-        "timeline": charts.timeline(attempts, since) if attempts else None,
-        "is_partial": len(attempts) == _MOST_DRAWN,
-        "worked": Work.of(attempts, since),
-        "thrown_away": Work.of([each for each in attempts if each.thrown_away], since),
-    } | _task_list(store, plan, listed, place.query)
+    } | _task_list(
+        store, plan, place.query.get("show", "all" if is_all_shown else "open"), place.query
+    )
+    if page["wanted"]:
+        return page
+    is_folded = place.query.get("fold", "no" if is_all_shown else "yes") == "yes"
+    drawn = store.tasks.find(plan_id=plan, statuses=_OPEN if is_folded else None, limit=_MOST_DRAWN)
+    asking = _asking(stuck)
+    return (
+        page
+        | _timeline(store, plan, place.query)
+        | {
+            "cards": _cards(store, stuck),
+            "is_folded": is_folded,
+            "drawn": len(drawn),
+            "graph": graph.lay_out(
+                [(each, states.of_task(each, (plan.id, each.id) in asking)) for each in drawn],
+                store.tasks.dependencies(plan, task_ids=[each.id for each in drawn]),
+                finished=counts["finished"] if is_folded else 0,
+            ),
+        }
+    )
 
 
 def task(store: Store, place: Place) -> Page:
@@ -186,7 +185,7 @@ def task(store: Store, place: Place) -> Page:
     task = place.task
     assert task
     key = (task.plan_id, task.id)
-    why = store.plans.explain(task.plan_id, task_id=task.id).get(task.id)
+    why = store.plans.explain(task.plan_id, task_ids=[task.id]).get(task.id)
     before, after = store.tasks.neighbours(*key, limit=_MOST_NEIGHBOURS + 1)
     is_partial = max(len(before), len(after)) > _MOST_NEIGHBOURS
     before, after = before[:_MOST_NEIGHBOURS], after[:_MOST_NEIGHBOURS]
@@ -255,25 +254,41 @@ def spend(store: Store, place: Place) -> Page:
     }
 
 
+def _timeline(store: Store, plan: Plan, query: Mapping[str, str]) -> Page:
+    hours = _choice(query, "hours", _HOURS, 0)
+    since = datetime.now(UTC) - timedelta(hours=hours) if hours else None
+    attempts = store.claims.history(plan.project_id, plan_id=plan, since=since, limit=_MOST_DRAWN)
+    return {
+        "periods": _HOURS,
+        "hours": hours,
+        "timeline": charts.timeline(attempts, since) if attempts else None,
+        "is_partial": len(attempts) == _MOST_DRAWN,
+        "worked": Work.of(attempts, since),
+        "thrown_away": Work.of([each for each in attempts if each.thrown_away], since),
+    }
+
+
 def _task_list(store: Store, plan: Plan, listed: str, query: Mapping[str, str]) -> Page:
     if listed not in _TASK_LISTS:
         raise InvalidInput(f"show must be one of: {', '.join(_TASK_LISTS)}")
+    wanted = query.get("find", "").strip()
     tasks = store.tasks.find(
         plan_id=plan,
         statuses=_TASK_LISTS[listed],
-        text=query.get("find", "").strip() or None,
+        text=wanted or None,
         after=store.tasks.get(plan, query["after"]) if "after" in query else None,
         limit=_MOST_LISTED + 1,
     )
 
-    def row(task: Task) -> tuple[object, ...]:
-        is_open = not task.status.has_succeeded
-        why = store.plans.explain(plan, task_id=task.id).get(task.id) if is_open else None
-        return task, why, store.tasks.attempts(plan, task.id) if task.attempts else []
-
+    shown = tasks[:_MOST_LISTED]
+    why = store.plans.explain(plan, task_ids=[each.id for each in shown])
     return {
         "listed": listed,
-        "rows": list(map(row, tasks[:_MOST_LISTED])),
+        "wanted": wanted,
+        "rows": [
+            (each, why.get(each.id), store.tasks.attempts(plan, each.id) if each.attempts else [])
+            for each in shown
+        ],
         "has_more": len(tasks) > _MOST_LISTED,
     }
 

@@ -37,7 +37,7 @@ def problem(status: int, heading: str, message: str, **more: Any) -> Response:
     return render("problem.html", status, heading=heading, message=message, **more)
 
 
-def link(page: str, **parameters: object) -> str:
+def link(page: str, /, **parameters: object) -> str:
     """A page's address. It is relative, so it holds under any prefix and behind any proxy."""
     query = urlencode({name: value for name, value in parameters.items() if value is not None})
     return f".{page}?{query}" if query else f".{page}"

@@ -78,8 +78,8 @@ def _unfinished_tasks(plan_id: str) -> Executable:
 
 
 @query(_UnfinishedTask)
-def _get_task(pk: int) -> Executable:
-    return _TASKS.where(Task.pk == pk)
+def _tasks(pks: Collection[int]) -> Executable:
+    return _TASKS.where(among(Task.pk, pks))
 
 
 @query(_UnfinishedTask)
@@ -93,21 +93,21 @@ def _edges_of_plan(plan_id: str) -> Executable:
 
 
 @query(_Edge)
-def _edges_of_task(pk: int) -> Executable:
-    return _EDGES_TO_UNFINISHED.where(Dependency.task_pk == pk)
+def _edges_of_tasks(pks: Collection[int]) -> Executable:
+    return _EDGES_TO_UNFINISHED.where(among(Dependency.task_pk, pks))
 
 
 def explain_plan(
-    tx: Transaction, plan: PlanRow, claimant: Claimant, task_id: str | None
+    tx: Transaction, plan: PlanRow, claimant: Claimant, task_ids: list[str] | None
 ) -> dict[str, Explanation]:
-    """The explanation of each unfinished task, in the order of their creation, or of one."""
+    """The explanation of each unfinished task, in the order of their creation, or of some."""
     rules = ClaimRules(tx, claimant, {plan: RULES}, lock=False)
-    if task_id is None:
+    if task_ids is None:
         tasks, to_unfinished = _unfinished_tasks.all(tx, plan.id), _edges_of_plan.all(tx, plan.id)
     else:
-        pk = lookups.task(tx, plan.id, task_id).pk
-        tasks = [task for task in _get_task.all(tx, pk) if not task.status.has_succeeded]
-        to_unfinished = _edges_of_task.all(tx, pk)
+        pks = lookups.task_keys.all(tx, plan.id, task_ids)
+        tasks = [task for task in _tasks.all(tx, pks) if not task.status.has_succeeded]
+        to_unfinished = _edges_of_tasks.all(tx, pks)
     edges = defaultdict(list)
     for edge in to_unfinished:
         edges[edge.task_pk].append(edge)
@@ -139,9 +139,9 @@ def explain_task(
     tx: Transaction, plan: PlanRow, claimant: Claimant, task_pk: int, *, lock: bool
 ) -> Explanation:
     """The explanation of an unfinished task. With its lock and `lock`, a claimable one stays so."""
-    edges = _edges_of_task.send(tx, task_pk)
+    edges = _edges_of_tasks.send(tx, [task_pk])
     rules = ClaimRules(tx, claimant, {plan: RULES}, lock=lock)
-    task = _get_task.one(tx, task_pk)
+    task = _tasks.one(tx, [task_pk])
     return (
         _why_not_ready(task, edges.all(), {}) or rules.why_not(plan, task.candidate) or _CLAIMABLE
     )

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import Executable, select
+from sqlalchemy import ColumnElement, Executable, select
 from sqlalchemy.orm import aliased
 
 from planstore import records
@@ -52,24 +52,26 @@ def _with_statuses(plan_id: str, statuses: Collection[str]) -> Executable:
     return wanted.order_by(Task.pk)
 
 
-@query(_NamedEdge)
-def _edges_of_every_task(plan_id: str) -> Executable:
+def _edges(tasks: ColumnElement[bool]) -> Executable:
     target = aliased(Task, name="target")
     return (
         select(*columns_of(_NamedEdge, task_id=Task.id, target_id=target.id))
         .select_from(Task)
         .outerjoin(Dependency, Dependency.task_pk == Task.pk)
         .outerjoin(target, target.pk == Dependency.depends_on_pk)
-        .where(Task.plan_id == plan_id)
+        .where(tasks)
         .order_by(Task.pk, target.pk)
     )
 
 
-@query(str)
-def dependencies_of(task_pk: int) -> Executable:
-    """The ids of the tasks that one waits for, in the order of their creation."""
-    targets = select(Dependency.depends_on_pk).where(Dependency.task_pk == task_pk)
-    return select(Task.id).where(among(Task.pk, targets)).order_by(Task.pk)
+@query(_NamedEdge)
+def _edges_of_plan(plan_id: str) -> Executable:
+    return _edges(Task.plan_id == plan_id)
+
+
+@query(_NamedEdge, replan=True)
+def _edges_of_tasks(pks: Collection[int]) -> Executable:
+    return _edges(among(Task.pk, pks))
 
 
 def _open_first(pks: AnySelect, limit: int) -> Executable:
@@ -96,10 +98,10 @@ def of_plan(tx: Transaction, plan_id: str, statuses: list[TaskStatus]) -> list[r
     return sorted(tasks, key=lambda task: _RANK.get(task.status, len(_RANK)))
 
 
-def dependencies(tx: Transaction, plan_id: str) -> dict[str, list[str]]:
-    """For every task of a plan, the ids of those that it waits for."""
+def dependencies(tx: Transaction, plan_id: str, pks: list[int] | None) -> dict[str, list[str]]:
+    """For every task of a plan, or for some, the ids of those that it waits for."""
     found: dict[str, list[str]] = {}
-    for edge in _edges_of_every_task.all(tx, plan_id):
+    for edge in _edges_of_plan.all(tx, plan_id) if pks is None else _edges_of_tasks.all(tx, pks):
         targets = found.setdefault(edge.task_id, [])
         if edge.target_id is not None:
             targets.append(edge.target_id)
