@@ -96,7 +96,7 @@ def main(folder):
         plan = live_through_a_night(store := Path(scratch, "store.db"))
         with browsers.ui("--db", store) as ui:
             page = browser.new_page(
-                viewport={"width": 1180, "height": 860}, device_scale_factor=1.5
+                viewport={"width": 1180, "height": 1030}, device_scale_factor=1.5
             )
             page.goto(ui.next_link())
             top = page.url.partition("?")[0]

@@ -41,7 +41,8 @@ def test_the_readmes_ini_migrates_and_its_test_passes(run_module, tmp_path):
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^):#]*)#?([^):]*)\)", page.read_text()):
         target = page.parent / path if path else page
-        headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+        text = target.read_text(errors="replace")  # It may be a picture.
+        headings = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
         assert anchor in ["", *(re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings)]
 
 

@@ -15,7 +15,7 @@ VARYING = {
     "time": r"\d{4}-\d\d-\d\d \d\d:\d\d",
     "id": r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
     "process": r"(?<=  )\S+:\d+(?=  )|(?<=process )\d+",
-    "minutes": r"\b\d+m\b",
+    "duration": r"\b\d+[ms]\b",
     "folder": r"/\S*/tutorial\b",
 }
 

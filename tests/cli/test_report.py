@@ -63,6 +63,8 @@ def test_the_report_says_where_the_time_and_the_money_went(run):
         ": 1 task done, 1h 50m of agents' time, cost $7.25, 1 waiting for a person."
     )
     assert list(filter(None, lines)) == [
+        "Unfinished plans",
+        "p active ████████░░░░ 2/3 0 running, 0 ready",
         "Done",
         "p a done codex 3 attempts 1h 35m $3.25 Write a",
         "Other tasks worked on",
@@ -71,15 +73,15 @@ def test_the_report_says_where_the_time_and_the_money_went(run):
         "codex 3 attempts 1h 20m $6.25",
         "claude 1 attempt 30m 00s $1.00",
         "Thrown away: 2 attempts, 45m 00s, $5.00",
-        "p b attempt 1 failed codex 15m 00s $4.00 ValueError: bad",
-        "p a attempt 1 reopened claude 30m 00s $1.00",
+        "p b 1 attempt 15m 00s $4.00 ValueError: bad",
+        "p a 1 attempt 30m 00s $1.00 reopened",
         "Needs a person",
         "failed p b",
         "ValueError: bad",
         "$ planstore task log p b",
         "$ planstore task requeue p b",
     ]
-    assert "and 1 more; see `planstore report --limit 0`" in run("report", "--limit", "1")
+    assert "and 1 more; --limit 0 lists all" in run("report", "--limit", "1")
     assert "give a longer --since" in run("report", "--since", "1h")[1]
     assert "is no duration" in run("report", "--since", "yesterday", status=1)[0]
 
@@ -119,7 +121,9 @@ def test_events_are_filtered_and_name_the_provider(run, store, night):
         ("task.failed_terminal", "b"),
     ]
     assert len(of("--since", "12h")) > 30 > len(of("--plan", "p", "--since", "12h"))
-    assert run("events", "--kind", "none") == ["No events match."]
+    assert of("--kind", "noi*") == of("--kind", "*") == [("noise", None)] * 20
+    assert run("events", "--kind", "noi") == ["No events match."]
+    assert "task.failed, task.failed_terminal" in run("events", "--kind", "failed")[0]
     assert [line[9:] for line in run("events", "--task", "b", "-n", "2") if " " in line] == [
         "task.claimed p b (codex)",
         "task.failed_terminal p b (codex, 15m 00s) ValueError: bad",
@@ -157,6 +161,13 @@ def test_history_lists_attempts_and_says_which_were_thrown_away(store, night, cl
     assert store.claims.history(night.project_id)[0] == store.tasks.attempts(night, "b")[0]
     with pytest.raises(InvalidInput, match="not in project"):
         store.claims.history(ProjectFactory().id, plan_id=night)
+
+
+def test_work_that_was_handed_back_is_thrown_away_with_its_task(store, plan, worker):
+    store.claims.release(store.claims.take(worker, plan, TaskFactory(plan=plan, id="a").id))
+    assert not store.tasks.attempts(plan, "a")[0].thrown_away
+    store.tasks.cancel(plan, "a")
+    assert store.tasks.attempts(plan, "a")[0].thrown_away
 
 
 def test_a_summary_keeps_the_costliest(store, night):

@@ -126,6 +126,18 @@ def test_a_stale_approval_or_answer_is_refused_with_what_changed(site, store, pl
     assert store.plans.explain(plan)[task.id].question == "Live?"
 
 
+@pytest.mark.sqlite
+def test_a_refusal_finds_the_change_in_a_long_text(site, store, plan):
+    text, key = "Words. " * 1000, "k" * 200 + " and drop the database"
+    TaskFactory(plan=plan, id="a", gated=True, description=f"{text}staging{text}", input={key: 1})
+    page = fetch(site.task(plan, "a"))
+    assert key in page.text
+    store.tasks.update(plan, "a", description=f"{text}production{text}")
+    refusal = page.press("approve")
+    assert re.search("Was ….{200}staging.{199,200}… Now ….{200}production", refusal.text)
+    assert "data-shown" in refusal.source
+
+
 def test_markup_stays_text_in_every_field(site, store):
     plan = write_everywhere(store, MARKUP, MARKUP.partition("\x1b")[0])
     stale = fetch(site.home(plan))
@@ -145,7 +157,7 @@ def test_markup_stays_text_in_every_field(site, store):
 
 def test_no_token_is_in_any_page_even_if_its_agent_wrote_it(site, store, worker):
     live = store.claims.take(worker, (task := TaskFactory()).plan_id, task.id)
-    write_everywhere(store, f"PLANSTORE_CLAIM={live.token}, as it was given to me", "name")
+    write_everywhere(store, f"PLANSTORE_CLAIM={live.token}, or claim%20{live.token}", "name")
     found = site.crawl()
     assert sum("=[token]" in page.source for page in found) > 10
     with store.engine.connect() as connection:

@@ -115,12 +115,41 @@ def test_a_change_that_comes_by_itself_is_still_pointed_out(page, site, store, p
     store.tasks.update(plan, "gate", description="Deploy to production")
     expect(page.locator("#stuck")).to_contain_text("production")
 
-    page.get_by_role("button", name="Approve").click()
-    expect(page.locator("#refusal")).to_contain_text("Deploy to staging")
+    for _ in range(2):
+        with page.expect_response(lambda response: response.status == 409):
+            page.get_by_role("button", name="Approve").click()
+        expect(page.locator("#refusal")).to_contain_text("Deploy to staging")
     assert store.tasks.get(plan, "gate").approved_at is None
+    page.get_by_role("button", name="I have read the change").click()
     page.get_by_role("button", name="Approve").click()
     expect(page.locator("#stuck")).to_contain_text("Nothing needs you")
     assert [each.content for each in store.messages.list(plan, "gate")] == ["Carefully"]
+
+
+def test_a_click_does_not_land_on_a_card_that_has_slid_under_it(page, site, store, plan):
+    for id in "abc":
+        TaskFactory(plan=plan, id=id, gated=True)
+    page.goto(site.home(plan))
+    buttons = page.get_by_role("button", name="Approve")
+    buttons.nth(0).hover()
+    store.tasks.approve(plan, "a")
+    expect(buttons).to_have_count(2)
+    expect(buttons.nth(0)).to_be_enabled()
+    for news in ("has moved under the pointer", "Approved b."):
+        assert store.tasks.get(plan, "b").approved_at is None
+        page.mouse.down()
+        page.mouse.up()
+        expect(page.locator("#news")).to_contain_text(news)
+
+
+def test_a_button_never_turns_into_another(page, site, store, plan, worker):
+    page.goto(site.task(plan, TaskFactory(plan=plan, id="a").id))
+    page.get_by_text("Skip or cancel this task").click()
+    page.get_by_label("Why (optional)").press("Control+Enter")
+    page.get_by_role("button", name="Skip").focus()
+    store.claims.take(worker, plan, "a")
+    expect(page.locator("#state")).to_have_text("Running")
+    assert page.evaluate("document.activeElement.tagName") == "BODY"
 
 
 def test_a_log_follows_its_end_unless_its_reader_has_scrolled_up(page, site, store, plan, worker):
@@ -137,13 +166,17 @@ def test_a_log_follows_its_end_unless_its_reader_has_scrolled_up(page, site, sto
     expect(log).to_contain_text("last")
     assert log.evaluate("log => log.scrollTop") == 50
 
+    store.claims.fail(claim, "Red", retry_in=0)
+    LogChunkFactory(claim=store.claims.take(worker, plan, claim.task_id), text="Second try")
+    expect(log).to_have_text("Second try")
+
 
 @pytest.mark.parametrize("has_script", [True, False])
 def test_the_keyboard_alone_approves(browser, site, store, plan, has_script):
     TaskFactory(plan=plan, id="gate", gated=True)
     with browsers.tab(browser, java_script_enabled=has_script) as page:
         page.goto(site.home(plan))
-        for key in ("Tab", "Enter", "Tab", "Tab", "Tab", "Enter"):
+        for key in ("Tab", "Enter", *["Tab"] * 6, "Enter"):
             page.keyboard.press(key)
         expect(page.get_by_role("button", name="Approve")).to_have_count(0)
     assert store.tasks.get(plan, "gate").status == "ready"

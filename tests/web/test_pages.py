@@ -1,5 +1,6 @@
 """What the pages show, and what their forms do."""
 
+import re
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -70,6 +71,25 @@ def test_each_page_tells_of_the_night(site, night):
     assert site.task(night, "a") in spend.links()
 
 
+def test_a_lost_worker_is_not_at_work_and_its_time_stops(site, store, clock, plan, worker):
+    clock.set(clock() - timedelta(hours=8))
+    store.claims.take(worker, plan, TaskFactory(plan=plan, id="a").id)
+    clock.advance(minutes=10)
+    store.workers.heartbeat(worker)
+    clock.advance(hours=7, minutes=50)
+    for address in (site.home(plan), site.plan(plan), site.task(plan, "a")):
+        text = fetch(address).text
+        assert re.search("Worker lost.*10m 00s", text)
+        assert not re.search("8h|Running a|Live|unning on", text)
+    assert store.workers.reap() == 1
+    assert "Agents' time 10m 00s 1 attempt" in fetch(site.home(plan)).text
+
+
+def test_a_task_that_a_worker_only_names_is_not_at_work(site, store, plan, worker):
+    store.workers.set_task(worker, plan, TaskFactory(plan=plan).id)
+    assert "No agent is on the 1 ready task" in fetch(site.home(plan)).text
+
+
 def test_every_link_leads_to_a_page_and_looking_only_reads(site, store, url):
     claim = fill(store)
     before = rows(store)
@@ -85,10 +105,12 @@ def test_empty_pages_say_what_to_do(site, store):
     assert "planstore plan import FILE" in fetch(site.top).text
     plan = PlanFactory()
     assert "Nothing needs you" in fetch(site.home(plan)).text
-    assert "planstore run PLAN" in fetch(site.home(plan)).text
+    assert "No agent is at work" in fetch(site.home(plan)).text
     assert "planstore task add" in fetch(site.plan(plan)).text
     assert "planstore spend record" in fetch(site.spend(plan)).text
     assert "No agent has taken" in fetch(site.task(plan, TaskFactory(plan=plan).id)).text
+    for address in (site.home(plan), site.plan(plan)):
+        assert f"start it: planstore run {plan.slug} --agent" in fetch(address).text
 
 
 @pytest.mark.parametrize(
@@ -144,6 +166,9 @@ def test_each_form_does_what_it_says(site, store, plan):
     assert press("asks", "answer", "This\r\none") == "pending"
     assert press("asks", "comment", "And quickly") == "pending"
     assert [m.content for m in store.messages.list(plan, "asks")] == ["This\none", "And quickly"]
+    assert store.events.for_task(plan, "asks")[0].actor == "ada"
+    assert "Note from ada" in fetch(site.task(plan, "asks")).text
+    assert "Approved by ada" in fetch(site.task(plan, odd)).text
     assert press("failed", "requeue", "Again") == "pending"
     assert press("failed", "cancel") == "cancelled"
     assert press("failed", "skip", "Not needed") == "skipped"

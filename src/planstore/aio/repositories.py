@@ -480,20 +480,20 @@ class AsyncEvents(WaitingEvents):
         *,
         plan_id: PlanRef | None = None,
         task_id: str | None = None,
-        kinds: Iterable[str] | None = None,
+        kind: str | None = None,
         since: datetime | None = None,
     ) -> list[Event]:
         """The latest events that match every filter, newest first.
 
-        Except on a standby, the first one's id is a cursor. A filter that few events match has
-        the whole log read.
+        A `kind` that ends in `*` matches all that begin so. Except on a standby, the first event's
+        id is a cursor.
 
         Raises:
             ProjectNotFound: The id is unknown.
         """
         return await self._runner.run(
             lambda: self._blocking.recent(
-                project_id, limit, plan_id=plan_id, task_id=task_id, kinds=kinds, since=since
+                project_id, limit, plan_id=plan_id, task_id=task_id, kind=kind, since=since
             ),
             "read",
         )
@@ -612,6 +612,7 @@ class AsyncMessages(AsyncCalls[Messages]):
         content: Any,
         *,
         worker_id: WorkerRef | None = None,
+        actor: str | None = None,
     ) -> Message:
         """Add a message, whose `content` is text or any other JSON.
 
@@ -623,7 +624,9 @@ class AsyncMessages(AsyncCalls[Messages]):
             InvalidInput: `content` is None, empty text, or not JSON.
         """
         return await self._runner.run(
-            lambda: self._blocking.append(plan_id, task_id, role, content, worker_id=worker_id),
+            lambda: self._blocking.append(
+                plan_id, task_id, role, content, worker_id=worker_id, actor=actor
+            ),
             "write",
         )
 

@@ -1,15 +1,15 @@
 """`planstore events`."""
 
-import fnmatch
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import click
 from rich.text import Text
 
-from planstore import Event, EventKind, NotFound
+from planstore import ClaimOutcome, Event, EventKind, NotFound
 from planstore.cli import inputs, output
 from planstore.cli.selection import Selection
 from planstore.display import units, views
@@ -50,10 +50,10 @@ _OF_CLAIMS = (
 @click.option("--task", metavar="TASK", help="Only of the task with this id.")
 @click.option(
     "--kind",
-    "patterns",
+    "kinds",
     multiple=True,
     metavar="KIND",
-    help="Such as task.claimed or 'task.failed*'. May be repeated.",
+    help="Such as worker.completed or 'task.failed*'. May be repeated.",
 )
 @click.option("--all", is_flag=True, help="Of all projects, and of workers.")
 @inputs.json_option
@@ -66,7 +66,7 @@ def show(
     since: str | None,
     slug: str | None,
     task: str | None,
-    patterns: Sequence[str],
+    kinds: Sequence[str],
     all: bool,
     json: bool,
 ) -> None:
@@ -75,20 +75,21 @@ def show(
     project_id = None if all else selection.project.id
     plan_id = None if slug is None else selection.plan(slug).id
     start = None if since is None else inputs.ago(since)
-    kinds = {kind for each in patterns for kind in (each, *fnmatch.filter(EventKind, each))} or None
+    beginnings = tuple(kind[:-1] for kind in kinds or "*" if kind.endswith("*"))
 
     def is_wanted(event: Event) -> bool:
         is_recent = start is None or event.occurred_at >= start
         is_ours = plan_id in (None, event.plan_id) and task in (None, event.task_id)
-        return is_recent and is_ours and (kinds is None or event.kind in kinds)
+        return is_recent and is_ours and (event.kind in kinds or event.kind.startswith(beginnings))
 
     # The filters may pass over the latest events, and following must not read those again.
     cursor = log.last_id(project_id) if follow and after is None else after or 0
     if after is None:
         source = click.get_current_context().get_parameter_source("limit")
         most = _LARGEST_PAGE if start and source == click.ParameterSource.DEFAULT else limit
-        past = log.recent(project_id, most, plan_id=plan_id, task_id=task, kinds=kinds, since=start)
-        past.reverse()
+        latest = partial(log.recent, project_id, most, plan_id=plan_id, task_id=task, since=start)
+        by_id = {event.id: event for kind in kinds or "*" for event in latest(kind=kind)}
+        past = [by_id[id] for id in sorted(by_id)[-most:]]
     else:
         past = list(filter(is_wanted, log.follow(project_id, after, timeout=0)))
     cursor = max(cursor, past[-1].id) if past else cursor
@@ -101,7 +102,9 @@ def show(
     elif past or follow:
         _print(selection, events)
     else:
-        output.say("No events match." if plan_id or task or kinds or start else "No events.")
+        like = [each for each in EventKind if any(kind in each for kind in kinds)]
+        hint = f" Try the kinds {', '.join(like)}." if like and not set(like) & set(kinds) else ""
+        output.say(f"No events match.{hint}" if plan_id or task or kinds or start else "No events.")
 
 
 def _print(selection: Selection, events: Iterable[Event]) -> None:
@@ -119,7 +122,7 @@ def _print(selection: Selection, events: Iterable[Event]) -> None:
             output.text(event.kind.ljust(_WIDEST_KIND)),
             output.text(" ".join(filter(None, (slugs.get(event.plan_id), event.task_id)))),
             output.text(_by_whom(selection.store, event)),
-            output.text(views.headline(_gist(event.payload)), "dim"),
+            output.text(views.gist(_in_words(event.payload)), "dim"),
         ]
         line = Text(" ").join(part for part in parts if part)
         line.rstrip()
@@ -138,12 +141,14 @@ def _by_whom(store: "Store", event: Event) -> str | None:
                 if attempt.claimed_at == event.occurred_at:
                     return f"({attempt.provider})"
             elif attempt.ended_at == event.occurred_at:
-                return f"({attempt.provider}, {units.duration(time_of(attempt))})"
+                is_timed = attempt.outcome != ClaimOutcome.REAPED  # Its worker had stopped earlier.
+                time = f", {units.duration(time_of(attempt))}" if is_timed else ""
+                return f"({attempt.provider}{time})"
     return None
 
 
-def _gist(payload: Any) -> str:
+def _in_words(payload: Any) -> str:
     if isinstance(payload, dict):
-        fields = " ".join(f"{key}={views.as_text(value)}" for key, value in payload.items())
+        fields = " ".join(f"{k}={views.as_text(v)}" for k, v in payload.items() if v != "")
         payload = payload.get("reason") or payload.get("summary") or fields
     return views.as_text(payload)

@@ -3,17 +3,24 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
 import click
 
 from planstore import Attempt, AttentionItem, AttentionKind, Plan, SpendTotal
-from planstore.cli import inputs, output
+from planstore.cli import budgets, inputs, output, plans
 from planstore.cli.selection import Selection
 from planstore.display import units, views
-from planstore.display.work import Work, costliest_first, is_done_by, outcome_of, time_of
+from planstore.display.work import (
+    LostWorkers,
+    Work,
+    costliest_first,
+    is_done_by,
+    outcome_of,
+    thrown_away_by_task,
+)
 
 if TYPE_CHECKING:
     from planstore import Store
@@ -40,13 +47,23 @@ def show(selection: Selection, since: str, slug: str | None, limit: int, json: b
         if json:
             output.as_json(report.view())
             return
-        period = f"since {units.local_time(start)}"
+        open_plans = [plan] if plan else moment.plans.list(project, views.OPEN_PLANS)
+        progress = [(each, moment.plans.progress(each)) for each in open_plans]
         lines = output.lines_of(report.draw, limit or None)
         last = [] if report.attempts else moment.claims.history(project, plan_id=plan, limit=1)
-    output.say(output.text(f"{slug or project.name}, {period}:", "bold"), report.headline())
+    title = f"{slug or project.name}, since {units.local_time(start)}:"
+    output.say(output.text(title, "bold"), report.headline())
     for attempt in last:
         ended = units.local_time(attempt.ended_at)
         output.say(f"The last attempt ended at {ended}. To see it, give a longer --since.")
+    if unfinished := [(p, made) for p, made in progress if views.done_count(made) < made.total]:
+        output.heading("Unfinished plans")
+        rows = [
+            (*plans.row(each, made)[:-1], f"{made.running:,} running, {made.ready:,} ready")
+            for each, made in unfinished[: limit or None]
+        ]
+        output.table(rows, indent="  ", right=[3], uncut=[1, 2, 3])
+        output.say_more(len(unfinished) - len(rows), "--limit 0 lists all")
     for line in lines:
         output.say(line)
 
@@ -63,11 +80,22 @@ class Report:
         stuck: Sequence[AttentionItem],
     ) -> None:
         self._store, self._since, self._stuck = store, since, stuck
-        self._slugs = {each.id: each.slug for each in store.plans.list(project_id)}
-        self._shows_plans = plan is None
-        self.attempts = store.claims.history(project_id, plan_id=plan, since=since)
+        self._slugs: dict[str | None, str] = {
+            each.id: each.slug for each in store.plans.list(project_id)
+        }
+        self._shows_plans, self._to_see_all = plan is None, "--limit 0 lists all"
+        if plan and since is None:
+            age = f"{(datetime.now(UTC) - plan.created_at).days + 1}d"
+            words = ["planstore", "report", "--plan", plan.slug, "--since", age, "--limit", "0"]
+            self._to_see_all = f"see `{shlex.join(words)}`"
+        history = store.claims.history(project_id, plan_id=plan, since=since)
+        self.attempts = LostWorkers(store, stuck).cut_short(history)
         self._by_task = store.spend.summary(project_id, "task", plan_id=plan, since=since)
         self._by_provider = store.spend.summary(project_id, "provider", plan_id=plan, since=since)
+        caps = [
+            b for b in store.budgets.list(project_id) if not plan or b.plan_id in (None, plan.id)
+        ]
+        self._caps = budgets.table_rows(caps, self._slugs)
         self._of_task: dict[_Key, list[Attempt]] = defaultdict(list)
         self._of_provider: dict[str, list[Attempt]] = defaultdict(list)
         for attempt in reversed(self.attempts):
@@ -76,11 +104,7 @@ class Report:
         keys = sorted(self._of_task, key=self._weight_of_task, reverse=True)
         self._done = [key for key in keys if is_done_by(self._of_task[key][-1])]
         self._others = [key for key in keys if not is_done_by(self._of_task[key][-1])]
-        self._thrown_away = sorted(
-            (each for each in self.attempts if each.thrown_away),
-            key=lambda each: (each.cost_usd or 0, time_of(each, since)),
-            reverse=True,
-        )
+        self._thrown_away = [each for each in self.attempts if each.thrown_away]
 
     def headline(self) -> str:
         """All of it in a sentence."""
@@ -125,9 +149,13 @@ class Report:
             output.table(map(self._provider_row, providers), indent="  ", right=[1, 2, 3])
         if self._thrown_away:
             output.heading(f"Thrown away: {Work.of(self._thrown_away, self._since)}")
-            rows = list(map(self._attempt_row, self._thrown_away[:most]))
-            output.table(rows, indent="  ", right=[4, 5], uncut=[0, 1, 2, 4, 5])
-            self._say_more(self._thrown_away, most)
+            waste = thrown_away_by_task(self._thrown_away, self._since)
+            rows = [self._waste_row(*each) for each in waste[:most]]
+            output.table(rows, indent="  ", right=[1, 2, 3], uncut=[0, 1, 2, 3])
+            self._say_more(waste, most)
+        if self._caps:
+            output.heading("Budgets")
+            output.table(self._caps, indent="  ", uncut=[1])
         if self._stuck:
             output.heading("Needs a person")
             for item in self._stuck[:most]:
@@ -166,17 +194,10 @@ class Report:
         work = Work.of(self._of_provider[name], self._since)
         return (name, *_numbers(work, self._by_provider.get(name)))
 
-    def _attempt_row(self, attempt: Attempt) -> Sequence[object]:
-        work = Work.of([attempt], self._since)
-        return (
-            self._name(attempt.plan_id, attempt.task_id),
-            f"attempt {attempt.attempt}",
-            output.status(outcome_of(attempt)),
-            attempt.provider,
-            units.duration(work.time),
-            work.cost,
-            views.gist(attempt.reason or ""),
-        )
+    def _waste_row(self, work: Work, last: Attempt) -> Sequence[object]:
+        numbers = (units.count(work.attempts, "attempt"), units.duration(work.time), work.cost)
+        why = views.gist(last.reason or "") or outcome_of(last)
+        return (self._name(last.plan_id, last.task_id), *numbers, why)
 
     def _name(self, plan_id: str, task_id: str) -> str:
         return f"{self._slugs[plan_id]} {task_id}" if self._shows_plans else task_id
@@ -189,9 +210,11 @@ class Report:
             words = ["planstore", "task", "log", self._slugs[str(item.plan_id)], str(item.task_id)]
             output.say(output.text(f"    $ {shlex.join(words)}", "dim"))
         output.say(output.text(f"    $ {item.command}", "dim"))
+        if item.kind == AttentionKind.DEAD_WORKER:
+            output.block("Or start it again, which takes its tasks back too.", indent=4)
 
     def _say_more(self, rows: Sequence[object], most: int | None) -> None:
-        output.say_more(len(rows) - len(rows[:most]), "see `planstore report --limit 0`")
+        output.say_more(len(rows) - len(rows[:most]), self._to_see_all)
 
 
 def _numbers(work: Work, spend: SpendTotal | None) -> Sequence[str]:

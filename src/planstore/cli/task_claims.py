@@ -261,9 +261,8 @@ def comment(
             f"the claim has ended; to comment as a person, unset ${inputs.TOKEN_VARIABLE}"
         )
     role, worker_id = ("agent", held.worker_id) if held else ("operator", None)
-    store.messages.append(
-        task.plan_id, task.id, role, replies.checked_text(text, "comment"), worker_id=worker_id
-    )
+    text, user = replies.checked_text(text, "comment"), None if held else actor()
+    store.messages.append(task.plan_id, task.id, role, text, worker_id=worker_id, actor=user)
     reply = replies.to_comment(task.id)
     if held:
         output.warn("with a claim's token this is an agent's comment, which holds nothing up")

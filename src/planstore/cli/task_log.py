@@ -8,7 +8,7 @@ from planstore import Attempt, Task
 from planstore.cli import inputs, output
 from planstore.cli.selection import Selection
 from planstore.display import units, views
-from planstore.display.work import Work
+from planstore.display.work import LostWorkers, Work, outcome_of
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 #: So many of the last characters printed show where a log goes on, once its middle is dropped.
@@ -36,7 +36,7 @@ def log(selection: Selection, slug: str, id: str, attempt: int | None, follow: b
         output.say(f"{slug} {id} has had no attempt.")
         return
     attempts, shown = tasks.attempts(task.plan_id, id), tasks.log(task.plan_id, id, attempt=number)
-    _print_heading(slug, task, attempts, number)
+    _print_heading(slug, task, LostWorkers(selection.store).cut_short(attempts), number)
     output.as_text(shown, end="")
     this = attempts[number - 1]
     while follow and this.outcome is None:
@@ -50,7 +50,7 @@ def log(selection: Selection, slug: str, id: str, attempt: int | None, follow: b
     if not shown.endswith("\n"):
         output.as_text("" if shown else "Nothing is logged.")
     output.say()
-    output.say(*_summary(task, this))
+    output.say(*_summary(task, *LostWorkers(selection.store).cut_short([this])))
 
 
 def _print_heading(slug: str, task: Task, attempts: list[Attempt], number: int) -> None:
@@ -75,7 +75,7 @@ def _summary(task: Task, attempt: Attempt) -> list[object]:
     facts = "; ".join(filter(None, (why, units.duration(work.time), work.cost)))
     return [
         f"Attempt {attempt.attempt}:",
-        output.status(attempt.outcome or "running"),
+        output.status(attempt.outcome or outcome_of(attempt)),
         f"({facts})",
     ]
 

@@ -10,7 +10,7 @@ from planstore import Attempt, Run, Task, TaskStatus
 from planstore.cli import inputs, output
 from planstore.cli.selection import Selection
 from planstore.display import units, views
-from planstore.display.work import Work
+from planstore.display.work import LostWorkers, Work, outcome_of
 
 _limit_option = click.option(
     "--limit",
@@ -118,6 +118,7 @@ def show(selection: Selection, slug: str, id: str, json: bool) -> None:
         task, messages = found.task, found.messages
         depends_on = moment.tasks.dependencies(plan_id, task_ids=[id])[id]
         attempts, runs = moment.claims.list(*key), moment.runs.list(*key)
+        timed = LostWorkers(moment).cut_short(found.attempts)
         spend = moment.spend.summary(task.project_id, "task", plan_id=plan_id).get(key)
     verdict = views.verdict_if_done(task, lambda: found.attempts)
     if json:
@@ -169,7 +170,7 @@ def show(selection: Selection, slug: str, id: str, json: bool) -> None:
         _section(title, value)
     if attempts:
         output.heading("Attempts")
-        rows = [_attempt_row(task, attempt) for attempt in found.attempts]
+        rows = [_attempt_row(task, attempt) for attempt in timed]
         output.table(rows, indent="  ", right=[3, 4], uncut=[1, 3, 4])
         output.say(output.text(f"  $ planstore task log {shlex.join([slug, id])}", "dim"))
     for run in runs:
@@ -189,7 +190,7 @@ def _attempt_row(task: Task, attempt: Attempt) -> Sequence[object]:
         attempt.provider,
         units.duration(work.time),
         work.cost,
-        output.status(attempt.outcome or "running"),
+        output.status(attempt.outcome or outcome_of(attempt)),
         attempt.reason or views.verdict(task, attempt),
     )
 

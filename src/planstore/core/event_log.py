@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol, TypedDict, Unpack
 
-from sqlalchemy import ColumnElement, Executable, func, insert, select, true
+from sqlalchemy import ColumnElement, Executable, Integer, cast, func, insert, select, true
 
 from planstore import records
 from planstore.core import lookups
-from planstore.db.sql import AnySelect, EventHorizon, among, constant, is_any_or, is_true
+from planstore.db.sql import AnySelect, EventHorizon, among, constant, is_any_or
 from planstore.db.statements import Query, columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Event, Project
@@ -49,8 +49,9 @@ class Filters(NamedTuple):
 
     plan_id: str | None
     task_id: str | None
-    is_any_kind: bool
-    kinds: Collection[str]
+    #: A kind matches if its first `kind_length` characters are `kind`.
+    kind: str
+    kind_length: int
     since: datetime
 
 
@@ -157,13 +158,13 @@ def _newest_in(scope: Callable[[str | None], ColumnElement[bool]]) -> Query[...,
         limit: int,
         plan_id: str | None,
         task_id: str | None,
-        is_any_kind: bool,
-        kinds: Collection[str],
+        kind: str,
+        kind_length: int,
         since: datetime,
     ) -> Executable:
         events = _EVENTS.where(scope(project_id), Event.id <= horizon, Event.occurred_at >= since)
         events = events.where(is_any_or(Event.plan_id, plan_id), is_any_or(Event.task_id, task_id))
-        events = events.where(is_true(is_any_kind) | among(Event.kind, kinds))
+        events = events.where(func.substr(Event.kind, 1, cast(kind_length, Integer)) == kind)
         return events.order_by(Event.id.desc()).limit(limit)
 
     return newest

@@ -7,7 +7,8 @@ import re
 _UNSAFE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-_TOKEN = re.compile(r"(?<![0-9a-f])[0-9a-f]{46}(?![0-9a-f])")
+# A token has 46 hex digits, and more may touch it, as in "%20". A SHA-256 has 64.
+_TOKEN = re.compile(r"(?<![0-9a-f])(?![0-9a-f]{64}\b)[0-9a-f]{46,}")
 # Mermaid acts on "direction TB" even inside quotes, and reads "1. " and "- " as lists.
 _MERMAID_SYNTAX = re.compile(r"[^\w ,./-]|_|[.-](?= )|(?<=direction) ", re.IGNORECASE)
 

@@ -1,13 +1,18 @@
 """What attempts add up to, and how full a budget is."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Any, NamedTuple, Self
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from planstore import Attempt, Budget, ClaimOutcome, SpendTotal
+from planstore import Attempt, AttentionItem, AttentionKind, Budget, ClaimOutcome, SpendTotal, Task
 from planstore.display import units
+
+if TYPE_CHECKING:
+    from planstore import Store
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,40 @@ class Work:
         return ", ".join(filter(None, parts))
 
 
+class LostWorkers:
+    """Knows when lost workers were last heard from.
+
+    A run that is killed at midnight keeps its claims until the morning, which is no time of work.
+    """
+
+    def __init__(self, store: "Store", stuck: Iterable[AttentionItem] = ()) -> None:
+        self._get = cache(store.workers.get)
+        now, live = datetime.now(UTC), store.workers.list(live=True)
+        dead = {(i.plan_id, i.task_id) for i in stuck if i.kind == AttentionKind.DEAD_WORKER}
+        self._silent = {
+            worker.id
+            for worker in live
+            if now - worker.last_heartbeat > worker.stale_after
+            or any((task.plan_id, task.id) in dead for task in worker.tasks)
+        }
+
+    def hold(self, task: Task) -> bool:
+        """Whether the task's worker has died or gone silent."""
+        return task.claimed_by_worker_id in self._silent
+
+    def cut_short(self, attempts: Iterable[Attempt]) -> list[Attempt]:
+        """The attempts, with each that has lost its worker ending at the last heartbeat."""
+        return [self._cut(each) if self._has_lost(each) else each for each in attempts]
+
+    def _has_lost(self, attempt: Attempt) -> bool:
+        is_silent = attempt.outcome is None and attempt.worker_id in self._silent
+        return is_silent or attempt.outcome == ClaimOutcome.REAPED
+
+    def _cut(self, attempt: Attempt) -> Attempt:
+        last = max(self._get(attempt.worker_id).last_heartbeat, attempt.claimed_at)
+        return replace(attempt, ended_at=min(last, attempt.ended_at or last))
+
+
 class Cap(NamedTuple):
     """One of a budget's caps, and how much of it is taken."""
 
@@ -57,8 +96,22 @@ def is_done_by(attempt: Attempt) -> bool:
 
 def outcome_of(attempt: Attempt) -> str:
     """How the attempt has ended, in a word."""
+    if attempt.outcome is None:
+        return "silent_worker" if attempt.ended_at else "running"
     was_undone = attempt.outcome == ClaimOutcome.COMPLETED and attempt.thrown_away
-    return "reopened" if was_undone else attempt.outcome or "running"
+    return "reopened" if was_undone else attempt.outcome
+
+
+def thrown_away_by_task(
+    attempts: Iterable[Attempt], since: datetime | None
+) -> list[tuple[Work, Attempt]]:
+    """For each task, the costliest first: the work that was thrown away, and its last attempt."""
+    of_task: dict[tuple[str, str], list[Attempt]] = defaultdict(list)
+    for attempt in sorted(attempts, key=lambda each: each.attempt):
+        if attempt.thrown_away:
+            of_task[attempt.plan_id, attempt.task_id].append(attempt)
+    totals = [(Work.of(found, since), found[-1]) for found in of_task.values()]
+    return sorted(totals, key=lambda each: (each[0].cost_usd or 0, each[0].time), reverse=True)
 
 
 def costliest_first(totals: Mapping[Any, SpendTotal]) -> dict[Any, SpendTotal]:

@@ -89,7 +89,8 @@ class Attempt:
     `checked` is the verdict of its last check. It is None if none ran, or if that one timed out or
     could not start.
 
-    It is `thrown_away` if it failed, overran or was cancelled, or its task has been reopened since.
+    It is `thrown_away` if it failed, overran or was cancelled, if its task has been reopened
+    since, or while its task is failed, cancelled or skipped.
     """
 
     plan_id: str

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from datetime import datetime
 from typing import Any
 
@@ -107,23 +107,24 @@ class Events(Repository):
         *,
         plan_id: PlanRef | None = None,
         task_id: str | None = None,
-        kinds: Iterable[str] | None = None,
+        kind: str | None = None,
         since: datetime | None = None,
     ) -> list[Event]:
         """The latest events that match every filter, newest first.
 
-        Except on a standby, the first one's id is a cursor. A filter that few events match has
-        the whole log read.
+        A `kind` that ends in `*` matches all that begin so. Except on a standby, the first event's
+        id is a cursor.
 
         Raises:
             ProjectNotFound: The id is unknown.
         """
         project_id, limit = arguments.optional_project(project_id), validation.page_size(limit)
+        kind = validation.optional_identifier(kind, "kind") or "*"
         filters = event_log.Filters(
             arguments.optional_plan(plan_id),
             validation.optional_identifier(task_id, "task_id"),
-            kinds is None,
-            validation.identifiers(() if kinds is None else kinds, "kinds"),
+            kind.removesuffix("*"),
+            len(kind) - 1 if kind.endswith("*") else validation.MAX_ID_LENGTH,
             ALL_TIME[0] if since is None else validation.moment(since, "since"),
         )
         with self._db.read() as tx:

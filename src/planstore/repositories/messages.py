@@ -26,6 +26,7 @@ class Messages(Repository):
         content: Any,
         *,
         worker_id: WorkerRef | None = None,
+        actor: str | None = None,
     ) -> Message:
         """Add a message, whose `content` is text or any other JSON.
 
@@ -40,9 +41,10 @@ class Messages(Repository):
             raise InvalidInput("content must not be empty")
         plan_id, task_id = arguments.plan(plan_id), arguments.task(task_id)
         role, worker_id = validation.identifier(role, "role"), arguments.optional_worker(worker_id)
-        encoded = validation.document(content, "content")
+        encoded, actor = validation.document(content, "content"), arguments.actor(actor)
         with self._db.write() as tx:
-            return messages.append(tx, lookups.task(tx, plan_id, task_id), role, encoded, worker_id)
+            task = lookups.task(tx, plan_id, task_id)
+            return messages.append(tx, task, role, encoded, worker_id, actor)
 
     def list(self, plan_id: PlanRef, task_id: str) -> builtins.list[Message]:
         """A task's messages, oldest first.

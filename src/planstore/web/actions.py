@@ -30,17 +30,17 @@ def perform(store: Store, where: Mapping[str, str], form: Mapping[str, str], act
         raise InvalidInput(f"write your {action} first")
     match action:
         case "approve":
-            seen.refuse_if_stale(shown, seen.of_task(task), "approve it again")
+            seen.refuse_if_stale(shown, seen.of_task(task), "approve it")
             if not store.tasks.approve(*key, note=text or None, seen=task, actor=actor):
                 raise InvalidState(f"{task.id} no longer waits for approval")
         case "answer":
             why = store.plans.explain(task.plan_id, task_ids=[task.id]).get(task.id)
             if why is None or why.question is None:
                 raise InvalidState(f"{task.id} no longer has a question")
-            seen.refuse_if_stale(shown, seen.of_question(why.question), "send your answer again")
+            seen.refuse_if_stale(shown, seen.of_question(why.question), "answer")
             store.tasks.answer(*key, text, question=why.question, actor=actor)
         case "comment":
-            store.messages.append(*key, "operator", text)
+            store.messages.append(*key, "operator", text, actor=actor)
         case "requeue":
             store.tasks.requeue(*key, note=text or None, actor=actor)
         case "skip":

@@ -17,7 +17,7 @@ from planstore import InvalidInput, InvalidState, NotFound, PlanstoreError, Stor
 from planstore.display import views
 from planstore.display.escaping import cleaned
 from planstore.web import actions, pages, seen
-from planstore.web.pages import Place
+from planstore.web.place import Place
 from planstore.web.rendering import HEADERS, link, problem, render
 
 _MOST_FORM_BYTES = 4 * 2**20
@@ -29,7 +29,7 @@ _PROBLEMS = (
     (InvalidInput, 400, "That is not valid", "Nothing was changed."),
     (InvalidState, 409, "That cannot be done now", "Nothing was changed."),
     (views.OUTAGES, 503, "The store is unavailable", "Try again once it is back."),
-    (PlanstoreError, 500, "The store cannot be read", "Run `planstore db check`."),
+    (PlanstoreError, 500, "The store cannot be read", "To find the cause, run: planstore db check"),
     (Exception, 500, "Something went wrong", "Try again. The server's log has more."),
 )
 
@@ -56,10 +56,12 @@ def create_app(
 
     def show(request: Request) -> Response:
         path = "/" + request.url.path.rpartition("/")[2]
-        if (place := Place.find(store, request.query_params, path)) is None:
+        if (place := Place.find(store, path, request.query_params)) is None:
             if project_id := pages.latest_project_id(store):
                 return _redirect(link(path, project=project_id))
             return render("empty.html", version="")
+        if path == "/log":
+            return PlainTextResponse(cleaned(place.log), 200, HEADERS)
         # The version is read first, so that a change during the page's reads shows the next time.
         version = _version(store, place)
         if request.headers.get("if-none-match") == version:
@@ -67,11 +69,6 @@ def create_app(
         page = _PAGES[path](store, place) | pages.frame(store, place)
         name = f"{path[1:] or 'home'}.html"
         return render(name, version=version, read_only=read_only, **page)
-
-    def show_log(request: Request) -> Response:
-        return PlainTextResponse(
-            cleaned(pages.whole_log(store, request.query_params)), 200, HEADERS
-        )
 
     async def act(request: Request) -> Response:
         if read_only:
@@ -81,24 +78,26 @@ def create_app(
         form = await _form(request)
         name = await run_in_threadpool(actor, request) if callable(actor) else actor
         result = await run_in_threadpool(actions.perform, store, request.query_params, form, name)
-        is_from_script = request.headers.get("accept") == "*/*"
+        is_from_script = request.headers.get("prefer") == "return=minimal"
         return Response(None, 204, HEADERS) if is_from_script else _redirect(result)
 
     return Starlette(
         routes=[
-            *(Route(path, show) for path in _PAGES),
-            Route("/log", show_log),
+            *(Route(path, show) for path in (*_PAGES, "/log")),
             Route("/act", act, methods=["POST"]),
-            *map(_static_route, _FILES),
+            *(Route(f"/{name}", file) for name, file in static_files().items()),
         ],
         exception_handlers={HTTPException: _refuse, PlanstoreError: _explain, Exception: _explain},
     )
 
 
-def _static_route(name: str) -> Route:
-    """A file of ours. It is read once, so that an upgrade under a running server changes none."""
-    content = files("planstore.web").joinpath("static", name).read_bytes()
-    return Route(f"/{name}", lambda _: Response(content, 200, HEADERS, _FILES[name]))
+def static_files() -> dict[str, Response]:
+    """Our files, by name. They are read once, so an upgrade under a running server changes none."""
+    folder = files("planstore.web") / "static"
+    return {
+        name: Response((folder / name).read_bytes(), 200, HEADERS, kind)
+        for name, kind in _FILES.items()
+    }
 
 
 def _version(store: Store, place: Place) -> str:

@@ -16,7 +16,7 @@ from planstore.web.states import DONE, WAITING, State
 
 _BOX_WIDTH, _BOX_HEIGHT = 196, 52
 _COLUMN_GAP, _ROW_GAP, _MARGIN = 56, 10, 4
-_MOST_COLUMNS = 20
+_MOST_COLUMNS, _MOST_ROOM_ABOVE = 20, 125
 #: In a column that is too long, these keep their boxes before the others.
 _SHOWN_FIRST = ("question", "approval", "failed", "held", "running", "cancelled", "queued")
 
@@ -148,7 +148,7 @@ def _place(columns: list[list[Box]]) -> int:
                 fmean([each.middle for each in box.sources] or [tallest]),
             )
         )
-        y = _MARGIN + (tallest - heights[index]) // 2
+        y = _MARGIN + min((tallest - heights[index]) // 2, _MOST_ROOM_ABOVE)
         for box in column:
             box.x, box.y = _MARGIN + index * (_BOX_WIDTH + _COLUMN_GAP), y
             y += box.height + _ROW_GAP

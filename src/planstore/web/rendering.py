@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import urlencode
@@ -87,4 +88,8 @@ _templates = Environment(
 _templates.globals |= {"link": link, "key": _key, "charts": charts, "seen": seen, "states": states}
 _templates.globals |= {"units": units, "views": views, "work": work}
 _templates.filters |= {"cut": _cut, "minutes": _minutes, "ago": _ago, "json": json.dumps}
-_templates.filters |= {"thousands": "{:,}".format, "percent": "{:.2f}%".format}
+_templates.filters |= {
+    "thousands": "{:,}".format,
+    "percent": "{:.2f}%".format,
+    "quoted": shlex.quote,
+}

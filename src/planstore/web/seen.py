@@ -1,14 +1,19 @@
 """What a form shows a person, which is all that they approve or answer."""
 
 import json
+import operator
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from planstore import InvalidInput, InvalidState, Task
 from planstore.display import units, views
 from planstore.display.escaping import cleaned
 
-_MOST_LABELS, _LONGEST_TITLE = 30, 140
+#: How many characters a card in a list shows, and a task's own page.
+IN_CARD, IN_PAGE = 3000, 40_000
+
+_MOST_LABELS, _LONGEST_TITLE, _AROUND_A_CHANGE = 30, 140, 200
 _LABELS = {
     ("Acceptance", "command"): "Check",
     ("Acceptance", "file_exists"): "Must create",
@@ -26,6 +31,17 @@ class Change(NamedTuple):
     label: str
     was: str
     now: str
+
+    def narrowed(self) -> "Change":
+        """Without most of the start and of the end that the two texts share."""
+        was, now = self.was, self.now
+        start = max(_length_of_same_start(was, now) - _AROUND_A_CHANGE, 0)
+        end = max(_length_of_same_start(was[start:][::-1], now[start:][::-1]) - _AROUND_A_CHANGE, 0)
+
+        def middle(text: str) -> str:
+            return "…" * bool(start) + text[start : len(text) - end] + "…" * bool(end)
+
+        return Change(self.label, middle(was), middle(now))
 
 
 class Stale(InvalidState):
@@ -81,7 +97,7 @@ def beside_title(task: Task, shown: Shown) -> Shown:
 
 def fits(shown: Shown, most: int) -> bool:
     """Whether so many characters show all of it."""
-    return len(shown) <= _MOST_LABELS and sum(map(len, shown.values())) <= most
+    return len(shown) <= _MOST_LABELS and sum(map(len, [*shown, *shown.values()])) <= most
 
 
 def clipped(shown: Shown, most: int) -> Shown:
@@ -90,7 +106,10 @@ def clipped(shown: Shown, most: int) -> Shown:
         return shown
     first = list(shown.items())[:_MOST_LABELS]
     rest = {"And": f"{len(shown) - len(first):,} more fields"} if len(shown) > len(first) else {}
-    return {label: views.shortened(text, most // len(first)) for label, text in first} | rest
+    return {
+        views.shortened(label, 60): views.shortened(text, most // len(first))
+        for label, text in first
+    } | rest
 
 
 def refuse_if_stale(sent: str, now: Shown, then: str) -> None:
@@ -100,10 +119,12 @@ def refuse_if_stale(sent: str, now: Shown, then: str) -> None:
     except (ValueError, AttributeError, RecursionError):
         raise InvalidInput("the form does not say what it showed; load the page again") from None
     changes = [Change(label, was.get(label, ""), now.get(label, "")) for label in now | was]
-    if changes := [change for change in changes if change.was != change.now]:
-        raise Stale(
-            f"Nothing was done. Read what changed, and if it is right, {then}.", changes, now
-        )
+    if changes := [change.narrowed() for change in changes if change.was != change.now]:
+        raise Stale(f"Nothing was done. Read what changed before you {then}.", changes, now)
+
+
+def _length_of_same_start(first: str, second: str) -> int:
+    return sum(takewhile(bool, map(operator.eq, first, second)))
 
 
 def _parts(name: str, value: Any) -> Iterator[tuple[str, str]]:

@@ -3,6 +3,7 @@
 import secrets
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 
 import uvicorn
 from starlette.middleware.trustedhost import TrustedHostMiddleware
@@ -12,7 +13,7 @@ from starlette.routing import Mount, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from planstore import InvalidState, Store
-from planstore.web.app import create_app
+from planstore.web.app import create_app, static_files
 from planstore.web.rendering import HEADERS, link, problem
 
 _ADDRESS = "127.0.0.1"
@@ -58,6 +59,7 @@ class _Login:
         self._path, self._session = f"/{secrets.token_hex(8)}/", secrets.token_hex(16)
         self._pages = Router([Mount(self._path, pages)])
         self._origin, self._start, self._show = origin, start, show
+        self._files = static_files()
         self._issue_link(is_first=True)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -72,9 +74,13 @@ class _Login:
                 return self._welcome()
             if has_cookie:
                 return self._welcome()
-        if has_cookie or path in (f"{self._path}app.css", f"{self._path}icon.svg"):
+        if has_cookie:
             return self._pages
-        advice = "Open the last link that `planstore ui` printed. Each link works once."
+        if file := self._files.get(path.rpartition("/")[2]):  # The refusal has our look too.
+            return file
+        advice = (
+            "Open the last link that the planstore ui command has printed. Each link works once."
+        )
         return problem(403, "You are not logged in", advice, is_logged_in=False)
 
     def _welcome(self) -> Response:
@@ -84,7 +90,8 @@ class _Login:
 
     def _issue_link(self, *, is_first: bool) -> None:
         self._secret = secrets.token_hex(16)
-        self._show(f"{self._origin}{self._path}login?secret={self._secret}", is_first)
+        with suppress(BrokenPipeError):  # Its reader may have wanted only the first.
+            self._show(f"{self._origin}{self._path}login?secret={self._secret}", is_first)
 
 
 def _matches(given: str | None, secret: str) -> bool:

@@ -2,7 +2,16 @@
 
 from typing import NamedTuple
 
-from planstore import Attempt, AttentionKind, Plan, PlanStatus, Progress, Task, TaskStatus
+from planstore import (
+    Attempt,
+    AttentionKind,
+    Explanation,
+    Plan,
+    PlanStatus,
+    Progress,
+    Task,
+    TaskStatus,
+)
 from planstore.display import views
 from planstore.display.work import outcome_of
 
@@ -17,6 +26,7 @@ class State(NamedTuple):
 DONE, RUNNING = State("Done", "done"), State("Running", "running")
 WAITING, QUESTION = State("Waiting", "waiting"), State("Asks you", "question")
 _APPROVAL = State("Needs approval", "approval")
+_LOST = State("Worker lost", "held")
 
 _OF_TASKS = {
     TaskStatus.PENDING: State("Queued", "queued"),
@@ -34,7 +44,8 @@ _OF_OUTCOMES = {
     "running": RUNNING,
     "completed": DONE,
     "retried": State("Failed", "failed"),
-    "reaped": State("Worker lost", "held"),
+    "reaped": _LOST,
+    "silent_worker": _LOST,
     "reclaimed": State("Interrupted", "held"),
 }
 _OF_ITEMS = {
@@ -45,20 +56,22 @@ _OF_ITEMS = {
     AttentionKind.NO_CAPABLE_WORKER: State("No worker fits", "held"),
     AttentionKind.PLAN_NOT_ACTIVE: State("Plan paused", "held"),
 }
+_STOPPED = (TaskStatus.BLOCKED, TaskStatus.FAILED, TaskStatus.CANCELLED)
 _QUEUED = (TaskStatus.PENDING, TaskStatus.READY, TaskStatus.READY_PENDING_APPROVAL)
 
 
-def of_task(task: Task, asks: bool = False) -> State:
-    """A task's state. `asks` says that it has an open question."""
-    if asks:
-        return QUESTION
+def of_task(task: Task, *, asks: bool = False, is_lost: bool = False) -> State:
+    """A task's state. It `asks` if it has an open question, and `is_lost` if its worker is."""
+    if asks or is_lost:
+        return QUESTION if asks else _LOST
     return WAITING if task.status in _QUEUED and task.unmet_dependencies else _OF_TASKS[task.status]
 
 
 def of_attempt(attempt: Attempt) -> State:
     """How an attempt has ended."""
     word = outcome_of(attempt)
-    return _OF_OUTCOMES.get(word) or _named(word, "failed" if attempt.thrown_away else "held")
+    state = _OF_OUTCOMES.get(word) or _named(word, "held")
+    return state._replace(look="failed") if attempt.thrown_away else state
 
 
 def of_verdict(verdict: str) -> State:
@@ -81,7 +94,21 @@ def of_plan(plan: Plan, progress: Progress) -> State:
         return DONE
     if progress.running:
         return RUNNING
-    return State("Queued", "queued") if progress.ready else State("Stopped", "held")
+    return State("Not running", "queued") if progress.ready else State("Needs you", "held")
+
+
+def why(task: Task, state: State, explanation: Explanation, plan: Plan) -> str:
+    """Why a task waits, without what its state says already."""
+    if state == _LOST:
+        return "its worker has died or gone silent"
+    if explanation.question or task.status in _STOPPED:
+        return views.gist(explanation.question or task.reason or "")
+    return views.why(explanation, plan.slug)
+
+
+def is_unattended(plan: Plan, progress: Progress) -> bool:
+    """Whether it has work to do that nobody is doing."""
+    return plan.status == PlanStatus.ACTIVE and progress.ready > 0 and not progress.running
 
 
 def _named(word: str, look: str) -> State:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from sqlalchemy import Executable, case, false, func, select, true
+from sqlalchemy import Executable, case, false, func, or_, select, true
 
 from planstore import records
 from planstore.core.claims import fence
@@ -16,7 +16,7 @@ from planstore.db.transaction import Transaction
 from planstore.models import Claim, Dependency, Spend, Task, TaskOrigin, Worker
 from planstore.models.claims import IS_LAST_COMPLETION, IS_LIVE
 from planstore.models.tasks import Listing
-from planstore.records import ClaimOutcome
+from planstore.records import ClaimOutcome, TaskStatus
 
 #: After any other outcome, the task is done or goes on from its recorded steps.
 _IN_VAIN = (
@@ -25,8 +25,10 @@ _IN_VAIN = (
     ClaimOutcome.TIMED_OUT,
     ClaimOutcome.CANCELLED,
 )
-_IS_THROWN_AWAY = one_of(Claim.outcome, _IN_VAIN) | (
-    Claim.attempt <= Task.attempts_before_reopening
+_IS_THROWN_AWAY = or_(
+    one_of(Claim.outcome, _IN_VAIN),
+    one_of(Task.status, (TaskStatus.FAILED, TaskStatus.CANCELLED, TaskStatus.SKIPPED)),
+    Claim.attempt <= Task.attempts_before_reopening,
 )
 
 _CLAIMS = (

@@ -7,6 +7,8 @@ const byId = (id) => document.getElementById(id);
 const all = (selector, node = document) => [...(node.querySelectorAll?.(selector) ?? [])];
 const parse = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
 let nextRefresh, lastRequest = 0, endOfNews;
+// The mouse's last position, and a button that an update has put there.
+let pointer = [-1, -1], intruder;
 
 async function refresh() {
   clearTimeout(nextRefresh);
@@ -34,12 +36,12 @@ async function refresh() {
 
 function update(next) {
   const topOf = (button) => button.getBoundingClientRect().top;
-  const tops = new Map(all(".cards button").map((button) => [button, topOf(button)]));
-  const log = byId("log");
-  const followsLog = !log || log.scrollHeight - log.scrollTop - log.clientHeight < 30;
+  const tops = new Map(all("#page button").map((button) => [button, topOf(button)]));
+  const log = byId("log"), nextLog = next.getElementById("log");
+  const isSameLog = log && nextLog?.dataset.attempt === log.dataset.attempt;
+  const followsLog = !isSameLog || log.scrollHeight - log.scrollTop - log.clientHeight < 30;
   // A long log shows only its end, whose lines would slide away under a reader who has scrolled up.
-  const nextLog = next.getElementById("log");
-  if (!followsLog && nextLog && !nextLog.textContent.startsWith(log.textContent)) {
+  if (!followsLog && !nextLog.textContent.startsWith(log.textContent)) {
     nextLog.textContent = log.textContent;
     log.addEventListener("scroll", () => (byId("page").dataset.version = ""), { once: true });
   }
@@ -47,8 +49,10 @@ function update(next) {
   morph(byId("page"), next.getElementById("page"));
   if (followsLog) showEndOfLog();
   // A click that was aimed at one button must not land on another that has just taken its place.
-  for (const button of all(".cards button")) {
-    if (tops.has(button) && Math.abs(tops.get(button) - topOf(button)) < 8) continue;
+  for (const button of all("#page button")) {
+    const hasMoved = button.closest(".cards") && Math.abs(tops.get(button) - topOf(button)) > 8;
+    if (tops.has(button) && !hasMoved) continue;
+    if (document.elementFromPoint(...pointer) === button) intruder = button;
     button.ariaDisabled = "true";
     setTimeout(() => (button.ariaDisabled = null), TIME_TO_NOTICE);
   }
@@ -61,7 +65,7 @@ function morph(node, next) {
     else node.data = next.data;
     return;
   }
-  // Hidden fields stay too: a form sends what it first showed, until a refusal has told of a change.
+  // Hidden fields stay too: a form sends what it first showed, until its user has read of a change.
   if (node.matches("textarea, input")) return;
   for (const name of new Set([...node.getAttributeNames(), ...next.getAttributeNames()])) {
     const value = next.getAttribute(name);
@@ -73,7 +77,7 @@ function morph(node, next) {
 }
 
 function morphChildren(node, next) {
-  const keyOf = (child) => `${child.nodeName} ${child.id}`;
+  const keyOf = (child) => `${child.nodeName} ${child.id} ${child.nodeName === "BUTTON" && child.value}`;
   const unmatched = Map.groupBy(node.childNodes, keyOf);
   const wanted = [...next.childNodes].map((child) => {
     const old = unmatched.get(keyOf(child))?.shift();
@@ -105,28 +109,36 @@ async function send(event) {
   if (form.method !== "post") return;
   event.preventDefault();
   if (button.ariaDisabled || form.ariaBusy) return;
+  if (button === intruder) {
+    intruder = null;
+    return announce("The page has moved under the pointer. If this is the right one, press it again.");
+  }
   const body = new URLSearchParams(new FormData(form, button));
   const signal = AbortSignal.timeout(PATIENCE), done = button.dataset.done;
   form.ariaBusy = "true";
   tell("refusal", "");
-  clearTimeout(endOfNews);
-  tell("news", "Sending…");
+  announce("Sending…", PATIENCE);
   let problem;
   try {
-    const response = await fetch(form.action, { method: "POST", body, redirect: "manual", signal });
+    const options = { method: "POST", headers: { Prefer: "return=minimal" }, redirect: "manual" };
+    const response = await fetch(form.action, { ...options, body, signal });
     // Our own answer is a 204. A redirect is from a host's login, and has changed nothing.
     if (response.status !== 204) problem = problemIn(await parse(response), response);
   } catch {
     problem = paragraph("No answer came. See whether the page shows the change before you try again.");
   }
   form.ariaBusy = null;
-  tell("news", problem ? "" : done);
-  endOfNews = setTimeout(() => tell("news", ""), SLOW);
+  announce(problem ? "" : done);
   if (problem) {
-    if (problem.dataset.shown) form.elements.shown.value = problem.dataset.shown;
-    const close = Object.assign(document.createElement("button"), { textContent: "Close" });
-    close.onclick = () => tell("refusal", "");
+    const { shown } = problem.dataset, close = document.createElement("button");
+    close.textContent = shown ? "I have read the change" : "Close";
+    close.onclick = () => {
+      if (shown) form.elements.shown.value = shown;
+      tell("refusal", "");
+      button.focus();
+    };
     tell("refusal", problem, close);
+    if (shown) byId("refusal").focus();
   } else if (form.elements.shown) form.remove();
   else form.reset();
   byId("page").dataset.version = "";
@@ -144,6 +156,12 @@ function paragraph(words) {
   return box;
 }
 
+function announce(words, time = SLOW) {
+  clearTimeout(endOfNews);
+  tell("news", words);
+  endOfNews = setTimeout(() => tell("news", ""), time);
+}
+
 function tell(id, content, ...more) {
   if (byId(id).textContent !== content) byId(id).replaceChildren(content, ...more);
   byId(id).hidden = !content;
@@ -154,10 +172,17 @@ function showEndOfLog() {
 }
 
 document.addEventListener("submit", send);
+document.addEventListener("pointermove", ({ pointerType, clientX, clientY, target }) => {
+  if (pointerType === "mouse") pointer = [clientX, clientY];
+  if (target !== intruder) intruder = null;
+});
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 document.addEventListener("keydown", ({ key, ctrlKey, metaKey, target }) => {
-  if (key === "Enter" && (ctrlKey || metaKey)) target.form?.querySelector("button")?.click();
+  if (key === "Enter" && (ctrlKey || metaKey)) target.form?.querySelector("button.main")?.click();
   if (key === "Escape") tell("refusal", "");
 });
 showEndOfLog();
+// On a narrow screen, a graph opens at the work in hand.
+const current = all(".box.here")[0] ?? all(".box:not(.done, .skipped)")[0];
+current?.closest(".graph").scrollBy(Math.max(current.getBoundingClientRect().right + 80 - innerWidth, 0), 0);
 nextRefresh = setTimeout(refresh, PAUSE);
