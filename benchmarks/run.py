@@ -55,9 +55,11 @@ TABLES = {
         "history": (BOTH, scaling.reads),
         "routing": (BOTH, scaling.routing),
         "run": (BOTH, running.cost),
-        "pages": (BOTH, looking.pages),
         "creation": (BOTH, scaling.creation),
         "upgrade": (BOTH, upgrading.upgrade),
+    },
+    "The pages": {
+        "pages": (BOTH, looking.pages),
     },
 }
 

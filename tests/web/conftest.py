@@ -17,5 +17,5 @@ def planstore_clock():
 
 @pytest.fixture
 def site(store):
-    with serving(create_app(store, read_only=False, actor="ada")) as address:
+    with serving(create_app(store, read_only=False, actor="admin")) as address:
         yield Site(address)

@@ -94,8 +94,8 @@ def test_a_mounted_application_is_read_only_unless_told_otherwise(store, plan, g
         assert [form for page in found for form in page.forms()] == []
         ((_, address, fields),) = fetch(Site(f"{top}steer/").home(plan)).forms()
         assert fetch(address.replace("steer", "a/look"), SAME_ORIGIN, fields).status == 403
-        assert fetch(address, SAME_ORIGIN | {"X-User": "grace"}, fields).status == 303
-    assert store.events.for_task(plan, "gate")[0].actor == "grace"
+        assert fetch(address, SAME_ORIGIN | {"X-User": "admin"}, fields).status == 303
+    assert store.events.for_task(plan, "gate")[0].actor == "admin"
     for wrong in (lambda: create_app("store.db"), lambda: create_app(store, read_only="no")):
         with pytest.raises(InvalidInput):
             wrong()

@@ -162,13 +162,13 @@ def test_each_form_does_what_it_says(site, store, plan):
     TaskFactory(plan=plan, id="failed", failed=True)
 
     assert press(odd, "approve", "Go") == "ready"
-    assert store.events.for_task(plan, odd)[0].actor == "ada"
+    assert store.events.for_task(plan, odd)[0].actor == "admin"
     assert press("asks", "answer", "This\r\none") == "pending"
     assert press("asks", "comment", "And quickly") == "pending"
     assert [m.content for m in store.messages.list(plan, "asks")] == ["This\none", "And quickly"]
-    assert store.events.for_task(plan, "asks")[0].actor == "ada"
-    assert "Note from ada" in fetch(site.task(plan, "asks")).text
-    assert "Approved by ada" in fetch(site.task(plan, odd)).text
+    assert store.events.for_task(plan, "asks")[0].actor == "admin"
+    assert "Note from admin" in fetch(site.task(plan, "asks")).text
+    assert "Approved by admin" in fetch(site.task(plan, odd)).text
     assert press("failed", "requeue", "Again") == "pending"
     assert press("failed", "cancel") == "cancelled"
     assert press("failed", "skip", "Not needed") == "skipped"

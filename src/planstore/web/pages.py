@@ -128,7 +128,7 @@ def home(store: Store, place: Place) -> Page:
             for task in running[:_MOST_LISTED]
         ],
         "latest": [(task_of(each), each) for each in done[::-1][:_MOST_LATELY]],
-        "wasted": [(task_of(last), total, last) for total, last in wasted[:_MOST_LATELY]],
+        "wasted": [(task_of(last), total) for total, last in wasted[:_MOST_LATELY]],
         "slugs": slugs,
         "plans": [(plan, store.plans.progress(plan)) for plan in plans[first:][:_MOST_LISTED]],
         "more_plans": first + _MOST_LISTED if len(plans) > first + _MOST_LISTED else None,
