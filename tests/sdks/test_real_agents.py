@@ -77,7 +77,9 @@ def example(name, **environment):
 
 
 def log_of(*options):
-    return in_process("task", "log", "p", "greet", *options, cwd=".")
+    """Without the attempts' times and costs."""
+    log = in_process("task", "log", "p", "greet", *options, cwd=".")
+    return re.sub(r"; (\d+m )?\d+s(; \$[\d.]+)?\)", ")", log)
 
 
 def assert_in_order(log, *parts):
