@@ -6,6 +6,7 @@ from urllib.parse import urljoin, urlsplit
 
 import pytest
 from starlette.applications import Starlette
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.routing import Mount
 
 from planstore import InvalidInput
@@ -35,6 +36,7 @@ def test_the_command_lets_in_only_its_link_its_cookie_and_its_hosts(store, url, 
             assert "staging" not in reply.source
         assert site.top.split("/")[3] not in fetch(urljoin(link, "/")).source
         assert fetch(link, {"Host": f"evil.example:{port}"}).status == 400
+        assert fetch(urljoin(link, "/app.css")).status == 200
         assert fetch(link, method="HEAD").status == 403
 
         home = log_in(link)
@@ -99,6 +101,14 @@ def test_a_mounted_application_is_read_only_unless_told_otherwise(store, plan, g
     for wrong in (lambda: create_app("store.db"), lambda: create_app(store, read_only="no")):
         with pytest.raises(InvalidInput):
             wrong()
+
+
+@pytest.mark.sqlite
+def test_a_hosts_middleware_does_not_spoil_later_responses(store):
+    with serving(GZipMiddleware(create_app(store))) as top:
+        packed = fetch(f"{top}app.css", {"Accept-Encoding": "gzip"}, method="HEAD")
+        assert packed.headers["Content-Encoding"] == "gzip"
+        assert fetch(f"{top}app.css").headers["Content-Encoding"] is None
 
 
 def test_a_stale_approval_or_answer_is_refused_with_what_changed(site, store, plan, gate, worker):

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable
 from datetime import UTC, datetime
-from importlib.resources import files
 from urllib.parse import parse_qsl
 
 from starlette.applications import Starlette
@@ -18,10 +17,9 @@ from planstore.display import views
 from planstore.display.escaping import cleaned
 from planstore.web import actions, pages, seen
 from planstore.web.place import Place
-from planstore.web.rendering import HEADERS, link, problem, render
+from planstore.web.rendering import HEADERS, STATIC_FILES, link, problem, render, static_file
 
 _MOST_FORM_BYTES = 4 * 2**20
-_FILES = {"app.css": "text/css", "app.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _PAGES = {"/": pages.home, "/plan": pages.plan, "/task": pages.task, "/spend": pages.spend}
 #: By kind of error: the status, the heading, and what to do.
 _PROBLEMS = (
@@ -85,19 +83,10 @@ def create_app(
         routes=[
             *(Route(path, show) for path in (*_PAGES, "/log")),
             Route("/act", act, methods=["POST"]),
-            *(Route(f"/{name}", file) for name, file in static_files().items()),
+            *(Route(f"/{name}", static_file) for name in STATIC_FILES),
         ],
         exception_handlers={HTTPException: _refuse, PlanstoreError: _explain, Exception: _explain},
     )
-
-
-def static_files() -> dict[str, Response]:
-    """Our files, by name. They are read once, so an upgrade under a running server changes none."""
-    folder = files("planstore.web") / "static"
-    return {
-        name: Response((folder / name).read_bytes(), 200, HEADERS, kind)
-        for name, kind in _FILES.items()
-    }
 
 
 def _version(store: Store, place: Place) -> str:

@@ -4,11 +4,13 @@ import hashlib
 import json
 import shlex
 from datetime import UTC, datetime, timedelta
+from importlib.resources import files
 from typing import Any
 from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from planstore.display import units, views, work
@@ -26,6 +28,21 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+#: By name, each file's type and content.
+STATIC_FILES = {
+    name: (kind, (files("planstore.web") / "static" / name).read_bytes())
+    for name, kind in (
+        ("app.css", "text/css"),
+        ("app.js", "text/javascript"),
+        ("icon.svg", "image/svg+xml"),
+    )
+}
+
+
+def static_file(request: Request) -> Response:
+    """The one of `STATIC_FILES` that a request names."""
+    kind, content = STATIC_FILES[request.scope["path"].rpartition("/")[2]]
+    return Response(content, 200, HEADERS, kind)
 
 
 def render(template: str, status: int = 200, **values: Any) -> Response:

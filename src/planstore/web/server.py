@@ -13,8 +13,8 @@ from starlette.routing import Mount, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from planstore import InvalidState, Store
-from planstore.web.app import create_app, static_files
-from planstore.web.rendering import HEADERS, link, problem
+from planstore.web.app import create_app
+from planstore.web.rendering import HEADERS, STATIC_FILES, link, problem, static_file
 
 _ADDRESS = "127.0.0.1"
 _COOKIE = "planstore"
@@ -59,7 +59,6 @@ class _Login:
         self._path, self._session = f"/{secrets.token_hex(8)}/", secrets.token_hex(16)
         self._pages = Router([Mount(self._path, pages)])
         self._origin, self._start, self._show = origin, start, show
-        self._files = static_files()
         self._issue_link(is_first=True)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -76,8 +75,8 @@ class _Login:
                 return self._welcome()
         if has_cookie:
             return self._pages
-        if file := self._files.get(path.rpartition("/")[2]):  # The refusal has our look too.
-            return file
+        if path.rpartition("/")[2] in STATIC_FILES:  # The refusal has our look too.
+            return static_file(request)
         advice = (
             "Open the last link that the planstore ui command has printed. Each link works once."
         )
