@@ -148,6 +148,11 @@ def test_screens_show_durations_providers_and_slugs(run, store, night, worker):
     assert any(line.endswith("4h 00m p b Write b") for line in run("status"))
 
 
+def test_status_lists_a_task_that_a_worker_only_names(run, store, night, worker):
+    store.workers.set_task(worker, night, "b")
+    assert f"{worker.provider} p b Write b" in run("status")
+
+
 def test_history_lists_attempts_and_says_which_were_thrown_away(store, night, clock):
     def listed(**filters):
         found = store.claims.history(night.project_id, **filters)

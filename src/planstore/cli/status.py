@@ -65,7 +65,9 @@ class _Screen:
 
     def running_for(self, task: Task) -> str:
         """In whole minutes, so that `--watch` in a pipe does not print at each second."""
-        minutes = (datetime.now(UTC) - self.began[task.plan_id, task.id]) // timedelta(minutes=1)
+        if (began := self.began.get((task.plan_id, task.id))) is None:
+            return ""  # `workers.set_task` names a task, and claims nothing.
+        minutes = (datetime.now(UTC) - began) // timedelta(minutes=1)
         return (
             units.duration(timedelta(minutes=minutes)) if minutes >= 60 else f"{max(minutes, 0)}m"
         )
