@@ -3,7 +3,7 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
@@ -101,6 +101,7 @@ class Report:
         for attempt in reversed(self.attempts):
             self._of_task[attempt.plan_id, attempt.task_id].append(attempt)
             self._of_provider[attempt.provider].append(attempt)
+        self._work = {key: Work.of(found, since) for key, found in self._of_task.items()}
         keys = sorted(self._of_task, key=self._weight_of_task, reverse=True)
         self._done = [key for key in keys if is_done_by(self._of_task[key][-1])]
         self._others = [key for key in keys if not is_done_by(self._of_task[key][-1])]
@@ -126,7 +127,7 @@ class Report:
             "other_tasks": list(map(self._task_view, self._others)),
             "providers": [
                 {"provider": name, "spend": self._by_provider.get(name)}
-                | self._effort(self._of_provider[name])
+                | _effort(Work.of(self._of_provider[name], self._since))
                 for name in self._providers()
             ],
             "thrown_away": [
@@ -165,12 +166,9 @@ class Report:
     def _providers(self) -> list[str]:
         return list(dict.fromkeys([*costliest_first(self._by_provider), *self._of_provider]))
 
-    def _weight_of_task(self, key: _Key) -> tuple[Decimal, object]:
+    def _weight_of_task(self, key: _Key) -> tuple[Decimal, timedelta]:
         total = self._by_task.get(key)
-        return (total and total.cost_usd) or Decimal(0), self._effort(self._of_task[key])["time"]
-
-    def _effort(self, attempts: Sequence[Attempt]) -> views.View:
-        return {"attempts": len(attempts), "time": Work.of(attempts, self._since).time}
+        return (total and total.cost_usd) or Decimal(0), self._work[key].time
 
     def _task_view(self, key: _Key) -> views.View:
         task, last = self._store.tasks.get(*key), self._of_task[key][-1]
@@ -182,12 +180,12 @@ class Report:
             "verdict": views.verdict(task, last) if is_done_by(last) else None,
             "provider": last.provider,
             "spend": self._by_task.get(key),
-        } | self._effort(self._of_task[key])
+        } | _effort(self._work[key])
 
     def _task_row(self, key: _Key) -> Sequence[object]:
         task = self._task_view(key)
         state = output.status(task["verdict"] or task["status"])
-        numbers = _numbers(Work.of(self._of_task[key], self._since), task["spend"])
+        numbers = _numbers(self._work[key], task["spend"])
         return (self._name(*key), state, task["provider"], *numbers, task["title"])
 
     def _provider_row(self, name: str) -> Sequence[object]:
@@ -215,6 +213,10 @@ class Report:
 
     def _say_more(self, rows: Sequence[object], most: int | None) -> None:
         output.say_more(len(rows) - len(rows[:most]), self._to_see_all)
+
+
+def _effort(work: Work) -> views.View:
+    return {"attempts": work.attempts, "time": work.time}
 
 
 def _numbers(work: Work, spend: SpendTotal | None) -> Sequence[str]:

@@ -89,12 +89,10 @@ def _label(names: Mapping[str, object]) -> str:
 
 
 def _row(label: str, totals: Collection[SpendTotal], counts: Iterable[str]) -> tuple[str, ...]:
-    """A line with the sum of the totals. Its cost is unknown if none of them has one."""
-    costs = [total.cost_usd for total in totals if total.cost_usd is not None]
-    about = "~" if any(total.estimated for total in totals) else ""
+    """A line with the sum of the totals."""
     return (
         label,
-        about + units.dollars(sum(costs, Decimal(0)) if costs else None),
+        units.known_cost(totals),
         *(output.tokens(sum(getattr(total, name) for total in totals)) for name in counts),
     )
 

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import click
@@ -67,10 +67,7 @@ class _Screen:
         """In whole minutes, so that `--watch` in a pipe does not print at each second."""
         if (began := self.began.get((task.plan_id, task.id))) is None:
             return ""  # `workers.set_task` names a task, and claims nothing.
-        minutes = (datetime.now(UTC) - began) // timedelta(minutes=1)
-        return (
-            units.duration(timedelta(minutes=minutes)) if minutes >= 60 else f"{max(minutes, 0)}m"
-        )
+        return units.whole_minutes(datetime.now(UTC) - began)
 
     def view(self) -> views.View:
         """The same, for JSON."""

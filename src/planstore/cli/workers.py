@@ -8,16 +8,13 @@ from planstore import InvalidInput, Worker, WorkerNotFound
 from planstore.cli import inputs, output
 from planstore.cli.inputs import delay, duration
 from planstore.cli.selection import Selection, actor
-from planstore.display import units
+from planstore.display import units, views
 
 app = click.Group(
     "worker",
     help="List, limit and pause workers, and take tasks back. They serve every project.",
     no_args_is_help=False,
 )
-
-#: A UUIDv7 begins with the time, so it is its end that tells workers apart.
-_SHORT_ID_LENGTH = 8
 
 _provider_argument = click.argument("provider", help="Such as claude.")
 
@@ -34,7 +31,7 @@ def list_workers(selection: Selection, all: bool, json: bool) -> None:
     elif workers:
         rows = [
             (
-                worker.id[-_SHORT_ID_LENGTH:],
+                views.short_id(worker.id),
                 worker.provider,
                 output.status(worker.status),
                 host_and_pid(worker),

@@ -14,14 +14,19 @@ def dollars(amount: Decimal | None) -> str:
     return f"${amount:,.2f}" if not amount or amount >= Decimal("0.01") else f"${amount:f}"
 
 
-def spent(totals: Collection[SpendTotal]) -> str:
-    """The cost of some totals, with `~` if it has estimates. It is empty if there are none."""
+def known_cost(totals: Collection[SpendTotal]) -> str:
+    """The cost of some totals, with `~` if it has estimates. It is unknown if none has one."""
     costs = [total.cost_usd for total in totals if total.cost_usd is not None]
-    if not costs:
-        return "unknown" if totals else ""
     about = "~" if any(total.estimated for total in totals) else ""
-    rest = " + unknown" if any(total.unpriced for total in totals) else ""
-    return about + dollars(sum(costs, Decimal(0))) + rest
+    return about + dollars(sum(costs, Decimal(0)) if costs else None)
+
+
+def spent(totals: Collection[SpendTotal]) -> str:
+    """`known_cost`, and whether it leaves charges out. It is empty if there are no totals."""
+    if not totals:
+        return ""
+    is_partial = 0 < sum(each.unpriced for each in totals) < sum(each.charges for each in totals)
+    return known_cost(totals) + (" + unknown" if is_partial else "")
 
 
 def local_time(moment: datetime | None) -> str:
@@ -36,6 +41,12 @@ def duration(length: timedelta) -> str:
     if hours:
         return f"{hours:,}h {minutes:02}m"
     return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def whole_minutes(length: timedelta) -> str:
+    """`duration` without seconds, for a time that is still growing."""
+    minutes = max(length // timedelta(minutes=1), 0)
+    return duration(timedelta(minutes=minutes)) if minutes >= 60 else f"{minutes}m"
 
 
 def length_of_time(length: timedelta) -> str:

@@ -80,6 +80,11 @@ def shortened(text: str, max_chars: int) -> str:
     return f"{text[:max_chars]} [… {len(text) - max_chars:,} more characters]"
 
 
+def short_id(id: str) -> str:
+    """A UUIDv7 begins with the time, so it is its end that tells workers apart."""
+    return id[-8:]
+
+
 def without_traceback(reason: str) -> str:
     """A failure's reason, up to its traceback."""
     return reason.partition(_BEFORE_TRACEBACK)[0]

@@ -49,6 +49,8 @@ class LostWorkers:
     def __init__(self, store: "Store", stuck: Iterable[AttentionItem] = ()) -> None:
         self._get = cache(store.workers.get)
         now, live = datetime.now(UTC), store.workers.list(live=True)
+        #: The tasks of all live workers, lost or not.
+        self.tasks = [task for worker in live for task in worker.tasks]
         dead = {(i.plan_id, i.task_id) for i in stuck if i.kind == AttentionKind.DEAD_WORKER}
         self._silent = {
             worker.id

@@ -12,6 +12,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from planstore import Attempt, SpendTotal
+from planstore.display import views
 from planstore.display.work import Work
 
 _MOST_TICKS = 7
@@ -110,7 +111,10 @@ def timeline(attempts: Sequence[Attempt], since: datetime | None) -> Timeline:
         row.append(Bar(attempt, left, width))
     return Timeline(
         [
-            Lane(f"{provider}, worker {id[-8:]}" if id else f"{provider}, all workers", rows)
+            Lane(
+                f"{provider}, worker {views.short_id(id)}" if id else f"{provider}, all workers",
+                rows,
+            )
             for (provider, id), rows in sorted(lanes.items(), key=lambda lane: lane[0][0])
         ],
         [Tick(position(moment), label) for moment, label in _round_times(start, span)],

@@ -111,7 +111,7 @@ def _fold(columns: list[list[Box]], most_rows: int) -> None:
 
     def rank(box: Box) -> int:
         look = box.state and box.state.look
-        return -1 if box.task is None else (*_SHOWN_FIRST, look).index(look)
+        return (*_SHOWN_FIRST, look).index(look)
 
     if len(columns) > _MOST_COLUMNS:
         late = [box for column in columns[_MOST_COLUMNS - 1 :] for box in column]

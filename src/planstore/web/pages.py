@@ -37,7 +37,7 @@ _TASK_LISTS = {
     "open": [status for status in TaskStatus if not status.has_succeeded],
     "running": [TaskStatus.RUNNING],
     "gated": [TaskStatus.READY_PENDING_APPROVAL],
-    "stopped": [TaskStatus.BLOCKED, TaskStatus.FAILED, TaskStatus.CANCELLED],
+    "stopped": list(states.STOPPED),
     "finished": [status for status in TaskStatus if status.has_succeeded],
     "all": list(TaskStatus),
 }
@@ -103,7 +103,7 @@ def home(store: Store, place: Place) -> Page:
     plans = sorted(store.plans.list(project), key=lambda plan: plan.status not in views.OPEN_PLANS)
     slugs: dict[str | None, str] = {plan.id: plan.slug for plan in plans}
     first = place.number("skip")
-    held = [task for worker in store.workers.list(live=True) for task in worker.tasks]
+    held = troubles.lost.tasks
     running = [t for t in held if t.project_id == project.id and t.status == TaskStatus.RUNNING]
     hours = place.choice("hours", _HOURS_OF_HOME, "12")
     since = datetime.now(UTC) - timedelta(hours=int(hours))

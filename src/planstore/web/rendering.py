@@ -75,12 +75,9 @@ def _cut(text: str, most: int) -> str:
 
 def _minutes(length: timedelta) -> str:
     """A time that is still growing. A page is drawn again each minute, so it has no seconds."""
-    minutes = length // timedelta(minutes=1)
-    if minutes >= 48 * 60:
+    if length.days >= 2:
         return units.count(length.days, "day")
-    if minutes >= 60:
-        return units.duration(timedelta(minutes=minutes))
-    return f"{minutes}m" if minutes > 0 else "under a minute"
+    return units.whole_minutes(length) if length >= timedelta(minutes=1) else "under a minute"
 
 
 def _ago(moment: datetime) -> str:

@@ -68,10 +68,9 @@ class _Login:
         path = request.scope["path"]
         has_cookie = _matches(request.cookies.get(_COOKIE), self._session)
         if (request.method, path) == ("GET", f"{self._path}login"):
-            if _matches(request.query_params.get("secret"), self._secret):
+            if has_secret := _matches(request.query_params.get("secret"), self._secret):
                 self._issue_link(is_first=False)
-                return self._welcome()
-            if has_cookie:
+            if has_secret or has_cookie:
                 return self._welcome()
         if has_cookie:
             return self._pages

@@ -56,7 +56,7 @@ _OF_ITEMS = {
     AttentionKind.NO_CAPABLE_WORKER: State("No worker fits", "held"),
     AttentionKind.PLAN_NOT_ACTIVE: State("Plan paused", "held"),
 }
-_STOPPED = (TaskStatus.BLOCKED, TaskStatus.FAILED, TaskStatus.CANCELLED)
+STOPPED = (TaskStatus.BLOCKED, TaskStatus.FAILED, TaskStatus.CANCELLED)
 _QUEUED = (TaskStatus.PENDING, TaskStatus.READY, TaskStatus.READY_PENDING_APPROVAL)
 
 
@@ -101,7 +101,7 @@ def why(task: Task, state: State, explanation: Explanation, plan: Plan) -> str:
     """Why a task waits, without what its state says already."""
     if state == _LOST:
         return "its worker has died or gone silent"
-    if explanation.question or task.status in _STOPPED:
+    if explanation.question or task.status in STOPPED:
         return views.gist(explanation.question or task.reason or "")
     return views.why(explanation, plan.slug)
 

@@ -16,6 +16,7 @@ from planstore.db.transaction import Transaction
 from planstore.models import Claim, Dependency, Spend, Task, TaskOrigin, Worker
 from planstore.models.claims import IS_LAST_COMPLETION, IS_LIVE
 from planstore.models.tasks import Listing
+from planstore.models.workers import PROVIDER_OF_CLAIM
 from planstore.records import ClaimOutcome, TaskStatus
 
 #: After any other outcome, the task is done or goes on from its recorded steps.
@@ -67,7 +68,7 @@ def _attempts() -> AnySelect:
         Claim,
         Task,
         task_id=Task.id,
-        provider=select(Worker.provider).where(is_its_worker).scalar_subquery(),
+        provider=PROVIDER_OF_CLAIM,
         model=func.coalesce(
             select(Worker.model).where(is_its_worker).scalar_subquery(),
             last_charged.limit(constant(1)).scalar_subquery(),
