@@ -46,6 +46,21 @@ def test_an_error_is_retried_and_then_fails_the_task(store, plan_of, supervise):
     assert [line.level for line in supervisor.logged("'broken'")] == ["WARNING"] * 2 + ["ERROR"]
 
 
+def test_a_reason_has_only_the_last_frames(store, plan_of, work):
+    def down(depth):
+        return up(depth - 1) if depth else {}["missing"]
+
+    def up(depth):
+        return down(depth)
+
+    async def handler(job):
+        down(50)
+
+    work(handler, plan := plan_of("a"))
+    reason = store.tasks.get(plan, "a").reason
+    assert (reason.count('  File "'), '{}["missing"]' in reason) == (12, True)
+
+
 def test_the_delay_grows_and_is_jittered_unless_it_is_given(store, plan_of, supervise):
     async def handler(job, desk):
         raise ValueError

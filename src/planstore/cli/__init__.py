@@ -26,6 +26,8 @@ def main() -> NoReturn:
     status = run(sys.argv[1:])
     with suppress(OSError):  # `run` has reported it.
         sys.stdout.flush()
+    if "opentelemetry.trace" in sys.modules:  # Its last spans are sent as Python exits.
+        sys.exit(status)
     os._exit(status)  # The store is closed, and Python would take a while to free all objects.
 
 

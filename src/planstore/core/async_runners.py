@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, asynccontextmanager, suppress
+from contextvars import copy_context
 from typing import Any, Literal, TypeVar
 
 from planstore.db.database import on_behalf_of_caller
@@ -58,7 +59,7 @@ async def until_stopped(
 
     executor = ThreadPoolExecutor(1, "planstore-call")
     # Not a task, which `asyncio.run` would cancel at its end.
-    future = _detach(asyncio.wrap_future(executor.submit(call, watch)))
+    future = _detach(asyncio.wrap_future(executor.submit(copy_context().run, call, watch)))
     executor.shutdown(wait=False)
     try:
         await asyncio.wait([future])
@@ -155,6 +156,20 @@ class Threads(Runner):
             return self._lanes[lane].submit(on_behalf_of_caller(call))
         except RuntimeError:
             raise InvalidState("the store is closed, or its transaction has ended") from None
+
+
+class _LoopsThreads(Runner):
+    async def run(
+        self, call: Callable[[], T], lane: Lane, undo: Callable[[T], object] | None = None
+    ) -> T:
+        return await asyncio.to_thread(call)
+
+    async def insist(self, call: Callable[[], T], lane: Lane) -> T:
+        return await shielded(asyncio.to_thread(call))
+
+
+#: Runs the calls of a blocking `Store` on the event loop's own threads. It undoes none.
+LOOPS_THREADS: Runner = _LoopsThreads()
 
 
 class OnHost(Runner):

@@ -1,13 +1,12 @@
 """How an SDK's coroutines reach the run of a claim, through a `Store` or an `AsyncStore`."""
 
-import asyncio
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
 from planstore.aio.store import AsyncStore, runner_of
 from planstore.core import arguments
 from planstore.core.arguments import ClaimRef
-from planstore.core.async_runners import Lane, shielded
+from planstore.core.async_runners import LOOPS_THREADS, Lane
 from planstore.core.runs import lifecycle
 from planstore.db.retrying import write_retrying
 from planstore.db.transaction import Transaction
@@ -25,7 +24,7 @@ class RunCalls:
         if not isinstance(store, Store | AsyncStore):
             raise InvalidInput(f"store must be a Store or AsyncStore, not {type(store).__name__}")
         self.token = arguments.token(claim)
-        self._runner = runner_of(store) if isinstance(store, AsyncStore) else None
+        self._runner = runner_of(store) if isinstance(store, AsyncStore) else LOOPS_THREADS
         self._database = database_of(store.blocking if isinstance(store, AsyncStore) else store)
         self._has_started = False
         if not self.is_async:
@@ -35,7 +34,7 @@ class RunCalls:
     @property
     def is_async(self) -> bool:
         """Whether the store is an `AsyncStore`."""
-        return self._runner is not None
+        return self._runner is not LOOPS_THREADS
 
     def read(
         self, work: Callable[Concatenate[Transaction, str, P], T], *given: P.args, **named: P.kwargs
@@ -61,8 +60,6 @@ class RunCalls:
 
     async def on_thread(self, call: Callable[[], T], lane: Lane) -> T:
         """The result of a blocking call, which is made even if its caller is cancelled."""
-        if self._runner is None:
-            return await shielded(asyncio.to_thread(call))
         return await self._runner.insist(call, lane)
 
     def start(self) -> None:

@@ -24,6 +24,7 @@ from planstore.worker import reports, sigterm
 from planstore.worker.async_job import AsyncJob
 from planstore.worker.attachment import Attachment, BaseAttachment, UntilName
 from planstore.worker.claimers import Wait
+from planstore.worker.job import enter_job
 from planstore.worker.loop import TIMEOUT_AFTER_INTERRUPT, Loop
 from planstore.worker.options import check_handler, checked_options
 from planstore.worker.reports import Report
@@ -74,8 +75,8 @@ class HandlerTasks:
 
     def _create_task(self, loop: Loop, slot: Slot) -> None:
         lost = asyncio.Event()
-        job = AsyncJob(loop.database, slot, self._runner, lost)
-        task = asyncio.create_task(self._call_handler(loop, job), context=self._context.copy())
+        call = self._call_handler(loop, slot, lost)
+        task = asyncio.create_task(call, context=self._context.copy())
         self._tasks.add(task)
 
         def cancel() -> None:
@@ -93,8 +94,9 @@ class HandlerTasks:
         if slot.lost:
             cancel()
 
-    async def _call_handler(self, loop: Loop, job: AsyncJob) -> Report:
+    async def _call_handler(self, loop: Loop, slot: Slot, lost: asyncio.Event) -> Report:
         try:
+            job = AsyncJob(enter_job(loop.database, slot, self._runner), self._runner, lost)
             if inspect.isawaitable(result := self._handler(job)):
                 return reports.of_result(await result)
             loop.interrupt(InvalidInput(_NOT_ASYNC))

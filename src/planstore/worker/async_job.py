@@ -9,7 +9,6 @@ from subprocess import CompletedProcess
 from typing import Any, TypeVar, overload
 
 from planstore.core.async_runners import Lane, Runner, shielded, until_stopped
-from planstore.db.database import Database
 from planstore.db.retrying import wait_out_outage_async
 from planstore.records import Spend, TaskContext, Usage, validation
 from planstore.records.validation import Duration
@@ -17,7 +16,8 @@ from planstore.worker import checks, programs
 from planstore.worker.job import BaseJob
 from planstore.worker.job_programs import JobPrograms
 from planstore.worker.programs import Word
-from planstore.worker.slots import Lost, Slot
+from planstore.worker.slots import Lost
+from planstore.worker.steps import Step, Steps
 
 T = TypeVar("T")
 
@@ -49,10 +49,10 @@ class AsyncJob(BaseJob):
     While the store is unavailable, its calls wait.
     """
 
-    def __init__(self, database: Database, slot: Slot, runner: Runner, lost: asyncio.Event) -> None:
-        super().__init__(database, slot)
+    def __init__(self, steps: Steps, runner: Runner, lost: asyncio.Event) -> None:
+        super().__init__(steps)
         #: True once the handler is being cancelled; its result no longer counts.
-        self.lost = AsyncLost(slot.lost, lost)
+        self.lost = AsyncLost(steps.calls.slot.lost, lost)
         self._runner = runner
 
     async def context(self) -> TaskContext:
@@ -123,18 +123,7 @@ class AsyncJob(BaseJob):
             InvalidInput: The result is not JSON.
             BudgetExceeded: The step is new, and a budget is used up. It has not been run.
         """
-        step = self._steps.next(name, function)
-        if await self._run(step.begin, "write"):
-            try:
-                with step.enclosing():
-                    result = function()
-                    if inspect.isawaitable(result):
-                        result = await result
-                await self._run(lambda: step.complete(result), "write")
-            except Exception:
-                await self._runner.run(step.fail, "write")
-                raise
-        return step.result
+        return await self._take(self._steps.next(name, function), function)
 
     async def spend(
         self, usage: Usage, *, key: str | None = None, provider: str | None = None
@@ -163,6 +152,19 @@ class AsyncJob(BaseJob):
             InvalidInput: `pid` is not a process id. One whose process has ended is fine.
         """
         await self._insist(lambda: self._calls.track(pid))
+
+    async def _take(self, step: Step, function: Callable[[], object]) -> Any:
+        if await self._run(step.begin, "write"):
+            try:
+                with step.running():
+                    result = function()
+                    if inspect.isawaitable(result):
+                        result = await result
+                    await self._run(lambda: step.complete(result), "write")
+            except Exception:
+                await self._runner.run(step.fail, "write")
+                raise
+        return step.result
 
     async def _run(self, call: Callable[[], T], lane: Lane) -> T:
         return await self._through_outages(lambda: self._runner.run(call, lane))

@@ -12,7 +12,7 @@ from planstore.core.waiting import LONGEST_MAIN_THREAD_SLEEP
 from planstore.errors import InvalidInput
 from planstore.records import JobCounts
 from planstore.worker import reports, sigterm
-from planstore.worker.job import Job
+from planstore.worker.job import Job, enter_job
 from planstore.worker.loop import TIMEOUT_AFTER_INTERRUPT, Loop
 from planstore.worker.options import check_handler
 from planstore.worker.slots import Slot
@@ -81,7 +81,7 @@ class HandlerThreads:
 
     def _call_handler(self, loop: Loop, slot: Slot) -> reports.Report:
         try:
-            result = self._handler(Job(loop.database, slot))
+            result = self._handler(Job(enter_job(loop.database, slot)))
             if not inspect.isawaitable(result):
                 return reports.of_result(result)
         except KeyboardInterrupt as error:

@@ -1,9 +1,11 @@
 """What a handler is given."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from subprocess import CompletedProcess
 from typing import TypeVar, cast
 
+from planstore.core.async_runners import LOOPS_THREADS, Runner
 from planstore.db.database import Database
 from planstore.records import Spend, TaskContext, Usage
 from planstore.records.validation import Duration
@@ -16,17 +18,27 @@ from planstore.worker.steps import Steps
 
 T = TypeVar("T")
 
+#: For an agent's framework, which is not given the job: its steps, and where their calls may block.
+running_job: ContextVar[tuple[Steps, Runner] | None] = ContextVar("running_job", default=None)
+
+
+def enter_job(database: Database, slot: Slot, runner: Runner = LOOPS_THREADS) -> Steps:
+    """Make a job the running one for the rest of this context, which must be its handler's own."""
+    steps = Steps(JobCalls(database, slot))
+    running_job.set((steps, runner))
+    slot.trace.begin()
+    return steps
+
 
 class BaseJob:
     """What `Job` and `AsyncJob` have in common."""
 
-    def __init__(self, database: Database, slot: Slot) -> None:
+    def __init__(self, steps: Steps) -> None:
+        self._steps, self._calls = steps, steps.calls
         #: The `Claim`, for the store's own calls, such as `claims.ask` and `claims.spawn`.
-        self.claim = slot.claim
+        self.claim = steps.calls.claim
         #: The `Task`, as it was claimed.
-        self.task = slot.claim.task
-        self._calls = JobCalls(database, slot)
-        self._steps = Steps(self._calls)
+        self.task = self.claim.task
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.task.id!r}, attempt {self.claim.attempt}>"
@@ -38,10 +50,10 @@ class Job(BaseJob):
     While the store is unavailable, its calls wait.
     """
 
-    def __init__(self, database: Database, slot: Slot) -> None:
-        super().__init__(database, slot)
+    def __init__(self, steps: Steps) -> None:
+        super().__init__(steps)
         #: True once the handler should stop; its result no longer counts. It has `wait(timeout)`.
-        self.lost = slot.lost
+        self.lost = steps.calls.slot.lost
 
     def context(self) -> TaskContext:
         """All that bears on the task, from one moment. `as_markdown` makes a prompt of it.
@@ -127,9 +139,9 @@ class Job(BaseJob):
         step = self._steps.next(name, function)
         if self._calls.through_outages(step.begin):
             try:
-                with step.enclosing():
+                with step.running():
                     result = function()
-                self._calls.through_outages(lambda: step.complete(result))
+                    self._calls.through_outages(lambda: step.complete(result))
             except Exception:
                 step.fail()
                 raise

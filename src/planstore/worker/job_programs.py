@@ -1,8 +1,8 @@
 """The programs of one job, which end with it."""
 
 import os
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from subprocess import CompletedProcess
 
 from planstore.core.claims import outcomes
@@ -12,6 +12,7 @@ from planstore.records.validation import Duration
 from planstore.worker import checks, programs
 from planstore.worker.calls import JobCalls
 from planstore.worker.programs import Program, Result, Watch, Word
+from planstore.worker.tracing import ERROR_TYPE, Attributes
 
 
 class JobPrograms:
@@ -23,10 +24,17 @@ class JobPrograms:
     def exec(self, program: Program, check: bool) -> CompletedProcess[str]:
         """As `Job.exec`."""
         check = validation.flag(check, "check")
-        result = self._run(program)
+        name = self._slot.log.masks(program.env).apply(os.path.basename(program.command[0]))
+        traced: Attributes = {"process.executable.name": name}
+        with self._slot.trace.span(name, traced, is_call=True):
+            result = self._run(program, lambda pid: traced.update({"process.pid": pid}))
+            if result.returncode is not None:
+                traced["process.exit.code"] = result.returncode
+            if result.failure:
+                traced[ERROR_TYPE] = result.failure
         self._slot.log.store()
         if result.returncode is None or (check and result.failure):
-            message = result.explained(os.path.basename(program.command[0]))
+            message = result.explained(name)
             raise ProgramFailed(
                 message, result.failure or "failed", result.returncode, result.stdout, result.stderr
             )
@@ -39,12 +47,17 @@ class JobPrograms:
         more = [{"command": validation.text(c, "also")} for c in validation.items(also, "also")]
         parts = [slot.claim.task.check, *more]
         try:
-            checks.check(parts, folder, limit, slot.log, self._run, self._record)
+            with slot.trace.span("check", {}) if any(parts) else nullcontext():
+                checks.check(parts, folder, limit, slot.log, self._run, self._record)
         finally:
             slot.log.store()
 
-    def _run(self, program: Program) -> Result:
-        slot, track = self._slot, partial(self._calls.track, from_exec=True)
+    def _run(self, program: Program, on_start: Callable[[int], None] = lambda _: None) -> Result:
+        def track(pid: int) -> None:
+            on_start(pid)
+            self._calls.track(pid, from_exec=True)
+
+        slot = self._slot
         slot.programs.append(program)
         try:
             return programs.run(program, slot.log, self._watch, track)

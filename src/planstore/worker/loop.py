@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 
 from planstore.core import waiting
@@ -46,6 +46,15 @@ _logger = logging.getLogger("planstore")
 
 #: Starts the handler for a slot without waiting for it. It must see to the slot's `finish`.
 StartHandler = Callable[["Loop", Slot], None]
+
+
+#: The jobs of each loop that is running.
+_jobs: dict["Loop", list[Slot]] = {}
+
+
+def is_a_job_running() -> bool:
+    """Whether any loop of this process has one."""
+    return any(_jobs.copy().values())
 
 
 class Loop:
@@ -119,6 +128,7 @@ class Loop:
         return not (self._work_to_wait_for or self._failed_turns or is_ending)
 
     def _run(self) -> None:
+        _jobs[self] = self._slots
         try:
             with LossMonitor(self._shared.watcher, self._slots.copy):
                 self.wake()
@@ -126,6 +136,8 @@ class Loop:
                     self._take_next_turn()
         except BaseException as error:  # Or the caller would wait for ever.
             self.interrupt(error)
+        self._drop(self._slots.copy())
+        del _jobs[self]
         if self._permits:
             self._permits.keep(0)
         if self._error:
@@ -198,7 +210,7 @@ class Loop:
         resumption = self._brake.resumption()
         if self._brake.is_resumed():
             self._brake.release()
-            self._slots[:] = [s for s in self._slots if not (s.is_hung and s.is_reported)]
+            self._drop([s for s in self._slots if s.is_hung and s.is_reported])
             self._is_draining = False
         # Handlers return at any moment, so the whole turn goes by this one reading.
         leaving = {slot for slot in self._slots if slot.has_stopped or is_out_of_grace}
@@ -214,9 +226,7 @@ class Loop:
             self._attach_again(worker_id, error)
             return True
         # A report may just have shown a loss, and then the job's agents are waited for.
-        self._slots[:] = [
-            s for s in self._slots if s not in leaving or (s.may_hold_task and not is_out_of_grace)
-        ]
+        self._drop({s for s in leaving if is_out_of_grace or not s.may_hold_task})
         self._start_jobs(claims)
         is_over = not self._slots and self._has_reached_its_end()
         if is_over:
@@ -230,6 +240,11 @@ class Loop:
             self._failed_turns = 0
         has_changed = bool(claims or leaving) or self._brake.resumption() != resumption
         return has_changed or self._is_over or not conditions
+
+    def _drop(self, slots: Collection[Slot]) -> None:
+        self._slots[:] = [slot for slot in self._slots if slot not in slots]
+        for slot in slots:
+            slot.trace.end(self.database)
 
     def _keep_to_project(self, folder: str) -> None:
         scope = self._options.scope
@@ -320,6 +335,7 @@ class Loop:
         slot.is_reported = True
         if isinstance(report, Loss) or outcome in (*LOSSES, ClaimOutcome.BLOCKED):
             slot.note_hold()
+        slot.trace.note(outcome, report)
         self._tally.add(slot.claim, report, outcome)
         self._brake.note(slot, outcome)
 
@@ -327,7 +343,7 @@ class Loop:
         self._finishing.note(claims)
         for claim in claims:
             log = Log(self.database, claim.token)
-            slot = Slot(claim, self._keep_alive.worker.model, log, self.wake)
+            slot = Slot(claim, self._keep_alive.worker, log, self.wake)
             self._slots.append(slot)  # Before the check, so that `interrupt` cannot miss it.
             try:
                 if not self._is_stopping:

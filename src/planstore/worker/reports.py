@@ -35,6 +35,8 @@ T = TypeVar("T")
 FAILURES = (ClaimOutcome.RETRIED, ClaimOutcome.FAILED, ClaimOutcome.TIMED_OUT)
 
 _LONGEST_REASON = 2**16
+#: A reason goes into the next prompt, and an agent's library may have a hundred frames.
+_MOST_FRAMES = 12
 #: The size from which the store may refuse a result while it takes other writes.
 _LARGE = 2**16
 _TRIES_OF_LARGE = 3
@@ -171,7 +173,7 @@ def _described(error: BaseException, with_traceback: bool) -> str:
     """The error comes first, since screens show only how a reason begins."""
     parts = traceback.format_exception_only(error)
     if with_traceback and error.__traceback__:
-        parts += ["\n", *traceback.format_exception(error)]
+        parts += ["\n", *traceback.format_exception(error, limit=-_MOST_FRAMES)]
     text = masked("".join(parts).strip())  # Before the cut, which could leave half of a secret.
     if len(text) <= _LONGEST_REASON:
         return text

@@ -10,12 +10,13 @@ from contextlib import ExitStack, contextmanager
 from planstore.core.claims.holds import LONGEST_HOLD
 from planstore.core.claims.wait_conditions import ClaimIsLost
 from planstore.core.watcher import Waiter, Watcher
-from planstore.records import Claim, validation
+from planstore.records import Claim, Worker, validation
 from planstore.records.validation import Duration
 from planstore.worker import processes
 from planstore.worker.log import Log
 from planstore.worker.processes import Process
 from planstore.worker.reports import Loss, Report, describe, log_ignored
+from planstore.worker.tracing import JobTrace
 
 #: A job that is shorter than this is never watched, and so costs no reads.
 _TICK = 0.1
@@ -47,9 +48,10 @@ class Slot:
     """One job. Its first report stands: a handler that returns after a loss may have given up."""
 
     def __init__(
-        self, claim: Claim, model: str | None, log: Log, wake_loop: Callable[[], None]
+        self, claim: Claim, worker: Worker, log: Log, wake_loop: Callable[[], None]
     ) -> None:
-        self.claim, self.model, self.log, self.wake_loop = claim, model, log, wake_loop
+        self.claim, self.model, self.log, self.wake_loop = claim, worker.model, log, wake_loop
+        self.trace = JobTrace(claim, worker.provider)
         #: The programs that `exec` and `check` have yet to see to their end.
         self.programs: list[object] = []
         #: The processes that the handler has tracked.

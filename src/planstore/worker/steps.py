@@ -40,13 +40,23 @@ class Steps:
 
     def next(self, name: str, function: Callable[[], object]) -> "Step":
         """The step that this call is. It does not use the store."""
-        name = validation.identifier(name, "name").replace("#", "##")
+        in_full = self.full_name(name)
         validation.function(function, f"the function of step {name!r}")
-        if outer := self._enclosing_step():
-            name = f"{outer.name}#{outer.number}/{name}"
         with self._counting:
-            self._calls_by_name[name] += 1
-            return Step(self, name, self._calls_by_name[name])
+            self._calls_by_name[in_full] += 1
+            return Step(self, in_full, self._calls_by_name[in_full])
+
+    def full_name(self, name: str) -> str:
+        """The id that the caller's first step of this name has."""
+        name = validation.identifier(name, "name").replace("#", "##")
+        outer = self._enclosing_step()
+        return f"{outer.name}#{outer.number}/{name}" if outer else name
+
+    def take_back(self, failed: "Step") -> None:
+        """Have the next call of its name be another try at this step, and not the next step."""
+        with self._counting:
+            if self._calls_by_name[failed.name] == failed.number:
+                self._calls_by_name[failed.name] -= 1
 
     @property
     def is_inside_one(self) -> bool:
@@ -87,7 +97,8 @@ class Step:
         self.id = name if number == 1 else f"{name}#{number}"
         self._execution_id = self._calls.database.new_id()
         self._ended_on: int | None = None
-        self._is_nested = of_job.is_inside_one
+        #: A step around it is under way, and must be able to end.
+        self.stops_for_budget = not of_job.is_inside_one
 
     @property
     def has_ended(self) -> bool:
@@ -115,11 +126,12 @@ class Step:
         return True
 
     @contextmanager
-    def enclosing(self) -> Iterator[None]:
-        """Mark the running thread or task as being inside this step."""
+    def running(self) -> Iterator[None]:
+        """Mark the running thread or task as being inside this step, and its span."""
         token = _enclosing.set(self)
         try:
-            yield
+            with self._calls.slot.trace.span("step", {"planstore.step.id": self.id}):
+                yield
         finally:
             self._ended_on = threading.get_ident()
             _enclosing.reset(token)
@@ -162,7 +174,7 @@ class Step:
         )
         steps.start(tx, token, self._execution_id, new, steps.digest_of(new))
         used_up = (b.is_exhausted_by(budget_usage.spent_now(tx, b)) for b in budgets.all())
-        if not self._is_nested and any(used_up):  # A step around it is under way, and must end.
+        if self.stops_for_budget and any(used_up):
             raise BudgetExceeded(f"a budget is used up, so step {self.id!r} has not begun")
 
     def _complete(self, tx: Transaction, output: EncodedJson, outdated: list[str]) -> None:

@@ -6,7 +6,7 @@ from datetime import datetime
 from decimal import Decimal, localcontext
 from typing import NamedTuple, TypedDict, Unpack, cast
 
-from sqlalchemy import Executable, insert, select
+from sqlalchemy import Executable, func, insert, select
 
 from planstore import records
 from planstore.core import lookups
@@ -82,6 +82,13 @@ def _charge_by_key(project_id: str, key: str) -> Executable:
 def _lock_attempt(plan_id: str, task_id: str, attempt: int) -> Executable:
     of_task = fence.LOCKED_CLAIMS.where(Task.plan_id == plan_id, Task.id == task_id)
     return of_task.where(Claim.attempt == attempt)
+
+
+@query(Decimal)
+def cost_of_claim(token: str) -> Executable:
+    """The sum of a claim's priced charges, or NULL."""
+    claim = select(Claim.pk).where(Claim.token == token).scalar_subquery()
+    return select(func.sum(Spend.cost_usd)).where(Spend.claim_pk == claim)
 
 
 def checked_usage(given: object) -> records.Usage:
