@@ -24,7 +24,7 @@ from support.postgres import engine_url
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
 
-EXTRAS = "cli,markdown,mcp,postgres,prices,testing,web"
+EXTRAS = "cli,markdown,mcp,postgres,prices,pydantic-ai,testing,web"
 #: What working in a checkout leaves in it.
 JUNK = [
     ".hypothesis/examples/0",
@@ -51,6 +51,7 @@ NEEDING = {
         "asyncio.run(planstore.AsyncStore.open(url).__aenter__())",
     ],
     "prices": ["assert planstore.Usage(1000, 10).priced('gpt-4o').cost_usd > 0"],
+    "pydantic-ai": ["from planstore.integrations.pydantic_ai import PlanstoreDurability"],
     "testing": [
         "from planstore.testing import TaskFactory; TaskFactory()",
         "from planstore.testing import RunFactory; RunFactory()",

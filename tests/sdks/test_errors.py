@@ -7,7 +7,10 @@ import agents
 import anthropic
 import claude_agent_sdk
 import openai
+import pydantic_ai
 import pytest
+from pydantic_ai.models.openai import OpenAIResponsesModel
+from pydantic_ai.providers.openai import OpenAIProvider
 
 from planstore.core.claims import causes
 
@@ -30,6 +33,14 @@ def ask_openai():
 def ask_openai_agent():
     model = agents.OpenAIResponsesModel("model", openai.AsyncOpenAI(max_retries=0))
     asyncio.run(agents.Runner.run(agents.Agent("agent", model=model), "Hello"))
+
+
+def ask_pydantic_agent():
+    provider = OpenAIProvider(openai_client=openai.AsyncOpenAI(max_retries=0))
+    try:
+        pydantic_ai.Agent(OpenAIResponsesModel("model", provider=provider)).run_sync("Hello")
+    except pydantic_ai.ModelAPIError as error:
+        raise error from None  # As for a provider whose own errors are not known.
 
 
 def ask_claude_code():
@@ -67,6 +78,11 @@ OUTAGES = [
     (ask_openai, refusal(503, "server_error")),
     (ask_openai, refusal(200, "tokens", code="rate_limit_exceeded")),
     (ask_openai_agent, refusal(429, "tokens", code="rate_limit_exceeded")),
+    (ask_pydantic_agent, None),
+    (ask_pydantic_agent, refusal(400, MALFORMED, code="billing_hard_limit_reached")),
+    (ask_pydantic_agent, refusal(401, MALFORMED, code="invalid_api_key")),
+    (ask_pydantic_agent, refusal(429, "tokens", code="rate_limit_exceeded")),
+    (ask_pydantic_agent, refusal(503, "server_error")),
     (ask_claude_code, None),
     (ask_claude_code, NO_CREDIT),
     (ask_claude_code, refusal(401, "authentication_error")),
@@ -80,6 +96,8 @@ FAILURES = [
     (ask_anthropic, refusal(200, MALFORMED)),
     (ask_openai, refusal(400, MALFORMED, code="context_length_exceeded")),
     (ask_openai, refusal(200, MALFORMED, code="invalid_prompt")),
+    (ask_pydantic_agent, refusal(400, MALFORMED, code="context_length_exceeded")),
+    (ask_pydantic_agent, refusal(404, MALFORMED, code="model_not_found")),
     (ask_claude_code, refusal(400, MALFORMED)),
     (
         ask_claude_code,
@@ -117,7 +135,7 @@ def test_claude_code_with_no_login(outcome_of, monkeypatch):
     assert attempt.outcome == "provider_unavailable", attempt.reason
 
 
-@pytest.mark.parametrize("ask", [ask_anthropic, ask_openai])
+@pytest.mark.parametrize("ask", [ask_anthropic, ask_openai, ask_pydantic_agent])
 @pytest.mark.parametrize("as_date", [False, True])
 def test_the_pause_lasts_until_retry_after(api, store, outcome_of, ask, as_date):
     end = datetime.now(UTC) + timedelta(hours=3)
@@ -128,4 +146,5 @@ def test_the_pause_lasts_until_retry_after(api, store, outcome_of, ask, as_date)
 
 
 def test_each_class_that_is_known_by_name_exists():
-    assert {*vars(anthropic), *vars(openai._exceptions)} >= causes._CLASSES
+    names = {*vars(anthropic), *vars(openai._exceptions), *vars(pydantic_ai.exceptions)}
+    assert names >= causes._CLASSES

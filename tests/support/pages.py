@@ -6,7 +6,7 @@ from support.commands import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 #: Their programs need an SDK, so tests/sdks runs them.
-SDK_PAGES = [ROOT / "docs/claude.md", ROOT / "docs/openai.md"]
+SDK_PAGES = [ROOT / f"docs/{name}.md" for name in ("claude", "openai", "pydantic-ai")]
 
 
 def blocks(page, language):

@@ -24,6 +24,7 @@ MODULES = [
     "planstore.formats",
     "planstore.integrations.claude",
     "planstore.integrations.openai",
+    "planstore.integrations.pydantic_ai",
     "planstore.markdown",
     "planstore.models",
     "planstore.ralph",

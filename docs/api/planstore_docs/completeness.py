@@ -18,7 +18,8 @@ def check(app, environment):
     for thing, path in surface.PATHS.items():
         documented = {path: thing}
         # Factories inherit all their calls, which are shown for one of them.
-        if inspect.isclass(thing) and not hasattr(thing, "_meta"):
+        is_shown_whole = not hasattr(thing, "_meta") and not surface.is_capability(thing)
+        if inspect.isclass(thing) and is_shown_whole:
             documented |= {f"{path}.{name}": each for name, each in surface.calls_of(thing).items()}
         for name in [*documented, *(f"{path}.{name}" for name in _values_of(thing))]:
             if name not in entries:

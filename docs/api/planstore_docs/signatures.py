@@ -40,7 +40,8 @@ _CALLED_ON = {
 def rewrite(app, what, name, thing, options, signature, returns):
     """Give autodoc the parameters and the result of a call."""
     if what in ("class", "exception"):
-        if not signature:  # Autodoc takes none for a class in which it found none.
+        # Autodoc takes none for a class in which it found none.
+        if not signature or surface.is_capability(thing):
             return None
         is_made_by_callers = surface.is_ours(thing.__init__) and not issubclass(thing, _GIVEN)
         return (_parameters(thing.__init__, thing) if is_made_by_callers else ""), None

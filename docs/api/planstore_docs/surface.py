@@ -17,6 +17,7 @@ MODULES = [
     "planstore.web",
     "planstore.integrations.claude",
     "planstore.integrations.openai",
+    "planstore.integrations.pydantic_ai",
 ]
 
 
@@ -58,6 +59,11 @@ def is_ours(thing):
     """Whether planstore defines it, and not Python or a dependency."""
     thing = thing.fget if isinstance(thing, property) else thing
     return (getattr(thing, "__module__", None) or "").partition(".")[0] == "planstore"
+
+
+def is_capability(thing):
+    """Whether its calls and types are Pydantic AI's, which alone calls them."""
+    return hasattr(thing, "engine_spec")
 
 
 def calls_of(owner):

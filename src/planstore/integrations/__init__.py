@@ -1,1 +1,1 @@
-"""Adapters that keep an agent SDK's conversation in a run. None of them imports its SDK."""
+"""Adapters that keep what an agent SDK does in a run. Only that for Pydantic AI imports its SDK."""

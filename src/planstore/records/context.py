@@ -17,6 +17,11 @@ from planstore.records.tasks import Task, TaskStatus
 #: About 25,000 tokens.
 _USUAL_LENGTH = 100_000
 _SPACE = re.compile(r"\s")
+_INTERRUPTIONS = re.compile(
+    r"\n\n## Earlier attempts$|\n\n### Attempt \d+, by .*: "
+    r"(reaped|reclaimed|released|timed_out|provider_unavailable|over_budget)$(\n(\n>.*)+)?",
+    re.MULTILINE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +77,11 @@ class TaskContext:
             if value is not None:
                 text = _as_text(value)  # A huge one must not crowd out the other sections.
                 yield Passage(f"### {kind}", text, is_cut_last=len(text) <= max_chars // 2)
+
+
+def without_interruptions(prompt: str) -> str:
+    """A text that quotes `as_markdown`, less the attempts that were only cut short."""
+    return _INTERRUPTIONS.sub("", prompt)
 
 
 def _parts(kind: str, value: Any) -> dict[str, Any]:

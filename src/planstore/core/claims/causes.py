@@ -26,11 +26,19 @@ _LONGEST_REASON = 1000
 _LONGEST_DURATION = timedelta(days=366)
 
 # The SDKs are not imported, so their errors are known by their packages, names and fields.
-_SDKS = frozenset({"anthropic", "openai", "claude_agent_sdk"})
+_SDKS = frozenset({"anthropic", "openai", "claude_agent_sdk", "pydantic_ai"})
 _CLASSES = frozenset(
     {
         "APIConnectionError",
         "CredentialsError",
+        "ModelAuthenticationError",
+        "ModelConnectionError",
+        "ModelEmptyResponseError",
+        "ModelQuotaExceededError",
+        "ModelRateLimitError",
+        "ModelRequestTimeout",
+        "ModelServerError",
+        "ModelUnavailableError",
         "OrganizationOnHoldError",
         "SubjectTokenProviderError",
     }
@@ -126,7 +134,8 @@ def _is_vendors_outage(error: BaseException) -> bool:
 
 
 def _retry_after(error: BaseException) -> datetime | timedelta | None:
-    header = (field(error, "response.headers") or {}).get("retry-after", "")
+    headers = field(error, "response.headers") or {}
+    header = str(headers.get("retry-after") or field(error, "retry_after") or "")
     with suppress(ValueError, OverflowError):
         return _end(math.ceil(float(header)), "Retry-After")
     with suppress(ValueError, OverflowError):
