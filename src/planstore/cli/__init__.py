@@ -26,8 +26,8 @@ def main() -> NoReturn:
     status = run(sys.argv[1:])
     with suppress(OSError):  # `run` has reported it.
         sys.stdout.flush()
-    if "opentelemetry.trace" in sys.modules:  # Its last spans are sent as Python exits.
-        sys.exit(status)
+    if trace := sys.modules.get("opentelemetry.trace"):  # Its own hook at exit will not run.
+        getattr(trace.get_tracer_provider(), "shutdown", lambda: None)()
     os._exit(status)  # The store is closed, and Python would take a while to free all objects.
 
 
