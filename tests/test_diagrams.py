@@ -134,7 +134,7 @@ def transitions():
 def test_the_table_has_every_transition_and_no_other(transitions):
     listed = {
         transition
-        for calls, before, after, _ in table(TASKS_PAGE, "Call")
+        for calls, before, after in table(TASKS_PAGE, "Call")
         for transition in product(quoted(calls), before.split(", "), after.split(", "))
     }
     assert listed == transitions

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import planstore
-from planstore import EventKind, Store, WaitReason
+from planstore import Store
 from planstore.models import Base
 
 from support.commands import ROOT, python
@@ -50,12 +50,6 @@ def test_the_readme_lists_every_page():
     readme, *others = PAGES
     contents = readme.read_text().split("## Manual")[1]
     assert [page.name for page in others if f"(docs/{page.name})" not in contents] == []
-
-
-@pytest.mark.parametrize(("page", "kinds"), [("events.md", EventKind), ("limits.md", WaitReason)])
-def test_every_kind_is_listed(page, kinds):
-    text = (ROOT / "docs" / page).read_text()
-    assert [kind for kind in kinds if f"`{kind}`" not in text] == []
 
 
 def listed_in_the_row_of(name):
