@@ -391,3 +391,22 @@ def test_a_plan_that_was_made_for_a_small_table_is_not_kept(store, url, worker, 
         before = rows_read_by_cycles(large, 0)
         assert rows_read_by_cycles(large, 3) - before < 3000
     lent.dispose()
+
+
+@sizes(1000)
+def test_a_claim_passes_over_all_that_share_a_taken_path(two_urls, size, analyzed):
+    def cost(store, count):
+        worker = store.workers.create(store.sessions.create("test").id, "claude")
+        tasks = [TaskSpec(f"{n}", "Work", resources=[f"own/{n}", "shared"]) for n in range(count)]
+        tasks.append(TaskSpec("last", "Work", resources=["elsewhere"]))
+        crowded = store.plans.create(store.projects.create("App"), "p", "Paths", tasks=tasks)
+        if analyzed:
+            analyze(store)
+        with effort(store) as (joined, so_far):
+            before = so_far()
+            claims = joined.claims.batch(worker, crowded, limit=3)
+            assert [claim.task_id for claim in claims] == ["0", "last"]
+            return {"batch": so_far() - before}
+
+    with Store.open(two_urls[0]) as small, Store.open(two_urls[1]) as large:
+        assert grown(cost(small, 20), cost(large, size)) == {}

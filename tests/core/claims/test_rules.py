@@ -19,6 +19,11 @@ from support.watching import ids, now, only_reads, until_waiting
         ("src\\api", "src/api/x.py", True),
         (".", "/etc/hosts", True),
         ("/", "/etc", True),
+        ("README.md", "readme.md", True),
+        ("src/*.py", "src/app.py", True),
+        ("src/**/test_?.py", "src/a/b", True),
+        ("*.md", "docs", True),
+        ("src/*.py", "docs/*.py", False),
         ("build", "builder", False),
         ("src/a", "src/b", False),
         ("a%", "ab", False),
@@ -173,3 +178,18 @@ def test_what_holds_back_every_task_is_explained(store, plan, worker):
     )
     store.plans.set_status(plan.id, "paused")
     assert why().reason == "plan_not_active"
+
+
+def test_tasks_that_share_a_path_keep_their_order_among_others(store, plan, worker):
+    paths = {n: [f"own/{n}", "ab"[n % 2]] for n in range(40)} | {40: ["own/40"], 41: []}
+    store.plans.sync(plan, [TaskSpec(f"{n}", "Work", resources=each) for n, each in paths.items()])
+    store.tasks.update(plan, "4", resources=["own/4"])
+    store.tasks.update(plan, "6", priority=1)
+
+    rounds = []
+    while claims := store.claims.batch(worker, plan, limit=10):
+        rounds.append([int(claim.task_id) for claim in claims])
+        store.claims.complete_many(claims)
+    assert rounds[:4] == [[6, 1, 4, 40, 41], [0, 3], [2, 5], [7, 8]]
+    assert sorted(n for each in rounds for n in each) == list(paths)
+    assert store.check() == []

@@ -18,6 +18,8 @@ from planstore.core.claims.queues import ANY_PRIORITY, FIRST_PAGE, PlanQueue, Qu
 from planstore.core.claims.request import Claimant
 from planstore.core.claims.rules import ClaimRules
 from planstore.core.claims.rules.routing import fits
+from planstore.core.lookups import PlanRow
+from planstore.core.tasks import routing_keys
 from planstore.db.statements import columns_of, query
 from planstore.db.transaction import Transaction
 from planstore.models import Task
@@ -165,10 +167,12 @@ class Search:
         """In claim order, the plan's tasks that no rule stops when their turn comes."""
         tx, plan = self._tx, queue.plan
         stopped_needs: set[str] = set()
-        of_each_routing = [
-            queues.in_claim_order(tx, plan.id, routing, first, lowest_priority, stopped_needs)
-            for routing, first in self._firsts(queue).items()
-        ]
+        of_each_routing = []
+        for routing, first in self._firsts(queue).items():
+            tasks = queues.in_claim_order(
+                tx, plan.id, routing, first, lowest_priority, stopped_needs
+            )
+            of_each_routing.append(self._while_shared_path_is_free(plan, first, tasks))
         has_allowed_one, stopped = False, 0
         for task in heapq.merge(*of_each_routing, key=QueuedTask.claim_order):
             if why := self.rules.why_not(plan, task.candidate):
@@ -186,6 +190,19 @@ class Search:
                 self._notes.note_fruitless(queue)
         if stopped and not self._has_ruled_out_short_queues:
             self._rule_out_short_queues()
+
+    def _while_shared_path_is_free(
+        self, plan: PlanRow, first: QueuedTask | None, tasks: Iterator[QueuedTask]
+    ) -> Iterator[QueuedTask]:
+        path = first and routing_keys.shared_path(first.routing, first.candidate.resources)
+        while True:
+            if first and path:
+                why = self.rules.why_not(plan, first.candidate._replace(resources=(path,)))
+                if why and why.reason == WaitReason.RESOURCE_HELD:
+                    return
+            if (task := next(tasks, None)) is None:
+                return
+            yield task
 
     def _firsts(self, queue: PlanQueue) -> _Firsts:
         if queue in self._ruled_out:

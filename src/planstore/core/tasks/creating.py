@@ -87,6 +87,8 @@ def add_tasks(
         level = max((nodes[target].level + 1 for target in targets_of(spec)), default=0)
         nodes[id] = _Node(_first_status(spec), level)
 
+    routings = routing_keys.keys_of_new(batch.specs.values())
+
     def task_rows() -> Iterator[dict[str, Any]]:
         for id, spec in batch.specs.items():
             unmet = sum(nodes[target].status not in SUCCEEDED for target in targets_of(spec))
@@ -97,6 +99,8 @@ def add_tasks(
                 "plan_id": plan.id,
                 "project_id": plan.project_id,
                 "origin": origin,
+                "routing": routings[id],
+                "excluded_providers": (),
                 "listing": listing if listed else Listing.UNLISTED,
                 "status": nodes[id].status,
                 "level": nodes[id].level,

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
-from planstore.core.tasks import routing_keys
 from planstore.errors import InvalidInput
 from planstore.models.tasks import UNORDERED
 from planstore.records import Task, TaskSpec, validation
@@ -119,12 +118,11 @@ def refuse_for_milestone(id: str, value_of: Callable[[str], object]) -> None:
 
 
 def column_values(spec: TaskSpec, now: datetime) -> dict[str, Any]:
-    """What a checked spec puts in its task's row. `routing_keys.refresh` finds whom it excludes."""
+    """What a checked spec puts in its task's row, apart from its routing."""
     values = {field.name: getattr(spec, field.name) for field in COLUMNS}
     values["sort_ordinal"] = UNORDERED if spec.sequence_ordinal is None else spec.sequence_ordinal
     is_early = spec.start_after is not None and now < spec.start_after
     values["awaited_start"] = spec.start_after if is_early else None
-    values["routing"], values["excluded_providers"] = routing_keys.key(spec, ()), ()
     return values
 
 

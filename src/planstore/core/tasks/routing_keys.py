@@ -3,11 +3,14 @@
 It is a digest of who may take the task. For `different_from`, that is known only once the task's
 dependencies are met, so the providers that it excludes are found then and stored with it. A task
 that was sent back also excludes its reviewer's provider.
+
+A path that many tasks need makes a kind too, since they all wait while it is taken. Its digest
+follows the first. That part is only a hint, which is given to tasks that are added together.
 """
 
 import hashlib
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
@@ -24,6 +27,9 @@ from planstore.records import ClaimOutcome, TaskSpec, TaskStatus
 #: A milestone is in its plan's queue for a moment, within the transaction that settles it.
 _OF_MILESTONES = "milestone"
 _DIGEST_LENGTH = 32
+_BEFORE_PATH = "+"
+#: A claim looks at each routing, so only a path of this many, and of this share, gets its own.
+_FEWEST_SHARING, _LEAST_SHARE = 16, 0.05
 
 
 class RoutedTask(NamedTuple):
@@ -36,6 +42,7 @@ class RoutedTask(NamedTuple):
     providers: tuple[str, ...]
     different_from: tuple[str, ...]
     milestone: bool
+    resources: tuple[str, ...]
     reviewer_providers: tuple[str, ...]
     unmet_dependencies: int
     excluded_providers: tuple[str, ...]
@@ -103,14 +110,37 @@ def set_reviewer_providers(tx: Transaction, pks: Collection[int], providers: Ite
         refresh(tx, pks)
 
 
-def key(task: TaskSpec | RoutedTask, excluded_providers: Collection[str]) -> str:
-    """The `routing` of a task."""
+def keys_of_new(specs: Collection[TaskSpec]) -> dict[str, str]:
+    """The `routing` of each task, until `refresh` finds whom it excludes."""
+    counts = Counter(path for spec in specs for path in spec.resources)
+    fewest = max(_FEWEST_SHARING, len(specs) * _LEAST_SHARE)
+
+    def most_shared(spec: TaskSpec) -> str | None:
+        shared = (path for path in spec.resources if counts[path] >= fewest)
+        return max(shared, key=counts.__getitem__, default=None)
+
+    return {spec.id: _key(spec, (), most_shared(spec)) for spec in specs}
+
+
+def shared_path(routing: str, paths: Iterable[str]) -> str | None:
+    """That one of a task's paths which every task of its routing needs, if there is one."""
+    digest = routing.partition(_BEFORE_PATH)[2]
+    return next((path for path in paths if _digest(path) == digest), None) if digest else None
+
+
+def _key(task: TaskSpec | RoutedTask, excluded_providers: Collection[str], path: str | None) -> str:
     if task.milestone:
         return _OF_MILESTONES
-    if not (task.requires or task.providers or task.different_from or excluded_providers):
-        return UNROUTED
-    conditions = [sorted(names) for names in (task.requires, task.providers, excluded_providers)]
-    return hashlib.sha256(json.dumps(conditions).encode()).hexdigest()[:_DIGEST_LENGTH]
+    key = UNROUTED
+    if task.requires or task.providers or task.different_from or excluded_providers:
+        key = _digest(
+            [sorted(each) for each in (task.requires, task.providers, excluded_providers)]
+        )
+    return key if path is None else key + _BEFORE_PATH + _digest(path)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:_DIGEST_LENGTH]
 
 
 def refresh(tx: Transaction, pks: Collection[int]) -> None:
@@ -130,7 +160,8 @@ def corrections(tx: Transaction, tasks: Collection[RoutedTask]) -> list[RoutedTa
         excluded = {provider for id in named for provider in authors[task.plan_id, id]}
         excluded.update(task.reviewer_providers)
         right = task._replace(
-            excluded_providers=tuple(sorted(excluded)), routing=key(task, excluded)
+            excluded_providers=tuple(sorted(excluded)),
+            routing=_key(task, excluded, shared_path(task.routing, task.resources)),
         )
         if right != task:
             corrected.append(right)

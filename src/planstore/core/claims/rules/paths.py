@@ -3,6 +3,8 @@
 A task has its paths for as long as it is running or held, so nothing has to free them.
 """
 
+import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
@@ -46,13 +48,13 @@ class _TakenPaths:
         self._has_taken_inside: dict[str, _RunningTask] = {}
 
     def add(self, task: _RunningTask) -> None:
-        for path in task.resources:
+        for path in map(_covered_by, task.resources):
             self._taken[path] = task
             self._has_taken_inside.update(dict.fromkeys(_folders_of(path), task))
 
     def overlapping(self, path: str) -> _RunningTask | None:
         """A task that has the path itself, something inside it, or a folder above it."""
-        if path in self._has_taken_inside:
+        if (path := _covered_by(path)) in self._has_taken_inside:
             return self._has_taken_inside[path]
         return next(filter(None, map(self._taken.get, (path, *_folders_of(path)))), None)
 
@@ -97,6 +99,13 @@ def _paths_by_project(running: list[_RunningTask]) -> dict[str, _TakenPaths]:
     for task in running:
         taken[task.project_id].add(task)
     return taken
+
+
+def _covered_by(path: str) -> str:
+    """In doubt, paths overlap: a disk may ignore letter case, and a pattern takes its folder."""
+    if wildcard := re.search(r"[*?]", path):
+        path = posixpath.dirname(path[: wildcard.start()]) or "."
+    return path.casefold()
 
 
 def _folders_of(path: str) -> Iterator[str]:
