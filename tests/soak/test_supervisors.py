@@ -4,6 +4,7 @@ import os
 import random
 from functools import partial
 
+import psutil
 import pytest
 
 from planstore import Store
@@ -14,7 +15,7 @@ from support.soak.audit import audit
 from support.soak.journal import Journal
 from support.soak.signals import run_under_signals
 
-KILLS, SUPERVISORS = int(os.environ.get("SOAK_KILLS", 12)), 4
+KILLS = int(os.environ.get("SOAK_KILLS", 12))
 
 
 @pytest.fixture
@@ -44,6 +45,16 @@ def drain(store, url, journal):
         supervisor.result()
 
 
+def end_agents(journal):
+    """End what is left of the agents, whose command lines name the journal, and list that."""
+    everything = psutil.process_iter(["cmdline"])
+    left = [each for each in everything if str(journal.path) in (each.info["cmdline"] or ())]
+    for process in left:
+        for each in (*process.children(), process):
+            each.kill()
+    return left
+
+
 @pytest.mark.parametrize("kills", [KILLS, pytest.param(50, marks=pytest.mark.long)])
 @pytest.mark.slow
 def test_nothing_acknowledged_is_lost_or_doubled(url, routes, tmp_path, kills):
@@ -54,7 +65,8 @@ def test_nothing_acknowledged_is_lost_or_doubled(url, routes, tmp_path, kills):
         # The forks inherit the SQL that this compiles, or most would die before they had begun.
         programs.supervise(url, journal, random.Random(0), until="idle")
 
-        everyone = [programs.operate, *[programs.supervise] * SUPERVISORS]
+        faces = ["threads", "asyncio"] * 2
+        everyone = [programs.operate, *(partial(programs.supervise, face=each) for each in faces)]
         sent = run_under_signals(
             [partial(program, journal=journal) for program in everyone],
             routes,
@@ -63,6 +75,7 @@ def test_nothing_acknowledged_is_lost_or_doubled(url, routes, tmp_path, kills):
         )
         drain(store, url, journal)
 
+        assert end_agents(journal) == []
         entries = journal.read()
         events = audit(store, entries)
     print("Signals:", dict(sorted(sent.items())))

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 class Journal:
     def __init__(self, path):
-        self._path = path
+        self.path = path
         self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 
     def __enter__(self):
@@ -23,7 +23,7 @@ class Journal:
     def read(self):
         """The entries of each kind."""
         entries = defaultdict(list)
-        for line in self._path.read_text().splitlines():
+        for line in self.path.read_text().splitlines():
             if line.endswith(";"):
                 kind, *fields = json.loads(line[:-1])
                 entries[kind].append(fields)

@@ -1,5 +1,6 @@
 """What the processes do. Each writes to the journal only after a call has returned."""
 
+import asyncio
 import logging
 import re
 import time
@@ -7,12 +8,13 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from unittest.mock import patch
 
-from planstore import InvalidState, Store, StoreBusy, StoreUnavailable, TaskSpec, Usage
+from planstore import AsyncStore, InvalidState, Store, StoreBusy, StoreUnavailable, TaskSpec, Usage
 
 PROVIDERS, STEPS = ("claude", "codex"), ("read", "edit", "test")
 LIMIT_OF_CODEX, TASKS_IN_PLAN, TOKENS = 2, 20, 100
 #: A stop that lasts longer gets its worker reaped, though that will wake and go on.
 STALE_AFTER = 1
+USAGE = Usage(input_tokens=TOKENS, cost_usd="0.01")
 
 
 class NoteCompletions(logging.Handler):
@@ -28,23 +30,52 @@ class NoteCompletions(logging.Handler):
             self._journal.write("completed", found[2], found[1], int(found[3]))
 
 
-def handle(journal, chance, job):
-    attempt = (job.claim.plan_id, job.task.id, job.claim.attempt)
+def agent(journal, job):
+    """It answers with its attempt, and leaves a child that must not outlive the soak."""
+    script = f"sh -c 'sleep 300; :' \"$0\" & sleep 0.01; echo {job.claim.attempt}"
+    return ["sh", "-c", script, str(journal.path)]
 
+
+def steps_of(journal, chance, job, results):
+    """The names of the steps. The caller puts each one's result in `results`."""
+    for name in STEPS:
+        yield name
+        journal.write("recorded", *attempt_of(job), name, results[name])
+        if chance.random() < 0.05:
+            raise RuntimeError("the agent gave up")
+
+
+def attempt_of(job):
+    return job.claim.plan_id, job.task.id, job.claim.attempt
+
+
+def handle(journal, chance, job):
     def work(name):
-        journal.write("ran", *attempt, name)
+        journal.write("ran", *attempt_of(job), name)
         time.sleep(chance.uniform(0, 0.02))
+        return int(job.exec(agent(journal, job)).stdout) if name == "edit" else job.claim.attempt
+
+    results = {}
+    for name in steps_of(journal, chance, job, results):
+        results[name] = job.step(name, partial(work, name))
+    for _ in range(2):
+        journal.write("charged", *attempt_of(job), job.spend(USAGE, key=job.claim.token).id)
+    return results
+
+
+async def handle_async(journal, chance, job):
+    async def work(name):
+        journal.write("ran", *attempt_of(job), name)
+        await asyncio.sleep(chance.uniform(0, 0.02))
+        if name == "edit":
+            return int((await job.exec(agent(journal, job))).stdout)
         return job.claim.attempt
 
     results = {}
-    for name in STEPS:
-        results[name] = job.step(name, partial(work, name))
-        journal.write("recorded", *attempt, name, results[name])
-        if chance.random() < 0.05:
-            raise RuntimeError("the agent gave up")
-    usage = Usage(input_tokens=TOKENS, cost_usd="0.01")
+    for name in steps_of(journal, chance, job, results):
+        results[name] = await job.step(name, partial(work, name))
     for _ in range(2):
-        journal.write("charged", *attempt, job.spend(usage, key=job.claim.token).id)
+        journal.write("charged", *attempt_of(job), (await job.spend(USAGE, key=job.claim.token)).id)
     return results
 
 
@@ -58,22 +89,26 @@ def noting_completions(journal):
     logger.setLevel(level)
 
 
-def supervise(url, journal, chance, provider=None, until="stopped"):
+def supervise(url, journal, chance, provider=None, until="stopped", face=None):
     provider = provider or chance.choice(PROVIDERS)
-    with (
-        noting_completions(journal),
-        Store.open(url) as store,
-        store.workers.attach(provider, stale_after=STALE_AFTER) as worker,
-    ):
-        worker.run(
-            partial(handle, journal, chance),
-            concurrency=3,
-            max_retries=1000,
-            retry_in=0,
-            resume=True,
-            reserve_tokens=TOKENS,
-            until=until,
-        )
+    options = {"concurrency": 3, "max_retries": 1000, "retry_in": 0, "resume": True}
+    options |= {"reserve_tokens": TOKENS, "until": until}
+
+    async def on_asyncio():
+        async with (
+            AsyncStore.open(url) as store,
+            store.workers.attach(provider, stale_after=STALE_AFTER) as worker,
+        ):
+            await worker.run(partial(handle_async, journal, chance), **options)
+
+    with noting_completions(journal):
+        if face == "asyncio":
+            return asyncio.run(on_asyncio())
+        with (
+            Store.open(url) as store,
+            store.workers.attach(provider, stale_after=STALE_AFTER) as worker,
+        ):
+            return worker.run(partial(handle, journal, chance), **options)
 
 
 class Operator:
