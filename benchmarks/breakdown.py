@@ -51,4 +51,4 @@ def shares_of(unit, call, count, parts):
 
     figures = [share(name) for name in spent]
     figures.append(f"Python above the driver {1 - spent.total() / total:.0%}")
-    return Result(f"{unit} of {total / count * 1e3:.1f} ms", ", ".join(figures), None, "")
+    return Result(f"{unit} of {total / count * 1e3:.1f} ms", ", ".join(figures))

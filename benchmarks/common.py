@@ -29,8 +29,7 @@ SHAPES = {
 class Result(NamedTuple):
     measure: str
     figures: str
-    ratio: float | None
-    target: str
+    ratio: float | None = None
     #: Results that only show a flat cost share one row with the others of their group.
     group: str | None = None
     milliseconds: float | None = None

@@ -33,4 +33,4 @@ def cost(count):
     measures = ('`synchronous="NORMAL"`', "SQLite's automatic checkpoints", "both of those")
     for measure, other in zip(measures, others, strict=True):
         figures = f"{ours:,.0f} against {other:,.0f} a second"
-        yield Result(f"`worker.run` by default, against {measure}", figures, ours / other, "")
+        yield Result(f"`worker.run` by default, against {measure}", figures, ours / other)

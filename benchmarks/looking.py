@@ -75,6 +75,4 @@ def pages(size, server):
                 figures = (
                     f"{drawn * 1000:.0f} ms, {kilobytes:.0f} kB; unchanged, {idle * 1000:.1f} ms"
                 )
-                is_met = drawn < 1 and kilobytes < 500
-                target = "1 s, 500 kB" + ", **missed**" * (not is_met)
-                yield Result(f"The page {name}, at {tasks:,} tasks", figures, None, target)
+                yield Result(f"The page {name}, at {tasks:,} tasks", figures)

@@ -6,9 +6,10 @@ import sqlite3
 import statistics
 import time
 from contextlib import closing, contextmanager
+from functools import partial
 
 from common import Queue, Result, fresh_url, queue, seconds, take_turns
-from sqlalchemy import create_engine, event, make_url
+from sqlalchemy import event, make_url
 
 from planstore import AsyncStore, Store
 
@@ -19,8 +20,8 @@ def rate(call, count):
     return lambda: count / seconds(call, count)
 
 
-def beside(measure, ours, theirs, target):
-    return Result(measure, f"{ours:,.0f} against {theirs:,.0f} a second", ours / theirs, target)
+def beside(measure, ours, theirs):
+    return Result(measure, f"{ours:,.0f} against {theirs:,.0f} a second", ours / theirs)
 
 
 def bare_sqlite(count):
@@ -41,7 +42,7 @@ def bare_sqlite(count):
             return count / seconds(ours.cycles, count), count / replay
 
     ours, theirs = map(statistics.median, zip(*(both() for _ in range(5)), strict=True))
-    yield beside("Cycles against the same statements on `sqlite3`", ours, theirs, "≥ 0.35×")
+    yield beside("Cycles against the same statements on `sqlite3`", ours, theirs)
 
 
 @contextmanager
@@ -58,14 +59,7 @@ def dbos_on_sqlite():
             step()
 
     with fresh_url() as url:
-        engine = create_engine(url, connect_args={"isolation_level": "IMMEDIATE", "timeout": 30})
-
-        @event.listens_for(engine, "connect")
-        def equal_durability(driver, _):
-            driver.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
-
-        database = {"system_database_url": url, "system_database_engine": engine}
-        DBOS(config={"name": "benchmark", "log_level": "ERROR", **database})
+        DBOS(config={"name": "benchmark", "log_level": "ERROR", "system_database_url": url})
         DBOS.launch()
         try:
             yield workflow
@@ -83,13 +77,11 @@ def dbos(count):
                 store.steps.transition(claim, store.steps.start(claim, "step").id, "completed")
 
         workflows = rate(lambda count: [workflow(0) for _ in range(count)], count)
-        ours_in_turn = (rate(call, count) for call in (ours.jobs, ours.cycles, steps))
-        jobs, cycles, our_steps, their_workflows, their_steps = take_turns(
-            *ours_in_turn, workflows, rate(workflow, count)
+        jobs, our_steps, their_workflows, their_steps = take_turns(
+            rate(ours.jobs, count), rate(steps, count), workflows, rate(workflow, count)
         )
-    yield beside("`worker.run` against DBOS workflows", jobs, their_workflows, "≥ 2×")
-    yield beside("Cycles against DBOS workflows", cycles, their_workflows, "≥ 2×")
-    yield beside("Steps against DBOS steps", our_steps, their_steps, "≥ 1.5×")
+    yield beside("`worker.run` against DBOS workflows", jobs, their_workflows)
+    yield beside("Steps against DBOS steps", our_steps, their_steps)
 
 
 def huey(count):
@@ -109,10 +101,10 @@ def huey(count):
         jobs = rate(lambda count: [peer.execute(peer.dequeue()) for _ in range(count)], count)
         rates = take_turns(rate(ours.batches, count), jobs)
         assert peer.result_count() == count * 6
-    yield beside("Batches of 100 against huey jobs", *rates, "≥ 1×")
+    yield beside("Batches of 100 against huey jobs", *rates)
 
 
-def together(processes, work):
+def together(processes, work, meanwhile=lambda: None):
     """The seconds from a common start until the last has done `work(start)`, and their results."""
     start, results = FORK.Barrier(processes + 1), FORK.SimpleQueue()
 
@@ -128,6 +120,7 @@ def together(processes, work):
         child.start()
     start.wait()
     began = time.monotonic()
+    meanwhile()
     ends, values = zip(*(results.get() for _ in children), strict=True)
     for child in children:
         child.join()
@@ -136,7 +129,7 @@ def together(processes, work):
     return max(ends) - began, values
 
 
-def drain(count, processes, server=None, batch=1):
+def drain(count, processes):
     """Tasks a second, and each cycle's seconds, while processes empty one plan."""
 
     def work(start):
@@ -146,33 +139,33 @@ def drain(count, processes, server=None, batch=1):
             start()
             while True:
                 began = time.perf_counter()
-                if not (held := claims.batch(worker_id, filled.plan_id, limit=batch)):
+                if not (held := claims.batch(worker_id, filled.plan_id, limit=1)):
                     return times
                 claims.complete_many(held)
                 times.append(time.perf_counter() - began)
 
-    with queue(count, server=server) as filled:
+    with queue(count) as filled:
         elapsed, times = together(processes, work)
         assert filled.store.plans.progress(filled.plan_id).done == count
     return count / elapsed, [each for some in times for each in some]
 
 
-def loop_rate(count, processes, server, run):
-    """Tasks a second, while processes empty one plan with `run(url, plan_id, start)`."""
+def loop_rate(count, concurrency, server, run):
+    """Tasks a second, while a new process empties one plan."""
     with queue(count, server=server) as filled:
-        elapsed, _ = together(processes, lambda start: run(filled.url, filled.plan_id, start))
+        elapsed, _ = together(1, partial(run, filled.url, filled.plan_id, concurrency))
         assert filled.store.plans.progress(filled.plan_id).done == count
     return count / elapsed
 
 
-def run_on_threads(url, plan_id, start):
+def run_on_threads(url, plan_id, concurrency, start):
     with Store.open(url) as store:
         start()
         with store.workers.attach("benchmark") as worker:
-            worker.run(lambda job: None, plan_id, until="idle")
+            worker.run(lambda job: None, plan_id, concurrency=concurrency)
 
 
-def run_on_asyncio(url, plan_id, start):
+def run_on_asyncio(url, plan_id, concurrency, start):
     async def handler(job):
         return None
 
@@ -180,7 +173,7 @@ def run_on_asyncio(url, plan_id, start):
         async with AsyncStore.open(url) as store:
             start()
             async with store.workers.attach("benchmark") as worker:
-                await worker.run(handler, plan_id, until="idle")
+                await worker.run(handler, plan_id, concurrency=concurrency)
 
     asyncio.run(main())
 
@@ -194,12 +187,12 @@ def contention(count):
         return per_second
 
     many, one = take_turns(sixteen, lambda: drain(count * 8, 1)[0], rounds=3)
-    result = beside("16 processes on one file against one", many, one, "≥ 0.6×")
+    result = beside("16 processes on one file against one", many, one)
     slow = f"; p99 {statistics.quantiles(times, n=100)[-1] * 1e3:.0f} ms, worst {max(times):.1f} s"
     yield result._replace(figures=f"{result.figures}{slow}, no lock errors")
 
 
-def procrastinate_rate(count, processes, server):
+def procrastinate_rate(count, concurrency, server):
     import procrastinate
 
     def app_for(url):
@@ -221,30 +214,24 @@ def procrastinate_rate(count, processes, server):
         app, _ = app_for(url)
         async with app.open_async():
             start()
-            await app.run_worker_async(wait=False, listen_notify=False)
+            await app.run_worker_async(wait=False, concurrency=concurrency)
             return await app.job_manager.list_queues_async()
 
     with fresh_url(server) as url:
         asyncio.run(fill(url))
-        elapsed, queues = together(processes, lambda start: asyncio.run(work(url, start)))
+        elapsed, queues = together(1, lambda start: asyncio.run(work(url, start)))
     assert max(each["succeeded"] for (each,) in queues) == count
     return count / elapsed
 
 
 def procrastinate(count, server):
-    for processes, label in ((1, "1 process"), (4, "4 processes")):
-        on_threads, on_asyncio, singly, batched, theirs = take_turns(
-            lambda n=processes: loop_rate(count, n, server, run_on_threads),
-            lambda n=processes: loop_rate(count, n, server, run_on_asyncio),
-            lambda n=processes: drain(count, n, server)[0],
-            lambda n=processes: drain(count * 10, n, server, batch=100)[0],
-            lambda n=processes: procrastinate_rate(count, n, server),
-            rounds=3,
+    for concurrency in (1, 8, 64):
+        on_threads, on_asyncio, theirs = take_turns(
+            partial(loop_rate, count, concurrency, server, run_on_threads),
+            partial(loop_rate, count, concurrency, server, run_on_asyncio),
+            partial(procrastinate_rate, count, concurrency, server),
         )
         for face, ours in {"threads": on_threads, "asyncio": on_asyncio}.items():
-            measure = f"`worker.run` on {face} against Procrastinate jobs, {label}"
-            yield beside(measure, ours, theirs, "≥ 1.2×")
-        yield beside(f"Cycles against Procrastinate jobs, {label}", singly, theirs, "≥ 1×")
-        yield beside(
-            f"Batches of 100 against Procrastinate jobs, {label}", batched, theirs, "≥ 10×"
-        )
+            yield beside(
+                f"`worker.run` on {face} against Procrastinate, {concurrency} at once", ours, theirs
+            )

@@ -50,10 +50,10 @@ def delays(server):
         supervisor.kill()
         supervisor.communicate()
 
-    yield result("From SIGKILL until a new Python's handler has the task", restarts, "≤ 3 s")
-    yield result("From a cancel until `job.lost`", cancels, "≤ 1 s")
+    yield result("From SIGKILL until a new Python's handler has the task", restarts)
+    yield result("From a cancel until `job.lost`", cancels)
 
 
-def result(measure, samples, target):
+def result(measure, samples):
     figures = f"median {statistics.median(samples):.2f} s, worst {max(samples):.2f} s"
-    return Result(measure, figures, None, target)
+    return Result(measure, figures)

@@ -11,6 +11,7 @@ from importlib.metadata import version
 
 import breakdown
 import durability
+import fleet
 import looking
 import peers
 import recovery
@@ -38,6 +39,9 @@ TABLES = {
         "bare": (SQLITE, lambda size, server: peers.bare_sqlite(ROUND)),
         "contention": (SQLITE, lambda size, server: peers.contention(ROUND)),
     },
+    "A thousand workers": {
+        "fleet": (POSTGRES, lambda size, server: fleet.delays(server)),
+    },
     "The cost of safety": {
         "durability": (SQLITE, lambda size, server: durability.cost(ROUND)),
     },
@@ -54,6 +58,7 @@ TABLES = {
         "layered": (BOTH, steering.calls),
         "history": (BOTH, scaling.reads),
         "routing": (BOTH, scaling.routing),
+        "paths": (BOTH, scaling.paths),
         "run": (BOTH, running.cost),
         "creation": (BOTH, scaling.creation),
         "upgrade": (BOTH, upgrading.upgrade),

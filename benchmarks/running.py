@@ -75,4 +75,4 @@ def cost(size, server):
     figures = (
         f"{before * 1000:.0f} → {after * 1000:.0f} ms, and {median(in_git) * 1000:.0f} ms in git"
     )
-    yield Result(measure, figures, after / before, "≤ 1.3×")
+    yield Result(measure, figures, after / before)

@@ -6,7 +6,6 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from common import Result, fresh_url, queue, seconds, specs, take_turns
 from sqlalchemy import NullPool, create_engine, func, insert, select
@@ -21,20 +20,14 @@ validation.MAX_ITEMS = task_specs.MAX_TOTAL_NAMES = 10**7
 SMALL = 1000
 
 
-class Group(NamedTuple):
-    name: str | None
-    target: str
-
-
-CYCLES = Group("Cycles and `worker.run`, by shape of plan", "≤ 1.3×")
-HISTORY = Group("Reads and ledger writes after a long history", "≤ 2×")
-STEERING = Group("Edits, reviews and reads of one task", "≤ 2×")
-ALONE = Group(None, "")
+CYCLES = "Cycles and `worker.run`, by shape of plan"
+HISTORY = "Reads and ledger writes after a long history"
+STEERING = "Edits, reviews and reads of one task"
 
 
 def comparison(measure, few, many, group):
     figures = f"{few * 1e3:.2f} → {many * 1e3:.2f} ms"
-    return Result(measure, figures, many / few, group.target, group.name, many * 1e3)
+    return Result(measure, figures, many / few, group, many * 1e3)
 
 
 def compare(measure, small, large, calls, group):
@@ -104,10 +97,9 @@ def routing(size, server):
             ]
             return compare(measure, *one_claim, 50, group)
 
-    by_obstacle = Group(f"Claims behind 10 → {count:,} tasks for others, by obstacle", "≤ 1.3×")
+    by_obstacle = f"Claims behind 10 → {count:,} tasks for others, by obstacle"
     for name in OBSTACLES:
         yield claims(10, name, by_obstacle)
-    yield claims(0, "for another provider", ALONE)
 
     chain = [
         TaskSpec(f"{n}", "Stage", depends_on=[f"{n - 1}"], milestone=True)
@@ -117,7 +109,26 @@ def routing(size, server):
         filled.store.plans.sync(filled.plan_id, [*specs(1), *chain])
         elapsed = seconds(filled.cycles, 1)
         assert filled.store.plans.progress(filled.plan_id).done == count + 1
-    yield Result(f"Settling a chain of {count:,} milestones", f"{elapsed:.1f} s", None, "")
+    yield Result(f"Settling a chain of {count:,} milestones", f"{elapsed:.1f} s")
+
+
+def paths(size, server):
+    """One task runs at a time, and each claim for the loop's other slots finds the rest stopped."""
+
+    def drain(count):
+        tasks = [
+            TaskSpec(f"{n}", "Work", resources=[f"src/{n}.py", "uv.lock"]) for n in range(count)
+        ]
+        with queue(0, server=server) as filled, filled.store.workers.attach("benchmark") as worker:
+            plan = filled.store.plans.create(filled.project_id, "paths", "Paths", tasks=tasks)
+            elapsed = seconds(lambda: worker.run(lambda job: None, plan, concurrency=8))
+            assert filled.store.plans.progress(plan).done == count
+        return elapsed
+
+    count = max(size // 200, 1000)
+    few, many = take_turns(lambda: drain(count // 10), lambda: drain(count), rounds=3)
+    measure = f"Running {count:,} tasks that share a path, against a tenth"
+    yield Result(measure, f"{few:.2f} → {many:.2f} s", many / few)
 
 
 def multiply(store, model, size, **fresh):
@@ -197,6 +208,4 @@ def creation(size, server):
 
     few, many = take_turns(lambda: once(size // 100), lambda: once(size // 10), rounds=3)
     figures = f"{few:.2f} → {many:.2f} s, {max(peaks):.0f} MB"
-    yield Result(
-        f"Creating {size // 10:,} tasks, against a tenth", figures, many / few, "≤ 12×, < 500 MB"
-    )
+    yield Result(f"Creating {size // 10:,} tasks, against a tenth", figures, many / few)

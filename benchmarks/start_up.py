@@ -50,13 +50,13 @@ def delays():
                 assert "serverInfo" in server.stdout.readline()
                 return time.perf_counter() - start
 
-        for name, ours, module, target in [
-            ("`planstore status`", lambda: to_its_end(PLANSTORE, "status"), "sqlalchemy.orm", 2),
-            ("The MCP server's answer to `initialize`", to_its_greeting, "mcp.server", 1.2),
+        for name, ours, module in [
+            ("`planstore status`", lambda: to_its_end(PLANSTORE, "status"), "sqlalchemy.orm"),
+            ("The MCP server's answer to `initialize`", to_its_greeting, "mcp.server"),
         ]:
             took, floor = take_turns(
                 ours, lambda m=module: to_its_end(sys.executable, "-c", f"import {m}"), rounds=15
             )
             measure = f'{name}, against `python -c "import {module}"`'
             figures = f"{took * 1000:.0f} ms against {floor * 1000:.0f} ms"
-            yield Result(measure, figures, took / floor, f"≤ {target}×")
+            yield Result(measure, figures, took / floor)

@@ -15,7 +15,7 @@ def calls(size, server):
         yield cycles_beside(large, "layered", server)
         yield jobs_beside(large, "layered", server)
         elapsed = seconds(lambda: large.store.tasks.find(text="no such words"))
-    yield Result(f"`tasks.find` for text that none of {size:,} has", f"{elapsed:.1f} s", None, "")
+    yield Result(f"`tasks.find` for text that none of {size:,} has", f"{elapsed:.1f} s")
 
 
 def _calls_on(filled, size):

@@ -76,4 +76,4 @@ def upgrade(size, server):
             progress = store.plans.progress(*store.plans.list())
             assert (progress.total, progress.done, store.check()) == (count, count // 2, [])
     measure = f"Upgrading a store of revision {ITS_REVISION} with {count:,} tasks"
-    yield Result(measure, f"{elapsed:.1f} s", None, "")
+    yield Result(measure, f"{elapsed:.1f} s")

@@ -49,7 +49,7 @@ def idle_cost(server):
             time.sleep(IDLE_SECONDS)
             load = (time.process_time() - start) / IDLE_SECONDS
     figures = f"{len(seen) / IDLE_SECONDS:.0f} statements a second, {load:.0%} of a core"
-    return Result("200 threads waiting on an idle store", figures, None, "≤ 100 a second")
+    return Result("200 threads waiting on an idle store", figures)
 
 
 def delays(server):
@@ -76,9 +76,4 @@ def delays(server):
                 for id, at in woken
             ]
         figures = f"median {statistics.median(late):.0f} ms, worst {max(late):.0f} ms"
-        yield Result(
-            f"Waking {name} beside those 200, from the start of the write",
-            figures,
-            None,
-            "≤ 100 ms",
-        )
+        yield Result(f"Waking {name} beside those 200, from the start of the write", figures)

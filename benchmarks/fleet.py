@@ -1,0 +1,126 @@
+"""A thousand attached workers in four processes, under a budget and a provider's limit."""
+
+import asyncio
+import logging
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from common import Result, queue
+from peers import FORK, together
+from sqlalchemy import select, text
+
+from planstore import AsyncStore, Store, TaskSpec, Usage, models
+
+PROCESSES, WORKERS, LIMIT = 4, 1000, 900
+TASK_SECONDS, TASKS_A_SECOND, SECONDS = 10, 80, 60
+USAGE = Usage(input_tokens=1000, cost_usd="0.01")
+CONNECTIONS = text("SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'")
+
+
+class Complaints(logging.Handler):
+    """The loop waits out most errors, and only logs them."""
+
+    def __init__(self):
+        super().__init__(logging.WARNING)
+        self.messages = []
+        logging.disable(logging.INFO)
+        logging.getLogger("planstore").addHandler(self)
+
+    def emit(self, record):
+        self.messages.append(record.getMessage())
+
+
+def on_threads(url, plan_id, is_over):
+    def handler(job):
+        time.sleep(TASK_SECONDS)
+        job.spend(USAGE)
+
+    def work(_):
+        with store.workers.attach("benchmark") as worker:
+            workers.append(worker)
+            worker.run(handler, plan_id, reserve_usd="0.02", until="stopped")
+
+    workers, count = [], WORKERS // PROCESSES
+    with Store.open(url) as store, ThreadPoolExecutor(count) as threads:
+        results = threads.map(work, range(count))
+        is_over.wait()
+        for worker in workers:
+            worker.stop()
+        list(results)
+
+
+def on_asyncio(url, plan_id, is_over):
+    async def handler(job):
+        await asyncio.sleep(TASK_SECONDS)
+        await job.spend(USAGE)
+
+    async def work(store):
+        async with store.workers.attach("benchmark") as worker:
+            workers.append(worker)
+            await worker.run(handler, plan_id, reserve_usd="0.02", until="stopped")
+
+    async def main():
+        async with AsyncStore.open(url) as store, asyncio.TaskGroup() as group:
+            for _ in range(WORKERS // PROCESSES):
+                group.create_task(work(store))
+            await asyncio.to_thread(is_over.wait)
+            for worker in workers:
+                worker.stop()
+
+    workers = []
+    asyncio.run(main())
+
+
+def feed(filled, is_over):
+    """Add tasks at a steady rate, until all are done. Returns the most connections that it saw."""
+    store, connections = filled.store, [0]
+    try:
+        while len(store.workers.list(live=True)) <= WORKERS:
+            time.sleep(0.5)
+        time.sleep(2)
+        began = time.monotonic()
+        for number in range(SECONDS * TASKS_A_SECOND):
+            time.sleep(max(began + number / TASKS_A_SECOND - time.monotonic(), 0))
+            store.tasks.create(filled.plan_id, TaskSpec(f"{number}", "Work"))
+            if not number % TASKS_A_SECOND:
+                with store.engine.connect() as connection:
+                    connections.append(connection.scalar(CONNECTIONS))
+        rate = SECONDS * TASKS_A_SECOND / (time.monotonic() - began)
+        while not store.plans.progress(filled.plan_id).finished:
+            time.sleep(1)
+    finally:
+        is_over.set()
+    return max(connections), rate
+
+
+def delays(server):
+    for face, run in {"threads": on_threads, "asyncio": on_asyncio}.items():
+        yield measure(face, run, server)
+
+
+def measure(face, run, server):
+    def work(start):
+        complaints = Complaints()
+        start()
+        run(filled.url, filled.plan_id, is_over)
+        return complaints.messages
+
+    is_over = FORK.Event()
+    with queue(0, server=server) as filled:
+        store = filled.store
+        store.budgets.set(filled.project_id, usd=1000)
+        store.workers.set_limit("benchmark", LIMIT)
+        fed = []
+        _, complaints = together(
+            PROCESSES, work, meanwhile=lambda: fed.extend(feed(filled, is_over))
+        )
+        waited = select(models.Claim.claimed_at - models.Task.created_at).join(models.Claim.task)
+        with store.orm() as session:
+            waits = [each.total_seconds() for each in session.scalars(waited)]
+    errors = sum(map(len, complaints)) + len(waits) - SECONDS * TASKS_A_SECOND
+    print([c[:3] for c in complaints])
+    median, p99 = statistics.median(waits), statistics.quantiles(waits, n=100)[-1]
+    delay = f"claimed after a median of {median:.2f} s, p99 {p99:.2f} s"
+    figures = f"{fed[1]:.0f} tasks a second, {delay}; {fed[0]} connections, {errors} errors"
+    return Result(f"On {face}", figures)
