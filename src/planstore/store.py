@@ -177,6 +177,9 @@ class Store:
 
         They commit or roll back with it, and a call that raises undoes only itself.
 
+        After each write, the rows of `planstore.models` that your session has loaded show what it
+        did, and keep their unflushed changes.
+
         Raises:
             InvalidInput: It is no SQLAlchemy connection or session on this kind of database.
             InvalidState: From calls that wait, and from any call if the connection is in
@@ -212,6 +215,8 @@ class Store:
         """Look through the whole store, and return what is wrong: nothing, if it is sound.
 
         With `repair`, mend what follows from other data, as after bulk or raw SQL.
+
+        Stop the workers before a repair. Corruption and cycles are only reported.
         """
         from planstore.core import check
 
@@ -234,6 +239,8 @@ class Store:
         whatever a table of yours refers to. If it is cut off, the next call finishes the work.
         `on_progress` gets the number of plans done, and their total.
 
+        A dry run cannot tell what your tables protect, and counts that as removed.
+
         Raises:
             InvalidInput: `older_than` has no time zone, or is negative.
         """
@@ -248,6 +255,8 @@ class Store:
 
     def backup(self, directory: str | os.PathLike[str]) -> Path:
         """Write a consistent copy into a folder, as a SQLite file, and return its path.
+
+        To read one, open it with `migrate=False`, or an older one is upgraded.
 
         Raises:
             StoreUnavailable: The folder cannot be written.
@@ -288,6 +297,9 @@ def restore(backup: str | os.PathLike[str], target: Target = None) -> Path | Non
     A SQLite file is replaced whole, and kept under another name, which is returned. A PostgreSQL
     database must be empty. Never copy a backup over a store by hand: SQLite would apply the old
     store's WAL to it.
+
+    Close your own engines first: an idle one that is not in WAL mode holds no lock, so this cannot
+    notice it.
 
     Raises:
         InvalidInput: `backup` is no file or is the target, or the target is no file or PostgreSQL.

@@ -86,6 +86,8 @@ class AsyncBudgets(AsyncCalls[Budgets]):
 
         It replaces a budget with the same provider, plan and period. Earlier spend counts.
 
+        Every budget that matches a claim applies to it.
+
         Raises:
             ProjectNotFound, PlanNotFound: An id is unknown.
             InvalidInput: There is no cap, or the plan is another project's.
@@ -205,6 +207,9 @@ class AsyncClaims(WaitingClaims):
     async def held(self, worker_id: WorkerRef) -> builtins.list[Claim]:
         """A worker's live claims, oldest first. It finds one whose reply was lost.
 
+        Call it on the `Store` that claimed, also after a `transaction()` that claimed and failed to
+        commit. Otherwise the worker's next claim there releases such a claim.
+
         Raises:
             WorkerNotFound: The id is unknown.
         """
@@ -299,6 +304,8 @@ class AsyncClaims(WaitingClaims):
         `different_from` it. After `max_rounds` such rounds, this call reopens nothing, blocks the
         review for a person, and returns False.
 
+        Only the named tasks are done again, so another reviewer's finished review stands.
+
         Raises:
             ClaimLost: The claim has ended in some other way.
             TaskNotFound, InvalidInput: An id is unknown, or is not one that the task depends on.
@@ -315,6 +322,8 @@ class AsyncClaims(WaitingClaims):
         """Replace the task with children, and return them. What waits for it waits for them.
 
         A child inherits the task's routing, paths, time limit and priority, unless it has its own.
+
+        The children also have the task's gate and its approval, which each can then lose.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
@@ -343,6 +352,8 @@ class AsyncClaims(WaitingClaims):
 
         New tasks inherit `providers`, `requires` and `time_limit`. A spawn that leaves nothing to
         wait for counts as a `release`.
+
+        A `chain` goes on past a failure. A blocked or cancelled prerequisite holds the task up.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
@@ -878,6 +889,8 @@ class AsyncProjects(AsyncCalls[Projects]):
     ) -> builtins.list[Fingerprint]:
         """Give a project more fingerprints. Returns those refused for being another project's.
 
+        A fingerprint of your own kind is tried after the remote, and before the path.
+
         Raises:
             ProjectNotFound: The id is unknown.
         """
@@ -960,6 +973,9 @@ class AsyncRuns(AsyncCalls[Runs]):
 
     async def finish(self, claim: ClaimRef, outcome: str, receipt: Any = None) -> Run:
         """End the run with an outcome of your own. The claim stays live. A repeat is fine.
+
+        Its open steps are interrupted, and its open forks aborted. A run also finishes when its
+        task is completed, fails without `resume`, or is decomposed, skipped or cancelled.
 
         Raises:
             ClaimLost: The claim has ended.
@@ -1076,6 +1092,8 @@ class AsyncSpending(AsyncCalls[Spending]):
         and replace those of the `usage`. An unknown cost is estimated if it can be, as by
         `Usage.priced`. Otherwise a cap in dollars counts the tokens at a high rate. The `claim`
         may have ended, and may be one from `claims.list`.
+
+        The counts mean what those of `Usage` do, so include the cached tokens in `input_tokens`.
 
         Raises:
             ProjectNotFound: The id is unknown.
@@ -1535,6 +1553,8 @@ class AsyncTasks(AsyncCalls[Tasks]):
         task was done. Those that have started are left alone, or with `cascade` are reopened too,
         and their claims ended. `note` becomes a message on the task. The plan's status stays.
 
+        Tasks that it had spawned stay done, so its new run must spawn under other ids.
+
         Raises:
             InvalidState: It is not done. For a milestone or a decomposed task, this names the
                 parts to reopen instead.
@@ -1735,6 +1755,8 @@ class AsyncWorkers(WaitingWorkers):
         """This machine's agents that have outlived their claims or supervisors, and are alive now.
 
         It is for you to end those from `job.track`. `recover` ends those from `job.exec`.
+
+        Deleting or pruning a plan also deletes the record of its agents.
         """
         return await self._runner.run(lambda: self._blocking.orphans(), "read")
 
@@ -1759,7 +1781,8 @@ class AsyncWorkers(WaitingWorkers):
     async def set_limit(self, provider: str, n: int | None) -> None:
         """Allow a provider at most `n` live claims, on all machines together. None lifts that.
 
-        Claims that are live already go on, and count against it.
+        Claims that are live already go on, and count against it. So do a dead worker's, until it is
+        reaped. 0 stops new claims.
 
         Raises:
             InvalidInput: `n` is negative.

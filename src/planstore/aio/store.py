@@ -124,6 +124,8 @@ class AsyncStore(StoreCalls):
     async def transaction(self) -> AsyncIterator["AsyncStore"]:
         """Give a store whose calls commit together when the block ends, or not at all.
 
+        An asyncio task that is created in the block counts as inside it, until the block ends.
+
         Raises:
             InvalidState: From calls that wait, and from writes on this store, inside the block.
         """

@@ -40,6 +40,8 @@ class StoreCalls(AsyncCalls[Store]):
         """Look through the whole store, and return what is wrong: nothing, if it is sound.
 
         With `repair`, mend what follows from other data, as after bulk or raw SQL.
+
+        Stop the workers before a repair. Corruption and cycles are only reported.
         """
         return await self._runner.run(lambda: self._blocking.check(repair=repair), "read")
 
@@ -57,6 +59,8 @@ class StoreCalls(AsyncCalls[Store]):
         whatever a table of yours refers to. If it is cut off, the next call finishes the work.
         `on_progress` gets the number of plans done, and their total.
 
+        A dry run cannot tell what your tables protect, and counts that as removed.
+
         Raises:
             InvalidInput: `older_than` has no time zone, or is negative.
         """
@@ -67,6 +71,8 @@ class StoreCalls(AsyncCalls[Store]):
 
     async def backup(self, directory: str | os.PathLike[str]) -> Path:
         """Write a consistent copy into a folder, as a SQLite file, and return its path.
+
+        To read one, open it with `migrate=False`, or an older one is upgraded.
 
         Raises:
             StoreUnavailable: The folder cannot be written.

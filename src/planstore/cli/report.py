@@ -38,7 +38,11 @@ _Key = tuple[str, str]
 @inputs.json_option
 @click.pass_obj
 def show(selection: Selection, since: str, slug: str | None, limit: int, json: bool) -> None:
-    """Say what was done, where the time and money went, and what needs a person."""
+    """Say what was done, where the time and money went, and what needs a person.
+
+    Time runs from each claim to its end, or to its lost worker's last heartbeat, and adds up across
+    agents. Each part lists its costliest rows.
+    """
     project, start = selection.project, inputs.ago(since)
     plan = None if slug is None else selection.plan(slug)
     with selection.store.snapshot() as moment:

@@ -80,6 +80,10 @@ def run_plan(
 
     In place of --agent, any program can follow `--`. It gets the prompt on its standard input.
     The exit status is 0 only if every task has succeeded.
+
+    Several agents take turns, and one goes on while another is at its limit. --setup and --check
+    are tried before any work. If --check fails then, a terminal is asked, and with none the run
+    goes on. A check or a setup has 30 minutes. Past --time-limit or --idle-limit, an attempt fails.
     """
     from planstore.cli import run_screen
     from planstore.cli.plan_file import PlanFile

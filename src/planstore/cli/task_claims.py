@@ -77,6 +77,8 @@ def claim(
 
     Give the token to the other commands as --claim or $PLANSTORE_CLAIM. With nothing to claim, the
     exit status is 3. Once the claim is lost, theirs is 4.
+
+    --json gives token, plan, task, attempt, deadline and context, or else why and finished.
     """
     duration, wait_time = inputs.delay(lease), None if wait == "finished" else inputs.delay(wait)
     if not duration:
@@ -132,6 +134,8 @@ def done(selection: Selection, token: str, evidence: str | None, json: bool) -> 
     """Run the claimed task's check in this folder, and complete the task if it passes.
 
     If it fails, or a person has left a note, you keep the claim and the exit status is 5.
+
+    The check has 30 minutes. On the claim of a supervisor's job, this is only a report.
     """
     document = None if evidence is None else inputs.document(evidence, "--evidence")
     try:

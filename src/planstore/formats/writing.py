@@ -47,6 +47,9 @@ def tick_plan(
     It ticks boxes in Markdown, and sets `passes` in a prd.json or a feature_list.json. Returns the
     ids of the tasks that it has marked, and warnings of those that it could not.
 
+    It replaces the file atomically, and never unticks. A box that was added to a task's section
+    after the import stays open.
+
     Raises:
         PlanNotFound: The id is unknown.
         InvalidInput: The path is no such file, or the file cannot be read as a plan.

@@ -65,7 +65,10 @@ class RunSessionStore(Generic[S]):
 
     @property
     def session_id(self) -> str | None:
-        """The run's latest session that has messages, or None. It makes one blocking read."""
+        """The run's latest session that has messages, or None. It makes one blocking read.
+
+        It is the one that was written to last. With several at once, record their ids in steps.
+        """
         rows = self._calls.read(transcripts.of_claim, _VENDOR)
         resumable = [row for row in rows if row.has_messages and not row.subpath]
         return resumable[-1].conversation_id if resumable else None
@@ -82,6 +85,10 @@ class RunSessionStore(Generic[S]):
         With no result, charge the messages that no result has covered, at estimated prices. Call
         it so when no agent is running. Either call is safe to repeat, and works under a lost
         claim. With an `AsyncStore`, await it.
+
+        Charges go to the worker's provider, and what earlier attempts left goes to those attempts.
+        If one attempt resumes its session in a second client, a compaction in that client's first
+        turn is charged only in part.
 
         Raises:
             InvalidInput: It is not a result, or its usage has an unknown shape.

@@ -47,6 +47,8 @@ class RunSession:
     async def add_items(self, items: list[Any]) -> None:
         """Append the items, all or none.
 
+        Items have no ids, so a repeat is stored again. An error ends `Runner.run`.
+
         Raises:
             InvalidInput: An item is not JSON.
         """

@@ -8,7 +8,7 @@ from typing import Any
 
 
 class EventKind(StrEnum):
-    """The kinds that planstore logs, with what their payloads have. `events.emit` takes any string."""
+    """The kinds that planstore logs, with their payloads. `events.emit` takes any string."""
 
     #: `slug`, `status`, and the number of `tasks`.
     PLAN_CREATED = "plan.created"
@@ -131,7 +131,11 @@ class EventPayload:
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """Something said about a task, by an agent or to it. `content` is JSON."""
+    """Something said about a task, by an agent or to it. `content` is JSON.
+
+    You choose the `role`. planstore uses "operator" for a person's note, "agent" for a holder's
+    comment, "reviewer", "question" and "answer".
+    """
 
     id: int
     plan_id: str

@@ -132,6 +132,9 @@ class Usage:
 
         `model` replaces its own. If the model is not listed, or there is none, the cost stays None.
 
+        Price each request separately, since a sum may reach the higher rate for long prompts. It
+        ignores discounts, batches and tool fees.
+
         Raises:
             ImportError: The extra `prices` is not installed.
         """

@@ -58,6 +58,9 @@ class TaskSpec:
 
     `positional` says that the id is only the task's place in its list, so `plans.sync` finds the
     stored task by its text.
+
+    Neither heartbeats nor a wait for an answer extend `time_limit`, and neither a requeue nor an
+    approval clears `start_after`.
     """
 
     id: str

@@ -35,6 +35,8 @@ class Budgets(Repository):
 
         It replaces a budget with the same provider, plan and period. Earlier spend counts.
 
+        Every budget that matches a claim applies to it.
+
         Raises:
             ProjectNotFound, PlanNotFound: An id is unknown.
             InvalidInput: There is no cap, or the plan is another project's.

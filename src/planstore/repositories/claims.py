@@ -256,6 +256,9 @@ class Claims(Repository):
     def held(self, worker_id: WorkerRef) -> builtins.list[Claim]:
         """A worker's live claims, oldest first. It finds one whose reply was lost.
 
+        Call it on the `Store` that claimed, also after a `transaction()` that claimed and failed to
+        commit. Otherwise the worker's next claim there releases such a claim.
+
         Raises:
             WorkerNotFound: The id is unknown.
         """
@@ -403,6 +406,8 @@ class Claims(Repository):
         `different_from` it. After `max_rounds` such rounds, this call reopens nothing, blocks the
         review for a person, and returns False.
 
+        Only the named tasks are done again, so another reviewer's finished review stands.
+
         Raises:
             ClaimLost: The claim has ended in some other way.
             TaskNotFound, InvalidInput: An id is unknown, or is not one that the task depends on.
@@ -424,6 +429,8 @@ class Claims(Repository):
         """Replace the task with children, and return them. What waits for it waits for them.
 
         A child inherits the task's routing, paths, time limit and priority, unless it has its own.
+
+        The children also have the task's gate and its approval, which each can then lose.
 
         Raises:
             ClaimLost: The claim has ended in some other way.
@@ -456,6 +463,8 @@ class Claims(Repository):
 
         New tasks inherit `providers`, `requires` and `time_limit`. A spawn that leaves nothing to
         wait for counts as a `release`.
+
+        A `chain` goes on past a failure. A blocked or cancelled prerequisite holds the task up.
 
         Raises:
             ClaimLost: The claim has ended in some other way.

@@ -75,6 +75,8 @@ class Projects(Repository):
     ) -> builtins.list[Fingerprint]:
         """Give a project more fingerprints. Returns those refused for being another project's.
 
+        A fingerprint of your own kind is tried after the remote, and before the path.
+
         Raises:
             ProjectNotFound: The id is unknown.
         """

@@ -85,6 +85,9 @@ class Runs(Repository):
     def finish(self, claim: ClaimRef, outcome: str, receipt: Any = None) -> Run:
         """End the run with an outcome of your own. The claim stays live. A repeat is fine.
 
+        Its open steps are interrupted, and its open forks aborted. A run also finishes when its
+        task is completed, fails without `resume`, or is decomposed, skipped or cancelled.
+
         Raises:
             ClaimLost: The claim has ended.
             InvalidState: The task has no live run.

@@ -42,6 +42,8 @@ class Spending(Repository):
         `Usage.priced`. Otherwise a cap in dollars counts the tokens at a high rate. The `claim`
         may have ended, and may be one from `claims.list`.
 
+        The counts mean what those of `Usage` do, so include the cached tokens in `input_tokens`.
+
         Raises:
             ProjectNotFound: The id is unknown.
             InvalidInput: An amount is negative or not finite, the claim is another project's, or

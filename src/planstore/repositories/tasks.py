@@ -386,6 +386,8 @@ class Tasks(Repository):
         task was done. Those that have started are left alone, or with `cascade` are reopened too,
         and their claims ended. `note` becomes a message on the task. The plan's status stays.
 
+        Tasks that it had spawned stay done, so its new run must spawn under other ids.
+
         Raises:
             InvalidState: It is not done. For a milestone or a decomposed task, this names the
                 parts to reopen instead.

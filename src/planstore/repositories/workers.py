@@ -50,6 +50,8 @@ class Workers(Repository):
         an error counts as being reaped, so a task that always breaks its worker is blocked in the
         end. It gets a task only if its `capabilities` include all that the task `requires`.
 
+        `native_fanout` adds the capability "native_fanout".
+
         Raises:
             InvalidInput: `heartbeat` is not shorter than `stale_after`.
             InvalidState: It is called inside a transaction, or threads cannot share the database.
@@ -213,6 +215,8 @@ class Workers(Repository):
         """This machine's agents that have outlived their claims or supervisors, and are alive now.
 
         It is for you to end those from `job.track`. `recover` ends those from `job.exec`.
+
+        Deleting or pruning a plan also deletes the record of its agents.
         """
         with self._db.read() as tx:
             return recovery.orphans(tx)
@@ -246,7 +250,8 @@ class Workers(Repository):
     def set_limit(self, provider: str, n: int | None) -> None:
         """Allow a provider at most `n` live claims, on all machines together. None lifts that.
 
-        Claims that are live already go on, and count against it.
+        Claims that are live already go on, and count against it. So do a dead worker's, until it is
+        reaped. 0 stops new claims.
 
         Raises:
             InvalidInput: `n` is negative.

@@ -117,6 +117,9 @@ class Attachment(BaseAttachment):
         `job.lost`, and releases tasks uncharged. So do SIGTERM and SIGHUP, if this is the main
         thread and the program has no handler for them.
 
+        Handlers get a copy of the caller's context variables. A plan that is paused after the loop
+        has worked on it, or waited for it, keeps the loop waiting.
+
         Args:
             all_projects: With no plan or project named, a loop that starts in a project's folder
                 keeps to that project, unless this is true.

@@ -80,6 +80,10 @@ class Job(BaseJob):
         Its output goes to the attempt's log as it comes. Once it exits, passes a limit or the job
         is lost, all of its processes get SIGTERM, and 2 seconds later SIGKILL.
 
+        It uses no shell. `stdout` and `stderr` are read as UTF-8, with one kind of line end, and
+        each keeps its first and last 2,000,000 characters. For exact bytes, have the program write
+        a file.
+
         Args:
             input: Its standard input. By default that is empty.
             env: Its whole environment. By default it is ours, without `PLANSTORE_CLAIM`.
@@ -110,6 +114,8 @@ class Job(BaseJob):
         Then its `file_exists` must be there. Both start from `cwd`, or the current folder.
         Then the commands in `also`, such as a project's whole suite, must pass in the same way.
 
+        The shell's status 126 or 127 counts as not started. The job's own time limit runs on.
+
         Raises:
             CheckFailed: It has failed, timed out or could not start. If the handler lets this pass,
                 the next attempt is shown the end of the output.
@@ -130,6 +136,10 @@ class Job(BaseJob):
 
         The n-th call with one name is its own step. The result is always as JSON gives it back,
         with lists for tuples. The function runs again if a crash came before the record.
+
+        The ids are "edit", "edit#2" and, inside another step, "outer#1/inner". If "edit" raised in
+        an earlier attempt and now succeeds, "edit#2" and later ones run again, since they may have
+        been its retries.
 
         Raises:
             ClaimLost: The job is lost, or its claim has ended. Nothing was recorded.
