@@ -41,6 +41,8 @@ _EXPLAIN_INTERVAL = 5
 #: The most seconds between the claims of a loop that reserves. Only a claim notes a refusal.
 _RESERVE_INTERVAL = 20
 _TICK = 0.1
+#: The seconds for which a turn waits for jobs that have just begun, so that short ones share it.
+_SHORT_JOB = 0.005
 
 _logger = logging.getLogger("planstore")
 
@@ -99,7 +101,7 @@ class Loop:
         is_still_busy = False
         if self._turning.acquire(blocking=False):
             try:
-                if self._is_busy():
+                if self._is_busy() and not self._time_left_for_short_jobs():
                     self._locked_turn()
                     is_still_busy = self._is_busy()
             except Exception:  # The loop's thread repeats the turn, and sees to its error.
@@ -127,6 +129,10 @@ class Loop:
         is_ending = self._is_stopping or self._is_over
         return not (self._work_to_wait_for or self._failed_turns or is_ending)
 
+    def _time_left_for_short_jobs(self) -> float:
+        last = next((slot for slot in reversed(self._slots.copy()) if not slot.has_returned), None)
+        return max(last.started_at + _SHORT_JOB - time.monotonic(), 0) if last else 0
+
     def _run(self) -> None:
         _jobs[self] = self._slots
         try:
@@ -149,6 +155,8 @@ class Loop:
         try:
             # Short jobs follow each other without the watcher, which would poll beside them.
             if self._wakeup.wait(POLL_INTERVAL if self._work_to_wait_for else _TICK):
+                while left := self._time_left_for_short_jobs():
+                    self._wakeup.wait(left)
                 self._wakeup.clear()
                 self._turn()
             elif conditions := self._work_to_wait_for:

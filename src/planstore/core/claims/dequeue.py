@@ -11,7 +11,6 @@ from planstore import records
 from planstore.core import locks
 from planstore.core.claims import queues
 from planstore.core.claims.request import Request
-from planstore.core.claims.retries import RetryPolicy
 from planstore.core.claims.rules import RULES, delay
 from planstore.core.claims.rules.routing import HAS_ROUTED_TASKS
 from planstore.core.claims.rules.rule import ClaimantSql
@@ -24,6 +23,8 @@ from planstore.db.statements import Limit, Pending, query
 from planstore.db.transaction import Transaction
 from planstore.models import Claim, Plan, Task, Worker
 from planstore.models.tasks import CLAIM_ORDER, IS_CLAIMABLE
+from planstore.records import validation
+from planstore.records.validation import EncodedJson
 
 # FOR UPDATE would also skip a task that an uncommitted message or edge merely refers to.
 _UNLOCKED = select(Task.pk).with_for_update(key_share=True, skip_locked=True)
@@ -172,7 +173,8 @@ def make_claims(
         )
         for each in transitions.finish_starting(tx, started)
     }
-    tx.insert(Claim, (_row(pk, claim, request.retry_policy) for pk, claim in claims.items()))
+    policy = request.retry_policy and validation.encoded(request.retry_policy._asdict())
+    tx.insert(Claim, (_row(pk, claim, policy) for pk, claim in claims.items()))
     return list(claims.values())
 
 
@@ -180,7 +182,7 @@ def _deadline(now: datetime, *time_limits: timedelta | None) -> datetime | None:
     return min((now + limit for limit in time_limits if limit is not None), default=None)
 
 
-def _row(task_pk: int, claim: records.Claim, policy: RetryPolicy | None) -> dict[str, object]:
+def _row(task_pk: int, claim: records.Claim, policy: EncodedJson | None) -> dict[str, object]:
     return {
         "task_pk": task_pk,
         "token": claim.token,
@@ -189,7 +191,7 @@ def _row(task_pk: int, claim: records.Claim, policy: RetryPolicy | None) -> dict
         "session_id": claim.session_id,
         "claimed_at": claim.claimed_at,
         "deadline": claim.deadline,
-        "retry_policy": policy._asdict() if policy else None,
+        "retry_policy": policy,
         "reserved_usd": claim.reserved_usd,
         "reserved_tokens": claim.reserved_tokens,
         "reserved_in": claim.project_id if claim.reserved_usd or claim.reserved_tokens else None,

@@ -1,16 +1,31 @@
 """PostgreSQL: many writers at READ COMMITTED, who lock the rows that they change."""
 
 import functools
+import json
 import math
 import runpy
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import psycopg
-from sqlalchemy import Connection, Insert, Table, bindparam, func, select, text
+from sqlalchemy import (
+    JSON,
+    Connection,
+    Dialect,
+    Insert,
+    Table,
+    Text,
+    TypeDecorator,
+    bindparam,
+    cast,
+    column,
+    func,
+    select,
+    text,
+)
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -145,8 +160,7 @@ class PostgresBackend(Backend):
         if len(rows) == 1:
             super().insert_rows(channel, table, rows)
         else:
-            columns = {f"all_{key}": [row[key] for row in rows] for key in rows[0]}
-            channel.send(_insert_arrays(table, tuple(rows[0])), columns)
+            channel.send(_insert_many(table, tuple(rows[0])), {"rows": rows})
 
     def event_horizon(self, channel: Channel, *, for_cursor: bool) -> int:
         is_standby, horizon = channel.fetch(_HORIZON, {}).rows[0]
@@ -235,17 +249,38 @@ def _discard_old_plans(connection: Connection) -> None:
             connection.exec_driver_sql("DISCARD PLANS")
 
 
+class _Rows(TypeDecorator[Sequence[Row]]):
+    """Rows of a table as one JSON array, which takes a fraction of the time of psycopg's arrays."""
+
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, table: Table) -> None:
+        super().__init__()
+        self.table = table
+
+    def bind_processor(self, dialect: Dialect) -> Callable[[Any], str]:
+        of_key = {c.key: c.type.dialect_impl(dialect).bind_processor(dialect) for c in self.table.c}
+
+        def process(rows: Sequence[Row]) -> str:
+            stored = list(map(dict, rows))
+            for key in rows[0]:
+                if convert := of_key[key]:
+                    for row in stored:
+                        row[key] = convert(row[key])
+            return json.dumps(stored, ensure_ascii=False, default=str)
+
+        return process
+
+
 @functools.cache
-def _insert_arrays(table: Table, keys: tuple[str, ...]) -> Insert:
-    """One statement for many rows, which takes an array for each column."""
-    arrays = (
-        bindparam(f"all_{key}", type_=postgresql.ARRAY(table.c[key].type, dimensions=1))
-        for key in keys
-    )
-    rows = func.unnest(*arrays).table_valued(*keys).render_derived()
-    return table.insert().from_select(keys, select(rows))
+def _insert_many(table: Table, keys: tuple[str, ...]) -> Insert:
+    """One statement for any number of rows."""
+    given = func.json_to_recordset(cast(bindparam("rows", type_=_Rows(table)), JSON))
+    rows = given.table_valued(*(column(key, table.c[key].type) for key in keys))
+    return table.insert().from_select(keys, select(rows.render_derived(with_types=True)))
 
 
 def _sequence(table: Table) -> Any:
-    (column,) = table.primary_key
-    return func.pg_get_serial_sequence(table.name, column.name).cast(postgresql.REGCLASS)
+    (key,) = table.primary_key
+    return func.pg_get_serial_sequence(table.name, key.name).cast(postgresql.REGCLASS)

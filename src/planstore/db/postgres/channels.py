@@ -16,6 +16,7 @@ from planstore.db.postgres.pipeline import PipelinedConnection, Request
 
 #: A call that handles this many rows is bulk work, and may think for long between statements.
 _BULK_ROWS = 1000
+_LISTS = (list, set, dict)
 #: The execution option that has a statement join a flight.
 _HELD_BACK = "planstore_held_back"
 _DEALLOCATES = re.compile(r"\s*(DEALLOCATE|DISCARD\s+ALL)", re.IGNORECASE)
@@ -145,9 +146,10 @@ class PipelinedChannel(PostgresChannel):
     def _fill_flight(self) -> None:
         """Those that pass through SQLAlchemy are added to the flight by its listener."""
         unsent, self._unsent = self._unsent, []
+        has_observer = is_observed(self._connection)
         for each in unsent:
             sql, values = each.compiled.sql, each.values
-            if each.send_flight or is_observed(self._connection):
+            if each.send_flight or has_observer:
                 self._connection.exec_driver_sql(sql, values, {_HELD_BACK: each})
             else:
                 each.join_flight(
@@ -193,7 +195,5 @@ def listen_for_held_back_statements(engine: Engine) -> None:
 
 def _has_long_list(parameters: Parameters) -> bool:
     """A plan that was made for a short list can take quadratic time on a long one."""
-    return isinstance(parameters, dict) and any(
-        isinstance(value, list | set | dict) and len(value) >= _BULK_ROWS
-        for value in parameters.values()
-    )
+    values = parameters.values() if isinstance(parameters, dict) else ()
+    return any(len(each) >= _BULK_ROWS for each in values if isinstance(each, _LISTS))

@@ -123,6 +123,8 @@ class OwnPostgresBackend(PostgresBackend):
         self._settings = {"lock_timeout": str(max(1, round(busy_timeout * 1000)))}
         # The planner overrates our recursive queries, and compiling one takes far longer than it.
         self._settings["jit"] = "off"
+        # As for pages in memory. By default it reads all of a thousand rows to find ten by key.
+        self._settings["random_page_cost"] = "1.1"
         if "application_name" not in query:  # Given on connecting, PgBouncer would pass it on.
             self._settings["application_name"] = "planstore"
         session_settings = self._settings | STYLES | _SERVER_KEEPALIVES
