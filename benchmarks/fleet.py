@@ -5,12 +5,13 @@ import logging
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 from common import Result, queue
 from peers import FORK, together
-from sqlalchemy import select, text
+from sqlalchemy import text
 
-from planstore import AsyncStore, Store, TaskSpec, Usage, models
+from planstore import AsyncStore, Store, TaskSpec, Usage
 
 PROCESSES, WORKERS, LIMIT = 4, 1000, 900
 TASK_SECONDS, TASKS_A_SECOND, SECONDS = 10, 80, 60
@@ -31,8 +32,14 @@ class Complaints(logging.Handler):
         self.messages.append(record.getMessage())
 
 
-def on_threads(url, plan_id, is_over):
+def waited(job):
+    """Until the handler began. A claim's own time is read before it waits for any lock."""
+    return time.time() - job.task.created_at.timestamp()
+
+
+def on_threads(url, plan_id, is_over, waits):
     def handler(job):
+        waits.append(waited(job))
         time.sleep(TASK_SECONDS)
         job.spend(USAGE)
 
@@ -50,8 +57,9 @@ def on_threads(url, plan_id, is_over):
         list(results)
 
 
-def on_asyncio(url, plan_id, is_over):
+def on_asyncio(url, plan_id, is_over, waits):
     async def handler(job):
+        waits.append(waited(job))
         await asyncio.sleep(TASK_SECONDS)
         await job.spend(USAGE)
 
@@ -101,10 +109,10 @@ def delays(server):
 
 def measure(face, run, server):
     def work(start):
-        complaints = Complaints()
+        complaints, waits = Complaints(), []
         start()
-        run(filled.url, filled.plan_id, is_over)
-        return complaints.messages
+        run(filled.url, filled.plan_id, is_over, waits)
+        return complaints.messages, waits
 
     is_over = FORK.Event()
     with queue(0, server=server) as filled:
@@ -112,15 +120,10 @@ def measure(face, run, server):
         store.budgets.set(filled.project_id, usd=1000)
         store.workers.set_limit("benchmark", LIMIT)
         fed = []
-        _, complaints = together(
-            PROCESSES, work, meanwhile=lambda: fed.extend(feed(filled, is_over))
-        )
-        waited = select(models.Claim.claimed_at - models.Task.created_at).join(models.Claim.task)
-        with store.orm() as session:
-            waits = [each.total_seconds() for each in session.scalars(waited)]
-    errors = sum(map(len, complaints)) + len(waits) - SECONDS * TASKS_A_SECOND
-    print([c[:3] for c in complaints])
+        _, results = together(PROCESSES, work, meanwhile=lambda: fed.extend(feed(filled, is_over)))
+    complaints, waits = (list(chain(*lists)) for lists in zip(*results, strict=True))
+    errors = len(complaints) + len(waits) - SECONDS * TASKS_A_SECOND
     median, p99 = statistics.median(waits), statistics.quantiles(waits, n=100)[-1]
-    delay = f"claimed after a median of {median:.2f} s, p99 {p99:.2f} s"
+    delay = f"begun after a median of {median:.2f} s, p99 {p99:.2f} s"
     figures = f"{fed[1]:.0f} tasks a second, {delay}; {fed[0]} connections, {errors} errors"
     return Result(f"On {face}", figures)

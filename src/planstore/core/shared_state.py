@@ -1,10 +1,15 @@
 """What a store keeps in memory, and shares with its transactions and its `using` views."""
 
-from collections.abc import Iterable
+import math
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from planstore.core.claims.search import FruitlessSearches
 from planstore.core.watcher import Watcher
 from planstore.db.database import Database
+
+_CLAIMS_AT_ONCE, _LONGEST_QUEUEING = 2, 2
 
 
 class UnreceivedClaims:
@@ -34,3 +39,16 @@ class SharedState:
         self.watcher = Watcher(database)
         self.unreceived = UnreceivedClaims()
         self.fruitless_searches = FruitlessSearches()
+        #: The attachment that last began to reap, and when. Many would repeat each other's reads.
+        self.last_reaping: tuple[object, float] = (None, -math.inf)
+        self._claiming = threading.Semaphore(_CLAIMS_AT_ONCE)
+
+    @contextmanager
+    def in_line_to_claim(self) -> Iterator[None]:
+        """Have loops queue here for a while, and not with every connection for a limit's lock."""
+        has_place = self._claiming.acquire(timeout=_LONGEST_QUEUEING)
+        try:
+            yield
+        finally:
+            if has_place:
+                self._claiming.release()

@@ -26,6 +26,12 @@ T = TypeVar("T")
 TICK = 0.5
 
 
+def longest_sleep() -> float:
+    """The most seconds for which the running thread may sleep at a time."""
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    return LONGEST_MAIN_THREAD_SLEEP if is_main_thread else LONGEST_SLEEP
+
+
 class Wakeup:
     """Like `threading.Event`, whose `set` can deadlock in a signal handler. One thread may wait."""
 
@@ -38,13 +44,11 @@ class Wakeup:
 
     def wait(self, timeout: float | None) -> bool:
         """False if the time ran out. With None, it never does."""
-        is_main_thread = threading.current_thread() is threading.main_thread()
-        longest_sleep = LONGEST_MAIN_THREAD_SLEEP if is_main_thread else LONGEST_SLEEP
         left = math.inf if timeout is None else timeout
         deadline = time.monotonic() + left
         while True:
             with suppress(queue.Empty):
-                self._calls.get(timeout=min(left, longest_sleep))
+                self._calls.get(timeout=min(left, longest_sleep()))
                 return True
             left = deadline - time.monotonic()
             if left <= 0:
@@ -70,14 +74,14 @@ def wait(
     """
     woken = woken or Wakeup()
     waiter = Waiter(woken.set)
-    longest_sleep = math.inf if watcher.has_thread else POLL_INTERVAL
+    between_polls = math.inf if watcher.has_thread else POLL_INTERVAL
     next_tick = time.monotonic() + TICK if on_tick else math.inf
     with watcher.watching(waiter, conditions):
         while (now := time.monotonic()) < deadline:
             if on_tick and now >= next_tick:
                 on_tick()
                 next_tick = time.monotonic() + TICK
-            elif woken.wait(min(deadline - now, next_tick - now, longest_sleep)):
+            elif woken.wait(min(deadline - now, next_tick - now, between_polls)):
                 woken.clear()
                 waiter.begin_attempt()
                 if found := attempt():

@@ -22,6 +22,8 @@ from planstore.errors import InvalidState, PlanstoreError
 
 POLL_INTERVAL = 0.03
 LOOK_INTERVAL = 1.0
+#: With many waiters a poll is slow, and must leave the database and the process time to work.
+_REST_PER_SECOND_OF_POLLING, _LONGEST_PAUSE = 9, 0.2
 _STOP_TIMEOUT = 1
 
 _logger = logging.getLogger("planstore")
@@ -158,13 +160,17 @@ class Watcher:
             self._reset()
 
     def _run(self) -> None:
+        pause = POLL_INTERVAL
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: not self._waiters, POLL_INTERVAL)
+                self._changed.wait_for(lambda: not self._waiters, pause)
                 if not self._waiters:
                     self._thread = None
                     return
+            began = time.monotonic()
             self.poll()
+            rest = (time.monotonic() - began) * _REST_PER_SECOND_OF_POLLING
+            pause = min(max(POLL_INTERVAL, rest), _LONGEST_PAUSE)
 
     def _look(self) -> list[Condition]:
         with self._database.read() as tx:

@@ -276,8 +276,8 @@ class Workers(Repository):
     def _attached(self, new: NewWorker, interval: float, *, reap: bool) -> Iterator["Attachment"]:
         from planstore.worker.attachment import Attachment  # Most commands run no loop.
 
-        with keep_alive.kept_alive(self._db, new, interval, reap=reap) as kept:
-            yield Attachment(kept, self._shared)
+        with keep_alive.kept_alive(self._db, self._shared, new, interval, reap=reap) as kept:
+            yield Attachment(kept)
 
 
 def _new_worker(

@@ -128,7 +128,7 @@ class AsyncAttachment(BaseAttachment):
     """`Attachment` for asyncio. `stop` is not awaited, so a signal handler can call it."""
 
     def __init__(self, blocking: Attachment, runner: Runner) -> None:
-        super().__init__(blocking._keep_alive, blocking._shared)  # noqa: SLF001
+        super().__init__(blocking._keep_alive)  # noqa: SLF001
         self._blocking, self._runner = blocking, runner
 
     async def run(

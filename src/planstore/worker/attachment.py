@@ -9,7 +9,6 @@ from typing import Literal
 from planstore.core import arguments
 from planstore.core.arguments import AttachedWorker, PlanRef, ProjectRef
 from planstore.core.claims.retries import DEFAULT_MAX_RETRIES
-from planstore.core.shared_state import SharedState
 from planstore.errors import InvalidState
 from planstore.records import Claim, JobCounts, validation
 from planstore.records.validation import Amount, Duration
@@ -26,8 +25,8 @@ UntilName = Literal["finished", "idle", "stopped"]
 class BaseAttachment(AttachedWorker):
     """What `Attachment` and `AsyncAttachment` have in common."""
 
-    def __init__(self, keep_alive: KeepAlive, shared: SharedState) -> None:
-        self._keep_alive, self._shared = keep_alive, shared
+    def __init__(self, keep_alive: KeepAlive) -> None:
+        self._keep_alive = keep_alive
         self._loops: list[Loop] = []
         self._is_asked_to_stop = False
 
@@ -74,7 +73,7 @@ class BaseAttachment(AttachedWorker):
         self._keep_alive.database.refuse_waiting("worker.run")
         if self._keep_alive.is_stopped or self._keep_alive.pid != os.getpid():
             raise InvalidState("call run inside the attach block, in the process that attached")
-        loop = Loop(self._keep_alive, self._shared, options, start)
+        loop = Loop(self._keep_alive, options, start)
         self._loops.append(loop)
         try:
             if self._is_asked_to_stop:
@@ -182,5 +181,5 @@ class Attachment(BaseAttachment):
         """
         scope = arguments.scope(project_id, plan_id, task_id)
         limit = validation.optional_time_limit(time_limit, "time_limit")
-        claimer = AttachedClaimer(self._keep_alive, self._shared, scope, limit)
+        claimer = AttachedClaimer(self._keep_alive, scope, limit)
         return claimer.claim(wait, while_waiting)

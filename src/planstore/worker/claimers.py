@@ -153,12 +153,11 @@ class AttachedClaimer(_ReapingClaimer):
     def __init__(
         self,
         keep_alive: KeepAlive,
-        shared: SharedState,
         scope: ClaimScope,
         time_limit: timedelta | None,
     ) -> None:
         claimant = Claimant.of(keep_alive.worker, Amounts())
-        super().__init__(keep_alive.database, shared, scope, claimant, keep_alive.stalls)
+        super().__init__(keep_alive.database, keep_alive.shared, scope, claimant, keep_alive.stalls)
         self._keep_alive, self._time_limit = keep_alive, time_limit
 
     def _claim_or_refuse(self) -> Claim:

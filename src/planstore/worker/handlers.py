@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent import futures
 from contextlib import suppress
 
-from planstore.core.waiting import LONGEST_MAIN_THREAD_SLEEP
+from planstore.core.waiting import longest_sleep
 from planstore.errors import InvalidInput
 from planstore.records import JobCounts
 from planstore.worker import reports, sigterm
@@ -45,7 +45,7 @@ class HandlerThreads:
                 loop.result.add_done_callback(lambda _: self._knocks.put(threading.Event()))
                 while not loop.result.done():
                     with suppress(queue.Empty):
-                        self._knocks.get(timeout=LONGEST_MAIN_THREAD_SLEEP).set()
+                        self._knocks.get(timeout=longest_sleep()).set()
         except BaseException:
             loop.interrupt()
             futures.wait([loop.result], TIMEOUT_AFTER_INTERRUPT)

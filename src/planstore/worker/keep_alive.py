@@ -4,11 +4,14 @@ import logging
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from datetime import datetime
 
 from planstore.core.claims import endings
+from planstore.core.shared_state import SharedState
 from planstore.core.workers import heartbeats, reaper, recovery, registry
 from planstore.core.workers.registry import NewSession, NewWorker
 from planstore.db import interrupts
@@ -24,6 +27,8 @@ _RETRY_PAUSE = 1
 #: The seconds between looks at a dead worker that recovery has had to leave.
 _RECOVERY_PAUSE = 0.25
 _RECOVERIES_BEFORE_WARNING = 8
+#: For so many seconds, one attachment's reaping serves the others of its store.
+_REAP_PAUSE = 2
 #: A thread that is stuck in a call must not keep the worker's tasks from going back.
 _JOIN_TIMEOUT = 5
 
@@ -33,11 +38,20 @@ _logger = logging.getLogger("planstore")
 class KeepAlive:
     """Registers a worker in a session of its own, and beats for it until `stop`."""
 
-    def __init__(self, database: Database, new: NewWorker, interval: float, *, reap: bool) -> None:
-        self.database, self.pid = database, os.getpid()
+    def __init__(
+        self,
+        database: Database,
+        shared: SharedState,
+        new: NewWorker,
+        interval: float,
+        *,
+        reap: bool,
+    ) -> None:
+        self.database, self.shared, self.pid = database, shared, os.getpid()
         self._new, self._interval, self._reaps = new, interval, reap
         self.worker = write_retrying(database, _register, new)
         self.stalls = reaper.Stalls(self.worker.started_at, interval)
+        self._beaten_at = self.worker.started_at
         self._lost_worker_id: str | None = None
         #: How many passes in a row have had to leave a dead worker.
         self._recoveries_put_off = 0
@@ -99,12 +113,12 @@ class KeepAlive:
     def _beat(self) -> None:
         worker_id = self.worker.id
 
-        def beat() -> None:
+        def beat() -> datetime:
             with self.database.write(durable=False) as tx:
-                heartbeats.beat_with_session(tx, worker_id)
+                return heartbeats.beat_with_session(tx, worker_id).last_heartbeat
 
         try:
-            retrying(self.database, beat)
+            self._beaten_at = retrying(self.database, beat)
         except WorkerLost:
             self._lost_worker_id = worker_id
         else:
@@ -123,6 +137,13 @@ class KeepAlive:
                 self._has_beaten.clear()
             if self.is_stopped:
                 return
+            other, began_at = self.shared.last_reaping
+            if other is not self and time.monotonic() - began_at < min(self._interval, _REAP_PAUSE):
+                if has_beaten:
+                    self.stalls.note_run(self._beaten_at)
+                continue
+            if has_beaten:
+                self.shared.last_reaping = self, time.monotonic()
             self._succeeds(self._recover)
             if has_beaten:
                 self._succeeds(lambda: reaper.reap(self.database, stalls=self.stalls))
@@ -160,10 +181,10 @@ def heartbeat_interval(heartbeat: object, stale_after: object) -> float:
 
 @contextmanager
 def kept_alive(
-    database: Database, new: NewWorker, interval: float, *, reap: bool
+    database: Database, shared: SharedState, new: NewWorker, interval: float, *, reap: bool
 ) -> Iterator[KeepAlive]:
     """Have a worker for the length of the block."""
-    keep_alive, crash = KeepAlive(database, new, interval, reap=reap), None
+    keep_alive, crash = KeepAlive(database, shared, new, interval, reap=reap), None
     try:
         keep_alive.start()
         yield keep_alive

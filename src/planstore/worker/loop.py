@@ -15,21 +15,20 @@ from planstore.core.claims.claimer import Claimer
 from planstore.core.claims.endings import LOSSES
 from planstore.core.claims.request import Claimant
 from planstore.core.projects import registry
-from planstore.core.shared_state import SharedState
 from planstore.core.waiting import Wakeup
 from planstore.core.watcher import POLL_INTERVAL, Condition
 from planstore.db import retrying
 from planstore.db.retrying import write_retrying
 from planstore.errors import TRANSIENT_ERRORS, InvalidState, PlanstoreError, WorkerLost
 from planstore.records import Claim, ClaimOutcome, JobCounts
-from planstore.worker import reports
+from planstore.worker import losses, reports
 from planstore.worker.brake import Brake
 from planstore.worker.finishing import Finishing
 from planstore.worker.keep_alive import KeepAlive
 from planstore.worker.log import Log
 from planstore.worker.options import Options, Until
 from planstore.worker.reports import Completion, Loss, Report, Tally
-from planstore.worker.slots import LossMonitor, Permits, Slot
+from planstore.worker.slots import Permits, Slot
 
 #: The seconds that handlers have to end their agents after an interruption. Their tasks are
 #: released only then, so that no other worker starts on one beside its old agent.
@@ -40,7 +39,8 @@ TIMEOUT_AFTER_INTERRUPT = _GRACE + 2
 _EXPLAIN_INTERVAL = 5
 #: The most seconds between the claims of a loop that reserves. Only a claim notes a refusal.
 _RESERVE_INTERVAL = 20
-_TICK = 0.1
+#: The seconds between the turns of a loop that nothing wakes: if it polls, and if it is full.
+_TICK, _SLOW_TICK = 0.1, 1
 #: The seconds for which a turn waits for jobs that have just begun, so that short ones share it.
 _SHORT_JOB = 0.005
 
@@ -50,24 +50,13 @@ _logger = logging.getLogger("planstore")
 StartHandler = Callable[["Loop", Slot], None]
 
 
-#: The jobs of each loop that is running.
-_jobs: dict["Loop", list[Slot]] = {}
-
-
-def is_a_job_running() -> bool:
-    """Whether any loop of this process has one."""
-    return any(_jobs.copy().values())
-
-
 class Loop:
     """One `worker.run`. Each turn reports on the jobs that are over, and claims for free slots."""
 
-    def __init__(
-        self, keep_alive: KeepAlive, shared: SharedState, options: Options, start: StartHandler
-    ) -> None:
+    def __init__(self, keep_alive: KeepAlive, options: Options, start: StartHandler) -> None:
         self.database = keep_alive.database
         self.result: Future[JobCounts] = Future()
-        self._keep_alive, self._shared, self._options = keep_alive, shared, options
+        self._keep_alive, self._shared, self._options = keep_alive, keep_alive.shared, options
         self._start_handler = start
         self._slots: list[Slot] = []
         self._permits = Permits(options.semaphore) if options.semaphore else None
@@ -134,16 +123,14 @@ class Loop:
         return max(last.started_at + _SHORT_JOB - time.monotonic(), 0) if last else 0
 
     def _run(self) -> None:
-        _jobs[self] = self._slots
         try:
-            with LossMonitor(self._shared.watcher, self._slots.copy):
+            with losses.monitor.watching(self._shared.watcher, self._slots):
                 self.wake()
                 while not self._is_over:
                     self._take_next_turn()
         except BaseException as error:  # Or the caller would wait for ever.
             self.interrupt(error)
         self._drop(self._slots.copy())
-        del _jobs[self]
         if self._permits:
             self._permits.keep(0)
         if self._error:
@@ -153,8 +140,7 @@ class Loop:
 
     def _take_next_turn(self) -> None:
         try:
-            # Short jobs follow each other without the watcher, which would poll beside them.
-            if self._wakeup.wait(POLL_INTERVAL if self._work_to_wait_for else _TICK):
+            if self._wakeup.wait(self._pause()):
                 while left := self._time_left_for_short_jobs():
                     self._wakeup.wait(left)
                 self._wakeup.clear()
@@ -167,6 +153,13 @@ class Loop:
             self._wait_out(error)
         except Exception as error:
             self.interrupt(error)
+
+    def _pause(self) -> float:
+        if self._work_to_wait_for:
+            return (
+                POLL_INTERVAL  # Short jobs follow each other with no watcher polling beside them.
+            )
+        return _SLOW_TICK if self._is_busy() and not self._permits else _TICK
 
     def _wait_for_work(self, conditions: list[Condition]) -> None:
         deadline, ends_when_finished = math.inf, self._options.until == Until.FINISHED
@@ -302,7 +295,8 @@ class Loop:
         request = self._options.request(worker_id, free_slots, has_jobs=bool(staying))
         claimer = Claimer(self.database, self._shared, request, wait=wait)
         try:
-            claims = claimer.attempt(evidence)
+            with self._shared.in_line_to_claim():
+                claims = claimer.attempt(evidence)
         except PlanstoreError:
             if not completions:
                 raise

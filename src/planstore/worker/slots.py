@@ -1,33 +1,24 @@
-"""A claim's slot in the loop, and the thread that tells its handler of a loss."""
+"""A claim's slot in the loop."""
 
-import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from planstore.core.claims.holds import LONGEST_HOLD
-from planstore.core.claims.wait_conditions import ClaimIsLost
-from planstore.core.watcher import Waiter, Watcher
 from planstore.records import Claim, Worker, validation
 from planstore.records.validation import Duration
 from planstore.worker import processes
 from planstore.worker.log import Log
 from planstore.worker.processes import Process
-from planstore.worker.reports import Loss, Report, describe, log_ignored
+from planstore.worker.reports import Loss, Report, log_ignored
 from planstore.worker.tracing import JobTrace
 
-#: A job that is shorter than this is never watched, and so costs no reads.
-_TICK = 0.1
-#: The seconds after which a handler that has not heeded its loss is pointed out.
-_WARN_AFTER = 5
 #: A call on the store that takes more seconds than this has waited for it.
 _LONGEST_USUAL_CALL = 0.5
 #: If waiting took more than this share of a time limit, the overrun is not the task's fault.
 _STORES_SHARE = 0.1
-
-_logger = logging.getLogger("planstore")
 
 
 class Lost(threading.Event):
@@ -151,61 +142,6 @@ class Permits:
             self._held = jobs
 
 
-class LossMonitor:
-    """Tells handlers of losses. It never waits for the database, so a stuck report delays none."""
-
-    def __init__(self, watcher: Watcher, slots: Callable[[], Collection[Slot]]) -> None:
-        self._watcher, self._slots = watcher, slots
-        self._watches: dict[Slot, ExitStack] = {}
-        self._warn_at: dict[Slot, float | None] = {}
-        self._stopped = threading.Event()
-        self._thread = threading.Thread(None, self._run, "planstore-losses", daemon=True)
-
-    def __enter__(self) -> None:
-        self._thread.start()
-
-    def __exit__(self, *exception: object) -> None:
-        self._stopped.set()
-        self._thread.join()
-
-    def _run(self) -> None:
-        while not self._stopped.wait(_TICK):
-            slots = self._slots()
-            for slot in slots:
-                slot.lose_if_overdue()
-                if slot.agents and slot.has_stopped:
-                    slot.wake_loop()
-                if slot.is_late and not (slot.has_returned or slot.is_hung):
-                    slot.is_hung = True
-                    slot.wake_loop()
-            began = time.monotonic() - _TICK
-            self._watch({s for s in slots if s.report is None and s.started_at < began})
-            self._warn_of([slot for slot in slots if slot.lost and not slot.has_returned])
-        self._watch(set())
-
-    def _watch(self, slots: set[Slot]) -> None:
-        for slot in self._watches.keys() - slots:
-            self._watches.pop(slot).close()
-        for slot in slots - self._watches.keys():
-            self._watches[slot] = watch = ExitStack()
-            watch.enter_context(
-                self._watcher.watching(_waiter_for(slot), [ClaimIsLost(slot.claim.token)])
-            )
-
-    def _warn_of(self, lost: list[Slot]) -> None:
-        now = time.monotonic()
-        self._warn_at = {slot: self._warn_at.get(slot, now + _WARN_AFTER) for slot in lost}
-        for slot, moment in self._warn_at.items():
-            if moment is not None and now >= moment:
-                self._warn_at[slot] = None
-                message = "the handler of %s goes on though job.lost is true; it keeps its slot"
-                _logger.warning(message, describe(slot.claim))
-
-
 def _wait_since(began: float) -> float:
     seconds = time.monotonic() - began
     return seconds if seconds > _LONGEST_USUAL_CALL else 0
-
-
-def _waiter_for(slot: Slot) -> Waiter:
-    return Waiter(lambda: slot.lose(Loss()), wakes_on_errors=False)

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from sqlalchemy import Executable, func, select, union_all, update
+from sqlalchemy import ColumnElement, Executable, case, exists, func, select, union_all, update
 
 from planstore import records
 from planstore.core import event_log
@@ -147,13 +147,21 @@ def _lock_covering(
 
 @query(_EqualReservations)
 def _reservations_in(project_ids: Collection[str], now: datetime) -> Executable:
+    def if_budgeted(column: Any, value: ColumnElement[str]) -> ColumnElement[str]:
+        """Each look-up is made for every live claim, while others wait for the budgets' locks."""
+        is_needed = exists().where(among(Budget.project_id, project_ids), column.is_not(None))
+        return case((is_needed, value))
+
     # Subqueries, since a planner might serve a join by reading every task.
-    is_its_task = Task.pk == Claim.task_pk
+    project_id, plan_id = (
+        select(column).where(Task.pk == Claim.task_pk).scalar_subquery()
+        for column in (Task.project_id, Task.plan_id)
+    )
     spender = columns_of(
         Spender,
-        project_id=select(Task.project_id).where(is_its_task).scalar_subquery(),
-        plan_id=select(Task.plan_id).where(is_its_task).scalar_subquery(),
-        provider=PROVIDER_OF_CLAIM,
+        project_id=func.coalesce(Claim.reserved_in, project_id),
+        plan_id=if_budgeted(Budget.plan_id, plan_id),
+        provider=if_budgeted(Budget.provider, PROVIDER_OF_CLAIM),
     )
     amounts = columns_of(Amounts, usd=Claim.reserved_usd, tokens=Claim.reserved_tokens)
     reservations = select(*spender, *amounts).where(HAS_RESERVATION)

@@ -16,6 +16,7 @@ from sqlalchemy import (
     Connection,
     Dialect,
     Insert,
+    LargeBinary,
     Table,
     Text,
     TypeDecorator,
@@ -260,7 +261,12 @@ class _Rows(TypeDecorator[Sequence[Row]]):
         self.table = table
 
     def bind_processor(self, dialect: Dialect) -> Callable[[Any], str]:
-        of_key = {c.key: c.type.dialect_impl(dialect).bind_processor(dialect) for c in self.table.c}
+        of_key = {
+            each.key: _as_bytea
+            if isinstance(each.type, LargeBinary)
+            else each.type.dialect_impl(dialect).bind_processor(dialect)
+            for each in self.table.c
+        }
 
         def process(rows: Sequence[Row]) -> str:
             stored = list(map(dict, rows))
@@ -268,9 +274,13 @@ class _Rows(TypeDecorator[Sequence[Row]]):
                 if convert := of_key[key]:
                     for row in stored:
                         row[key] = convert(row[key])
-            return json.dumps(stored, ensure_ascii=False, default=str)
+            return json.dumps(stored, ensure_ascii=False, default=datetime.isoformat)
 
         return process
+
+
+def _as_bytea(value: bytes | None) -> str | None:
+    return None if value is None else rf"\x{value.hex()}"
 
 
 @functools.cache

@@ -30,8 +30,8 @@ from planstore.integrations.pydantic_ai import messages
 from planstore.integrations.pydantic_ai.agent_job import AgentJob
 from planstore.records import Usage
 from planstore.records.spend import field
+from planstore.worker import losses
 from planstore.worker.job import running_job
-from planstore.worker.loop import is_a_job_running
 
 _PAID = durable.ModelRequestId | durable.ModelCompactMessagesId
 #: It starts the id of a run to which the user gave none.
@@ -105,7 +105,8 @@ class PlanstoreDurability(durable.BaseDurabilityCapability[AgentDepsT]):
     ) -> AgentRunResult[Any]:
         """In a job, go on from the run's record, if it has one."""
         if not self.in_durable_context:
-            if is_a_job_running() and threading.current_thread() is not threading.main_thread():
+            is_main_thread = threading.current_thread() is threading.main_thread()
+            if losses.monitor.is_a_job_running() and not is_main_thread:
                 warnings.warn(_OUTSIDE_ITS_JOB.format(self.name), stacklevel=1)
             return await handler()
         question = str(ctx.run_id)

@@ -15,7 +15,6 @@ from planstore.core.claims.request import Claimant
 from planstore.core.claims.rules import routing
 from planstore.core.claims.rules.rule import UNLIMITED, Candidate, ClaimantSql, Rule
 from planstore.core.lookups import PlanRow
-from planstore.db.sql import among
 from planstore.db.statements import columns_of, query, row_lock
 from planstore.db.transaction import Transaction
 from planstore.models import Claim, ProviderLimit, Worker
@@ -40,7 +39,8 @@ def _lock_limit(provider: str | None) -> Executable:
 def _slots_of(provider: str | None, now: datetime) -> Executable:
     """A provider's slots, or every provider's if none is given."""
     workers = select(Worker.id).where(Worker.provider == ProviderLimit.provider, WORKER_IS_LIVE)
-    is_theirs = among(Claim.worker_id, workers.correlate(ProviderLimit))
+    # Not `among`, for which PostgreSQL would compare each claim with each worker.
+    is_theirs = Claim.worker_id.in_(workers.correlate(ProviderLimit))
     count = select(func.count()).select_from(Claim).where(is_theirs, IS_LIVE).scalar_subquery()
     held = holds.held_tasks(now).where(
         holds.of_last_claim(PROVIDER_OF_CLAIM) == ProviderLimit.provider
