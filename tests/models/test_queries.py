@@ -39,6 +39,12 @@ def test_json_paths_select_and_filter(ask, plan):
         assert ask(Task.id, where=condition) == ["a"]
 
 
+def test_a_key_need_not_be_ascii(ask):
+    TaskFactory(input={"größe": {"🙂": 3}, "a.b": 4})
+    nested = (Task.input["größe"]["🙂"], Task.input["größe", "🙂"].as_integer())
+    assert ask(*nested, Task.input["a.b"]) == [(3, 3, 4)]
+
+
 def test_a_payload_can_be_grouped_by(store):
     for stage in ("test", "build", "test"):
         store.events.emit("stage", payload={"name": stage})
@@ -74,6 +80,23 @@ def test_times_give_durations_and_take_them(store, ask, clock):
 def test_a_live_claim_has_no_duration(ask):
     ClaimFactory()
     assert ask(Claim.ended_at - Claim.claimed_at, Claim.ended_at + TOOK) == [(None, None)]
+
+
+def test_arithmetic_on_money_gives_dollars(ask):
+    SpendFactory(cost_usd="2.50", input_tokens=1000)
+    cost = Spend.cost_usd
+    expected = {
+        cost + cost: "5",
+        cost - 3: "-0.5",
+        3 - cost: "0.5",
+        1 + cost: "3.5",
+        cost * Decimal("1.1"): "2.75",
+        2 * cost: "5",
+        cost / Spend.input_tokens: "0.0025",
+    }
+    assert ask(*expected) == [tuple(map(Decimal, expected.values()))]
+    assert ask(func.sum(cost) / func.count()) == [Decimal("2.5")]
+    assert ask(Spend.input_tokens, where=cost * 2 == 5) == [1000]
 
 
 def test_a_share_of_money_or_time_is_a_plain_number(ask):

@@ -1,5 +1,7 @@
 """The operators of our column types, for queries on the public models."""
 
+import functools
+import json
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -40,6 +42,41 @@ class JsonPaths(TypeDecorator.Comparator[Any], Text.Comparator[Any]):
 
     def __getitem__(self, index: Any) -> Any:
         return _AsJson(self.expr)[index]
+
+
+class _Document(JSON):
+    class Comparator(JSON.Comparator[Any]):
+        def __getitem__(self, index: Any) -> Any:
+            if isinstance(index, tuple | list):
+                return functools.reduce(operators.getitem, index, self.expr)
+            key = literal(index, _Key()) if isinstance(index, str) else index
+            return super().__getitem__(key)  # type: ignore[no-untyped-call]
+
+    comparator_factory = Comparator
+
+
+class _Key(TypeDecorator[str]):
+    """Escaped as we store it, since SQLite before 3.45 compares keys as they are written."""
+
+    impl = JSON.JSONStrIndexType
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return json.dumps(value)[1:-1] if dialect.name == "sqlite" else value
+
+
+class MoneyOperators(TypeDecorator.Comparator[Any], BigInteger.Comparator[Any]):
+    """Dollars plus or minus dollars, and times or divided by a number, are dollars."""
+
+    def operate(self, op: Any, *other: Any, **options: Any) -> Any:
+        if op is operators.mul and isinstance(self.expr, BindParameter):  # As in `2 * column`.
+            return other[0] * self.expr.value
+        if op in (operators.add, operators.sub):
+            return type_coerce(super().operate(op, *other, **options), self.type)
+        is_scaled = op in (operators.mul, operators.truediv)
+        if is_scaled and not isinstance(getattr(other[0], "type", None), type(self.type)):
+            return type_coerce(op(type_coerce(self.expr, BigInteger), other[0]), self.type)
+        return super().operate(op, *other, **options)
 
 
 class TimeOperators(TypeDecorator.Comparator[Any], DateTime.Comparator[Any]):
@@ -137,7 +174,7 @@ class _AsJson(FunctionElement[Any]):
     def __init__(self, text: Any) -> None:
         from sqlalchemy.dialects.postgresql import JSONB  # A command on SQLite has no use for it.
 
-        self.type = JSON().with_variant(JSONB(), "postgresql")
+        self.type = _Document().with_variant(JSONB(), "postgresql")
         super().__init__(text)
 
 

@@ -10,7 +10,13 @@ from typing import Any
 
 from sqlalchemy import BigInteger, DateTime, Dialect, Enum, Integer, Text, TypeDecorator
 
-from planstore.db.operators import MICROSECOND, JsonPaths, MicrosecondsOperators, TimeOperators
+from planstore.db.operators import (
+    MICROSECOND,
+    JsonPaths,
+    MicrosecondsOperators,
+    MoneyOperators,
+    TimeOperators,
+)
 from planstore.errors import SchemaError
 from planstore.records import validation
 
@@ -94,6 +100,7 @@ class NanoDollars(TypeDecorator[Decimal]):
 
     impl = BigInteger
     cache_ok = True
+    comparator_factory = MoneyOperators
 
     def process_bind_param(self, value: Decimal | None, dialect: Dialect) -> int | None:
         if value is None:
@@ -103,9 +110,9 @@ class NanoDollars(TypeDecorator[Decimal]):
     def process_result_value(self, value: int | None, dialect: Dialect) -> Decimal | None:
         if value is None:
             return None
-        dollars, nanos = divmod(int(value), 10**9)
+        dollars, nanos = divmod(abs(round(value)), 10**9)
         fraction = f"{nanos:09}".rstrip("0").ljust(2, "0")  # Cents, and further digits if any.
-        return Decimal(f"{dollars}.{fraction}")
+        return Decimal(f"{'-' * (value < 0)}{dollars}.{fraction}")
 
 
 class Json(TypeDecorator[Any]):
