@@ -7,6 +7,7 @@ import sys
 from asyncio import run
 from collections import Counter
 from contextlib import closing
+from datetime import timedelta
 from decimal import Decimal
 from itertools import count
 
@@ -95,6 +96,17 @@ def test_a_resumed_sessions_total_is_not_counted_twice(store, claim, next_attemp
         assert (charge.model, charge.input_tokens, charge.estimated) == (MODEL, 6820, False)
         assert sessions.record(result) == sessions.record() == []
         claim = next_attempt(claim)
+    assert charged() == used
+
+
+def test_a_dead_workers_turn_is_charged_with_no_later_attempt_and_only_once(
+    store, clock, sessions, used, charged
+):
+    claude = ClaudeCode(sessions, used).answer()
+    clock.advance(timedelta(hours=1))
+    assert store.workers.reap(max_reclaims=0) == 1
+    assert charged() == used
+    sessions.record(claude.result())  # It was only silent.
     assert charged() == used
 
 

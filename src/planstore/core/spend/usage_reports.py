@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from sqlalchemy import Executable, func, select, update
+from sqlalchemy import Executable, exists, func, select, update
 
 from planstore import records
 from planstore.core import locks, lookups
@@ -90,6 +90,13 @@ def _claim_of_attempt(task_pk: int, attempt: int) -> Executable:
     return fence.CLAIMS.where(Claim.task_pk == task_pk, Claim.attempt == attempt)
 
 
+@query(int)
+def _with_pending_reports(claim_pks: Collection[int]) -> Executable:
+    is_pending = UsageReport.status == constant(ReportStatus.PENDING)
+    has_some = exists().where(UsageReport.task_pk == Claim.task_pk, is_pending)
+    return select(Claim.pk).where(among(Claim.pk, claim_pks), has_some)
+
+
 def add(tx: Transaction, claim: ClaimRow, reports: Iterable[NewReport]) -> None:
     """Store a locked claim's reports. A message comes once for each block, and the last counts."""
     for report in {report.key: report for report in reports}.values():
@@ -114,6 +121,14 @@ def settle(tx: Transaction, claim: ClaimRow, *, agent_has_stopped: bool) -> list
         if agent_has_stopped or attempt < claim.attempt:
             meter.estimate_new_messages()
     return meter.charges
+
+
+def settle_abandoned(tx: Transaction, claims: Collection[ClaimRow]) -> None:
+    """Charge what the locked claims of an ended worker have left. There may be no later attempt."""
+    pks = set(_with_pending_reports.all(tx, [claim.pk for claim in claims]) if claims else ())
+    for claim in claims:
+        if claim.pk in pks:
+            settle(tx, claim, agent_has_stopped=True)
 
 
 class _Meter:
