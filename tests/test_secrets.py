@@ -99,7 +99,7 @@ def test_a_handlers_error_is_masked_in_the_store_and_the_log(store, handler, cap
     assert not any(record.exc_info for record in caplog.records)
 
 
-def test_every_reason_is_masked(store, plan):
+def test_every_reason_message_and_submission_is_masked(store, plan):
     text, done = f"denied: {KEY}", TaskFactory(plan=plan, done=True)
     payload = EventPayload(summary=text, evidence=[text], needs_context=[text])
     for report in (
@@ -114,6 +114,9 @@ def test_every_reason_is_masked(store, plan):
         lambda claim: store.tasks.requeue(plan, TaskFactory(plan=plan, failed=True).id, note=text),
         lambda claim: store.tasks.approve(plan, TaskFactory(plan=plan, gated=True).id, note=text),
         lambda claim: store.claims.send_back(claim, [done.id], text),
+        lambda claim: store.claims.comment(claim, text),
+        lambda claim: store.claims.submit(claim, {"summary": (text,)}),
+        lambda claim: store.messages.append(plan, claim.task_id, "agent", {"said": [text]}),
     ):
         before = str(rows(store)).count("denied: [$DEPLOY_API_KEY]")
         report(ClaimFactory(task__plan=plan, task__depends_on=[done]))

@@ -8,6 +8,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, unquote
 
+from planstore.records import validation
+from planstore.records.validation import EncodedJson
+
 T = TypeVar("T")
 
 #: The variable in which a supervisor hands a claim's token to its agent.
@@ -58,6 +61,11 @@ class Masks:
 def masked(value: T) -> T:
     """Text, or JSON with text in it, with `[$NAME]` in place of each variable's secret."""
     return Masks().apply(value)
+
+
+def masked_document(value: object, name: str) -> EncodedJson:
+    """A caller's JSON, checked and masked."""
+    return validation.encoded(masked(validation.decoded(validation.document(value, name))))
 
 
 def _start_of_unfinished(secret: str, text: str) -> int:
