@@ -19,7 +19,7 @@ from support import browsers
 from support.commands import ROOT, python
 from support.environments import Environment, newest_pip
 from support.git import git
-from support.pages import program
+from support.pages import blocks, program
 from support.postgres import engine_url
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
@@ -178,7 +178,7 @@ def test_the_distributions_hold_the_tracked_files_and_no_junk(checkout, tracked)
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
 
 
-def test_a_git_url(checkout, environment):
+def test_a_git_url(checkout, environment, browser):
     url = f"git+{checkout.as_uri()}"
     environment.install(url)
     check_the_readme(environment)
@@ -186,7 +186,8 @@ def test_a_git_url(checkout, environment):
 
     environment.install(f"planstore[{EXTRAS}] @ {url}")
     check_the_readme(environment)
-    assert "Usage:" in environment.run("planstore", "--help").stdout
+    check_the_pages(environment, browser)
+    check_a_run(environment)
 
 
 def test_a_wheel(checkout, environment, dead_url, browser):
@@ -215,6 +216,8 @@ def test_a_wheel(checkout, environment, dead_url, browser):
     check_the_library_with_extras(environment, dead_url)
     check_the_mcp_server(environment)
     check_the_pages(environment, browser)
+    check_a_run(environment)
+    check_the_readmes_ini_and_test(environment)
     offline = ["-x", f"url={dead_url}", "upgrade", "head", "--sql"]
     assert "CREATE TABLE planstore_" in environment.run("alembic", *offline, cwd=checkout).stdout
 
@@ -258,14 +261,31 @@ def check_the_readme(environment):
     done = environment.run("python", "-c", f"{program(ROOT / 'README.md')}\n{where}")
     counts, module = done.stdout.splitlines()
     assert done.stderr == ""
-    assert counts.startswith("JobCounts(completed=3, retried=0, failed=0")
+    assert counts.startswith("JobCounts(completed=2, retried=0, failed=0")
 
     (package,) = environment.path.glob("lib/*/site-packages/planstore")
     assert module == str(package / "__init__.py")
     assert (package / "py.typed").exists()
     with Store.open(environment.folder / "agents.db", migrate=False) as store:
         answers = [task.evidence["answer"] for task in store.tasks.find(statuses=["done"])]
-    assert [answer.split()[0] for answer in answers] == ["Read"] * 3
+    assert [answer.split()[0] for answer in answers] == ["Read"] * 2
+
+
+def check_the_readmes_ini_and_test(environment):
+    (folder := environment.folder / "readme").mkdir()
+    for name, language in {"alembic.ini": "ini", "test_readme.py": "py"}.items():
+        (folder / name).write_text(*blocks(ROOT / "README.md", language))
+    environment.run("alembic", "upgrade", "head", cwd=folder)
+    Store.open(folder / "agents.db", migrate=False).close()
+    assert "1 passed" in environment.run("pytest", cwd=folder).stdout
+
+
+def check_a_run(environment):
+    (folder := environment.folder / "work").mkdir()
+    (folder / "plan.md").write_text("# Ship\n\n- Write the notes `accept: test -s notes.md`\n")
+    command = ["run", "plan.md", "--", "/bin/sh", "-c", "cat > notes.md"]
+    environment.run("planstore", "--db", "../run.db", *command, cwd=folder)
+    assert "Write the notes" in (folder / "notes.md").read_text()
 
 
 def check_the_refusal(environment, extra, *command):
@@ -323,7 +343,7 @@ def check_the_pages(environment, browser):
     ):
         page.goto(ui.next_link())
         page.get_by_role("link", name="Ship 1.0").click()
-        page.locator("#graph").get_by_text("Upload it", exact=True).click()
+        page.locator("#graph").get_by_text("Test it", exact=True).click()
         page.get_by_label("A note for the agent").fill("Well done")
         page.get_by_role("button", name="Comment").click()
         page.get_by_text("Your note is stored.").wait_for()

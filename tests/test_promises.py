@@ -42,22 +42,6 @@ def test_what_the_last_manual_showed_is_kept_or_the_changelog_names_it(empty_url
     assert [each for each in breaks if not promises.is_announced(each, changelog)] == []
 
 
-def test_only_what_the_manual_shows_is_promised():
-    whole = {
-        "names of planstore": ["Spec", "Hidden", "Record"],
-        "parameters of planstore.Spec": ["id", "secret=0", "*", "wait=1", "other=2"],
-        "parameters of planstore.Record": ["id", "*"],
-        "parameters of store.hidden": ["id", "*"],
-        "parameters of `planstore task send-back`": ["*", "--note=None", "--dry-run=False"],
-    }
-    manual = "Hidden is a `Record`. Use `send-back --note`, or:\n```\nSpec(id, wait=3)\n```"
-    assert promises.narrowed(whole, manual) == {
-        "names of planstore": ["Spec", "Record"],
-        "parameters of planstore.Spec": ["id", "_=0", "*", "wait=1"],
-        "parameters of `planstore task send-back`": ["*", "--note=None"],
-    }
-
-
 @pytest.mark.parametrize(
     ("kind", "old", "new", "is_break"),
     [

@@ -1,4 +1,4 @@
-"""Freezes a sample store, and the surface that the manual shows. Run it on each release's code:
+"""Freezes a sample store, and the public surface. Run it on each release's code:
 
 PYTHONPATH=tests .venv/bin/python tests/frozen/freeze_release.py COMMIT
 
@@ -17,8 +17,7 @@ from pathlib import Path
 from planstore import Store, database_url
 from planstore.testing import FakeClock
 
-from support import postgres, promises, ralph, released, surface
-from support.pages import PAGES
+from support import postgres, ralph, released, surface
 
 release = Path(__file__).with_name(sys.argv[1])
 release.mkdir()
@@ -53,7 +52,6 @@ with tempfile.TemporaryDirectory() as folder, postgres.Server() as server:
     ralph.write(Path(folder, "ralph.db")).close()
     whole = surface.library() | surface.command_line()
     whole |= surface.json_keys(database_url(file), folder)
-    manual = "\n".join(page.read_text() for page in PAGES if page.name != "development.md")
     for earlier in release.parent.glob("*/surface.json"):
         earlier.unlink()
-    save("surface.json", promises.narrowed(whole, manual))
+    save("surface.json", whole)

@@ -1,4 +1,4 @@
-"""What a release has promised, which is the surface that its manual shows, and what breaks that."""
+"""What a release has promised, which is the surface that its docs show, and what breaks that."""
 
 import re
 from typing import NamedTuple
@@ -13,29 +13,6 @@ class Break(NamedTuple):
     entry: str
     #: What the entry has lost, or None if all of it is gone.
     item: str | None
-
-
-def narrowed(surface, manual):
-    """The part of a surface whose names stand in the manual's code, inline or in blocks."""
-    code = _code(manual)
-    shown, called = _words(code), set(re.findall(r"(\w+)\(", code))
-    found = {}
-    for entry, items in surface.items():
-        kind, owner = entry.split()[0], _owner(entry)
-        if kind == "parameters":
-            is_class = owner[0].isupper()
-            kept = (
-                _shown_parameters(items, shown) if owner in (called if is_class else shown) else []
-            )
-        elif kind == "members":
-            kept = [item for item in items if any(_words(s) <= shown for s in item.split("="))]
-        elif kind == "keys":
-            kept = [item for item in items if _words(item.partition(":")[0]) <= shown]
-        else:
-            kept = [item for item in items if _name(item) in shown]
-        if kept and (kind != "bases" or owner in shown):
-            found[entry] = kept
-    return found
 
 
 def breaks(promised, current):
@@ -79,13 +56,6 @@ def _owner(entry):
 def _name(item):
     """Such as "wait" for "wait=0", or "slug" for ".plans[].slug: str"."""
     return (re.findall(r"[\w-]+", re.split("[=:]", item)[0]) or [UNNAMED])[-1]
-
-
-def _shown_parameters(items, shown):
-    star = items.index("*")
-    positional = (item if _name(item) in shown else _unnamed(item) for item in items[:star])
-    keywords = (item for item in items[star + 1 :] if item[0] == "(" or _name(item) in shown)
-    return [*positional, "*", *keywords]
 
 
 def _unnamed(item):
