@@ -124,6 +124,13 @@ def test_every_reason_message_and_submission_is_masked(store, plan):
     assert KEY not in str(rows(store))
 
 
+def test_an_agent_does_not_pass_its_token_on(store):
+    claim = ClaimFactory()
+    assert store.claims.comment(claim, f"Use {claim.token}").content == "Use [$PLANSTORE_CLAIM]"
+    store.claims.submit(claim, [claim.token])
+    assert store.tasks.get(claim.plan_id, claim.task_id).evidence == ["[$PLANSTORE_CLAIM]"]
+
+
 def test_questions_about_different_secrets_stay_different(store, monkeypatch):
     monkeypatch.setenv("PRODUCTION_KEY", "another-secret")
     claim = ClaimFactory()

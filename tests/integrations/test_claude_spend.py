@@ -110,6 +110,18 @@ def test_a_dead_workers_turn_is_charged_with_no_later_attempt_and_only_once(
     assert charged() == used
 
 
+def test_a_report_that_cannot_be_charged_does_not_stop_the_reaper(
+    store, clock, claim, sessions, caplog
+):
+    message = {"id": "m", "model": MODEL, "usage": {"input_tokens": 1, "output_tokens": 10**11}}
+    entry = {"type": "assistant", "uuid": "u", "message": message}
+    run(sessions.append({"project_key": "p", "session_id": "s"}, [entry]))
+    clock.advance(timedelta(hours=1))
+    assert store.workers.reap() == 1
+    assert store.tasks.get(claim.plan_id, claim.task_id).status == "pending"
+    assert "is not charged" in caplog.text
+
+
 def test_a_killed_turn_is_estimated_and_charged_to_its_own_attempt(
     store, claim, sessions, next_attempt, used, charged
 ):

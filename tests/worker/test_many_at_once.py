@@ -1,11 +1,14 @@
 """What jobs, loops and attachments share, so that many cost little more than one."""
 
+import multiprocessing
 import threading
 import time
 from contextlib import ExitStack
 
+from planstore.core import shared_state
 from planstore.core.workers import reaper
 from planstore.worker import loop
+from planstore.worker.slots import Slot
 
 from support.processes import eventually, in_thread
 
@@ -47,3 +50,28 @@ def test_attachments_do_not_repeat_each_others_reaping(store, monkeypatch):
             stack.enter_context(store.workers.attach("claude", heartbeat=interval))
         eventually(lambda: len(began) >= 6)
     assert began[5] - began[0] > interval
+
+
+def test_time_limits_outlast_an_error_in_the_thread_for_losses(store, plan, monkeypatch):
+    def fail_once(_):
+        monkeypatch.setattr(Slot, "lose_if_overdue", as_it_was)
+        raise RuntimeError("can't start new thread")
+
+    heard, as_it_was = [], Slot.lose_if_overdue
+    with store.workers.attach("claude") as worker:
+        monkeypatch.setattr(Slot, "lose_if_overdue", fail_once)
+        worker.run(lambda job: heard.append(job.lost.wait(10)), plan, time_limit=0.1, max_retries=0)
+    assert heard == [True]
+
+
+def test_a_forked_child_does_not_wait_behind_its_parents_loops(store, plan, monkeypatch):
+    def work():
+        with store.workers.attach("claude") as worker:
+            worker.run(lambda job: None, plan)
+
+    monkeypatch.setattr(shared_state, "_LONGEST_QUEUEING", 3600)
+    child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    with store._shared.in_line_to_claim(), store._shared.in_line_to_claim():
+        child.start()
+        eventually(lambda: store.plans.progress(plan).finished)
+    child.join()

@@ -1,6 +1,7 @@
 """`Store.attention`: all that is stuck, each with the command that resolves it."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import datetime
@@ -13,6 +14,7 @@ from sqlalchemy.orm import aliased
 from planstore import records
 from planstore.core import event_log
 from planstore.core.claims import queues
+from planstore.core.claims.queues import QueuedTask
 from planstore.core.claims.request import Claimant
 from planstore.core.claims.rules import RULES, ClaimRules
 from planstore.core.claims.rules.provider_limit import ProviderLimitRule
@@ -23,7 +25,7 @@ from planstore.core.plans import progress
 from planstore.core.spend import budget_usage, budgets
 from planstore.core.spend.amounts import Amounts
 from planstore.core.spend.budget_usage import BudgetRow, Spender
-from planstore.core.tasks import gates, questions
+from planstore.core.tasks import gates, questions, routing_keys
 from planstore.core.workers import providers, recovery, registry
 from planstore.db.sql import AnySelect, among, constant, one_of
 from planstore.db.statements import columns_of, query
@@ -336,7 +338,8 @@ class Survey:
         row_of = {id: PlanRow(id, plan.project_id, plan.status) for id, plan in self._plans.items()}
         plans = {row_of[first.plan_id]: _UP_TO_WORKERS for first in self._firsts}
         rules = ClaimRules(tx, Claimant(), plans, lock=False)
-        for first in self._firsts:
+        alike_at_limit = defaultdict(list)
+        for first in sorted(self._firsts, key=QueuedTask.claim_order):
             plan = self._plans[first.plan_id]
             why = rules.why_not(row_of[plan.id], first.candidate)
             if why and why.reason == WaitReason.NO_CAPABLE_WORKER:
@@ -350,11 +353,15 @@ class Survey:
                         Kind.NO_CAPABLE_WORKER, plan, task.id, str(why), task.since, command
                     )
             elif why and why.reason == WaitReason.PROVIDER_FULL:
-                task = _tasks_by_key.one(tx, [first.pk])
-                behind = queues.count_of_routing.one(tx, plan.id, first.routing) - 1
-                about = f"{why}, with {behind:,} more behind it" if behind else str(why)
-                command = self._command("worker limit", str(why.provider), "N")
-                yield _item(Kind.PROVIDER_FULL, plan, task.id, about, task.since, command)
+                alike_at_limit[plan.id, routing_keys.without_path(first.routing), why].append(first)
+        for (plan_id, _, why), firsts in alike_at_limit.items():
+            task = _tasks_by_key.one(tx, [firsts[0].pk])
+            behind = sum(queues.count_of_routing.one(tx, plan_id, f.routing) for f in firsts) - 1
+            about = f"{why}, with {behind:,} more behind it" if behind else str(why)
+            command = self._command("worker limit", str(why.provider), "N")
+            yield _item(
+                Kind.PROVIDER_FULL, self._plans[plan_id], task.id, about, task.since, command
+            )
 
     def _options_to_lift_routing(self, needs: Candidate, task: _TaskRow) -> list[str]:
         """Rework that must avoid its reviewer's provider goes there once that is named."""

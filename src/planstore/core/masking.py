@@ -47,6 +47,10 @@ class Masks:
         """Text, or JSON with text in it, without the secrets."""
         return cast(T, _in_each_text(self._apply_to_text, value)) if self._masks else value
 
+    def document(self, value: object, name: str) -> EncodedJson:
+        """A caller's JSON, checked and without the secrets."""
+        return validation.encoded(self.apply(validation.decoded(validation.document(value, name))))
+
     def split(self, text: str) -> tuple[str, str]:
         """For a stream: the text, masked, up to where a secret may be beginning, and the rest."""
         end = min((_start_of_unfinished(secret, text) for secret in self._masks), default=len(text))
@@ -61,11 +65,6 @@ class Masks:
 def masked(value: T) -> T:
     """Text, or JSON with text in it, with `[$NAME]` in place of each variable's secret."""
     return Masks().apply(value)
-
-
-def masked_document(value: object, name: str) -> EncodedJson:
-    """A caller's JSON, checked and masked."""
-    return validation.encoded(masked(validation.decoded(validation.document(value, name))))
 
 
 def _start_of_unfinished(secret: str, text: str) -> int:

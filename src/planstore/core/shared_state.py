@@ -2,14 +2,21 @@
 
 import math
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from planstore.core.claims.search import FruitlessSearches
 from planstore.core.watcher import Watcher
+from planstore.db import forking
 from planstore.db.database import Database
 
-_CLAIMS_AT_ONCE, _LONGEST_QUEUEING = 2, 2
+#: How many loops claim at once. More would only wait for a limit's lock, each on a connection.
+_CLAIMS_AT_ONCE = 2
+#: The seconds after which a loop claims anyway, since those ahead may be stuck.
+_LONGEST_QUEUEING = 2
+#: The most seconds for which one attachment's reaping serves the others.
+_REAPING_LASTS = 2
 
 
 class UnreceivedClaims:
@@ -39,16 +46,38 @@ class SharedState:
         self.watcher = Watcher(database)
         self.unreceived = UnreceivedClaims()
         self.fruitless_searches = FruitlessSearches()
-        #: The attachment that last began to reap, and when. Many would repeat each other's reads.
-        self.last_reaping: tuple[object, float] = (None, -math.inf)
+        self._reset()
+        forking.watch(self)
+
+    def _reset(self) -> None:
         self._claiming = threading.Semaphore(_CLAIMS_AT_ONCE)
+        self._last_reaping: tuple[object, float] = (None, -math.inf)
+
+    def before_fork(self) -> None:
+        """There is nothing to prepare."""
+
+    def after_fork(self, *, in_child: bool) -> None:
+        """The loops that are in line, and the attachments, are the parent's."""
+        if in_child:
+            self._reset()
+
+    def note_reaping(self, attachment: object) -> None:
+        """An attachment begins to reap."""
+        self._last_reaping = attachment, time.monotonic()
+
+    def has_another_reaped(self, attachment: object, interval: float) -> bool:
+        """Whether one that reaps at this interval would only repeat what another has just read."""
+        last, began_at = self._last_reaping
+        is_recent = time.monotonic() - began_at < min(interval, _REAPING_LASTS)
+        return is_recent and last is not attachment
 
     @contextmanager
     def in_line_to_claim(self) -> Iterator[None]:
-        """Have loops queue here for a while, and not with every connection for a limit's lock."""
-        has_place = self._claiming.acquire(timeout=_LONGEST_QUEUEING)
+        """Wait for a loop's turn to claim."""
+        line = self._claiming
+        has_place = line.acquire(timeout=_LONGEST_QUEUEING)
         try:
             yield
         finally:
             if has_place:
-                self._claiming.release()
+                line.release()

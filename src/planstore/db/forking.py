@@ -1,4 +1,4 @@
-"""Keeps a process's connections out of the children that it forks."""
+"""Keeps a process's connections and threads' state out of the children that it forks."""
 
 import os
 import threading
@@ -7,7 +7,7 @@ from typing import Protocol
 
 
 class ForkAware(Protocol):
-    """A backend with open connections."""
+    """Something that a child must not go on using as it is."""
 
     def before_fork(self) -> None: ...
 
@@ -19,17 +19,17 @@ _paused: list[ForkAware] = []
 _lock = threading.Lock()
 
 
-def watch(backend: ForkAware) -> None:
-    """Tell `backend` of every fork for as long as it lives."""
+def watch(watched: ForkAware) -> None:
+    """Tell `watched` of every fork for as long as it lives."""
     with _lock:
-        _watched.add(backend)
+        _watched.add(watched)
 
 
 def _before() -> None:
     _lock.acquire()
-    for backend in list(_watched):
-        _paused.append(backend)
-        backend.before_fork()
+    for each in list(_watched):
+        _paused.append(each)
+        each.before_fork()
 
 
 def _after(*, in_child: bool) -> None:

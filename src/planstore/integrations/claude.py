@@ -101,7 +101,7 @@ class RunSessionStore(Generic[S]):
         def settle() -> list[Spend]:
             with suppress(*_REFUSALS):
                 self._send()
-            return self._calls.write(_settle, agent_has_stopped=result is None)
+            return self._calls.write(usage_reports.settle, agent_has_stopped=result is None)
 
         if not self._calls.is_async:
             return retrying.wait_out_outage(settle, _OUTAGE_TIMEOUT)
@@ -205,11 +205,6 @@ def _append(tx: Transaction, token: str, addition: _Addition, reports: list[NewR
 
 def _add_reports(tx: Transaction, token: str, reports: list[NewReport]) -> None:
     usage_reports.add(tx, fence.find(tx, token, lock=True), reports)
-
-
-def _settle(tx: Transaction, token: str, *, agent_has_stopped: bool) -> list[Spend]:
-    claim = fence.find(tx, token, lock=True)
-    return usage_reports.settle(tx, claim, agent_has_stopped=agent_has_stopped)
 
 
 def _parse_key(key: object) -> tuple[Conversation, str]:

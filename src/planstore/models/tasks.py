@@ -46,7 +46,7 @@ RUNNING_OR_SUCCEEDED = (TaskStatus.RUNNING, *SUCCEEDED)
 
 #: The `sort_ordinal` of a task with no `sequence_ordinal`.
 UNORDERED = 2**62
-#: The `routing` of a task that any worker may take. It sorts before every other.
+#: The `routing` of a task for any worker, with no shared path. It sorts before every other.
 UNROUTED = ""
 
 
@@ -137,7 +137,7 @@ class Task(Base):
     claimed_by_worker_id: Mapped[str | None]
     #: `start_after`, until the first claim on the plan after that time clears this copy.
     awaited_start: Mapped[datetime | None]
-    #: The same for all tasks that the same workers may take.
+    #: A kind of task that a claim can pass over at once: who may take it, and any shared path.
     routing: Mapped[str] = mapped_column(server_default=UNROUTED)
     #: Its `reviewer_providers` and, while its dependencies are met, the providers that completed
     #: its `different_from`.

@@ -13,7 +13,7 @@ from planstore.core.claims.claimer import Claimer, Completions
 from planstore.core.claims.endings import Reason
 from planstore.core.claims.request import ClaimScope, Request
 from planstore.core.claims.retries import Wish
-from planstore.core.masking import masked, masked_document
+from planstore.core.masking import TOKEN_VARIABLE, Masks, masked
 from planstore.core.spend.amounts import Amounts
 from planstore.core.tasks import listing, messages, subtasks
 from planstore.core.tasks.specs import Batch
@@ -216,7 +216,8 @@ class Claims(Repository):
         Raises:
             ClaimLost: The claim has ended.
         """
-        token, text = self._token(claim), masked(validation.text(text, "the comment"))
+        token = self._token(claim)
+        text = Masks({TOKEN_VARIABLE: token}).apply(validation.text(text, "the comment"))
         with self._db.write() as tx:
             return messages.append_as_holder(tx, token, text)
 
@@ -304,7 +305,11 @@ class Claims(Repository):
             InvalidInput: `evidence` is not JSON.
         """
         token, cwd = self._token(claim), programs.checked_folder(cwd)
-        document = None if evidence is None else masked_document(evidence, "evidence")
+        document = (
+            None
+            if evidence is None
+            else Masks({TOKEN_VARIABLE: token}).document(evidence, "evidence")
+        )
         on_tick = validation.optional_function(while_waiting, "while_waiting")
         submission = Submission(self._db, token, lambda: self.heartbeat(token), on_tick)
         if validation.flag(check, "check"):

@@ -5,7 +5,7 @@ from typing import Any
 
 from planstore.core import arguments, lookups
 from planstore.core.arguments import PlanRef, WorkerRef
-from planstore.core.masking import masked_document
+from planstore.core.masking import Masks
 from planstore.core.tasks import messages
 from planstore.errors import InvalidInput
 from planstore.records import (
@@ -42,7 +42,7 @@ class Messages(Repository):
             raise InvalidInput("content must not be empty")
         plan_id, task_id = arguments.plan(plan_id), arguments.task(task_id)
         role, worker_id = validation.identifier(role, "role"), arguments.optional_worker(worker_id)
-        encoded, actor = masked_document(content, "content"), arguments.actor(actor)
+        encoded, actor = Masks().document(content, "content"), arguments.actor(actor)
         with self._db.write() as tx:
             task = lookups.task(tx, plan_id, task_id)
             return messages.append(tx, task, role, encoded, worker_id, actor)

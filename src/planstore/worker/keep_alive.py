@@ -4,7 +4,6 @@ import logging
 import os
 import socket
 import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -27,8 +26,6 @@ _RETRY_PAUSE = 1
 #: The seconds between looks at a dead worker that recovery has had to leave.
 _RECOVERY_PAUSE = 0.25
 _RECOVERIES_BEFORE_WARNING = 8
-#: For so many seconds, one attachment's reaping serves the others of its store.
-_REAP_PAUSE = 2
 #: A thread that is stuck in a call must not keep the worker's tasks from going back.
 _JOIN_TIMEOUT = 5
 
@@ -137,13 +134,12 @@ class KeepAlive:
                 self._has_beaten.clear()
             if self.is_stopped:
                 return
-            other, began_at = self.shared.last_reaping
-            if other is not self and time.monotonic() - began_at < min(self._interval, _REAP_PAUSE):
+            if self.shared.has_another_reaped(self, self._interval):
                 if has_beaten:
                     self.stalls.note_run(self._beaten_at)
                 continue
             if has_beaten:
-                self.shared.last_reaping = self, time.monotonic()
+                self.shared.note_reaping(self)
             self._succeeds(self._recover)
             if has_beaten:
                 self._succeeds(lambda: reaper.reap(self.database, stalls=self.stalls))

@@ -124,7 +124,7 @@ class Loop:
 
     def _run(self) -> None:
         try:
-            with losses.monitor.watching(self._shared.watcher, self._slots):
+            with losses.watching(self._shared.watcher, self._slots):
                 self.wake()
                 while not self._is_over:
                     self._take_next_turn()
@@ -155,10 +155,9 @@ class Loop:
             self.interrupt(error)
 
     def _pause(self) -> float:
+        # Short jobs follow each other without the watcher, which would poll beside them.
         if self._work_to_wait_for:
-            return (
-                POLL_INTERVAL  # Short jobs follow each other with no watcher polling beside them.
-            )
+            return POLL_INTERVAL
         return _SLOW_TICK if self._is_busy() and not self._permits else _TICK
 
     def _wait_for_work(self, conditions: list[Condition]) -> None:

@@ -48,10 +48,11 @@ class _Jobs:
         for slot in self._watches.keys() - slots:
             self._watches.pop(slot).close()
         for slot in slots - self._watches.keys():
-            self._watches[slot] = watch = ExitStack()
+            watch = ExitStack()
             watch.enter_context(
                 self._watcher.watching(_waiter_for(slot), [ClaimIsLost(slot.claim.token)])
             )
+            self._watches[slot] = watch
 
     def _warn_of(self, lost: list[Slot]) -> None:
         now = time.monotonic()
@@ -110,7 +111,10 @@ class _Monitor:
             try:
                 while not self._changed.wait_for(lambda: not self._loops, _TICK):
                     for jobs in self._loops:
-                        jobs.look()
+                        try:
+                            jobs.look()
+                        except Exception:  # Every loop's time limits depend on this thread.
+                            _logger.exception("a look at a loop's jobs has failed")
             finally:
                 self._thread = None
 
@@ -119,4 +123,5 @@ def _waiter_for(slot: Slot) -> Waiter:
     return Waiter(lambda: slot.lose(Loss()), wakes_on_errors=False)
 
 
-monitor = _Monitor()
+_monitor = _Monitor()
+watching, is_a_job_running = _monitor.watching, _monitor.is_a_job_running

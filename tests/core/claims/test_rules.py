@@ -3,8 +3,9 @@
 from datetime import timedelta
 
 import pytest
+from sqlalchemy import select
 
-from planstore import InvalidInput, InvalidState, Store, TaskSpec
+from planstore import InvalidInput, InvalidState, Store, TaskSpec, models
 from planstore.testing import ClaimFactory, ProviderPauseFactory, TaskFactory, WorkerFactory
 
 from support.processes import in_thread, race
@@ -193,3 +194,17 @@ def test_tasks_that_share_a_path_keep_their_order_among_others(store, plan, work
     assert rounds[:4] == [[6, 1, 4, 40, 41], [0, 3], [2, 5], [7, 8]]
     assert sorted(n for each in rounds for n in each) == list(paths)
     assert store.check() == []
+
+
+def test_many_small_groups_that_share_a_path_make_few_routings_and_one_item(store, plan, worker):
+    for group in range(40):
+        store.tasks.create(plan, TaskSpec(f"{group}", "Split", resources=[f"{group}"], priority=-1))
+        parts = [TaskSpec(f"{group}.{n}", "Work") for n in range(16)]
+        store.claims.decompose(store.claims.take(worker, plan, f"{group}"), parts)
+    with store.orm() as session:
+        assert 2 < len(set(session.scalars(select(models.Task.routing)))) <= 22
+
+    store.workers.set_limit(worker.provider, 1)
+    store.claims.next(worker, plan)
+    (item,) = store.attention()
+    assert item.about.endswith("with 638 more behind it")

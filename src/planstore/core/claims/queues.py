@@ -58,7 +58,7 @@ class PlanQueue(NamedTuple):
 
     @property
     def has_routed_tasks(self) -> bool:
-        """Whether some of its tasks are not for every worker."""
+        """Whether some of its tasks are not for every worker, or share a path."""
         return RoutingRule in self.rules
 
     @property

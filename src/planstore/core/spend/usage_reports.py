@@ -1,6 +1,7 @@
 """Keeps what an agent says of its usage, and turns that into charges that count each token once."""
 
 import itertools
+import logging
 from collections.abc import Collection, Iterable
 from dataclasses import asdict
 from typing import Any, NamedTuple
@@ -13,14 +14,19 @@ from planstore.core.claims import fence
 from planstore.core.claims.fence import ClaimRow
 from planstore.core.spend import charges, running_totals
 from planstore.core.spend.running_totals import Report
+from planstore.db.database import Database
+from planstore.db.retrying import write_retrying
 from planstore.db.sql import among, constant, one_of
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
+from planstore.errors import PlanstoreError
 from planstore.models import Claim, UsageReport
 from planstore.models.spend import ReportKind, ReportStatus
-from planstore.records import Usage
+from planstore.records import ClaimOutcome, Usage
 
 _OPEN = (ReportStatus.PENDING, ReportStatus.ESTIMATED)
+
+_logger = logging.getLogger("planstore")
 
 
 class NewReport(NamedTuple):
@@ -90,11 +96,12 @@ def _claim_of_attempt(task_pk: int, attempt: int) -> Executable:
     return fence.CLAIMS.where(Claim.task_pk == task_pk, Claim.attempt == attempt)
 
 
-@query(int)
-def _with_pending_reports(claim_pks: Collection[int]) -> Executable:
+@query(str)
+def _reaped_with_pending_reports(worker_ids: Collection[str]) -> Executable:
     is_pending = UsageReport.status == constant(ReportStatus.PENDING)
     has_some = exists().where(UsageReport.task_pk == Claim.task_pk, is_pending)
-    return select(Claim.pk).where(among(Claim.pk, claim_pks), has_some)
+    is_reaped = Claim.outcome == constant(ClaimOutcome.REAPED)
+    return select(Claim.token).where(among(Claim.worker_id, worker_ids), is_reaped, has_some)
 
 
 def add(tx: Transaction, claim: ClaimRow, reports: Iterable[NewReport]) -> None:
@@ -107,11 +114,28 @@ def add(tx: Transaction, claim: ClaimRow, reports: Iterable[NewReport]) -> None:
             _revise_if_pending(tx, claim.task_pk, report.key, usages)
 
 
-def settle(tx: Transaction, claim: ClaimRow, *, agent_has_stopped: bool) -> list[records.Spend]:
-    """Charge the pending reports of a locked claim and of the claims before it, each to its own.
+def settle_for_dead(database: Database, worker_ids: Collection[str]) -> None:
+    """Charge what dead workers have left, since there may be no later attempt to do it.
+
+    It comes after their end has committed, so that no lock or bad report can hold that up.
+    """
+    if not worker_ids:
+        return
+    with database.read() as tx:
+        tokens = _reaped_with_pending_reports.all(tx, worker_ids)
+    for token in tokens:
+        try:
+            write_retrying(database, settle, token, agent_has_stopped=True)
+        except PlanstoreError as error:
+            _logger.warning("what a dead worker's agent has used is not charged: %s", error)
+
+
+def settle(tx: Transaction, token: str, *, agent_has_stopped: bool) -> list[records.Spend]:
+    """Charge the pending reports of a claim and of the claims before it, each to its own.
 
     A message that no totals include is estimated, once its agent can report no more of them.
     """
+    claim = fence.find(tx, token, lock=True)
     locks.name(tx, f"usage {claim.task_pk}")  # An earlier holder may still be alive.
     rows = _open_reports.all(tx, claim.task_pk, claim.attempt)
     meter = _Meter(tx, claim.task_pk)
@@ -121,14 +145,6 @@ def settle(tx: Transaction, claim: ClaimRow, *, agent_has_stopped: bool) -> list
         if agent_has_stopped or attempt < claim.attempt:
             meter.estimate_new_messages()
     return meter.charges
-
-
-def settle_abandoned(tx: Transaction, claims: Collection[ClaimRow]) -> None:
-    """Charge what the locked claims of an ended worker have left. There may be no later attempt."""
-    pks = set(_with_pending_reports.all(tx, [claim.pk for claim in claims]) if claims else ())
-    for claim in claims:
-        if claim.pk in pks:
-            settle(tx, claim, agent_has_stopped=True)
 
 
 class _Meter:

@@ -87,7 +87,7 @@ def add_tasks(
         level = max((nodes[target].level + 1 for target in targets_of(spec)), default=0)
         nodes[id] = _Node(_first_status(spec), level)
 
-    routings = routing_keys.keys_of_new(batch.specs.values())
+    routings = routing_keys.keys_of_new(tx, plan.id, batch.specs.values())
 
     def task_rows() -> Iterator[dict[str, Any]]:
         for id, spec in batch.specs.items():

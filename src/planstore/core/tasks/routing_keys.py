@@ -28,7 +28,8 @@ from planstore.records import ClaimOutcome, TaskSpec, TaskStatus
 _OF_MILESTONES = "milestone"
 _DIGEST_LENGTH = 32
 _BEFORE_PATH = "+"
-#: A claim looks at each routing, so only a path of this many, and of this share, gets its own.
+#: A claim looks at each routing, so only a path of this many, and of this share of the plan,
+#: gets its own.
 _FEWEST_SHARING, _LEAST_SHARE = 16, 0.05
 
 
@@ -110,16 +111,30 @@ def set_reviewer_providers(tx: Transaction, pks: Collection[int], providers: Ite
         refresh(tx, pks)
 
 
-def keys_of_new(specs: Collection[TaskSpec]) -> dict[str, str]:
-    """The `routing` of each task, until `refresh` finds whom it excludes."""
+@query(int)
+def _size_of_plan(plan_id: str, at_most: int) -> Executable:
+    some = select(Task.id).where(Task.plan_id == plan_id).order_by(Task.id).limit(at_most)
+    return select(func.count()).select_from(some.subquery())
+
+
+def keys_of_new(tx: Transaction, plan_id: str, specs: Collection[TaskSpec]) -> dict[str, str]:
+    """The `routing` of each task that is to be added, until `refresh` finds whom it excludes."""
     counts = Counter(path for spec in specs for path in spec.resources)
-    fewest = max(_FEWEST_SHARING, len(specs) * _LEAST_SHARE)
+    size, most = len(specs), max(counts.values(), default=0)
+    if most >= _FEWEST_SHARING:
+        size += _size_of_plan.one(tx, plan_id, round(most / _LEAST_SHARE))
+    fewest = max(_FEWEST_SHARING, size * _LEAST_SHARE)
 
     def most_shared(spec: TaskSpec) -> str | None:
         shared = (path for path in spec.resources if counts[path] >= fewest)
         return max(shared, key=counts.__getitem__, default=None)
 
     return {spec.id: _key(spec, (), most_shared(spec)) for spec in specs}
+
+
+def without_path(routing: str) -> str:
+    """The part that is the same for all tasks that the same workers may take."""
+    return routing.partition(_BEFORE_PATH)[0]
 
 
 def shared_path(routing: str, paths: Iterable[str]) -> str | None:

@@ -11,6 +11,7 @@ from sqlalchemy import Executable, exists, select, update
 from planstore.core.claims import endings, fence, revocation
 from planstore.core.claims.fence import ClaimRow
 from planstore.core.claims.retries import DEFAULT_MAX_RECLAIMS
+from planstore.core.spend import usage_reports
 from planstore.core.workers import heartbeats, leases, registry
 from planstore.core.workers.heartbeats import LIVE_WORKERS, LiveWorker
 from planstore.db.database import Database
@@ -184,7 +185,8 @@ def _end_overdue_and_silent(
             tx, dead, endings.REAPED, endings.STALE_HEARTBEAT, max_reclaims=max_reclaims
         )
         _end_silent_sessions(tx, sessions_cutoff(tx), tx.now)
-        return len(overdue) + taken
+    usage_reports.settle_for_dead(database, dead)
+    return len(overdue) + taken
 
 
 def beat_unless_overdue(tx: Transaction, token: str) -> bool:

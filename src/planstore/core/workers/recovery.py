@@ -8,6 +8,7 @@ from sqlalchemy import Executable, delete, select
 
 from planstore import records
 from planstore.core.claims import endings, fence
+from planstore.core.spend import usage_reports
 from planstore.core.workers import reaper, registry
 from planstore.db.database import Database
 from planstore.db.retrying import write_retrying
@@ -153,7 +154,8 @@ def recover(database: Database) -> Recovery:
         to_end = [id for id in locked if id not in found.of_workers]
         taken = registry.end_workers(tx, to_end, endings.REAPED, _REASON)
         _forget_agents(tx, found.gone)
-        return Recovery(taken, len(dead) - len(to_end))
+    usage_reports.settle_for_dead(database, to_end)
+    return Recovery(taken, len(dead) - len(to_end))
 
 
 def end_programs_if_dead(database: Database, worker_id: str) -> None:

@@ -16,7 +16,6 @@ from planstore.core.claims.fence import ClaimRow
 from planstore.core.claims.retries import DEFAULT_MAX_RECLAIMS
 from planstore.core.event_log import Entry
 from planstore.core.lookups import WorkerRow
-from planstore.core.spend import usage_reports
 from planstore.core.tasks.listing import TASK_COLUMNS
 from planstore.core.workers import heartbeats
 from planstore.db.sql import among, constant
@@ -239,7 +238,6 @@ def end_workers(
     ended = _end_workers.send(tx, ids, crashed, tx.now)
     claims = _lock_claims_of.all(tx, ids)
     endings.end(tx, claims, ending, Reason(reason), max_reclaims=max_reclaims)
-    usage_reports.settle_abandoned(tx, claims)
     kind = EventKind.WORKER_CRASHED if crashed else EventKind.WORKER_TERMINATED
     for worker in sorted(ended.all()):
         payload = {"worker_id": worker.id, "provider": worker.provider, "reason": reason}

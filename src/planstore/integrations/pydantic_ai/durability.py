@@ -106,7 +106,7 @@ class PlanstoreDurability(durable.BaseDurabilityCapability[AgentDepsT]):
         """In a job, go on from the run's record, if it has one."""
         if not self.in_durable_context:
             is_main_thread = threading.current_thread() is threading.main_thread()
-            if losses.monitor.is_a_job_running() and not is_main_thread:
+            if losses.is_a_job_running() and not is_main_thread:
                 warnings.warn(_OUTSIDE_ITS_JOB.format(self.name), stacklevel=1)
             return await handler()
         question = str(ctx.run_id)

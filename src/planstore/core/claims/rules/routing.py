@@ -28,7 +28,7 @@ _LAST_ROUTING = (
     .correlate(Plan)
     .scalar_subquery()
 )
-#: Whether the queue of the `Plan` of an enclosing query has a task that is not for every worker.
+#: Whether the queue of the `Plan` of an enclosing query has a task with a routing.
 HAS_ROUTED_TASKS = sealed(constant(UNROUTED) != _LAST_ROUTING)
 
 
