@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
-from sqlalchemy import func, literal, select, text
+from sqlalchemy import func, literal, select, text, type_coerce
 
 from planstore.models import Claim, Event, Spend, Task, Worker
 from planstore.testing import ClaimFactory, SpendFactory, TaskFactory
@@ -95,7 +95,10 @@ def test_arithmetic_on_money_gives_dollars(ask):
         cost / Spend.input_tokens: "0.0025",
     }
     assert ask(*expected) == [tuple(map(Decimal, expected.values()))]
-    assert ask(func.sum(cost) / func.count()) == [Decimal("2.5")]
+    total = func.sum(cost)
+    of_total = (total / func.count(), 1.2 * total, 100 * total / 20, 20 - total, 1 + total)
+    assert ask(*of_total) == [(2.5, 3, 12.5, 17.5, 3.5)]
+    assert ask(type_coerce(func.avg(cost), cost.type)) == [2.5]
     assert ask(Spend.input_tokens, where=cost * 2 == 5) == [1000]
 
 

@@ -318,6 +318,12 @@ def test_a_reviewer_that_is_paused_is_waited_for(app, store):
     assert store.tasks.get(plan, "a").retry_count == 0
 
 
+def test_a_program_that_is_never_charged_reserves_nothing(app, store):
+    plan = app.plan("a", "b")
+    app.run(app.agent(f"sleep 0.5; {WRITES}"), "-j2", "--budget", "1")
+    assert [task.attempts for task in store.tasks.list(plan)] == [1, 1]
+
+
 @pytest.mark.postgres
 @pytest.mark.slow
 def test_it_works_on_postgresql(app, url, monkeypatch):

@@ -78,6 +78,12 @@ class MoneyOperators(TypeDecorator.Comparator[Any], BigInteger.Comparator[Any]):
             return type_coerce(op(type_coerce(self.expr, BigInteger), other[0]), self.type)
         return super().operate(op, *other, **options)
 
+    def reverse_operate(self, op: Any, other: Any, **options: Any) -> Any:
+        if op in (operators.add, operators.mul):
+            return self.operate(op, other)
+        result = super().reverse_operate(op, other, **options)
+        return type_coerce(result, self.type) if op is operators.sub else result
+
 
 class TimeOperators(TypeDecorator.Comparator[Any], DateTime.Comparator[Any]):
     """A time less a time, and a time plus or minus a duration."""

@@ -184,7 +184,7 @@ class AgentCalls:
                 left = dollars_left(budget)
                 if (free := left - max(budget.held_usd - own.reserved_usd, Decimal(0))) <= 0:
                     raise BudgetExceeded("the budget has no room for another turn")
-                if left.is_finite():
+                if left.is_finite() and agent.turn.is_known:  # No other is ever charged.
                     fair = round(left / self._shared.settings.jobs, 2)
                     shares.append(min(free, max(fair, _SMALLEST_SHARE)))
         return min(shares, default=None)
