@@ -75,9 +75,9 @@ def test_nothing_acknowledged_is_lost_or_doubled(url, routes, tmp_path, kills):
         )
         drain(store, url, journal)
 
-        assert end_agents(journal) == []
-        entries = journal.read()
+        left, entries = end_agents(journal), journal.read()
         events = audit(store, entries)
+        assert left == []
     print("Signals:", dict(sorted(sent.items())))
     print("Journal:", {kind: len(each) for kind, each in entries.items()})
     print("Events:", dict(events))

@@ -355,7 +355,31 @@ def test_the_next_loop_ends_what_a_dead_loops_exec_has_left(url, store, plan, tm
     assert store.workers.orphans() == []
 
 
-def test_so_does_a_person_who_reclaims_the_dead_worker(url, store, plan, tmp_path):
+def test_a_loop_that_is_frozen_reaped_and_killed_leaves_nothing(url, store, plan, tmp_path):
+    script = "sleep 600 & echo $! > child; echo $$ > root; until [ -e go ]; do sleep 0.02; done"
+
+    def supervise():
+        with Store.open(url) as own, own.workers.attach("claude") as worker:
+            worker.run(lambda job: job.exec(sh(script), cwd=tmp_path), plan)
+
+    supervisor = Child(supervise)
+    root, child = (pid_in(tmp_path / name) for name in ("root", "child"))
+    eventually(lambda: store.tasks.log(plan, "a") and rows(store)["planstore_agent_processes"])
+    with store.transaction():  # So that it is not frozen with SQLite's write lock.
+        os.kill(supervisor.process.pid, signal.SIGSTOP)
+    (tmp_path / "go").touch()
+    eventually(lambda: not is_running(root))
+    eventually(lambda: store.workers.reap(0.001))
+    store.workers.recover()
+    assert (is_running(child), store.workers.orphans()) == (True, [])
+
+    supervisor.kill()
+    store.workers.recover()
+    assert not is_running(child)
+    assert rows(store)["planstore_agent_processes"] == []
+
+
+def test_a_person_who_reclaims_a_dead_worker_ends_its_programs(url, store, plan, tmp_path):
     def supervise():
         with Store.open(url) as own, own.workers.attach("a") as worker:
             worker.run(lambda job: job.exec(sh(SLEEPER), cwd=tmp_path), plan)

@@ -86,7 +86,7 @@ class LogChunk(Base):
 
 
 class AgentProcess(Base):
-    """A process of `job.exec` or `job.track`. Recovery drops the row once the process is gone."""
+    """A process of `job.exec` or `job.track`, or a reaped supervisor, until it is found gone."""
 
     __tablename__ = "planstore_agent_processes"
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import Executable, exists, select, update
+from sqlalchemy import Executable, exists, func, insert, select, true, update
 
 from planstore.core.claims import endings, fence, revocation
 from planstore.core.claims.fence import ClaimRow
@@ -18,7 +18,7 @@ from planstore.db.database import Database
 from planstore.db.sql import AnySelect, among, constant
 from planstore.db.statements import columns_of, command, query
 from planstore.db.transaction import Transaction
-from planstore.models import Claim, Session, Worker
+from planstore.models import AgentProcess, Claim, Session, Worker
 from planstore.models.claims import HAS_DEADLINE, IS_LIVE
 from planstore.models.workers import DEFAULT_STALE_AFTER, SESSION_IS_LIVE, WORKER_IS_LIVE
 
@@ -108,6 +108,22 @@ def _lock_overdue_claims_not_in_a_call(now: datetime, reports_due_by: datetime) 
     return fence.CLAIMS.where(among(Claim.pk, unlocked)).order_by(Claim.pk)
 
 
+@command
+def track_supervisors(worker_ids: Collection[str]) -> Executable:
+    """Before silent workers are ended. If one is killed later, recovery must find its programs."""
+    last = select(func.max(Claim.pk)).where(Claim.worker_id == Worker.id).correlate(Worker)
+    claim_pk = last.scalar_subquery()
+    is_tracked = exists().where(AgentProcess.claim_pk == claim_pk, AgentProcess.pid == Session.pid)
+    processes = (
+        select(claim_pk, Worker.machine, Session.pid, Session.pid_start_time, true())
+        .join_from(Worker, Session)
+        .where(among(Worker.id, worker_ids), claim_pk.is_not(None), ~is_tracked)
+        .where(Worker.machine.is_not(None), Session.pid_start_time.is_not(None))
+    )
+    names = ["claim_pk", "machine", "pid", "pid_start_time", "from_exec"]
+    return insert(AgentProcess).from_select(names, processes)
+
+
 def _silent_sessions(cutoff: datetime) -> AnySelect:
     is_recent = WORKER_IS_LIVE | (Worker.last_heartbeat >= cutoff)
     has_recent_worker = exists().where(Worker.session_id == Session.id, is_recent)
@@ -181,6 +197,7 @@ def _end_overdue_and_silent(
         overdue = _lock_overdue_claims_not_in_a_call.all(tx, tx.now, due_by) if has_overdue else []
         revocation.time_out(tx, overdue, max_reclaims)
         dead = without_busy_claims(tx, silent(tx, lock_workers_not_in_a_call.all(tx, suspects)))
+        track_supervisors(tx, dead)
         taken = registry.end_workers(
             tx, dead, endings.REAPED, endings.STALE_HEARTBEAT, max_reclaims=max_reclaims
         )

@@ -101,6 +101,7 @@ def _orphaned(tx: Transaction) -> list[Agent]:
     agents = _agents_on.all(tx, machine) if machine else []
     # A process can be tracked for several claims, one after another or at once.
     at_work = {a.process for a in agents if a.has_live_claim and not a.has_lost_supervisor}
+    at_work |= {agent.process for agent in agents if agent.process == agent.supervisor}
     latest = {agent.process: agent for agent in agents if agent.process not in at_work}
     return [agent for process, agent in latest.items() if processes.is_alive(process)]
 
@@ -174,6 +175,7 @@ def reclaim(tx: Transaction, worker_id: str, actor: str | None) -> None:
     worker = registry.get_worker(tx, worker_id)
     is_gone = tx.now - worker.last_heartbeat > worker.stale_after or worker_id in dead_workers(tx)
     ending = endings.LEFT if is_gone else endings.RECLAIMED
+    reaper.track_supervisors(tx, [worker_id] if is_gone else [])
     registry.end_workers(tx, [worker_id], ending, "worker_reclaimed", actor=actor)
 
 
