@@ -58,7 +58,7 @@ WAYS = {
     "The time limit passes while a question is open": ask_past_limit,
     "Its provider is unavailable": lambda s, job, w: throw(ProviderUnavailable("down")),
     "A budget has no room": use_up_budget,
-    "Its run's `max_cost_usd` has no room": pass_cap_of_run,
+    "The `max_cost_usd` of `runs.start` has no room": pass_cap_of_run,
     "It is released, or its MCP client disconnects": lambda s, job, w: s.claims.release(job.claim),
     "The handler's own call finds the store unavailable": lambda *_: throw(StoreUnavailable()),
     "A job overruns, having waited for the store for a tenth of its time": be_held_up,

@@ -44,7 +44,8 @@ class Target:
         if self.child.process.exitcode == 0:
             failure = self.child.failure()
             assert self.interrupts, failure
-            assert failure.rstrip().endswith("KeyboardInterrupt"), failure
+            # `asyncio.run` forgets an interrupt that comes just as it sets its handler.
+            assert failure.rstrip().endswith(("KeyboardInterrupt", "CancelledError")), failure
         self.child.kill()
         return True
 
