@@ -14,7 +14,8 @@ from support.processes import eventually, in_thread
 
 
 def test_short_jobs_share_their_transactions(work, store, plan_of, monkeypatch):
-    monkeypatch.setattr(loop, "_SHORT_JOB", 60)
+    for name in ("_SHORT_JOB", "_LONGEST_WAIT_FOR_SHORT_JOBS"):
+        monkeypatch.setattr(loop, name, 60)
 
     async def handler(job):
         return job.task.id

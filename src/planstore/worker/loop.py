@@ -41,8 +41,9 @@ _EXPLAIN_INTERVAL = 5
 _RESERVE_INTERVAL = 20
 #: The seconds between the turns of a loop that nothing wakes: if it polls, and if it is full.
 _TICK, _SLOW_TICK = 0.1, 1
-#: The seconds for which a turn waits for jobs that have just begun, so that short ones share it.
-_SHORT_JOB = 0.005
+#: Jobs that have just begun get so many seconds each to end, so that short ones share a turn.
+_SHORT_JOB = 0.0005
+_LONGEST_WAIT_FOR_SHORT_JOBS = 0.025
 
 _logger = logging.getLogger("planstore")
 
@@ -120,7 +121,8 @@ class Loop:
 
     def _time_left_for_short_jobs(self) -> float:
         last = next((slot for slot in reversed(self._slots.copy()) if not slot.has_returned), None)
-        return max(last.started_at + _SHORT_JOB - time.monotonic(), 0) if last else 0
+        wait = min(len(self._slots) * _SHORT_JOB, _LONGEST_WAIT_FOR_SHORT_JOBS)
+        return max(last.started_at + wait - time.monotonic(), 0) if last else 0
 
     def _run(self) -> None:
         try:

@@ -111,7 +111,7 @@ class Claimer:
         self._worker = beat.worker(to_claim=True)
         if completion:
             completion.finish()
-        claims = dequeue.make_claims(tx, started.all(), self._worker, request)
+        claims = dequeue.make_claims(tx, started.all() if started else [], self._worker, request)
         other_plans_may_have_more = request.scope.plan_id is None and len(claims) < request.limit
         if not claims or other_plans_may_have_more:
             rest = request._replace(limit=request.limit - len(claims))

@@ -5,7 +5,7 @@ They skip locked tasks, so that claimers do not queue behind each other.
 
 from datetime import datetime, timedelta
 
-from sqlalchemy import ColumnElement, Executable, Text, and_, case, select, type_coerce
+from sqlalchemy import ColumnElement, Executable, Text, and_, case, false, select, type_coerce
 
 from planstore import records
 from planstore.core import locks
@@ -18,7 +18,7 @@ from planstore.core.tasks import transitions
 from planstore.core.tasks.transitions import StartedTask
 from planstore.core.workers.heartbeats import LiveWorker
 from planstore.db.ids import new_token
-from planstore.db.sql import AnySelect, constant, is_true, sealed
+from planstore.db.sql import AnySelect, constant, sealed
 from planstore.db.statements import Limit, Pending, query
 from planstore.db.transaction import Transaction
 from planstore.models import Claim, Plan, Task, Worker
@@ -43,11 +43,9 @@ def _front_of(plan: AnySelect, limit: int) -> AnySelect:
     return _queue_of(plan).order_by(*CLAIM_ORDER).limit(limit)
 
 
-def _plan_without_rules(
-    which: ColumnElement[bool], worker_id: str, is_reserving: bool, now: datetime
-) -> AnySelect:
+def _plan_without_rules(which: ColumnElement[bool], worker_id: str, now: datetime) -> AnySelect:
     provider = select(Worker.provider).where(Worker.id == worker_id).scalar_subquery()
-    claimant = ClaimantSql(provider, is_true(is_reserving), now)
+    claimant = ClaimantSql(provider, false(), now)
     return select(Plan.id).where(which, *(~rule.applies(claimant) for rule in RULES))
 
 
@@ -57,11 +55,10 @@ def _start_in_named_plan(
     project_id: str | None,
     limit: Limit,
     worker_id: str,
-    is_reserving: bool,
     now: datetime,
 ) -> Executable:
     is_named = (Plan.id == plan_id) & queues.is_in(project_id)
-    plan = _plan_without_rules(is_named, worker_id, is_reserving, now)
+    plan = _plan_without_rules(is_named, worker_id, now)
     return transitions.starting(_front_of(plan, limit), worker_id, now)
 
 
@@ -71,11 +68,10 @@ def _start_named_task(
     project_id: str | None,
     task_id: str,
     worker_id: str,
-    is_reserving: bool,
     now: datetime,
 ) -> Executable:
     is_named = (Plan.id == plan_id) & queues.is_in(project_id)
-    plan = _plan_without_rules(is_named, worker_id, is_reserving, now)
+    plan = _plan_without_rules(is_named, worker_id, now)
     task = select(Task.pk).where(Task.plan_id == plan_id, Task.id == task_id).correlate(None)
     chosen = _queue_of(plan).where(Task.pk == task.scalar_subquery())
     return transitions.starting(chosen, worker_id, now)
@@ -83,7 +79,7 @@ def _start_named_task(
 
 @query(StartedTask)
 def _start_in_best_plan(
-    project_id: str | None, limit: Limit, worker_id: str, is_reserving: bool, now: datetime
+    project_id: str | None, limit: Limit, worker_id: str, now: datetime
 ) -> Executable:
     # A due or a routed task may be the best of all. Sorting its plan first makes this start
     # nothing, since a rule applies to that plan.
@@ -96,15 +92,17 @@ def _start_in_best_plan(
     active = select(Plan.id, top_priority).where(queues.is_active_in(project_id))
     best = active.order_by(*order).limit(constant(1)).cte("best")
     is_best = Plan.id == select(best.c.id).scalar_subquery()
-    front = _front_of(_plan_without_rules(is_best, worker_id, is_reserving, now), limit)
+    front = _front_of(_plan_without_rules(is_best, worker_id, now), limit)
     chosen = front.where(Task.priority >= select(best.c.top_priority).scalar_subquery())
     return transitions.starting(chosen, worker_id, now)
 
 
-def start_if_no_rule_applies(tx: Transaction, request: Request) -> Pending[StartedTask]:
+def start_if_no_rule_applies(tx: Transaction, request: Request) -> Pending[StartedTask] | None:
     """The usual claim, in one statement. It starts nothing in a plan to which a rule applies."""
+    if any(request.reservation):  # The budget rule applies to every plan.
+        return None
     project_id, plan_id, task_id = request.scope
-    claimant = (request.worker_id, any(request.reservation), tx.now)
+    claimant = (request.worker_id, tx.now)
     if plan_id is None:
         return _start_in_best_plan.send(tx, project_id, request.limit, *claimant)
     if task_id is None:
