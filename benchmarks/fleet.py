@@ -14,7 +14,9 @@ from sqlalchemy import text
 from planstore import AsyncStore, Store, TaskSpec, Usage
 
 PROCESSES, WORKERS, LIMIT = 4, 1000, 900
-TASK_SECONDS, TASKS_A_SECOND, SECONDS = 10, 80, 60
+TASK_SECONDS, SECONDS = 10, 40
+#: In tasks a second. The limit allows 90.
+LOADS = (60, 80)
 USAGE = Usage(input_tokens=1000, cost_usd="0.01")
 CONNECTIONS = text("SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'")
 
@@ -80,7 +82,7 @@ def on_asyncio(url, plan_id, is_over, waits):
     asyncio.run(main())
 
 
-def feed(filled, is_over):
+def feed(filled, load, is_over):
     """Add tasks at a steady rate, until all are done. Returns the most connections that it saw."""
     store, connections = filled.store, [0]
     try:
@@ -88,13 +90,13 @@ def feed(filled, is_over):
             time.sleep(0.5)
         time.sleep(2)
         began = time.monotonic()
-        for number in range(SECONDS * TASKS_A_SECOND):
-            time.sleep(max(began + number / TASKS_A_SECOND - time.monotonic(), 0))
+        for number in range(SECONDS * load):
+            time.sleep(max(began + number / load - time.monotonic(), 0))
             store.tasks.create(filled.plan_id, TaskSpec(f"{number}", "Work"))
-            if not number % TASKS_A_SECOND:
+            if not number % load:
                 with store.engine.connect() as connection:
                     connections.append(connection.scalar(CONNECTIONS))
-        rate = SECONDS * TASKS_A_SECOND / (time.monotonic() - began)
+        rate = SECONDS * load / (time.monotonic() - began)
         while not store.plans.progress(filled.plan_id).finished:
             time.sleep(1)
     finally:
@@ -104,10 +106,11 @@ def feed(filled, is_over):
 
 def delays(server):
     for face, run in {"threads": on_threads, "asyncio": on_asyncio}.items():
-        yield measure(face, run, server)
+        for load in LOADS:
+            yield measure(face, run, load, server)
 
 
-def measure(face, run, server):
+def measure(face, run, load, server):
     def work(start):
         complaints, waits = Complaints(), []
         start()
@@ -120,9 +123,11 @@ def measure(face, run, server):
         store.budgets.set(filled.project_id, usd=1000)
         store.workers.set_limit("benchmark", LIMIT)
         fed = []
-        _, results = together(PROCESSES, work, meanwhile=lambda: fed.extend(feed(filled, is_over)))
+        _, results = together(
+            PROCESSES, work, meanwhile=lambda: fed.extend(feed(filled, load, is_over))
+        )
     complaints, waits = (list(chain(*lists)) for lists in zip(*results, strict=True))
-    errors = len(complaints) + len(waits) - SECONDS * TASKS_A_SECOND
+    errors = len(complaints) + len(waits) - SECONDS * load
     median, p99 = statistics.median(waits), statistics.quantiles(waits, n=100)[-1]
     delay = f"begun after a median of {median:.2f} s, p99 {p99:.2f} s"
     figures = f"{fed[1]:.0f} tasks a second, {delay}; {fed[0]} connections, {errors} errors"

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/performance.md. Run it with `make bench`."""
+"""Prints the measurements of docs/performance.md. Run it with `make bench`."""
 
 import argparse
 import logging

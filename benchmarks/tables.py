@@ -1,4 +1,4 @@
-"""Turns results into the tables of docs/performance.md."""
+"""Turns results into Markdown tables."""
 
 import itertools
 
