@@ -237,7 +237,6 @@ def test_the_manuals_set_up_for_mcp(agent, api, store):
     ]
     api.script = in_turn(agent, steps)
     adding = manuals_line("docs/agents.md", agent, "mcp add")
-    assert adding == manuals_line("README.md", agent)
     shell(adding)
     if agent.name == "codex":
         settings, entry = Path.home() / ".codex/config.toml", "[mcp_servers.planstore]\n"

@@ -171,7 +171,7 @@ def make_claims(
         )
         for each in transitions.finish_starting(tx, started)
     }
-    policy = request.retry_policy and validation.encoded(request.retry_policy._asdict())
+    policy = validation.encoded(request.retry_policy._asdict()) if request.retry_policy else None
     tx.insert(Claim, (_row(pk, claim, policy) for pk, claim in claims.items()))
     return list(claims.values())
 
