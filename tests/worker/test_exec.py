@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from planstore import ClaimLost, InvalidInput, ProgramFailed, Store
+from planstore.core.workers import recovery
 from planstore.worker import processes
 
 from support.agents import outcomes
@@ -355,7 +356,10 @@ def test_the_next_loop_ends_what_a_dead_loops_exec_has_left(url, store, plan, tm
     assert store.workers.orphans() == []
 
 
-def test_a_loop_that_is_frozen_reaped_and_killed_leaves_nothing(url, store, plan, tmp_path):
+@pytest.mark.parametrize("in_mid_recovery", [False, True])
+def test_a_loop_that_is_frozen_reaped_and_killed_leaves_nothing(
+    url, store, plan, tmp_path, monkeypatch, in_mid_recovery
+):
     script = "sleep 600 & echo $! > child; echo $$ > root; until [ -e go ]; do sleep 0.02; done"
 
     def supervise():
@@ -370,7 +374,10 @@ def test_a_loop_that_is_frozen_reaped_and_killed_leaves_nothing(url, store, plan
     (tmp_path / "go").touch()
     eventually(lambda: not is_running(root))
     eventually(lambda: store.workers.reap(0.001))
-    store.workers.recover()
+    with monkeypatch.context() as patch:
+        if in_mid_recovery:
+            patch.setattr(recovery, "_end_programs", lambda *_: supervisor.kill())
+        store.workers.recover()
     assert (is_running(child), store.workers.orphans()) == (True, [])
 
     supervisor.kill()

@@ -50,6 +50,11 @@ class Agent(NamedTuple):
         return None if pid is None else Process(pid, self.supervisor_start_time)
 
     @property
+    def is_supervisor(self) -> bool:
+        """Whether it stands for a reaped worker's own process."""
+        return self.process == self.supervisor
+
+    @property
     def has_lost_supervisor(self) -> bool:
         """Whether the process that made the claim is gone, or the lease is over."""
         return processes.is_gone(self.supervisor) if self.supervisor else not self.has_live_claim
@@ -101,7 +106,7 @@ def _orphaned(tx: Transaction) -> list[Agent]:
     agents = _agents_on.all(tx, machine) if machine else []
     # A process can be tracked for several claims, one after another or at once.
     at_work = {a.process for a in agents if a.has_live_claim and not a.has_lost_supervisor}
-    at_work |= {agent.process for agent in agents if agent.process == agent.supervisor}
+    at_work |= {agent.process for agent in agents if agent.is_supervisor}
     latest = {agent.process: agent for agent in agents if agent.process not in at_work}
     return [agent for process, agent in latest.items() if processes.is_alive(process)]
 
@@ -142,6 +147,8 @@ def recover(database: Database) -> Recovery:
         gone = set(filter(processes.is_gone, {worker.process for worker in attached}))
         dead = {worker.id for worker in attached if worker.process in gone}
         agents = _agents_on.all(tx, machine)
+    # A reaped supervisor that dies after this look must be kept until its programs are ended.
+    seen_to = {agent.pk for agent in agents if agent.has_lost_supervisor}
     _end_programs(gone, agents)
     found = _look_at(agents)
     if not (found.gone or dead - found.of_workers):
@@ -151,7 +158,8 @@ def recover(database: Database) -> Recovery:
             tx, [worker.id for worker in reaper.lock_workers_not_in_a_call.all(tx, dead)]
         )
         # Again, since a dead process's last write may have committed before we had the locks.
-        found = _look_at(_agents_on.all(tx, machine))
+        agents = _agents_on.all(tx, machine)
+        found = _look_at([a for a in agents if a.pk in seen_to or not a.is_supervisor])
         to_end = [id for id in locked if id not in found.of_workers]
         taken = registry.end_workers(tx, to_end, endings.REAPED, _REASON)
         _forget_agents(tx, found.gone)
