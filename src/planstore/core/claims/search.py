@@ -195,11 +195,14 @@ class Search:
         self, plan: PlanRow, first: QueuedTask | None, tasks: Iterator[QueuedTask]
     ) -> Iterator[QueuedTask]:
         path = first and routing_keys.shared_path(first.routing, first.candidate.resources)
+        if not (first and path):
+            yield from tasks
+            return
+        with_that_path_only = first.candidate._replace(resources=(path,))
         while True:
-            if first and path:
-                why = self.rules.why_not(plan, first.candidate._replace(resources=(path,)))
-                if why and why.reason == WaitReason.RESOURCE_HELD:
-                    return
+            why = self.rules.why_not(plan, with_that_path_only)
+            if why and why.reason == WaitReason.RESOURCE_HELD:
+                return
             if (task := next(tasks, None)) is None:
                 return
             yield task
